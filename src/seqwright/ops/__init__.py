@@ -1,0 +1,27 @@
+"""Tuned operators with gradients, usable in any PyTorch code.
+
+Each has a fast path for float32 on a CPU. On other devices, in other dtypes and while a model is exported or
+compiled, it takes torch's own operator or a plain version made of them.
+"""
+
+from seqwright.ops.activations import Activation
+from seqwright.ops.asg import asg_loss
+from seqwright.ops.conv import conv1d
+from seqwright.ops.cross_entropy import linear_cross_entropy
+from seqwright.ops.ctc import ctc_loss
+from seqwright.ops.dropout import dropout
+from seqwright.ops.gru import GRU
+from seqwright.ops.lstm import LSTM
+from seqwright.ops.memory import keep_freed_memory
+
+__all__ = [
+    "GRU",
+    "LSTM",
+    "Activation",
+    "asg_loss",
+    "conv1d",
+    "ctc_loss",
+    "dropout",
+    "keep_freed_memory",
+    "linear_cross_entropy",
+]

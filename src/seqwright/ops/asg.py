@@ -1,0 +1,49 @@
+"""The auto segmentation criterion (Collobert et al., 2016)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from seqwright.ops.lengths import check_shape, checked_targets, within, zero_padding
+
+# Stands for log 0 in the plain version, where -inf would make the gradient of a log-sum NaN.
+_NEVER = -1e30
+
+
+def asg_loss(scores: Tensor, transitions: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor) -> Tensor:
+    """The log-sum of the scores of all paths, less that of the paths that spell the target, (batch,).
+
+    `scores` is (batch, time, classes), `transitions` is indexed [new, previous], and `targets` is (batch, length).
+    Padding may hold anything. A target that no path can spell has an infinite loss and a zero gradient.
+    """
+    targets = checked_targets(scores, targets, lengths, target_lengths)
+    check_shape("transitions", transitions, new=scores.shape[2], previous=scores.shape[2])
+    return plain_asg_loss(scores, transitions, targets, lengths, target_lengths)
+
+
+def plain_asg_loss(
+    scores: Tensor, transitions: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor
+) -> Tensor:
+    """Both recursions on logarithms, a frame at a time, differentiated by autograd."""
+    dtype = torch.promote_types(scores.dtype, torch.float32)
+    lengths, target_lengths = lengths.to(scores.device), target_lengths.to(scores.device, torch.int64)
+    scores = zero_padding(scores, lengths).to(dtype).clamp(min=_NEVER)
+    transitions = transitions.to(dtype).clamp(min=_NEVER)
+    targets = F.pad(targets, (0, 1))  # so that a batch of empty targets still has a column to index
+    stay, advance = transitions[targets, targets], transitions[targets[:, 1:], targets[:, :-1]]
+
+    frames, real = scores.unbind(1), within(lengths, scores)
+    any_path = frames[0]
+    spelling = F.pad(frames[0].gather(1, targets[:, :1]), (0, advance.shape[1]), value=_NEVER)
+    for step, frame in enumerate(frames[1:], start=1):
+        next_any = frame + (any_path[:, None, :] + transitions).logsumexp(2)
+        advanced = F.pad(spelling[:, :-1] + advance, (1, 0), value=_NEVER)
+        next_spelling = frame.gather(1, targets) + torch.logaddexp(spelling + stay, advanced)
+        # A shift common to both cancels in the loss, and keeps the precision on long inputs.
+        shift = next_any.detach().amax(1, keepdim=True)
+        any_path = torch.where(real[:, step, None], next_any - shift, any_path)
+        spelling = torch.where(real[:, step, None], next_spelling - shift, spelling)
+
+    losses = any_path.logsumexp(1) - spelling.gather(1, (target_lengths[:, None] - 1).clamp(min=0))[:, 0]
+    impossible = (losses > -_NEVER / 2) | (target_lengths > lengths) | (target_lengths == 0)
+    return losses.masked_fill(impossible, torch.inf).masked_fill((lengths == 0) & (target_lengths == 0), 0.0)

@@ -1,0 +1,16 @@
+"""When the tuned kernels apply."""
+
+import torch
+from torch import Tensor
+
+
+def is_tracing() -> bool:
+    """Whether torch is recording a graph, which can hold neither a kernel of ours nor a branch on data."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+
+
+def kernels_apply(*tensors: Tensor | None) -> bool:
+    """Whether all the given tensors are float32 on the CPU, with something in them, and torch runs eagerly."""
+    if is_tracing() or torch.is_autocast_enabled("cpu"):
+        return False
+    return all(t.is_cpu and t.dtype == torch.float32 and t.numel() > 0 for t in tensors if t is not None)

@@ -1,0 +1,180 @@
+"""What the LSTM and the GRU share: their weights, and the ways to run them without a kernel of ours."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from seqwright.ops.lengths import check_lengths, check_shape, within, zero_padding
+
+State = tuple[Tensor, ...]
+"""The output h and then whatever else a cell carries, each (batch, directions * hidden)."""
+
+
+class Direction(nn.Module):
+    """The weights of one direction, with the gates stacked along the first axis in torch's order."""
+
+    def __init__(self, input_size: int, hidden_size: int, gates: int, biases: int) -> None:
+        super().__init__()
+        rows = gates * hidden_size
+        self.input_weight = nn.Parameter(torch.empty(rows, input_size))
+        self.hidden_weight = nn.Parameter(torch.empty(rows, hidden_size))
+        self.input_bias = nn.Parameter(torch.empty(rows))
+        self.hidden_bias = nn.Parameter(torch.empty(rows)) if biases == 2 else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weights as torch's recurrent layers do."""
+        bound = self.hidden_weight.shape[1] ** -0.5
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -bound, bound)
+
+    def both_biases(self) -> tuple[Tensor, Tensor]:
+        """The input's and the hidden state's bias, for operators that always take two."""
+        return self.input_bias, torch.zeros_like(self.input_bias) if self.hidden_bias is None else self.hidden_bias
+
+
+class Recurrent(nn.Module):
+    """One recurrent layer over a padded batch. `directions.0` reads forwards and `directions.1` backwards."""
+
+    directions: Sequence[Direction]
+
+    def __init__(self, input_size: int, hidden_size: int, bidirectional: bool, gates: int, biases: int) -> None:
+        super().__init__()
+        if input_size < 1 or hidden_size < 1:
+            raise ValueError(f"`input_size` and `hidden_size` must be positive, but are {input_size}, {hidden_size}")
+        self.input_size = input_size
+        self.hidden_size = hidden_size
+        self.bidirectional = bidirectional
+        directions = (Direction(input_size, hidden_size, gates, biases) for _ in range(1 + bidirectional))
+        self.add_module("directions", nn.ModuleList(directions))
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}, bidirectional={self.bidirectional}"
+
+    def _start(self, x: Tensor, state: Tensor | None) -> Tensor:
+        """One part of the initial state, checked."""
+        batch, width = x.shape[0], len(self.directions) * self.hidden_size
+        if state is None:
+            return x.new_zeros(batch, width)
+        check_shape("state", state, batch=batch, width=width)
+        return state
+
+    def _check(self, x: Tensor, lengths: Tensor) -> None:
+        check_shape("x", x, batch=None, time=None, channels=self.input_size)
+        check_lengths("lengths", lengths, x)
+
+    def _run_steps(
+        self, cell: Callable[[Tensor, Tensor, State], State], x: Tensor, lengths: Tensor, state: State
+    ) -> tuple[Tensor, State]:
+        """The plain version. `cell` maps the gates' input from x, that from h, and the state to the next state."""
+        x, real = zero_padding(x, lengths).transpose(0, 1), within(lengths, x).T[..., None]
+        outputs, finals = [], []
+        for index, direction in enumerate(self.directions):
+            start = tuple(part.chunk(len(self.directions), 1)[index].contiguous() for part in state)
+            projected = F.linear(x, direction.input_weight, direction.input_bias)
+            if index == 0:
+                output, final = _unroll(cell, direction, projected, real, start)
+            else:
+                output, final = _unroll(cell, direction, projected.flip(0), real.flip(0), start)
+                output = output.flip(0)
+            outputs.append(output.transpose(0, 1))
+            finals.append(final)
+        return torch.cat(outputs, 2), tuple(torch.cat(parts, 1) for parts in zip(*finals, strict=True))
+
+    def _run_packed(
+        self, operator: Callable[..., Any], x: Tensor, lengths: Tensor, state: State
+    ) -> tuple[Tensor, State]:
+        """`torch.lstm` or `torch.gru`, which is cuDNN on a GPU."""
+        packed = pack_padded_sequence(
+            zero_padding(x, lengths), lengths.cpu().clamp(min=1), batch_first=True, enforce_sorted=False
+        )
+        start = [self._by_direction(part)[:, packed.sorted_indices].contiguous() for part in state]
+        data, *final = operator(
+            packed.data,
+            packed.batch_sizes,
+            start if len(start) > 1 else start[0],
+            self._flat_weights(),
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=torch.is_grad_enabled(),
+            bidirectional=self.bidirectional,
+        )
+        outputs, _ = pad_packed_sequence(packed._replace(data=data), batch_first=True, total_length=x.shape[1])
+        final = [part[:, packed.unsorted_indices] for part in final]
+        return zero_padding(outputs, lengths), _final_state(final, state, lengths)
+
+    def _flat_weights(self) -> list[Tensor]:
+        return [tensor for d in self.directions for tensor in (d.input_weight, d.hidden_weight, *d.both_biases())]
+
+    def _run_onnx(
+        self, operator: str, gate_order: list[int], x: Tensor, lengths: Tensor, state: State, **attributes: int
+    ) -> tuple[Tensor, State]:
+        """ONNX's own operator, which unlike the export of torch's takes lengths and keeps time dynamic."""
+
+        def stacked(tensors: list[Tensor]) -> Tensor:
+            gates = torch.stack(tensors).chunk(len(gate_order), 1)
+            return torch.cat([gates[gate] for gate in gate_order], 1)
+
+        batch, time, _ = x.shape
+        count = len(self.directions)
+        biases = zip(*(direction.both_biases() for direction in self.directions), strict=True)
+        outputs, *final = torch.onnx.ops.symbolic_multi_out(
+            operator,
+            [
+                zero_padding(x, lengths).transpose(0, 1),
+                stacked([direction.input_weight for direction in self.directions]),
+                stacked([direction.hidden_weight for direction in self.directions]),
+                torch.cat([stacked(list(bias)) for bias in biases], 1),
+                lengths.to(torch.int32),
+                *(self._by_direction(part) for part in state),
+            ],
+            {
+                "hidden_size": self.hidden_size,
+                "direction": "bidirectional" if self.bidirectional else "forward",
+                **attributes,
+            },
+            dtypes=[x.dtype] * (1 + len(state)),
+            shapes=[(time, count, batch, self.hidden_size)] + [(count, batch, self.hidden_size)] * len(state),
+        )
+        return zero_padding(outputs.permute(2, 0, 1, 3).flatten(2), lengths), _final_state(final, state, lengths)
+
+    def _by_direction(self, part: Tensor) -> Tensor:
+        """(batch, directions * hidden) to (directions, batch, hidden)."""
+        return torch.stack(part.chunk(len(self.directions), 1))
+
+
+def _final_state(final: Sequence[Tensor], initial: State, lengths: Tensor) -> State:
+    """Join the directions of each (directions, batch, hidden) part. An empty example keeps its initial state."""
+    started = lengths.to(initial[0].device)[:, None] > 0
+    return tuple(torch.where(started, torch.cat(new.unbind(), 1), old) for new, old in zip(final, initial, strict=True))
+
+
+def _unroll(
+    cell: Callable[[Tensor, Tensor, State], State], direction: Direction, projected: Tensor, real: Tensor, state: State
+) -> tuple[Tensor, State]:
+    """Run one direction over `projected` (time, batch, gates), holding the state wherever `real` is false."""
+    weight, bias = direction.hidden_weight, direction.hidden_bias
+
+    def step(old: State, inputs: tuple[Tensor, Tensor]) -> tuple[State, Tensor]:
+        from_input, is_real = inputs
+        new = cell(from_input, F.linear(old[0], weight, bias), old)
+        held = tuple(torch.where(is_real, after, before) for after, before in zip(new, old, strict=True))
+        return held, torch.where(is_real, new[0], 0.0)
+
+    if torch.compiler.is_exporting():
+        # A Python loop would fix the traced length. Torch has no public name for `scan` yet.
+        from torch._higher_order_ops.scan import scan
+
+        state, scanned = scan(step, tuple(part.clone() for part in state), (projected, real))
+        return scanned, state
+
+    outputs = []
+    for inputs in zip(projected, real, strict=True):
+        state, output = step(state, inputs)
+        outputs.append(output)
+    return torch.stack(outputs) if outputs else projected.new_zeros(0, *state[0].shape), state
