@@ -8,6 +8,7 @@ A benchmark is a list of cases, each a piece of work done by seqwright and by it
 
 import argparse
 import math
+import os
 import platform
 import statistics
 import time
@@ -29,6 +30,7 @@ class Case:
     name: str
     ours: Work
     peer: Work
+    release: Work = lambda: None  # frees what ours keeps between calls, so that its peak memory counts that too
 
 
 def parser(description: str | None, parts: Sequence[str] = ()) -> argparse.ArgumentParser:
@@ -49,6 +51,7 @@ def median_seconds(*works: Work, rounds: int = ROUNDS) -> list[float]:
 
 def peak_bytes(work: Work) -> int:
     """The most memory that one call holds in tensors at once, beyond what was held before it."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces each start and stop
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         work()
     events = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]
@@ -65,11 +68,13 @@ def report(cases: Iterable[Case], threads: Sequence[int]) -> None:
     print(row("Work", "Threads", "Ours, ms", "Peer, ms", "Speed-up", "Ours, MB", "Peer, MB"))
     print(row("---", *["---:"] * 6))
     for case in cases:
-        megabytes = None
+        megabytes: list[str] = []
         for count in threads:
             torch.set_num_threads(count)
             ours, peer = median_seconds(case.ours, case.peer)
-            megabytes = megabytes or [f"{peak_bytes(work) / 1e6:.1f}" for work in (case.ours, case.peer)]
+            if not megabytes:
+                case.release()
+                megabytes = [f"{peak_bytes(work) / 1e6:.1f}" for work in (case.ours, case.peer)]
             cells = [str(count), _milliseconds(ours), _milliseconds(peer), f"{peer / ours:.2f}x", *megabytes]
             print(row(case.name, *cells), flush=True)
 
@@ -99,7 +104,7 @@ def _seconds(work: Work, repeats: int) -> float:
     start = clock()
     for _ in range(repeats):
         work()
-    return max(clock() - start, time.get_clock_info(clock.__name__).resolution) / repeats
+    return max(clock() - start, 1e-9) / repeats
 
 
 def _milliseconds(seconds: float) -> str:

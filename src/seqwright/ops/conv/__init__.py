@@ -1,5 +1,5 @@
 """One-dimensional convolution, tuned for CPUs."""
 
-from torch.nn.functional import conv1d
+from seqwright.ops.conv.dispatch import conv1d
 
 __all__ = ["conv1d"]

@@ -1,0 +1,115 @@
+"""The cost rule: whether to convolve in tiles, and in which. It sees only shapes, so every run chooses alike."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from seqwright.ops.conv.transforms import SHORTEST_TILE, num_products
+
+# Costs are counted in multiply-adds of a large matrix product, of which an AVX2 core does about 40 a nanosecond.
+_MOVE = 18  # an operand of a matrix product, read or written
+_COPY = 10  # an element of a pointwise operation
+_STEP = 4e6  # Python and dispatch, for one chunk of tiles and one block of weights
+
+# Sizes in elements. Together the first and the last bound the workspace.
+_WEIGHT_LIMIT = 6 << 20  # a block of weights, transformed
+_CHUNK_TARGET = 4 << 20  # what a chunk of tiles should take, to stay in the last cache
+_CHUNK_LIMIT = 20 << 20  # what it may take, to share the weights' transform among `_ENOUGH_TILES`
+WORKSPACE_LIMIT = 2 * _WEIGHT_LIMIT + _CHUNK_LIMIT
+
+_ENOUGH_TILES = 256
+_WIDEST_BLOCK = 512  # channels
+_LONGEST_TILE = 512  # frames
+_HOPS = (0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, 4, 6)  # the outputs of a tile to try, in kernel lengths
+
+
+class Shape(NamedTuple):
+    """The sizes of a convolution with stride 1 and dilation 1."""
+
+    batch: int
+    frames: int  # of the output
+    in_channels: int
+    out_channels: int
+    kernel: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to cut a convolution up: time into tiles, the tiles into chunks, and the channels into blocks."""
+
+    shape: Shape
+    tile: int  # input frames
+    chunk_examples: int
+    chunk_tiles: int  # of each example
+    in_block: int
+    out_block: int
+
+    @property
+    def hop(self) -> int:
+        """The output frames of a tile, which is also the distance between tiles."""
+        return self.tile - self.shape.kernel + 1
+
+    @property
+    def num_tiles(self) -> int:
+        """Tiles in each example."""
+        return math.ceil(self.shape.frames / self.hop)
+
+
+def direct_cost(shape: Shape) -> float:
+    """The cost of a forward pass by torch, which also copies each operand into a layout of its own."""
+    batch, frames, in_channels, out_channels, kernel = shape
+    weights = in_channels * out_channels * kernel
+    return batch * frames * weights + 2 * _MOVE * (batch * frames * (in_channels + out_channels) + weights)
+
+
+@functools.lru_cache(maxsize=4096)
+def choose(shape: Shape, cost_to_beat: float) -> Plan | None:
+    """The cheapest plan, if it costs less than the alternative."""
+    plans = [plan_for(shape, tile) for tile in _tile_lengths(shape)]
+    best = min(plans, key=_cost, default=None)
+    return best if best is not None and _cost(best) < cost_to_beat else None
+
+
+def plan_for(shape: Shape, tile: int) -> Plan:
+    """The largest blocks and chunks that the workspace allows with this tile."""
+    products = num_products(tile)
+    in_block = _even_part(shape.in_channels, _WIDEST_BLOCK)
+    out_block = _even_part(shape.out_channels, min(_WIDEST_BLOCK, _WEIGHT_LIMIT // (products * in_block)))
+
+    per_tile = products * (2 * in_block + out_block) + 2 * tile * max(in_block, out_block)
+    capacity = min(max(_CHUNK_TARGET // per_tile, _ENOUGH_TILES), _CHUNK_LIMIT // per_tile)
+    chunk_tiles = _even_part(math.ceil(shape.frames / (tile - shape.kernel + 1)), capacity)
+    return Plan(shape, tile, _even_part(shape.batch, capacity // chunk_tiles), chunk_tiles, in_block, out_block)
+
+
+def _tile_lengths(shape: Shape) -> list[int]:
+    lengths = set()
+    for hop in _HOPS:
+        # The shortest tile that needs no more of them wastes least past the end.
+        tile = _even_part(shape.frames, math.ceil(hop * shape.kernel)) + shape.kernel - 1
+        lengths.add(max(tile + tile % 2, SHORTEST_TILE))
+    return sorted(tile for tile in lengths if tile <= _LONGEST_TILE)
+
+
+def _cost(plan: Plan) -> float:
+    """The cost of a forward pass. Each gradient costs about the same again, as it does in the direct form."""
+    batch, _, in_channels, out_channels, kernel = plan.shape
+    products = num_products(plan.tile)
+    tiles = batch * plan.num_tiles
+    chunks = math.ceil(batch / plan.chunk_examples) * math.ceil(plan.num_tiles / plan.chunk_tiles)
+    in_blocks, out_blocks = math.ceil(in_channels / plan.in_block), math.ceil(out_channels / plan.out_block)
+
+    def transform(frames: int) -> int:
+        return plan.tile * frames + _MOVE * (plan.tile + frames) + _COPY * (products - plan.tile + 2 * frames)
+
+    weights = chunks * in_channels * out_channels * (transform(kernel) + _MOVE * products)
+    inputs = tiles * in_channels * (transform(plan.tile) + _MOVE * products * out_blocks)
+    outputs = tiles * out_channels * in_blocks * (transform(plan.hop) + _MOVE * products)
+    mixing = products * tiles * in_channels * out_channels
+    return weights + inputs + outputs + mixing + _STEP * (1 + chunks * in_blocks * out_blocks)
+
+
+def _even_part(total: int, largest: int) -> int:
+    """The size of a part, when `total` is cut into the fewest near-equal parts of at most `largest`."""
+    return math.ceil(total / math.ceil(total / largest))

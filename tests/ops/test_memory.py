@@ -1,0 +1,39 @@
+import ctypes
+import platform
+import subprocess
+import sys
+
+import pytest
+
+from seqwright.ops import memory
+
+# The setting cannot be undone, so it is tried in a process of its own. That runs the file alone, to start quickly.
+BYTES_RETURNED_ON_FREE = """
+import mmap, pathlib, runpy, sys
+
+def resident():
+    return int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+if sys.argv[2] == "keep":
+    runpy.run_path(sys.argv[1])["keep_freed_memory"]()
+buffer = b"x" * 100_000_000
+before = resident()
+del buffer
+print(before - resident())
+"""
+
+
+def bytes_returned_on_free(mode):
+    return int(subprocess.check_output([sys.executable, "-c", BYTES_RETURNED_ON_FREE, memory.__file__, mode]))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_large_freed_buffers_stay_in_the_process():
+    assert bytes_returned_on_free("default") > 90_000_000
+    assert bytes_returned_on_free("keep") < 1_000_000
+
+
+def test_does_nothing_without_glibc(monkeypatch):
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("", ""))
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: pytest.fail("loaded the C library"))
+    memory.keep_freed_memory()
