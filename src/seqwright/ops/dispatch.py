@@ -1,12 +1,23 @@
-"""When the tuned kernels apply."""
+"""When the tuned kernels apply, and how they join autograd."""
+
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 
+class Function(torch.autograd.Function):
+    """Torch's, with the annotation that its `apply` lacks."""
+
+    if TYPE_CHECKING:
+
+        @classmethod
+        def apply(cls, *args: Any, **kwargs: Any) -> Any: ...
+
+
 def is_tracing() -> bool:
     """Whether torch is recording a graph, which can hold neither a kernel of ours nor a branch on data."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
 
 
 def kernels_apply(*tensors: Tensor | None) -> bool:

@@ -1,0 +1,64 @@
+"""Compiling with numba: once per install, and never silently."""
+
+import functools
+import hashlib
+import inspect
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_log = logging.getLogger("seqwright")
+_njit: Any = functools.partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
+
+
+def kernel(purpose: str) -> Callable[[Function], Function]:
+    """Compile a function that Python calls. It runs without the GIL, and is cached on disk.
+
+    `purpose` completes "compiling the kernel for ...". Beside a read-only install the cache is in the user's cache
+    folder, or in `$NUMBA_CACHE_DIR`. With nowhere to write, each process compiles for itself.
+    """
+
+    def decorate(function: Function) -> Function:
+        # Numba notices edits to the function's own file only, not to what it inlines from its neighbours.
+        # The cache's files are named after the function, so a digest in that name makes up for it.
+        function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
+        try:
+            compiled = _njit(function, nogil=True, cache=True)
+        except RuntimeError:
+            compiled = _njit(function, nogil=True)
+        event.register("numba:compile", _Announcer(compiled, purpose))
+        return cast(Function, compiled)
+
+    return decorate
+
+
+def inline(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, _njit(function, forceinline=True, no_cpython_wrapper=True))
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+
+
+class _Announcer(event.Listener):
+    """Logs a line when one kernel starts to compile, which a hit in the cache does not cause."""
+
+    def __init__(self, compiled: object, purpose: str) -> None:
+        self._compiled = compiled
+        self._purpose = purpose
+
+    def on_start(self, event: Any) -> None:
+        if event.data["dispatcher"] is self._compiled:
+            _log.info("compiling the kernel for %s (first use only)", self._purpose)
+
+    def on_end(self, event: Any) -> None:
+        pass

@@ -1,0 +1,25 @@
+"""A dropout mask as a hash of each element's index: it needs no memory, and no order among the threads."""
+
+import numpy as np
+
+from seqwright.ops.jit import inline, kernel
+from seqwright.ops.kernels.simd import Floats
+
+
+@inline
+def _mix(x: np.uint32) -> np.uint32:
+    """The finaliser of MurmurHash3. Numba widens integers at each operation, hence the casts."""
+    x = np.uint32((x ^ (x >> np.uint32(16))) * np.uint32(0x85EBCA6B))
+    x = np.uint32((x ^ (x >> np.uint32(13))) * np.uint32(0xC2B2AE35))
+    return np.uint32(x ^ (x >> np.uint32(16)))
+
+
+@kernel("dropout")
+def drop(x: Floats, out: Floats, key: int, rate: float, start: int, stop: int) -> None:
+    """Fill `out[start:stop]` from `x`. The 64 bits of `key` choose the mask, half of them in each round of mixing."""
+    threshold, scale = np.uint32(rate * 2.0**32), np.float32(1.0 / (1.0 - rate))
+    first, second = np.uint32(key + start), np.uint32(key >> 32)
+    x, out = x[start:stop], out[start:stop]
+    for index in range(len(x)):
+        draw = _mix(np.uint32(_mix(np.uint32(first + index)) ^ second))
+        out[index] = x[index] * (scale if draw >= threshold else np.float32(0.0))

@@ -1,0 +1,240 @@
+"""A vector type for numba: 64 bytes of floats, which LLVM maps to the registers of whatever CPU it runs on.
+
+Left to itself, LLVM neither vectorises a loop that calls `exp` nor keeps a tile of a matrix product in registers.
+With this type a kernel says so, and still reads as arithmetic. Scalars are broadcast wherever a vector is expected.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast
+
+import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba.core import cgutils, types
+from numba.core.typing import templates
+from numba.extending import lower_builtin, lower_cast, models, register_model
+from numpy.typing import NDArray
+
+_BITS = 512
+FLOAT_LANES = _BITS // 32
+DOUBLE_LANES = _BITS // 64
+
+Floats: TypeAlias = NDArray[np.float32]
+Doubles: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Index: TypeAlias = int | tuple[int, ...]
+Operand: TypeAlias = "Vector | float"
+_P = ParamSpec("_P")
+
+
+def whole_vectors(count: int, lanes: int) -> int:
+    """`count` rounded up to a multiple of `lanes`."""
+    return count + -count % lanes
+
+
+class Vector(Protocol):
+    """What a type checker should know of a vector. Real ones exist only inside compiled code."""
+
+    def __add__(self, other: Operand) -> "Vector": ...
+    def __sub__(self, other: Operand) -> "Vector": ...
+    def __mul__(self, other: Operand) -> "Vector": ...
+    def __truediv__(self, other: Operand) -> "Vector": ...
+    def __radd__(self, other: float) -> "Vector": ...
+    def __rsub__(self, other: float) -> "Vector": ...
+    def __rmul__(self, other: float) -> "Vector": ...
+    def __rtruediv__(self, other: float) -> "Vector": ...
+    def __neg__(self) -> "Vector": ...
+    def __abs__(self) -> "Vector": ...
+
+
+class _VectorType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.llvm = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), _BITS // dtype.bitwidth)
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        super().__init__(manager, vector, vector.llvm)  # type: ignore[no-untyped-call]
+
+
+@lower_cast(types.Number, _VectorType)  # type: ignore[untyped-decorator]
+def _broadcast(context: Any, builder: Any, scalar: Any, vector: _VectorType, value: Any) -> Any:
+    empty = vector.llvm(ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, scalar, vector.dtype), cgutils.int32_t(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, vector.llvm.count)(None))
+
+
+def _declare(function: Any, signature_of: Callable[..., Any]) -> None:
+    """Tell numba the signature of `function`, given the types of its arguments."""
+
+    class Template(templates.AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, args: Any, _: Any) -> Any:
+            return signature_of(*args)
+
+    templates.infer_global(function, types.Function(Template))
+
+
+def _lanewise_signature(*args: Any) -> Any:
+    vectors = {arg for arg in args if not isinstance(arg, types.Number)}
+    if len(vectors) == 1 and isinstance(vector := vectors.pop(), _VectorType):
+        return vector(*[vector] * len(args))
+    return None
+
+
+def _lanewise(emit: Callable[Concatenate[Any, _P], Any], function: Any = None) -> Callable[_P, Vector]:
+    """Make a function of vectors from `emit`, which takes an LLVM builder and the arguments, and writes its code."""
+    function = function or emit
+    _declare(function, _lanewise_signature)
+    build = cast(Any, emit)
+    lower_builtin(function, _VectorType, types.VarArg(_VectorType))(lambda _, builder, __, args: build(builder, *args))
+    return cast(Callable[_P, Vector], function)
+
+
+def _call(builder: Any, name: str, x: Any) -> Any:
+    """Call one of LLVM's own functions of a vector."""
+    full_name = f"llvm.{name}.v{x.type.count}{x.type.element.intrinsic_name}"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), full_name), [x]
+    )
+
+
+_FUSE = ("contract",)  # a product and a sum may become one instruction, but nothing is reordered
+for _operator in (operator.add, operator.iadd):
+    _lanewise(lambda builder, a, b: builder.fadd(a, b, flags=_FUSE), _operator)
+_lanewise(lambda builder, a, b: builder.fsub(a, b, flags=_FUSE), operator.sub)
+_lanewise(lambda builder, a, b: builder.fmul(a, b, flags=_FUSE), operator.mul)
+_lanewise(lambda builder, a, b: builder.fdiv(a, b), operator.truediv)
+_lanewise(lambda builder, x: builder.fneg(x), operator.neg)
+_lanewise(lambda builder, x: _call(builder, "fabs", x), abs)
+
+
+@_lanewise
+def if_less(builder: Any, a: Operand, b: Operand, then: Operand, otherwise: Operand) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+@_lanewise
+def maximum(builder: Any, a: Operand, b: Operand) -> Any:
+    """NaN where `a` is."""
+    return builder.select(builder.fcmp_ordered("<", a, b), b, a)
+
+
+@_lanewise
+def minimum(builder: Any, a: Operand, b: Operand) -> Any:
+    """NaN where `a` is."""
+    return builder.select(builder.fcmp_ordered(">", a, b), b, a)
+
+
+@_lanewise
+def rounded(builder: Any, x: Vector) -> Any:
+    return _call(builder, "rint", x)
+
+
+def _format(x: Any) -> tuple[Any, int, int]:
+    """For a vector of floats: the integer vector of the same size, the bits of a fraction, and the exponent's bias."""
+    width = _BITS // x.type.count
+    return ir.VectorType(ir.IntType(width), x.type.count), *((23, 127) if width == 32 else (52, 1023))
+
+
+@_lanewise
+def power_of_two(builder: Any, n: Any) -> Any:
+    """2 ** n, for whole numbers within the range of normal exponents. One below that range gives zero."""
+    integers, fraction, bias = _format(n)
+    in_low_bits = builder.fadd(n, n.type(2.0**fraction + bias))
+    return builder.bitcast(builder.shl(builder.bitcast(in_low_bits, integers), integers(fraction)), n.type)
+
+
+@_lanewise
+def exponent_of(builder: Any, x: Any) -> Any:
+    """floor(log2(x)), for positive x."""
+    integers, fraction, bias = _format(x)
+    biased = builder.lshr(builder.bitcast(x, integers), integers(fraction))
+    shifted = builder.bitcast(builder.or_(biased, integers((bias + fraction) << fraction)), x.type)
+    return builder.fsub(shifted, x.type(2.0**fraction + bias))
+
+
+@_lanewise
+def mantissa_of(builder: Any, x: Any) -> Any:
+    """x / 2 ** exponent_of(x)."""
+    integers, fraction, bias = _format(x)
+    bits = builder.and_(builder.bitcast(x, integers), integers((1 << fraction) - 1))
+    return builder.bitcast(builder.or_(bits, integers(bias << fraction)), x.type)
+
+
+def _primitive(signature_of: Callable[..., Any], emit: Callable[..., Any]) -> Any:
+    """Make a function from its signature and from `emit(context, builder, signature, arguments)`."""
+    _declare(emit, signature_of)
+    lower_builtin(emit, types.VarArg(types.Any))(emit)
+    return emit
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
+    """The address of `array[index]`, from a call's first two arguments, as that of a vector."""
+    array, index = signature.args[:2]
+    indices = cgutils.unpack_tuple(builder, args[1]) if isinstance(index, types.BaseTuple) else [args[1]]
+    pointer = cgutils.get_item_pointer(
+        context, builder, array, context.make_array(array)(context, builder, args[0]), indices
+    )
+    return builder.bitcast(pointer, vector.as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = signature.return_type.llvm
+    return builder.load(_address(context, builder, signature, args, vector), align=4, typ=vector)
+
+
+def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=4)
+    return context.get_dummy_value()
+
+
+def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    table, columns = (context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 2))
+    result = signature.return_type.llvm(ir.Undefined)
+    for lane in range(result.type.count):
+        column = builder.load(builder.gep(columns.data, [builder.add(args[3], cgutils.intp_t(lane))]))
+        pointer = cgutils.get_item_pointer(context, builder, signature.args[0], table, [args[1], column])
+        result = builder.insert_element(result, builder.load(pointer), cgutils.int32_t(lane))
+    return result
+
+
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = [builder.extract_element(args[0], cgutils.int32_t(lane)) for lane in range(args[0].type.count)]
+        while half := len(lanes) // 2:
+            lanes = [combine(builder, a, b) for a, b in zip(lanes[:half], lanes[half:], strict=True)]
+        return lanes[0]
+
+    return _primitive(lambda vector: vector.dtype(vector), emit)
+
+
+load: Callable[[Floats | Doubles, Index], Vector] = _primitive(
+    lambda array, index: _VectorType(array.dtype)(array, index), _load
+)
+"""`load(array, index)`: the elements from that one on. The last axis must be contiguous, and long enough."""
+
+store: Callable[[Floats | Doubles, Index, Operand], None] = _primitive(
+    lambda array, index, _: types.none(array, index, _VectorType(array.dtype)), _store
+)
+"""`store(array, index, vector)`: the reverse of `load`."""
+
+gather: Callable[[Doubles, int, Integers, int], Vector] = _primitive(
+    lambda table, _, columns, __: _VectorType(table.dtype)(table, types.intp, columns, types.intp), _gather
+)
+"""`gather(table, row, columns, start)`: `table[row, columns[start : start + lanes]]`."""
+
+floats: Callable[[float], Vector] = _primitive(
+    lambda _: _VectorType(types.float32)(_VectorType(types.float32)), lambda _, __, ___, args: args[0]
+)
+doubles: Callable[[float], Vector] = _primitive(
+    lambda _: _VectorType(types.float64)(_VectorType(types.float64)), lambda _, __, ___, args: args[0]
+)
+"""`floats(x)`, `doubles(x)`: x in every lane."""
+
+lane_sum: Callable[[Vector], float] = _reduction(lambda builder, a, b: builder.fadd(a, b))
+lane_max: Callable[[Vector], float] = _reduction(cast(Any, maximum))
