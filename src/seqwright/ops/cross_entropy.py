@@ -1,11 +1,88 @@
 """An output layer and its cross-entropy in one step."""
 
+from functools import partial
+from typing import Any, cast
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from seqwright.ops.dispatch import Function, kernels_apply
+from seqwright.ops.lengths import check_range, check_shape
+from seqwright.ops.threads import for_ranges
+
+# A chunk's logits should stay in the last-level cache, yet each chunk reads the whole weight three times.
+_LOGITS_PER_CHUNK = 2**21
+_LEAST_TOKENS_PER_CHUNK = 128
+_NANOSECONDS_PER_LOGIT = 0.5
 
 
 def linear_cross_entropy(
     hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, label_smoothing: float = 0.0
 ) -> Tensor:
-    """The summed cross-entropy of `F.linear(hidden, weight, bias)` against `targets`."""
-    return F.cross_entropy(F.linear(hidden, weight, bias), targets, reduction="sum", label_smoothing=label_smoothing)
+    """The summed cross-entropy of `F.linear(hidden, weight, bias)` against `targets`, a scalar.
+
+    `hidden` is (tokens, size), `weight` (vocabulary, size), `bias` (vocabulary,) and `targets` (tokens,). Every
+    target counts, so leave the padding out. On a CPU the logits exist only for a chunk of tokens at a time.
+    """
+    check_shape("hidden", hidden, tokens=None, size=None)
+    check_shape("weight", weight, vocabulary=None, size=hidden.shape[1])
+    check_shape("targets", targets, tokens=hidden.shape[0])
+    if bias is not None:
+        check_shape("bias", bias, vocabulary=weight.shape[0])
+    check_range("targets", targets, weight.shape[0] - 1)
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"`label_smoothing` must be from 0 to 1, but is {label_smoothing}")
+
+    if not kernels_apply(hidden, weight, bias):
+        logits = F.linear(hidden, weight, bias)
+        return F.cross_entropy(logits, targets.long(), reduction="sum", label_smoothing=label_smoothing)
+    if bias is None:
+        bias = weight.new_zeros(len(weight))
+    if not torch.is_grad_enabled():
+        hidden, weight, bias = hidden.detach(), weight.detach(), bias.detach()
+    return cast(Tensor, _LinearCrossEntropy.apply(hidden, weight, bias, targets.long(), float(label_smoothing)))
+
+
+class _LinearCrossEntropy(Function):
+    """The loss is a scalar, so its gradients are known up to a factor while each chunk's logits are still at hand."""
+
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+        from seqwright.ops.kernels.cross_entropy import cross_entropy
+        from seqwright.ops.kernels.simd import FLOAT_LANES
+
+        tokens, vocabulary = len(hidden), len(weight)
+        chunks = -(-tokens // max(_LOGITS_PER_CHUNK // vocabulary, _LEAST_TOKENS_PER_CHUNK))
+        padded_bias = F.pad(bias.detach(), (0, -vocabulary % FLOAT_LANES), value=-torch.inf).contiguous().numpy()
+        mean_bias = float(bias.mean())
+        buffer = hidden.new_empty(-(-tokens // chunks), len(padded_bias))
+        losses = hidden.new_empty(tokens, dtype=torch.float64)
+        grad_hidden, grad_weight, grad_bias = (
+            tensor.new_zeros(tensor.shape) if needed else None
+            for tensor, needed in zip((hidden, weight, bias), ctx.needs_input_grad, strict=False)
+        )
+
+        for start in range(0, tokens, len(buffer)):
+            chunk = slice(start, start + len(buffer))
+            inputs = hidden[chunk]
+            values = buffer[: len(inputs), :vocabulary]  # first the products, then the gradient of the logits
+            torch.mm(inputs, weight.T, out=values)
+            arguments = (padded_bias, targets[chunk].contiguous().numpy(), vocabulary, smoothing, mean_bias)
+            work = partial(cross_entropy, buffer.numpy(), *arguments, losses[chunk].numpy())
+            for_ranges(work, len(inputs), values.numel() * _NANOSECONDS_PER_LOGIT)
+            if grad_hidden is not None:
+                torch.mm(values, weight, out=grad_hidden[chunk])
+            if grad_weight is not None:
+                grad_weight.addmm_(values.T, inputs)
+            if grad_bias is not None:
+                grad_bias += values.sum(0)
+
+        ctx.save_for_backward(grad_hidden, grad_weight, grad_bias)
+        return losses.sum().float()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return *(None if saved is None else saved * grad for saved in ctx.saved_tensors), None, None
