@@ -1,11 +1,19 @@
 """The auto segmentation criterion (Collobert et al., 2016)."""
 
+from functools import partial
+from typing import Any, cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
-from seqwright.ops.lengths import check_shape, checked_targets, within, zero_padding
+from seqwright.ops.alignment import checked_targets, example_weights
+from seqwright.ops.dispatch import Function, kernels_apply
+from seqwright.ops.lengths import check_shape, within, zero_padding
+from seqwright.ops.threads import map_jobs
 
+_NANOSECONDS_PER_CELL = 1  # a frame and a label, or a frame and a transition
 # Stands for log 0 in the plain version, where -inf would make the gradient of a log-sum NaN.
 _NEVER = -1e30
 
@@ -18,7 +26,12 @@ def asg_loss(scores: Tensor, transitions: Tensor, targets: Tensor, lengths: Tens
     """
     targets = checked_targets(scores, targets, lengths, target_lengths)
     check_shape("transitions", transitions, new=scores.shape[2], previous=scores.shape[2])
-    return plain_asg_loss(scores, transitions, targets, lengths, target_lengths)
+    # The kernel notices scores that are NaN or +inf, but not such transitions.
+    if not (kernels_apply(scores, transitions) and transitions.max() < torch.inf):
+        return plain_asg_loss(scores, transitions, targets, lengths, target_lengths)
+    if not torch.is_grad_enabled():
+        scores, transitions = scores.detach(), transitions.detach()
+    return cast(Tensor, _ASG.apply(scores, transitions, targets, lengths.tolist(), target_lengths.tolist()))
 
 
 def plain_asg_loss(
@@ -47,3 +60,34 @@ def plain_asg_loss(
     losses = any_path.logsumexp(1) - spelling.gather(1, (target_lengths[:, None] - 1).clamp(min=0))[:, 0]
     impossible = (losses > -_NEVER / 2) | (target_lengths > lengths) | (target_lengths == 0)
     return losses.masked_fill(impossible, torch.inf).masked_fill((lengths == 0) & (target_lengths == 0), 0.0)
+
+
+class _ASG(Function):
+    """Finds each example's gradients along with its loss, so that no lattice outlives its example."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, scores: Tensor, transitions: Tensor, targets: Tensor, lengths: list[int], counts: list[int]
+    ) -> Tensor:
+        from seqwright.ops.kernels.asg import asg, wide_transitions
+
+        batch, time, classes = scores.shape
+        needed = any(ctx.needs_input_grad)
+        grad_scores = scores.new_zeros(batch, time if needed else 0, classes)
+        grad_transitions = scores.new_zeros(batch, classes if needed else 0, classes)
+        table = wide_transitions(transitions.detach().numpy())
+        arrays = (tensor.detach().contiguous().numpy() for tensor in (scores, targets, grad_scores, grad_transitions))
+        jobs = [
+            partial(asg, frames[:length], table, target[:count], *gradients)
+            for length, count, frames, target, *gradients in zip(lengths, counts, *arrays, strict=True)
+        ]
+        losses = scores.new_tensor(map_jobs(jobs, sum(lengths) * (max(counts) + classes**2) * _NANOSECONDS_PER_CELL))
+        ctx.save_for_backward(grad_scores, grad_transitions, losses)
+        return losses
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        grad_scores, grad_transitions, losses = ctx.saved_tensors
+        weights = example_weights(grad, losses)
+        return grad_scores * weights, (grad_transitions * weights).sum(0), None, None, None

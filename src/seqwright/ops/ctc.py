@@ -1,10 +1,19 @@
 """Connectionist temporal classification (Graves et al., 2006)."""
 
+from functools import partial
+from typing import Any, cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
-from seqwright.ops.lengths import checked_targets, within, zero_padding
+from seqwright.ops.alignment import checked_targets, example_weights
+from seqwright.ops.dispatch import Function, is_tracing, kernels_apply
+from seqwright.ops.lengths import within, zero_padding
+from seqwright.ops.threads import map_jobs
+
+_NANOSECONDS_PER_CELL = 3  # a frame and a label, or a frame and a class
 
 
 def ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor, blank: int) -> Tensor:
@@ -16,9 +25,12 @@ def ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: T
     targets = checked_targets(scores, targets, lengths, target_lengths)
     if not 0 <= blank < scores.shape[2]:
         raise ValueError(f"`blank` must be from 0 to {scores.shape[2] - 1}, but is {blank}")
-    if ((targets == blank) & within(target_lengths, targets)).any():
+    if not is_tracing() and ((targets == blank) & within(target_lengths, targets)).any():
         raise ValueError(f"`targets` must not hold the blank, {blank}")
-    return plain_ctc_loss(scores, targets, lengths, target_lengths, blank)
+    if not kernels_apply(scores):
+        return plain_ctc_loss(scores, targets, lengths, target_lengths, blank)
+    scores = scores if torch.is_grad_enabled() else scores.detach()
+    return cast(Tensor, _CTC.apply(scores, targets, lengths.tolist(), target_lengths.tolist(), blank))
 
 
 def plain_ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor, blank: int) -> Tensor:
@@ -30,3 +42,30 @@ def plain_ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_leng
         undefined = losses.isposinf()[:, None, None] | log_probs.isneginf()
         log_probs.register_hook(lambda grad: None if grad is None else grad.masked_fill(undefined, 0.0))
     return losses
+
+
+class _CTC(Function):
+    """Finds each example's gradient along with its loss, so that no lattice outlives its example."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, targets: Tensor, lengths: list[int], counts: list[int], blank: int) -> Tensor:
+        from seqwright.ops.kernels.ctc import ctc
+
+        batch, time, classes = scores.shape
+        gradients = scores.new_zeros(batch, time if ctx.needs_input_grad[0] else 0, classes)
+        examples = zip(
+            scores.detach().contiguous().numpy(), lengths, targets.numpy(), counts, gradients.numpy(), strict=True
+        )
+        jobs = [
+            partial(ctc, frames[:length], target[:count], blank, gradient)
+            for frames, length, target, count, gradient in examples
+        ]
+        losses = scores.new_tensor(map_jobs(jobs, sum(lengths) * (max(counts) + classes) * _NANOSECONDS_PER_CELL))
+        ctx.save_for_backward(gradients, losses)
+        return losses
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        gradients, losses = ctx.saved_tensors
+        return gradients * example_weights(grad, losses), None, None, None, None

@@ -40,14 +40,3 @@ def check_lengths(name: str, lengths: Tensor, padded: Tensor) -> None:
     """Raise unless `lengths` has one length for each example of `padded`, and each fits."""
     check_shape(name, lengths, batch=padded.shape[0])
     check_range(name, lengths, padded.shape[1])
-
-
-def checked_targets(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor) -> Tensor:
-    """Check the arguments that CTC and ASG share. Returns the targets as int64, with zeros as their padding."""
-    check_shape("scores", scores, batch=None, time=None, classes=None)
-    check_shape("targets", targets, batch=scores.shape[0], length=None)
-    check_lengths("lengths", lengths, scores)
-    check_lengths("target_lengths", target_lengths, targets)
-    targets = targets.masked_fill(~within(target_lengths, targets), 0)
-    check_range("targets", targets, scores.shape[2] - 1)
-    return targets.to(scores.device, torch.int64)
