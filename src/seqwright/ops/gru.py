@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from seqwright.ops.dispatch import is_tracing
 from seqwright.ops.recurrent import Recurrent, State
 
 _ONNX_GATE_ORDER = [1, 0, 2]  # update, reset, new
@@ -24,7 +23,7 @@ class GRU(Recurrent):
         start = (self._start(x, state),)
         if torch.onnx.is_in_onnx_export():
             outputs, (h,) = self._run_onnx("GRU", _ONNX_GATE_ORDER, x, lengths, start, linear_before_reset=1)
-        elif is_tracing() or x.is_meta or x.numel() == 0:
+        elif self._goes_by_steps(x):
             outputs, (h,) = self._run_steps(_cell, x, lengths, start)
         else:
             outputs, (h,) = self._run_packed(torch.gru, x, lengths, start)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from seqwright.ops.activations import ACTIVATIONS, Activation
-from seqwright.ops.dispatch import is_tracing
+from seqwright.ops.dispatch import kernels_apply
 from seqwright.ops.recurrent import Recurrent, State
 
 _ONNX_GATE_ORDER = [0, 3, 1, 2]  # input, output, forget, cell
@@ -57,10 +57,17 @@ class LSTM(Recurrent):
         standard = self.cell_activation == self.output_activation == "tanh" and self.cell_clip is None
         if standard and torch.onnx.is_in_onnx_export():
             outputs, (h, c) = self._run_onnx("LSTM", _ONNX_GATE_ORDER, x, lengths, start)
-        elif not standard or is_tracing() or x.is_meta or x.numel() == 0:
+        elif self._goes_by_steps(x):
             outputs, (h, c) = self._run_steps(self._cell, x, lengths, start)
-        else:
+        elif kernels_apply(x, *start, self.directions[0].hidden_weight):
+            from seqwright.ops import lstm_tuned
+
+            activations = self.cell_activation, self.output_activation
+            outputs, (h, c) = lstm_tuned.run(self.directions, activations, self.cell_clip, x, lengths, start)
+        elif standard:
             outputs, (h, c) = self._run_packed(torch.lstm, x, lengths, start)
+        else:
+            outputs, (h, c) = self._run_steps(self._cell, x, lengths, start)
         return outputs, (h, c)
 
     def _cell(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from seqwright.ops.dispatch import is_tracing
 from seqwright.ops.lengths import check_lengths, check_shape, within, zero_padding
 
 State = tuple[Tensor, ...]
@@ -66,6 +67,11 @@ class Recurrent(nn.Module):
     def _check(self, x: Tensor, lengths: Tensor) -> None:
         check_shape("x", x, batch=None, time=None, channels=self.input_size)
         check_lengths("lengths", lengths, x)
+
+    @staticmethod
+    def _goes_by_steps(x: Tensor) -> bool:
+        """Whether sorting by length is impossible, or, as for a decoder's single step, not worth its cost."""
+        return is_tracing() or x.is_meta or x.shape[0] == 0 or x.shape[1] <= 1
 
     def _run_steps(
         self, cell: Callable[[Tensor, Tensor, State], State], x: Tensor, lengths: Tensor, state: State
