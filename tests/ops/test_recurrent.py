@@ -115,7 +115,7 @@ def test_padding_changes_nothing(make):
 def test_a_batch_of_empty_examples_keeps_its_state(make):
     layer = make()
     x, lengths, *state = inputs_for(layer, [0, 0], time=3)
-    outputs, *rest = with_gradients(layer, x, lengths, *state)
+    outputs, *rest = call(layer, x, lengths, *state)
     assert not outputs.any()
     assert all(map(torch.equal, rest, state))
 

@@ -23,7 +23,7 @@ class GRU(Recurrent):
         start = (self._start(x, state),)
         if torch.onnx.is_in_onnx_export():
             outputs, (h,) = self._run_onnx("GRU", _ONNX_GATE_ORDER, x, lengths, start, linear_before_reset=1)
-        elif self._goes_by_steps(x):
+        elif self._goes_by_steps(x, lengths):
             outputs, (h,) = self._run_steps(_cell, x, lengths, start)
         else:
             outputs, (h,) = self._run_packed(torch.gru, x, lengths, start)

@@ -57,7 +57,7 @@ class LSTM(Recurrent):
         standard = self.cell_activation == self.output_activation == "tanh" and self.cell_clip is None
         if standard and torch.onnx.is_in_onnx_export():
             outputs, (h, c) = self._run_onnx("LSTM", _ONNX_GATE_ORDER, x, lengths, start)
-        elif self._goes_by_steps(x):
+        elif self._goes_by_steps(x, lengths):
             outputs, (h, c) = self._run_steps(self._cell, x, lengths, start)
         elif kernels_apply(x, *start, self.directions[0].hidden_weight):
             from seqwright.ops import lstm_tuned

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -18,6 +17,7 @@ from seqwright.ops.dispatch import Function
 from seqwright.ops.kernels import lstm as kernels
 from seqwright.ops.kernels.product import panels_of
 from seqwright.ops.kernels.simd import FLOAT_LANES, Integers, whole_vectors
+from seqwright.ops.packing import Packing
 from seqwright.ops.recurrent import Direction, State
 from seqwright.ops.threads import map_jobs, thread_count
 
@@ -35,44 +35,21 @@ def run(
     state: State,
 ) -> tuple[Tensor, State]:
     """The outputs and the final (h, c), as `LSTM.forward` gives them."""
-    batch, time, _ = x.shape
     size = directions[0].hidden_weight.shape[1]
     codes = kernels.ACTIVATION_CODES
     cell = codes[activations[0]], codes[activations[1]], float(clip or math.inf)
-    layout = _Layout.of(lengths, time)
-    inputs = x.flatten(0, 1).index_select(0, layout.positions)
+    packing = Packing(lengths, x)
+    inputs, state = packing.pack(x), tuple(packing.sort(part) for part in state)
+    steps = np.stack([packing.counts.cumsum() - packing.counts, packing.counts], 1)
 
     results = []
     for index, direction in enumerate(directions):
-        h, c = (_widened(part[layout.order, index * size : (index + 1) * size]) for part in state)
-        steps = layout.steps[::-1].copy() if index else layout.steps
-        result = _Direction.apply(inputs, *_weights(direction), h, c, steps, layout.lengths, cell)
+        h, c = (_widened(part[:, index * size : (index + 1) * size]) for part in state)
+        reading = steps[::-1].copy() if index else steps
+        result = _Direction.apply(inputs, *_weights(direction), h, c, reading, packing.lengths, cell)
         results.append([part if part.shape[1] == size else part[:, :size] for part in result])
     rows, h, c = (torch.cat(parts, 1) if len(parts) > 1 else parts[0] for parts in zip(*results, strict=True))
-
-    outputs = rows.new_zeros(batch * time, rows.shape[1]).index_add_(0, layout.positions, rows)
-    unsorted = layout.order.argsort()
-    return outputs.unflatten(0, (batch, time)), (h.index_select(0, unsorted), c.index_select(0, unsorted))
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """Which steps of a padded batch are real, in the order that the kernels want them."""
-
-    order: Tensor  # (batch,): the examples from the longest down
-    lengths: Integers  # (batch,), in that order
-    steps: Integers  # (time, 2): each time step's first row, and its number of rows
-    positions: Tensor  # (rows,): each row's index among batch * time
-
-    @classmethod
-    def of(cls, lengths: Tensor, time: int) -> "_Layout":
-        unsorted = lengths.cpu().numpy().astype(np.int64)
-        order = np.argsort(-unsorted, kind="stable")
-        times = np.arange(time)[:, None]
-        real = times < unsorted[order]
-        counts = real.sum(1)
-        steps = np.stack([counts.cumsum() - counts, counts], 1)
-        return cls(torch.from_numpy(order), unsorted[order], steps, torch.from_numpy((order * time + times)[real]))
+    return packing.unpack(rows), (packing.unsort(h), packing.unsort(c))
 
 
 def _widened(tensor: Tensor) -> Tensor:
@@ -136,14 +113,19 @@ class _Direction(Function):
         _recur(kernels.backward, steps, lengths, cell, hidden_weight, *tensors)
         needed = ctx.needs_input_grad
         return (
-            grad_gates @ input_weight if needed[0] else None,
-            grad_gates.T @ inputs if needed[1] else None,
+            _product(grad_gates, input_weight) if needed[0] else None,
+            _product(grad_gates.T, inputs) if needed[1] else None,
             grad_gates.T @ trace[0] if needed[2] else None,
             grad_gates.sum(0) if needed[3] else None,
             grad_h,
             grad_c,
             *[None] * 3,
         )
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """MKL is several times slower when a result has few columns, as with few input channels, than few rows."""
+    return (right.T @ left.T).T.contiguous() if right.shape[1] < FLOAT_LANES else left @ right
 
 
 def _copy(tensor: Tensor) -> Tensor:

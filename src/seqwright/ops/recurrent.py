@@ -1,15 +1,19 @@
 """What the LSTM and the GRU share: their weights, and the ways to run them without a kernel of ours."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from seqwright.ops.dispatch import is_tracing
 from seqwright.ops.lengths import check_lengths, check_shape, within, zero_padding
+from seqwright.ops.packing import Packing
+
+# cuDNN copies our weights into one buffer at each call, and torch then suggests a method that these layers lack.
+warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk", module=__name__)
 
 State = tuple[Tensor, ...]
 """The output h and then whatever else a cell carries, each (batch, directions * hidden)."""
@@ -69,9 +73,9 @@ class Recurrent(nn.Module):
         check_lengths("lengths", lengths, x)
 
     @staticmethod
-    def _goes_by_steps(x: Tensor) -> bool:
-        """Whether sorting by length is impossible, or, as for a decoder's single step, not worth its cost."""
-        return is_tracing() or x.is_meta or x.shape[0] == 0 or x.shape[1] <= 1
+    def _goes_by_steps(x: Tensor, lengths: Tensor) -> bool:
+        """Whether packing is impossible, or, as for a decoder's single step, not worth its cost."""
+        return is_tracing() or x.is_meta or x.shape[1] <= 1 or not lengths.any()
 
     def _run_steps(
         self, cell: Callable[[Tensor, Tensor, State], State], x: Tensor, lengths: Tensor, state: State
@@ -80,7 +84,7 @@ class Recurrent(nn.Module):
         x, real = zero_padding(x, lengths).transpose(0, 1), within(lengths, x).T[..., None]
         outputs, finals = [], []
         for index, direction in enumerate(self.directions):
-            start = tuple(part.chunk(len(self.directions), 1)[index].contiguous() for part in state)
+            start = tuple(self._by_direction(part)[index] for part in state)
             projected = F.linear(x, direction.input_weight, direction.input_bias)
             if index == 0:
                 output, final = _unroll(cell, direction, projected, real, start)
@@ -95,13 +99,13 @@ class Recurrent(nn.Module):
         self, operator: Callable[..., Any], x: Tensor, lengths: Tensor, state: State
     ) -> tuple[Tensor, State]:
         """`torch.lstm` or `torch.gru`, which is cuDNN on a GPU."""
-        packed = pack_padded_sequence(
-            zero_padding(x, lengths), lengths.cpu().clamp(min=1), batch_first=True, enforce_sorted=False
-        )
-        start = [self._by_direction(part)[:, packed.sorted_indices].contiguous() for part in state]
-        data, *final = operator(
-            packed.data,
-            packed.batch_sizes,
+        packing = Packing(lengths, x)
+        started = int(packing.counts[0])  # the operator takes no empty example
+        ordered = [packing.sort(part) for part in state]
+        start = [self._by_direction(part[:started]) for part in ordered]
+        rows, *final = operator(
+            packing.pack(x),
+            torch.from_numpy(packing.counts),
             start if len(start) > 1 else start[0],
             self._flat_weights(),
             has_biases=True,
@@ -110,9 +114,8 @@ class Recurrent(nn.Module):
             train=torch.is_grad_enabled(),
             bidirectional=self.bidirectional,
         )
-        outputs, _ = pad_packed_sequence(packed._replace(data=data), batch_first=True, total_length=x.shape[1])
-        final = [part[:, packed.unsorted_indices] for part in final]
-        return zero_padding(outputs, lengths), _final_state(final, state, lengths)
+        joined = (torch.cat([_by_example(new), old[started:]]) for new, old in zip(final, ordered, strict=True))
+        return packing.unpack(rows), tuple(packing.unsort(part) for part in joined)
 
     def _flat_weights(self) -> list[Tensor]:
         return [tensor for d in self.directions for tensor in (d.input_weight, d.hidden_weight, *d.both_biases())]
@@ -123,8 +126,8 @@ class Recurrent(nn.Module):
         """ONNX's own operator, which unlike the export of torch's takes lengths and keeps time dynamic."""
 
         def stacked(tensors: list[Tensor]) -> Tensor:
-            gates = torch.stack(tensors).chunk(len(gate_order), 1)
-            return torch.cat([gates[gate] for gate in gate_order], 1)
+            gates = torch.stack(tensors).unflatten(1, (len(gate_order), -1))
+            return torch.cat([gates[:, gate] for gate in gate_order], 1)
 
         batch, time, _ = x.shape
         count = len(self.directions)
@@ -147,17 +150,18 @@ class Recurrent(nn.Module):
             dtypes=[x.dtype] * (1 + len(state)),
             shapes=[(time, count, batch, self.hidden_size)] + [(count, batch, self.hidden_size)] * len(state),
         )
-        return zero_padding(outputs.permute(2, 0, 1, 3).flatten(2), lengths), _final_state(final, state, lengths)
+        started = lengths[:, None] > 0  # onnxruntime would give an empty example zeros, not its initial state
+        state = tuple(torch.where(started, _by_example(new), old) for new, old in zip(final, state, strict=True))
+        return zero_padding(outputs.permute(2, 0, 1, 3).flatten(2), lengths), state
 
     def _by_direction(self, part: Tensor) -> Tensor:
         """(batch, directions * hidden) to (directions, batch, hidden)."""
-        return torch.stack(part.chunk(len(self.directions), 1))
+        return part.reshape(part.shape[0], len(self.directions), self.hidden_size).transpose(0, 1).contiguous()
 
 
-def _final_state(final: Sequence[Tensor], initial: State, lengths: Tensor) -> State:
-    """Join the directions of each (directions, batch, hidden) part. An empty example keeps its initial state."""
-    started = lengths.to(initial[0].device)[:, None] > 0
-    return tuple(torch.where(started, torch.cat(new.unbind(), 1), old) for new, old in zip(final, initial, strict=True))
+def _by_example(part: Tensor) -> Tensor:
+    """(directions, batch, hidden) to (batch, directions * hidden)."""
+    return torch.cat(part.unbind(), 1)
 
 
 def _unroll(
