@@ -1,4 +1,8 @@
-"""The CTC and ASG losses with their gradients, beside `F.ctc_loss` at the same size (torch has no ASG)."""
+"""The CTC and ASG losses with their gradients, beside `F.ctc_loss` at the same size (torch has no ASG).
+
+Memory counts tensors. Our kernels also hold one example's lattice for each thread: under 3 MB with 30 classes,
+and 16 MB with 5,000.
+"""
 
 import harness
 import torch

@@ -141,6 +141,11 @@ def test_an_empty_ctc_target_is_all_blanks(dtype):
 
 
 @either_loss
+def test_a_batch_without_frames_is_not_an_error(loss):
+    assert evaluate(loss, batch_of([0, 0], [0, 2], 4))[0].tolist() == [0, torch.inf]
+
+
+@either_loss
 def test_results_do_not_depend_on_threads_layout_or_grad_mode(loss, on_threads):
     batch = batch_of([300, 200, 250], [60, 70, 10], 20)
     expected = on_threads(1, evaluate, loss, batch)

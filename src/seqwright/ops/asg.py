@@ -40,9 +40,10 @@ def plain_asg_loss(
     """Both recursions on logarithms, a frame at a time, differentiated by autograd."""
     dtype = torch.promote_types(scores.dtype, torch.float32)
     lengths, target_lengths = lengths.to(scores.device), target_lengths.to(scores.device, torch.int64)
+    # One more frame and label of padding, so that even a batch of empty examples has a first one.
+    scores, targets = F.pad(scores, (0, 0, 0, 1)), F.pad(targets, (0, 1))
     scores = zero_padding(scores, lengths).to(dtype).clamp(min=_NEVER)
     transitions = transitions.to(dtype).clamp(min=_NEVER)
-    targets = F.pad(targets, (0, 1))  # so that a batch of empty targets still has a column to index
     stay, advance = transitions[targets, targets], transitions[targets[:, 1:], targets[:, :-1]]
 
     frames, real = scores.unbind(1), within(lengths, scores)

@@ -36,6 +36,8 @@ def ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: T
 def plain_ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor, blank: int) -> Tensor:
     """Torch's operator, with zeros where its gradient is NaN: at impossible targets and at scores of -inf."""
     dtype = torch.promote_types(scores.dtype, torch.float32)
+    if scores.numel() == 0:  # which torch refuses
+        return scores.sum((1, 2), dtype=dtype).masked_fill(target_lengths.to(scores.device) > 0, torch.inf)
     log_probs = zero_padding(scores, lengths).log_softmax(2, dtype=dtype)
     losses = F.ctc_loss(log_probs.transpose(0, 1), targets, lengths, target_lengths, blank, reduction="none")
     if log_probs.requires_grad:

@@ -41,10 +41,10 @@ def asg(scores: Floats, transitions: Doubles, target: Integers, grad_scores: Flo
     if not 0 < count <= frames:
         return 0.0 if count == frames else math.inf
     class_width, width = transitions.shape[-1], whole_vectors(count, DOUBLE_LANES)
-    labels = np.zeros(width, np.int64)
-    labels[:count] = target
-    before = np.roll(labels, 1)
-    steps = np.ascontiguousarray(transitions[0, labels, :, np.stack([labels, before])].transpose(0, 2, 1))
+    sources = np.zeros((2, width), np.int64)  # a path gets to a label from itself, or from the label before it
+    sources[0, :count], sources[1, 1:count] = target, target[:-1]
+    labels = sources[0]
+    steps = transitions[0, labels, :, sources].transpose(0, 2, 1).copy()
 
     emissions, arrivals, paths = np.empty((3, frames, 2, class_width))
     shares, states = np.empty((frames, width)), np.empty((3, width + 1))
@@ -53,7 +53,7 @@ def asg(scores: Floats, transitions: Doubles, target: Integers, grad_scores: Flo
         posteriors, edges = np.zeros((frames, class_width)), np.zeros((classes, class_width))
         taken = np.zeros((2, width))
         _backward(transitions[0], labels, count, arrivals, paths, shares, states, posteriors, edges, taken)
-        np.subtract.at(edges, (labels, np.stack([labels, before])), taken)
+        np.subtract.at(edges, (labels, sources), taken)
         grad_scores[:frames], grad_transitions[:] = posteriors[:, :classes], edges[:, :classes]
     return loss
 
