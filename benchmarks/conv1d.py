@@ -1,6 +1,7 @@
 """`ops.conv1d` beside `F.conv1d`: forward and backward, except in the part `inference`.
 
 Names read "batch x frames, input > output channels, kernel", then stride, dilation and groups where they are not 1.
+Inputs are padded to keep their length, except in the part `long`.
 """
 
 from collections.abc import Callable
@@ -24,15 +25,16 @@ class Conv(NamedTuple):
     stride: int = 1
     dilation: int = 1
     groups: int = 1
+    padded: bool = True
 
     def __str__(self) -> str:
-        extras = [f" {letter}{value}" for letter, value in zip("sdg", self[5:], strict=True) if value != 1]
+        extras = [f" {letter}{value}" for letter, value in zip("sdg", self[5:8], strict=True) if value != 1]
         return f"{self.batch} x {self.frames}, {self.in_channels} > {self.out_channels}, k{self.kernel}" + "".join(
             extras
         )
 
 
-LONG = [Conv(8, 600, 250, 2000, 32), Conv(8, 600, 500, 500, 48)]
+LONG = [Conv(8, 600, 250, 2000, 32, padded=False), Conv(8, 600, 500, 500, 48, padded=False)]
 TYPICAL = [
     Conv(8, 70, 128, 128, 3),
     Conv(8, 70, 256, 256, 7),
@@ -94,7 +96,7 @@ def case(conv: Conv, channels_last: bool, training: bool) -> harness.Case:
     weight = torch.randn(conv.out_channels, conv.in_channels // conv.groups, conv.kernel)
     tensors = [tensor.requires_grad_(training) for tensor in (input, weight, torch.randn(conv.out_channels))]
     reach = conv.dilation * (conv.kernel - 1)
-    padding = (reach + 1) // 2
+    padding = (reach + 1) // 2 if conv.padded else 0
     grad_output = signal(conv.out_channels, (conv.frames + 2 * padding - reach - 1) // conv.stride + 1)
 
     def work(function: Callable[..., Tensor]) -> object:

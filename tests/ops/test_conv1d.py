@@ -80,7 +80,7 @@ def test_any_plan_matches_float64(seed, channels_last, monkeypatch):
     """Small shapes in small pieces, to reach every kind of edge: ragged chunks and blocks, tiles of padding alone."""
     rng = random.Random(seed)
 
-    def any_plan(shape, _cost_to_beat):
+    def any_plan(shape, *_):
         tile = max(8, 2 * rng.randint(shape.kernel // 2 + 1, 2 * shape.kernel))
         sizes = {name: rng.randint(2, 6) for name in ("chunk_examples", "chunk_tiles", "in_block", "out_block")}
         return replace(plan_for(shape, tile), **sizes)
@@ -107,11 +107,12 @@ def test_tiles_stay_accurate_on_input_far_from_zero(frames, channels, kernel):
     ("sizes", "settings"),
     [
         ((1, 7471, 31, 20, 7), {"stride": 8, "dilation": 3}),
-        ((3, 32000, 1, 250, 250), {"stride": 160, "padding": 45}),
-        ((4, 300, 64, 48, 1), {"padding": 2}),
-        ((4, 300, 64, 128, 9, 64), {"groups": 64, "padding": 4}),
+        ((6, 32000, 1, 250, 250), {"stride": 160, "padding": 45}),
+        ((8, 300, 20, 128, 5), {"stride": 2, "padding": 2}),
+        ((4, 600, 64, 48, 1), {"padding": 2}),
+        ((8, 400, 64, 64, 9, 64), {"groups": 64, "padding": 4}),
     ],
-    ids=["strided and dilated", "waveform", "pointwise", "depthwise"],
+    ids=["strided and dilated", "waveform", "widening", "pointwise", "depthwise"],
 )
 def test_direct_forms_match_float64(sizes, settings, channels_last):
     assert_matches_float64(operands(*sizes, channels_last=channels_last), **settings)
@@ -156,7 +157,7 @@ def test_wrong_calls_raise_torchs_errors(wrong):
     ("kernel", "settings"), [(15, {}), (31, {"stride": 2}), (15, {"dilation": 2}), (1, {}), (2, {})]
 )
 def test_channels_last_stays_channels_last(kernel, settings):
-    assert conv1d(*operands(kernel=kernel, channels_last=True), **settings).mT.is_contiguous()
+    assert conv1d(*operands(batch=8, kernel=kernel, channels_last=True), **settings).mT.is_contiguous()
 
 
 @pytest.mark.parametrize(("kernel", "settings"), [(15, {}), (31, {"stride": 2}), (15, {"dilation": 2})])
@@ -218,7 +219,7 @@ def test_workspace_is_bounded_for_any_shape():
     rng = random.Random(0)
     for _ in range(500):
         shape = Shape(*(round(2 ** rng.uniform(1, bits)) for bits in (10, 24, 13, 13, 10)))
-        if plan := choose(shape, direct_cost(shape)):
+        if plan := choose(shape, True, direct_cost(shape)):
             assert sum(buffer_sizes(plan)) <= WORKSPACE_LIMIT
 
 

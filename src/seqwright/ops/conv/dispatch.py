@@ -12,8 +12,7 @@ from seqwright.ops.conv.plan import Plan, Shape, choose, direct_cost
 from seqwright.ops.conv.tiled import tiled_conv1d
 from seqwright.ops.conv.tiles import is_channels_last
 
-_TINY = 1 << 16  # input elements and weights; for fewer, choosing would take longer than it could save
-_MARGIN = 0.9  # the cost rule is rough, so tiles must promise a clear gain on torch's favourite layout
+_TINY = 1 << 26  # input elements times weights; below this, choosing would take longer than it could save
 
 
 def conv1d(
@@ -28,11 +27,11 @@ def conv1d(
     """`torch.nn.functional.conv1d`, with fewer multiplications where that is faster. Tuned for float32 on a CPU.
 
     The input, (batch, channels, frames), may be a transposed view of a channels-last tensor. That costs no copy, and
-    a large result is then channels-last too. The same shapes and layout always take the same algorithm.
+    the result is then channels-last too wherever that is faster. Shapes and layout alone choose the algorithm.
 
     Large convolutions work on tiles of a few kernel lengths. So rounding errors are relative to the largest values in
     a tile, and a NaN or an infinity spreads over its whole tile, though never to another example. Each thread that
-    calls keeps a workspace, of 128 MiB at most.
+    calls keeps a workspace, of 160 MiB at most.
     """
     if not _is_tuned_for(input, weight, bias):
         return F.conv1d(input, weight, bias, stride, padding, dilation, groups)
@@ -43,8 +42,9 @@ def conv1d(
     shape, stride, padding, dilation = settings
     channels_last = is_channels_last(input.mT)
     if groups == 1 and shape.kernel > stride:
-        cost_to_beat = direct_cost(shape) * (1 if channels_last else _MARGIN)
-        if plan := choose(folding.fold_shape(shape, stride, dilation), cost_to_beat):
+        # The cost rule is rough, so tiles must promise a clear gain: more so on torch's own layout, or if folded.
+        cost_to_beat = direct_cost(shape) * (0.9 if channels_last and stride == dilation == 1 else 0.8)
+        if plan := choose(folding.fold_shape(shape, stride, dilation), channels_last, cost_to_beat):
             return _in_tiles(input.mT, weight, bias, shape.frames, stride, padding, dilation, plan).mT
     if channels_last:
         return channels_last_conv1d(input, weight, bias, shape, stride, padding, dilation, groups)
@@ -70,7 +70,7 @@ def _in_tiles(
 
 def _is_tuned_for(input: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     # Tracing comes first: under it, even looking at a size would fix that size in the graph.
-    if torch.compiler.is_compiling() or torch._C._is_tracing() or input.numel() + weight.numel() < _TINY:
+    if torch.compiler.is_compiling() or torch._C._is_tracing() or input.numel() * weight.numel() < _TINY:
         return False
     tensors = (input, weight) if bias is None else (input, weight, bias)
     return (

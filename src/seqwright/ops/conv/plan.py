@@ -10,14 +10,16 @@ from seqwright.ops.conv.transforms import SHORTEST_TILE, num_products
 # Costs are counted in multiply-adds of a large matrix product, of which an AVX2 core does about 40 a nanosecond.
 _MOVE = 18  # an operand of a matrix product, read or written
 _COPY = 10  # an element of a pointwise operation
+_ROW = 600  # one channel of one tile, where channels come first and tiles are copied in such short runs
 _STEP = 4e6  # Python and dispatch, for one chunk of tiles and one block of weights
 
 # Sizes in elements. Together the first and the last bound the workspace.
-_WEIGHT_LIMIT = 6 << 20  # a block of weights, transformed
+_WEIGHT_LIMIT = 16 << 20  # a block of weights, before and after its transform
 _CHUNK_TARGET = 4 << 20  # what a chunk of tiles should take, to stay in the last cache
-_CHUNK_LIMIT = 20 << 20  # what it may take, to share the weights' transform among `_ENOUGH_TILES`
-WORKSPACE_LIMIT = 2 * _WEIGHT_LIMIT + _CHUNK_LIMIT
+_CHUNK_LIMIT = 24 << 20  # what it may take, to share the weights' transform among `_ENOUGH_TILES`
+WORKSPACE_LIMIT = _WEIGHT_LIMIT + _CHUNK_LIMIT
 
+_LONGEST_IN_PLACE = 8  # for longer kernels, torch's direct form tends to copy out every window of the input
 _ENOUGH_TILES = 256
 _WIDEST_BLOCK = 512  # channels
 _LONGEST_TILE = 512  # frames
@@ -60,22 +62,29 @@ def direct_cost(shape: Shape) -> float:
     """The cost of a forward pass by torch, which also copies each operand into a layout of its own."""
     batch, frames, in_channels, out_channels, kernel = shape
     weights = in_channels * out_channels * kernel
-    return batch * frames * weights + 2 * _MOVE * (batch * frames * (in_channels + out_channels) + weights)
+    moved = 2 * (batch * frames * (in_channels + out_channels) + weights)
+    if kernel > _LONGEST_IN_PLACE:
+        moved += batch * frames * in_channels * kernel
+    return batch * frames * weights + _MOVE * moved
 
 
 @functools.lru_cache(maxsize=4096)
-def choose(shape: Shape, cost_to_beat: float) -> Plan | None:
+def choose(shape: Shape, channels_last: bool, cost_to_beat: float) -> Plan | None:
     """The cheapest plan, if it costs less than the alternative."""
-    plans = [plan_for(shape, tile) for tile in _tile_lengths(shape)]
-    best = min(plans, key=_cost, default=None)
-    return best if best is not None and _cost(best) < cost_to_beat else None
+    best = None
+    for tile in _tile_lengths(shape):
+        plan = plan_for(shape, tile)
+        if (cost := _cost(plan, channels_last)) < cost_to_beat:
+            best, cost_to_beat = plan, cost
+    return best
 
 
 def plan_for(shape: Shape, tile: int) -> Plan:
     """The largest blocks and chunks that the workspace allows with this tile."""
     products = num_products(tile)
     in_block = _even_part(shape.in_channels, _WIDEST_BLOCK)
-    out_block = _even_part(shape.out_channels, min(_WIDEST_BLOCK, _WEIGHT_LIMIT // (products * in_block)))
+    per_out_channel = in_block * (shape.kernel + products)
+    out_block = _even_part(shape.out_channels, min(_WIDEST_BLOCK, _WEIGHT_LIMIT // per_out_channel))
 
     per_tile = products * (2 * in_block + out_block) + 2 * tile * max(in_block, out_block)
     capacity = min(max(_CHUNK_TARGET // per_tile, _ENOUGH_TILES), _CHUNK_LIMIT // per_tile)
@@ -92,7 +101,7 @@ def _tile_lengths(shape: Shape) -> list[int]:
     return sorted(tile for tile in lengths if tile <= _LONGEST_TILE)
 
 
-def _cost(plan: Plan) -> float:
+def _cost(plan: Plan, channels_last: bool) -> float:
     """The cost of a forward pass. Each gradient costs about the same again, as it does in the direct form."""
     batch, _, in_channels, out_channels, kernel = plan.shape
     products = num_products(plan.tile)
@@ -104,8 +113,9 @@ def _cost(plan: Plan) -> float:
         return plan.tile * frames + _MOVE * (plan.tile + frames) + _COPY * (products - plan.tile + 2 * frames)
 
     weights = chunks * in_channels * out_channels * (transform(kernel) + _MOVE * products)
-    inputs = tiles * in_channels * (transform(plan.tile) + _MOVE * products * out_blocks)
-    outputs = tiles * out_channels * in_blocks * (transform(plan.hop) + _MOVE * products)
+    row = 0 if channels_last else _ROW
+    inputs = tiles * in_channels * (row + transform(plan.tile) + _MOVE * products * out_blocks)
+    outputs = tiles * out_channels * in_blocks * (row + transform(plan.hop) + _MOVE * products)
     mixing = products * tiles * in_channels * out_channels
     return weights + inputs + outputs + mixing + _STEP * (1 + chunks * in_blocks * out_blocks)
 
