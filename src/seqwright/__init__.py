@@ -1,0 +1,48 @@
+"""Train, evaluate and export sequence models: speech to text, translation, time series."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from seqwright.api import check, load, train
+    from seqwright.checks import Report
+    from seqwright.config import Config
+    from seqwright.findings import Finding, RefusedError
+    from seqwright.model import Evaluation, Model
+    from seqwright.outputs import Prediction
+
+__all__ = [
+    "Config",
+    "Evaluation",
+    "Finding",
+    "Model",
+    "Prediction",
+    "RefusedError",
+    "Report",
+    "check",
+    "load",
+    "train",
+]
+
+# Imported on first use: torch takes seconds, and `seqwright --help` should not.
+_MODULES = {
+    "Config": "config",
+    "Evaluation": "model",
+    "Finding": "findings",
+    "Model": "model",
+    "Prediction": "outputs",
+    "RefusedError": "findings",
+    "Report": "checks",
+    "check": "api",
+    "load": "api",
+    "train": "api",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "ops":
+            return import_module("seqwright.ops")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'seqwright' has no attribute {name!r}")
+        return getattr(import_module(f"seqwright.{_MODULES[name]}"), name)

@@ -1,0 +1,5 @@
+import sys
+
+from seqwright.cli import main
+
+sys.exit(main())

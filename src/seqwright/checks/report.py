@@ -1,0 +1,39 @@
+"""What `check` returns."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from seqwright.checks.rehearsal import Forecast
+from seqwright.findings import Finding
+from seqwright.model import LayerSummary
+from seqwright.settings import Origins
+from seqwright.training import Plan
+
+
+@dataclass
+class Report:
+    """Filled in as far as the stages came."""
+
+    findings: list[Finding] = field(default_factory=list)
+    layers: list[LayerSummary] = field(default_factory=list)
+    forecast: Forecast | None = None
+    plan: Plan | None = field(default=None, repr=False)
+    origins: Origins | None = field(default=None, repr=False)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the run can start. Warnings do not stop it."""
+        return all(finding.severity != "error" for finding in self.findings)
+
+    @property
+    def parameters(self) -> int | None:
+        return sum(layer.parameters for layer in self.layers) if self.layers else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "parameters": self.parameters,
+            "layers": [asdict(layer) for layer in self.layers],
+            "findings": [finding.to_json() for finding in self.findings],
+            "forecast": self.forecast and asdict(self.forecast),
+        }

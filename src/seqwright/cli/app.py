@@ -1,0 +1,157 @@
+"""The commands and their flags. Each imports its work only when called, so that help answers at once."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, CycloptsError, Parameter, validators
+
+from seqwright.cli import terminal
+from seqwright.findings import Code, RefusedError, quoted, refusal, suggestion
+
+app = App(
+    name="seqwright",
+    help="Train, evaluate and export sequence models: speech to text, translation, time series.",
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+    result_action="return_value",
+)
+
+Overrides = Annotated[
+    Sequence[str], Parameter(name="--set", help="Override a setting, as KEY=VALUE. Repeatable.", show_default=False)
+]
+Allow = Annotated[
+    Sequence[str], Parameter(help="Overrule the findings with this code. Repeatable.", show_default=False)
+]
+Json = Annotated[bool, Parameter(help="Print JSON.", show_default=False)]
+Flag = Annotated[bool, Parameter(show_default=False)]
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
+
+# Commands that the interface reserves for features still to come.
+_RESERVED = ("export", "report", "convert", "wav2letter", "onmt-main", "onmt-build-vocab")
+
+
+@app.command(sort_key=0)
+def demo(kind: Literal["series", "speech", "translation"] = "series", folder: Path | None = None, /) -> int:
+    """Write generated data and a config, then check, train, evaluate and predict.
+
+    Args:
+        kind: Which kind of model to show.
+        folder: Where to leave the files, as a template for your own. By default, demo/KIND.
+    """
+    from seqwright.cli import commands
+
+    return commands.demo(kind, folder or Path("demo", kind))
+
+
+@app.command(sort_key=1)
+def check(file: Path, /, *, json: Json = False, fix: Flag = False, overrides: Overrides = (), allow: Allow = ()) -> int:
+    """Find out in seconds whether a run can work.
+
+    Args:
+        file: The config.
+        fix: Apply the edits that are certain, keeping the original as FILE.orig.
+    """
+    codes = _codes(allow)
+    from seqwright.cli import commands
+
+    return commands.check(file, overrides, codes, as_json=json, fix=fix)
+
+
+@app.command(sort_key=2)
+def train(
+    config: Path,
+    /,
+    *,
+    resume: Flag = False,
+    restart: Flag = False,
+    devices: Annotated[Count, Parameter(show=False)] = 1,
+    overrides: Overrides = (),
+    allow: Allow = (),
+) -> int:
+    """Check, then train or resume. The best model is RUN_DIR/model.safetensors.
+
+    Args:
+        config: The config.
+        resume: Go on from the checkpoint even though settings other than the budget have changed.
+        restart: Move an earlier run aside and start again.
+    """
+    if resume and restart:
+        raise terminal.UsageError("pass `--resume` or `--restart`, not both")
+    if devices > 1:
+        raise refusal(Code.NOT_SUPPORTED, "`--devices` is not supported yet", help="train in one process")
+    codes = _codes(allow)
+    from seqwright.cli import commands
+
+    return commands.train(config, overrides, codes, "resume" if resume else "restart" if restart else "ask")
+
+
+@app.command(sort_key=3)
+def evaluate(model: Path, /, *data: str, json: Json = False) -> int:
+    """Score a model in the data's own units, beside the trivial baselines.
+
+    Args:
+        model: A model file, or the folder of a run.
+        data: One file, or NAME=PATH for each input and for `output`. By default, the config's test data.
+    """
+    from seqwright.cli import commands
+
+    return commands.evaluate(model, data, as_json=json)
+
+
+@app.command(sort_key=4)
+def predict(
+    model: Path,
+    /,
+    *inputs: str,
+    output: Path | None = None,
+    json: Json = False,
+    n_best: Count = 1,
+    probabilities: Flag = False,
+) -> int:
+    """Predict, in input order: text as lines, values and classes as CSV.
+
+    Args:
+        model: A model file, or the folder of a run.
+        inputs: Files of examples or recordings; or NAME=PATH for each input.
+        output: Write to this file instead of standard output.
+        n_best: Give this many texts for each example, best first.
+        probabilities: Add the probability of each class.
+    """
+    if not inputs:
+        raise terminal.UsageError("name the file to predict for, after the model")
+    from seqwright.cli import commands
+
+    return commands.predict(model, inputs, output, as_json=json, n_best=n_best, probabilities=probabilities)
+
+
+def _codes(names: Sequence[str]) -> list[Code]:
+    known = [code.value for code in Code]
+    for name in names:
+        if name not in known:
+            raise terminal.UsageError(f"no finding has the code {quoted(name)}; {suggestion(name, known, 'codes')}")
+    return [Code(name) for name in names]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status: 0 done, 1 a fault in the user's files or a failed run, 2 a wrong call."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        if arguments and arguments[0] in _RESERVED:
+            raise refusal(Code.NOT_SUPPORTED, f"`seqwright {arguments[0]}` is not supported yet")
+        with terminal.showing_messages():
+            return int(app(arguments, exit_on_error=False) or 0)
+    except CycloptsError:
+        return 2  # it has said why
+    except terminal.UsageError as error:
+        terminal.say(f"error: {error}")
+        return 2
+    except RefusedError as refused:
+        terminal.show_findings(refused.findings)
+    except KeyboardInterrupt:
+        terminal.say("interrupted; a run goes on from its last checkpoint when started again")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # as with `| head`; Python would flush again
+    return 1

@@ -1,0 +1,134 @@
+"""What each command does, once its flags are parsed."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from seqwright import api
+from seqwright.checks import Report
+from seqwright.cli import tables, terminal
+from seqwright.demo import write_demo
+from seqwright.files import write_atomically
+from seqwright.findings import Code, Location, apply_fixes, listed
+from seqwright.model import MODEL_FILE, Model
+from seqwright.model.model import DataFiles
+from seqwright.outputs import Prediction
+from seqwright.training import OnChange, Train
+
+_MOST_ROUNDS_OF_FIXES = 10
+_DEMO_PREDICTIONS = 5
+
+
+def check(file: Path, overrides: Sequence[str], allow: Collection[Code], *, as_json: bool, fix: bool) -> int:
+    report = api.check(file, overrides=overrides, allow=allow)
+    # A repair lets the next stage run, which may find more.
+    for _ in range(_MOST_ROUNDS_OF_FIXES if fix else 0):
+        if not (diff := apply_fixes(report.findings)):
+            break
+        terminal.say(diff)
+        report = api.check(file, overrides=overrides, allow=allow)
+    if as_json:
+        terminal.print_lines([json.dumps(report.to_json())])
+    else:
+        _show_report(report, stderr=False)
+    return 0 if report.ok else 1
+
+
+def _show_report(report: Report, *, stderr: bool) -> None:
+    console = terminal.console(stderr=stderr)
+    if report.layers:
+        console.print(tables.layer_table(report), "", sep="")
+    terminal.show_findings(report.findings)
+    console.print(tables.conclusion(report), soft_wrap=True)
+
+
+def train(config: Path, overrides: Sequence[str], allow: Collection[Code], on_change: OnChange) -> int:
+    report = api.check(config, overrides=overrides, allow=allow)
+    _show_report(report, stderr=True)
+    if not report.ok or not report.plan:
+        return 1
+    api.train_checked(report, on_change)
+    terminal.print_lines([str(Location.of(report.plan.run_dir / MODEL_FILE))])
+    return 0
+
+
+def evaluate(path: Path, data: Sequence[str], *, as_json: bool) -> int:
+    model = _load(path)
+    sources = _data_files(data, model.blueprint.architecture.fields)
+    if len(sources) > 1:
+        fields = listed(model.blueprint.architecture.fields)
+        raise terminal.UsageError(f"name one file that holds every field, or NAME=PATH for each of {fields}")
+    evaluation = model.evaluate(*sources)
+    if as_json:
+        terminal.print_lines([json.dumps(evaluation.to_json())])
+    else:
+        for table in tables.evaluation_tables(evaluation):
+            terminal.console(stderr=False).print(table, "", sep="")
+    return 0
+
+
+def predict(
+    path: Path, inputs: Sequence[str], output: Path | None, *, as_json: bool, n_best: int, probabilities: bool
+) -> int:
+    model = _load(path)
+    settings = model.blueprint.architecture.output
+    if n_best > 1 and not settings.has_alternatives:
+        raise terminal.UsageError(f"`--n-best` does not apply to a `{settings.kind}` output")
+    if probabilities and not settings.has_probabilities:
+        raise terminal.UsageError(f"`--probabilities` does not apply to a `{settings.kind}` output")
+    sources = _data_files(inputs, model.blueprint.architecture.inputs)
+    read = [file for source in sources for file in (source.values() if isinstance(source, dict) else [source])]
+    if output and output.resolve() in {Path(str(file)).resolve() for file in (*read, path, path / MODEL_FILE)}:
+        raise terminal.UsageError(f"`--output` would overwrite `{output}`, which this command reads")
+
+    lines = _prediction_lines(model, sources, as_json=as_json, n_best=n_best, probabilities=probabilities)
+    if output:
+        write_atomically(output, "".join(f"{line}\n" for line in lines).encode())
+    else:
+        terminal.print_lines(lines)
+    return 0
+
+
+def _prediction_lines(
+    model: Model, sources: Sequence[DataFiles], *, as_json: bool = False, n_best: int = 1, probabilities: bool = False
+) -> Iterable[str]:
+    predictions: list[Prediction] = []
+    ids: list[str] = []
+    for source in sources:
+        found, names = model.predict_file(source, n_best=n_best)
+        ids += names or [str(len(predictions) + index + 1) for index in range(len(found))]
+        predictions += found if probabilities else [replace(each, probabilities=None) for each in found]
+    if as_json:
+        pairs = zip(ids, predictions, strict=True)
+        return (json.dumps({"id": name, **each.to_json()}, ensure_ascii=False) for name, each in pairs)
+    return model.blueprint.architecture.output.lines(predictions, ids, model.blueprint.group_by or "id")
+
+
+def _load(path: Path) -> Model:
+    return api.load(path).to(Train().torch_device())
+
+
+def _data_files(arguments: Sequence[str], fields: Collection[str]) -> list[DataFiles]:
+    """Plain paths, each on its own; or `NAME=PATH` for every field, together."""
+    pairs = [argument.partition("=")[::2] for argument in arguments if "=" in argument and not Path(argument).exists()]
+    if not pairs:
+        return list(arguments)
+    if sorted(name for name, _ in pairs) != sorted(fields) or len(pairs) != len(arguments):
+        raise terminal.UsageError(f"give NAME=PATH once for each of {listed(fields)}")
+    return [dict(pairs)]
+
+
+def demo(kind: str, folder: Path) -> int:
+    config, new_data = write_demo(kind, folder)
+    run_dir = folder / "runs" / config.stem
+    terminal.say(f"$ seqwright train {config}")
+    if status := train(config, (), (), "ask"):
+        return status
+    terminal.say(f"\n$ seqwright evaluate {run_dir}")
+    evaluate(run_dir, (), as_json=False)
+    terminal.say(f"$ seqwright predict {run_dir} {new_data} | head -{_DEMO_PREDICTIONS}")
+    terminal.print_lines(islice(_prediction_lines(_load(run_dir), [new_data]), _DEMO_PREDICTIONS))
+    terminal.say(f"\nTo train on your own data, copy {config} and change its paths.")
+    return 0

@@ -1,0 +1,70 @@
+"""Reports and evaluations as people read them."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from seqwright.checks import Report
+from seqwright.findings import counted
+from seqwright.model import Evaluation
+from seqwright.outputs import Metrics
+from seqwright.training.display import duration, number
+
+_MOST_DETAIL_ROWS = 30
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(Text(name), justify="left" if index < left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table
+
+
+def layer_table(report: Report) -> Table:
+    rows = (
+        (
+            layer.name,
+            f"({', '.join(map(str, layer.shape))})",
+            f"{layer.parameters:,}",
+            f"{layer.stride:,}",
+            "unbounded" if layer.receptive_field is None else f"{layer.receptive_field:,}",
+        )
+        for layer in report.layers
+    )
+    return _table(("layer", "shape", "parameters", "stride", "receptive field"), rows, left=2)
+
+
+def conclusion(report: Report) -> str:
+    if not report.ok or not report.plan or not report.forecast:
+        return f"refused: {counted(sum(finding.severity == 'error' for finding in report.findings), 'error')}"
+    plan, forecast = report.plan, report.forecast
+    memory = f", {forecast.peak_memory / 1e9:.1f} GB of memory" if forecast.peak_memory else ""
+    return (
+        f"ok: {report.parameters:,} parameters, {len(plan.train):,} training and {len(plan.dev):,} dev examples\n"
+        f"forecast: {counted(forecast.steps, 'step')} at {forecast.steps_per_epoch:,} an epoch, "
+        f"about {duration(forecast.seconds)}{memory}"
+    )
+
+
+def evaluation_tables(evaluation: Evaluation) -> list[Table]:
+    """The model beside the baselines, then the detail by column or class if it fits a screen."""
+    tables = [_metrics(counted(evaluation.examples, "example"), {"model": evaluation.metrics, **evaluation.baselines})]
+    detail = evaluation.metrics.get("columns", {})
+    if 1 < len(detail) <= _MOST_DETAIL_ROWS:
+        tables.append(_metrics("model, in detail", detail))
+    return tables
+
+
+def _metrics(title: str, rows: dict[str, Metrics]) -> Table:
+    names = [
+        name for name, value in next(iter(rows.values())).items() if not isinstance(value, dict) and name != "loss"
+    ]
+    cells = (
+        [row, *("-" if scores.get(name) is None else number(scores[name]) for name in names)]
+        for row, scores in rows.items()
+    )
+    return _table([title, *names], cells)

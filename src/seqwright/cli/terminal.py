@@ -1,0 +1,58 @@
+"""Writing to the user's terminal."""
+
+import io
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.text import Text
+
+from seqwright.findings import Finding, render
+
+
+class UsageError(Exception):
+    """The call itself is wrong."""
+
+
+def console(*, stderr: bool) -> Console:
+    """Users' text is never read as markup. Off a terminal, no line is folded."""
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else 10_000
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def say(message: str | Text) -> None:
+    console(stderr=True).print(message, soft_wrap=True)
+
+
+def show_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        say(render(finding) + "\n")
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, results are what we read back
+    sys.stdout.writelines(f"{line}\n" for line in lines)
+    sys.stdout.flush()
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(getattr(record, "styled", record.getMessage()))
+
+
+@contextmanager
+def showing_messages() -> Iterator[None]:
+    """Show what the library logs."""
+    logger, handler = logging.getLogger("seqwright"), _Handler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -1,0 +1,44 @@
+"""Any source of a config as one document, with overrides applied."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from seqwright.config.schema import Config
+from seqwright.findings import Code, Findings, Location, refusal
+from seqwright.settings import Document, read_assignment, read_yaml
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
+
+# Files of other tools have no mark of their own, so these are only named when they have failed as a config.
+_FOREIGN_KEYS = {"model_dir", "params", "infer", "auto_config"}
+
+
+def read_document(source: ConfigSource, overrides: Sequence[str], findings: Findings) -> Document:
+    """`overrides` are `KEY=VALUE`, as for `--set`."""
+    if isinstance(source, Config):
+        document, run_dir = Document.from_python(source.model_dump(mode="json")), Path("runs", "model")
+    elif isinstance(source, Mapping):
+        document, run_dir = Document.from_python(dict(source)), Path("runs", "model")
+    else:
+        path = Path(source)
+        document, run_dir = _read_file(path, findings), path.parent / "runs" / path.stem
+    for assignment in overrides:
+        document = document.overridden(*read_assignment(assignment, findings))
+    if document.values.get("run_dir") is None:
+        return Document({**document.values, "run_dir": run_dir}, document.origins)
+    return document
+
+
+def _read_file(path: Path, findings: Findings) -> Document:
+    at, help = Location.of(path, 1), "write a config with the sections `data`, `inputs` and `output`"
+    document = read_yaml(path, findings)
+    values = document.values
+    if isinstance(values, str) and (values.startswith(("--", "V ")) or path.suffix == ".arch"):
+        raise refusal(Code.NOT_SUPPORTED, "wav2letter's flags and `.arch` files are not supported yet", at, help)
+    if not isinstance(values, dict):
+        raise refusal(Code.INVALID_YAML, "this file holds no `key: value` settings", at, help)
+    if "inputs" not in values and _FOREIGN_KEYS & values.keys():
+        raise refusal(Code.NOT_SUPPORTED, "OpenNMT-tf's configs are not supported yet", at, help)
+    return document

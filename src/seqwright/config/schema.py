@@ -1,0 +1,72 @@
+"""The top level of a config, and the rules that span its sections."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import ClassVar
+
+from seqwright.data import OUTPUT, Data
+from seqwright.findings import Code, Findings, Location, listed, nearest, quoted, suggestion
+from seqwright.model import Architecture
+from seqwright.settings import AnyPath
+from seqwright.training import Train
+
+
+class Config(Architecture):
+    reserved: ClassVar[Collection[str]] = ("export",)
+
+    data: Data
+    train: Train = Train()
+    run_dir: AnyPath | None = None  # `runs/NAME` beside the config
+    allow: list[Code] = []  # noqa: RUF012 (pydantic copies defaults)
+
+    def check_sections_agree(self, findings: Findings) -> None:
+        self._check_files_match_fields(findings)
+        self._check_training(findings)
+        self._check_run_dir(findings)
+        if self.data.dev is not None and self.data.dev_share != Data.model_fields["dev_share"].default:
+            message = "`dev_share` has no effect: `dev` names the dev data"
+            findings.add("warning", Code.NO_EFFECT, message, ("data", "dev_share"), "remove one of the two")
+
+    def _check_files_match_fields(self, findings: Findings) -> None:
+        fields = list(self.fields)
+        for split, files in self.data.splits.items():
+            if isinstance(files, Path):
+                continue
+            unknown = [name for name in files if name not in fields]
+            missing = [name for name in fields if name not in files]
+            for name in unknown:
+                message = f"{quoted(name)} is neither an input nor `{OUTPUT}`"
+                findings.add(
+                    "error", Code.UNKNOWN_KEY, message, ("data", split, name), suggestion(name, fields, "fields")
+                )
+            if len(missing) > len(unknown):
+                missing = [name for name in missing if not nearest(name, unknown)]
+                message, help = (
+                    f"`{split}` has no file for {listed(missing)}",
+                    f"name a file for each of {listed(fields)}",
+                )
+                findings.add("error", Code.MISSING_KEY, message, ("data", split), help)
+
+    def _check_training(self, findings: Findings) -> None:
+        train, metrics = self.train, [*self.output.metric_signs(), "loss"]
+        if train.select_by is not None and train.select_by not in metrics:
+            message = f"a `{self.output.kind}` output has no metric {quoted(train.select_by)}"
+            help = suggestion(train.select_by, metrics, "metrics")
+            findings.add("error", Code.INVALID_VALUE, message, ("train", "select_by"), help)
+        units = sorted({"examples", *(field.unit for field in self.fields.values() if field.unit)})
+        if train.batch_unit not in units:
+            message = f"no input or output of this model has {train.batch_unit} to count"
+            findings.add("error", Code.INVALID_VALUE, message, ("train", "batch_unit"), f"use one of {listed(units)}")
+        optimizer = train.optimizer
+        if train.learning_rate and train.learning_rate > optimizer.highest_sane_rate:
+            message = f"`{optimizer.kind}` will very likely diverge at a rate of {train.learning_rate:g}"
+            help = f"start from {optimizer.usual_rate:g}; this is the peak rate itself, not a factor"
+            findings.add("warning", Code.LEARNING_RATE, message, ("train", "learning_rate"), help)
+
+    def _check_run_dir(self, findings: Findings) -> None:
+        assert self.run_dir
+        existing = next(path for path in (self.run_dir, *self.run_dir.parents) if os.path.lexists(path))
+        if not existing.is_dir() or not os.access(existing, os.W_OK):
+            message = f"the run cannot be saved: `{Location.of(existing)}` is no folder that can be written to"
+            findings.add("error", Code.UNWRITABLE_PATH, message, ("run_dir",), "set another `run_dir`")

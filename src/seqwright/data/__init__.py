@@ -1,0 +1,24 @@
+"""From users' files to batches: readers, the store of prepared examples, and batching."""
+
+from seqwright.data.examples import Examples, Places
+from seqwright.data.field import OUTPUT, Field
+from seqwright.data.file import DataFile
+from seqwright.data.scaler import Scaler
+from seqwright.data.sequences import Sequences
+from seqwright.data.settings import Data
+from seqwright.data.store import Array, Batch, Split, Stored
+
+__all__ = [
+    "OUTPUT",
+    "Array",
+    "Batch",
+    "Data",
+    "DataFile",
+    "Examples",
+    "Field",
+    "Places",
+    "Scaler",
+    "Sequences",
+    "Split",
+    "Stored",
+]

@@ -1,0 +1,111 @@
+"""Prepared splits on local disk, valid for as long as the files that they were made from stay the same."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from seqwright.data.store import Split, Stored
+from seqwright.files import writing
+from seqwright.findings import Finding, Location
+from seqwright.settings import Record
+
+# Raise this when reading, fitting or encoding gives another result.
+_LAYOUT = 1
+_MANIFEST = "manifest.json"
+
+# Size and the times of the last write and the last change of any kind; none for a missing file.
+Stamp = tuple[int, int, int] | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one split's files gave."""
+
+    splits: Mapping[str, Split]  # the training files also give `dev`, if that is set aside from them
+    states: Mapping[str, str]  # as JSON, by field
+    findings: list[Finding]
+    files: list[Path]
+
+
+class _Manifest(Record):
+    fields: dict[str, list[str]]
+    states: dict[str, str]
+    findings: list[Finding]
+    stamps: dict[Path, Stamp]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SEQWRIGHT_CACHE") or platformdirs.user_cache_path("seqwright")) / "data"
+
+
+def stored_path(folder: Path, split: str, field_index: int) -> Path:
+    return folder / f"{split}-{field_index}"
+
+
+def cached(key: Any, prepare: Callable[[Path], Entry]) -> Entry:
+    """The entry for `key`, any JSON value. If it is absent or stale, `prepare` writes it in the folder it is given."""
+    described = json.dumps([_LAYOUT, version("seqwright"), key])
+    folder = cache_folder() / hashlib.sha256(described.encode()).hexdigest()[:32]
+    if entry := _open(folder):
+        return entry
+    with writing(cache_folder(), "free some disk space, or set SEQWRIGHT_CACHE to another folder"):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix="partial-", ignore_cleanup_errors=True) as partial:
+            started = time.time_ns()
+            entry = prepare(Path(partial))
+            stamps = _stamps(entry.files)
+            if any(stamp is None or stamp[2] > started for stamp in stamps.values()):
+                return entry  # a file changed while we read it: good for this run, but not to keep
+            fields = {name: list(split.fields) for name, split in entry.splits.items()}
+            findings = [_renamed(finding, lambda file: str(Path(file).absolute())) for finding in entry.findings]
+            manifest = _Manifest(fields=fields, states=dict(entry.states), findings=findings, stamps=stamps)
+            Path(partial, _MANIFEST).write_text(manifest.model_dump_json(), encoding="utf-8")
+            # An entry appears whole or not at all. Runs that map the stale one keep their view of it.
+            shutil.rmtree(folder, ignore_errors=True)
+            try:
+                Path(partial).rename(folder)
+            except OSError:
+                return entry  # another process was first
+    return entry
+
+
+def _open(folder: Path) -> Entry | None:
+    try:
+        manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
+        if _stamps(manifest.stamps) != manifest.stamps:
+            return None
+        splits = {
+            split: Split({name: Stored.open(stored_path(folder, split, index)) for index, name in enumerate(names)})
+            for split, names in manifest.fields.items()
+        }
+    except (OSError, ValueError):
+        return None  # absent or damaged; either way it is prepared again
+    findings = [_renamed(finding, lambda file: Location.of(file).file) for finding in manifest.findings]
+    return Entry(splits, manifest.states, findings, list(manifest.stamps))
+
+
+def _renamed(finding: Finding, rename: Callable[[str], str]) -> Finding:
+    """Findings name files from the working directory, which the next run may not share."""
+    at = finding.at
+    return replace(finding, at=replace(at, file=rename(at.file))) if isinstance(at, Location) else finding
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
+    stamps: dict[Path, Stamp] = {}
+    for path in paths:
+        try:
+            status = path.stat()
+            stamps[path] = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        except OSError:
+            stamps[path] = None
+    return stamps

@@ -1,0 +1,60 @@
+"""What inputs and outputs have in common: each reads, fits and encodes its own part of an example."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from seqwright.data.examples import Examples, Item
+from seqwright.data.file import DataFile
+from seqwright.data.store import Array
+from seqwright.findings import Findings
+from seqwright.settings import Choice, Record
+
+State = TypeVar("State", bound=Record)
+
+OUTPUT = "output"  # the output's name among the fields
+
+
+class Field(Choice, Generic[Item, State]):
+    """The data side of an input or output. `Item` is an example as read; `State` is what `fit` learns."""
+
+    state_type: ClassVar[type[Record]]
+    unit: ClassVar[Literal["frames", "tokens"] | None]  # what this field's steps count as in a batch size
+    network_keys: ClassVar[set[str]]  # settings that leave the prepared data as it is
+
+    @abstractmethod
+    def read(self, file: DataFile, findings: Findings) -> Examples[Item]: ...
+
+    @abstractmethod
+    def fit(self, train: Examples[Item], peers: Mapping[str, "Peer"], findings: Findings) -> State:
+        """Learn from the training examples. `peers` holds the inputs of the same examples."""
+
+    @abstractmethod
+    def encode(self, examples: Examples[Item], state: State, findings: Findings) -> Iterator[Array]:
+        """One array (steps, *features) for each example, faulty ones included, so that the fields stay aligned."""
+
+    def texts(self, examples: Examples[Item]) -> Sequence[str] | None:
+        """The examples as typed, if metrics need them."""
+        return None
+
+    def columns_read(self) -> Sequence[str]:
+        """The columns of a table that these settings name."""
+        return ()
+
+    def reads_table(self) -> bool:
+        return bool(self.columns_read())
+
+    def channels(self) -> Sequence[str]:
+        """The names of the stored features, if these are plain numbers that an output can build on."""
+        return ()
+
+    def files_read(self) -> Sequence[Path]:
+        """The files besides the data on which the fitted state depends."""
+        return ()
+
+    def data_settings(self) -> dict[str, Any]:
+        return {"type": self.kind, **self.model_dump(mode="json", exclude=self.network_keys)}
+
+
+Peer = tuple[Field[Any, Any], Examples[Any]]

@@ -1,0 +1,200 @@
+"""A data file, from which each field takes what it needs: recordings, texts, labels or numbers."""
+
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqwright.data.audio import is_audio
+from seqwright.data.examples import Examples, Indices, Places
+from seqwright.data.listing import Listing, is_listing
+from seqwright.data.table import Table
+from seqwright.files import decode, read_bytes
+from seqwright.findings import (
+    Code,
+    Finding,
+    Findings,
+    Key,
+    Location,
+    RefusedError,
+    SetKey,
+    certain_match,
+    counted,
+    listed,
+    quoted,
+    refusal,
+    suggestion,
+)
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass(frozen=True)
+class _Groups:
+    rows: list[Indices]  # per example, in the file's order
+    ids: list[str] | None
+
+
+class DataFile:
+    """Reads and parses at most once, and only when asked. The format is told by content."""
+
+    def __init__(self, path: Path, group_by: str | None, holds_several_fields: bool) -> None:
+        self.path = path
+        self.group_by = group_by
+        self.holds_several_fields = holds_several_fields
+        self.named_files: list[Path] = []  # the recordings that were handed out, for the cache to watch
+
+    @cached_property
+    def table(self) -> Table:
+        if self.is_listing:
+            help = "give this field a table of its own: `train: {NAME: FILE, output: FILE}`"
+            raise refusal(Code.MISSING_COLUMN, "a list of recordings has no columns", Location.of(self.path, 1), help)
+        return self._parse(Table.parse)
+
+    @cached_property
+    def is_listing(self) -> bool:
+        return is_listing(self._text, self.path.parent)
+
+    def require_columns(self, names: Mapping[Key, str]) -> None:
+        """Refuse unknown columns at the settings that name them: beside the training file, the config is the suspect."""
+        table, findings = self.table, []
+        for key, name in names.items():
+            if not table.matches(name):
+                message = f"`{Location.of(self.path)}` has no column {quoted(name)}"
+                match = certain_match(name, table.names)
+                fix = SetKey(key, match) if match and match not in names.values() else None
+                help = suggestion(name, table.names, "columns")
+                findings.append(Finding("error", Code.MISSING_COLUMN, message, key, help, fix))
+        if findings:
+            raise RefusedError(findings)
+
+    def settle_numeric_columns(self, columns: list[str] | None, taken: Sequence[str], findings: Findings) -> list[str]:
+        """The setting `columns` or, in its absence, the numeric columns that no other field has `taken`."""
+        if columns:
+            self.require_columns({("columns", index): name for index, name in enumerate(columns)})
+            return columns
+        table, roles = self.table, [*taken, *filter(None, [self.group_by])]
+        with_role = {table.names[index] for name in roles for index in table.matches(name)}
+        columns = [name for name in table.numeric_names() if name not in with_role]
+        if not columns:
+            message = f"`{Location.of(self.path)}` has no numeric column left to read"
+            raise refusal(Code.MISSING_COLUMN, message, help=f"name the `columns`, from {listed(table.names)}")
+        message = f"reading {counted(len(columns), 'numeric column')}: {listed(columns)}"
+        if others := [name for name in table.names if name not in with_role and name not in columns]:
+            message += f"; leaving out {listed(others)}"
+        findings.add("note", Code.INFERRED_SETTING, message, help="set `columns` to choose others")
+        return columns
+
+    def numbers(self, columns: Sequence[str], findings: Findings) -> Examples[NDArray[np.float32]]:
+        """(rows, columns) for each example."""
+        values = self.table.numbers(columns, findings)
+        return self._grouped([values[rows] for rows in self._groups.rows])
+
+    def labels(self, column: str, findings: Findings) -> Examples[list[str]]:
+        """A label for each row of each example."""
+        cells = self.table.filled_texts(column, findings)
+        return self._grouped([[cells[row] for row in rows] for rows in self._groups.rows])
+
+    def texts(self, column: str | None, findings: Findings, may_be_empty: bool = True) -> Examples[str]:
+        """One text an example: from `column` of a table, or else a list's transcripts, or else the lines."""
+        if column is not None:
+            cells = self.table.texts(column) if may_be_empty else self.table.filled_texts(column, findings)
+            return self._one_per_group(cells, column, findings)
+        listing = self._listing if self.is_listing else None
+        examples = Examples(listing.transcripts, listing.places, listing.ids) if listing else self._lines()
+        for index, text in enumerate(() if may_be_empty else examples.items):
+            if not text:
+                at, help = examples.places[index], "fill it in, or remove the example"
+                findings.add("error", Code.MISSING_VALUE, "this line has no label", at, help, cause=self.path)
+        return examples
+
+    def _lines(self) -> Examples[str]:
+        if self.holds_several_fields:
+            message = "one file holds every field, so `column` must say where this one is"
+            raise refusal(Code.MISSING_KEY, message, help="add `column: NAME`, or give each field a file of its own")
+        text = unicodedata.normalize("NFC", self._text.replace("\r", " "))
+        lines = [line.strip() for line in text.removesuffix("\n").split("\n")] if text else []
+        return Examples(lines, Places(str(self.path), np.arange(1, len(lines) + 1)))
+
+    def recordings(self, column: str | None, findings: Findings) -> Examples[Path]:
+        """The paths in `column` of a table, or else those of a list, or else this file itself."""
+        if column is not None and not is_audio(self._content):
+            names = self._one_per_group(self.table.column(column).to_pylist(), column, findings)
+            examples = Examples([self.path.parent / name for name in names.items], names.places, names.ids)
+        elif is_audio(self._content) or b"\0" in self._content[:1024]:
+            examples = Examples([self.path], Places(str(self.path), np.zeros(1, np.int64)), [self.path.name])
+        else:
+            examples = Examples(self._listing.recordings, self._listing.places, self._listing.ids)
+        self.named_files += examples.items
+        return examples
+
+    def report_varying(self, example: int, varies: NDArray[np.bool_], column: str, findings: Findings) -> None:
+        """For a column that must hold one value a sequence; `varies` marks the rows that differ from the first."""
+        if varies.any():
+            lines = self.table.lines[self._groups.rows[example]]
+            message = f"column {quoted(column)} changes within the sequence that starts on line {lines[0]}"
+            help = "give all rows of a sequence the same value; for a target at each row, set `per: step`"
+            at = Location.of(self.path, int(lines[varies.argmax()]))
+            findings.add("error", Code.VARYING_TARGET, message, at, help, cause=(self.path, column))
+
+    def _one_per_group(self, cells: list[str], column: str, findings: Findings) -> Examples[str]:
+        for example, rows in enumerate(self._groups.rows if self.group_by else ()):
+            if filled := [cells[row] for row in rows if cells[row]]:  # a text may stand on one row only
+                varies = np.array([cells[row] not in ("", filled[0]) for row in rows])
+                self.report_varying(example, varies, column, findings)
+        return self._grouped([next((cells[row] for row in rows if cells[row]), "") for rows in self._groups.rows])
+
+    def _grouped(self, items: list[Parsed]) -> Examples[Parsed]:
+        first_rows = np.array([rows[0] for rows in self._groups.rows], np.int64)
+        return Examples(items, Places(str(self.path), self.table.lines[first_rows]), self._groups.ids)
+
+    @cached_property
+    def _groups(self) -> _Groups:
+        """Groups in the order of their first rows, which need not be adjacent. Without `group_by`, each row."""
+        if self.group_by is None:
+            return _Groups(list(np.arange(len(self.table.lines))[:, None]), None)
+        findings = Findings()
+        rows: dict[str, list[int]] = {}
+        for row, name in enumerate(self.table.filled_texts(self.group_by, findings)):
+            rows.setdefault(name, []).append(row)
+        findings.raise_errors()
+        return _Groups([np.array(group) for group in rows.values()], list(rows))
+
+    @cached_property
+    def _listing(self) -> Listing:
+        return self._parse(Listing.parse)
+
+    def _parse(self, parse: Callable[[str, Path, Findings], Parsed]) -> Parsed:
+        """With lines missing, anything else said about a file could be a mere consequence, so we stop here."""
+        findings = Findings()
+        parsed = parse(self._text, self.path, findings)
+        findings.raise_errors()
+        return parsed
+
+    @cached_property
+    def _content(self) -> bytes:
+        return read_bytes(self.path)
+
+    @cached_property
+    def _text(self) -> str:
+        try:
+            return decode(self._content, self.path)
+        except RefusedError:
+            if name := _binary_format(self._content):
+                message = f"{name} files are not supported yet"
+                raise refusal(Code.NOT_SUPPORTED, message, Location.of(self.path), "save the data as CSV") from None
+            raise
+
+
+def _binary_format(content: bytes) -> str | None:
+    if content.startswith(b"PAR1"):
+        return "Parquet"
+    if content.startswith(b"PK\3\4"):
+        return "spreadsheet and zip"
+    # A TFRecord starts with its first record's length, in eight bytes.
+    return "TFRecord" if len(content) >= 16 and int.from_bytes(content[:8], "little") <= len(content) - 16 else None

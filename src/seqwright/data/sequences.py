@@ -1,0 +1,34 @@
+"""A padded batch of sequences: what every layer takes and gives."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Sequences:
+    values: Tensor  # (batch, time, *features), zero past each length
+    lengths: Tensor  # (batch,), int64
+    state: tuple[Tensor, ...] = ()  # what the last recurrent layer held at each example's end
+
+    def real(self) -> Tensor:
+        """(batch, time), false in the padding."""
+        return torch.arange(self.values.shape[1], device=self.lengths.device) < self.lengths[:, None]
+
+    def mask(self) -> Tensor:
+        """`real`, with an axis of one for each feature axis."""
+        return self.real()[(..., *[None] * (self.values.ndim - 2))]
+
+    def with_values(self, values: Tensor) -> Self:
+        """For values whose padding is still zero."""
+        return replace(self, values=values)
+
+    def with_masked(self, values: Tensor, lengths: Tensor | None = None) -> Self:
+        """For values whose padding must be set to zero again."""
+        result = replace(self, values=values, lengths=self.lengths if lengths is None else lengths)
+        return result.with_values(values * result.mask().to(values.dtype))
+
+    def to(self, device: torch.device) -> Self:
+        return type(self)(self.values.to(device), self.lengths.to(device))

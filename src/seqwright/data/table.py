@@ -1,0 +1,208 @@
+"""Delimited text as a table of cells, where every row knows its line."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from seqwright.data.examples import Indices
+from seqwright.findings import Code, Findings, Location, counted, quoted, refusal, suggestion
+
+_DELIMITERS = ("\t", ";", ",", "|")
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_LOOKS_NUMERIC = r"^[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?$"
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+_SAMPLED_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells stay text until a field says what it needs, so that a bad one can be shown as it was typed."""
+
+    path: Path
+    names: list[str]
+    cells: pa.Table  # without the spaces around each
+    lines: Indices  # (rows,)
+    header_line: int
+    decimal_commas: bool  # whether the delimiter leaves room for them
+
+    @classmethod
+    def parse(cls, text: str, path: Path, findings: Findings) -> Self:
+        body = text.lstrip("\n")
+        first_line = len(text) - len(body) + 1
+        if not body.strip():
+            raise refusal(Code.NO_EXAMPLES, "this file is empty", Location.of(path), "add a header and rows")
+        delimiter = _delimiter(body)
+        cells, lines = _read_cells(body, delimiter, path, first_line, findings)
+        if not len(cells):
+            raise refusal(Code.NO_EXAMPLES, "all cells are empty", Location.of(path), "add a header and rows")
+        first, *rest = ([*row.values()] for row in cells.slice(0, 2).to_pylist())
+        if _is_header(first, rest[0] if rest else first):
+            names, skipped = [unicodedata.normalize("NFC", name) for name in first], 1
+        else:
+            names, skipped = [f"c{index}" for index in range(len(first))], 0
+        return cls(path, names, cells.slice(skipped), lines[skipped:], int(lines[0]), delimiter != ",")
+
+    def matches(self, name: str) -> list[int]:
+        """The columns called `name`. Case counts only where it tells two apart."""
+        name = unicodedata.normalize("NFC", name)
+        if name in self.names:
+            return [index for index, other in enumerate(self.names) if other == name]
+        return [index for index, other in enumerate(self.names) if other.casefold() == name.casefold()]
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        matches, header = self.matches(name), Location.of(self.path, self.header_line)
+        if not matches:
+            help = suggestion(name, self.names, "columns")
+            raise refusal(Code.MISSING_COLUMN, f"there is no column {quoted(name)}", header, help)
+        if len(matches) > 1:
+            message = f"{len(matches)} columns are called {quoted(name)}"
+            raise refusal(Code.MALFORMED_LINE, message, header, "give each column its own name")
+        return self.cells.column(matches[0])
+
+    def numeric_names(self) -> list[str]:
+        """The named columns that hold mostly numbers: a few bad cells are a fault to report, not a sign of text."""
+        sample = self.cells.take(np.arange(0, len(self.cells), max(1, len(self.cells) // _SAMPLED_ROWS)))
+        return [
+            name
+            for name, cells in zip(self.names, sample.columns, strict=True)
+            if name and 2 * _matching(cells, _LOOKS_NUMERIC).sum() > (~_missing(cells)).sum()
+        ]
+
+    def texts(self, name: str) -> list[str]:
+        return [unicodedata.normalize("NFC", cell) for cell in self.column(name).to_pylist()]
+
+    def filled_texts(self, name: str, findings: Findings) -> list[str]:
+        """A column of names, such as classes, none of which may be empty."""
+        empty = pc.equal(self.column(name), "").to_numpy()
+        self._report(empty, name, Code.MISSING_VALUE, "has no value", "fill it in, or remove the row", findings)
+        return self.texts(name)
+
+    def numbers(self, names: Sequence[str], findings: Findings) -> NDArray[np.float32]:
+        """(rows, columns). A faulty cell is reported, and stands as zero."""
+        values = np.zeros((len(self.cells), len(names)), np.float32)
+        for index, name in enumerate(names):
+            with findings.scope():
+                values[:, index] = self._numbers(name, findings)
+        return values
+
+    def _numbers(self, name: str, findings: Findings) -> NDArray[np.float32]:
+        cells = self.column(name)
+        if self.decimal_commas and not pc.any(pc.match_substring(cells, ".")).as_py():
+            cells = self._with_decimal_points(cells, name)
+        is_number = _matching(cells, _NUMBER)
+        values = pc.cast(pc.if_else(is_number, cells, "0"), pa.float32()).to_numpy()
+        faulty = ~is_number | ~np.isfinite(values)
+        if faulty.any():
+            missing = _missing(cells)
+            self._report(missing, name, Code.MISSING_VALUE, "has no value", "fill it in, or remove the row", findings)
+            help = "write a plain number such as `-1234.5`, or leave this column out"
+            self._report(faulty & ~missing, name, Code.NOT_A_NUMBER, "is not a finite number", help, findings)
+        return np.where(faulty, np.float32(0), values)
+
+    def _with_decimal_points(self, cells: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+        has_comma = _matching(cells, ",")
+        # Only `12,345` beside `999` can be either: with decimal commas, some other number of places would occur.
+        if has_comma.any() and _matching(cells, r"^[+-]?(0|[1-9]\d{0,2}(,\d{3})*)$").all():
+            row = int(has_comma.argmax())
+            message = (
+                f"the comma of {quoted(cells[row].as_py())} in column {quoted(name)} may mark decimals or thousands"
+            )
+            help = "write decimals with a point, and thousands with no separator"
+            raise refusal(Code.NOT_A_NUMBER, message, Location.of(self.path, int(self.lines[row])), help)
+        return pc.replace_substring(cells, ",", ".")
+
+    def _report(
+        self, faulty: NDArray[np.bool_], name: str, code: Code, fault: str, help: str, findings: Findings
+    ) -> None:
+        if faulty.any():
+            row = int(faulty.argmax())
+            cell = self.column(name)[row].as_py()
+            message = f"column {quoted(name)} {fault}" + (f": {quoted(cell)}" if cell else "")
+            at = Location.of(self.path, int(self.lines[row]))
+            findings.add("error", code, message, at, help, cause=(self.path, name), times=int(faulty.sum()))
+
+
+def _matching(cells: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.match_substring_regex(cells, pattern), np.bool_)
+
+
+def _missing(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
+    return np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(_MISSING)), np.bool_)
+
+
+def _delimiter(body: str) -> str:
+    """The first of the delimiters in the first line. A comma inside a cell is common; a tab or semicolon is not."""
+    unquoted = re.sub(r'"[^"]*"', "", body[: body.find("\n")] if "\n" in body else body)
+    return next((delimiter for delimiter in _DELIMITERS if delimiter in unquoted), ",")
+
+
+def _is_header(first: list[str], second: list[str]) -> bool:
+    """A header has no numbers at all, or a name where the next row has a number."""
+    numeric = [[bool(re.match(_LOOKS_NUMERIC, cell)) for cell in row] for row in (first, second)]
+    named = [cell.lower() not in _MISSING for cell in first]
+    return not any(numeric[0]) or any(
+        name and below and not top for name, top, below in zip(named, *numeric, strict=True)
+    )
+
+
+def _read_cells(body: str, delimiter: str, path: Path, first_line: int, findings: Findings) -> tuple[pa.Table, Indices]:
+    """Every row with content, the header included, and the line on which each starts."""
+    body = body.replace("\r", " ") + "\n"  # Arrow would end a row at a stray CR
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "skip"
+
+    unclosed = "look for a quote that is not closed"
+    try:
+        names = [
+            str(index) for index, _ in enumerate(next(csv.reader(io.StringIO(body[: 2**20]), delimiter=delimiter)))
+        ]
+        cells = pyarrow.csv.read_csv(
+            pa.py_buffer(body.encode()),
+            # Rows are numbered only without threads.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except (pa.ArrowInvalid, csv.Error) as error:
+        raise refusal(Code.MALFORMED_LINE, f"this is not a table: {error}", Location.of(path), unclosed) from None
+
+    # A quoted cell may span lines, so a row starts where the rows above it end.
+    heights = np.ones(len(cells) + len(ragged), np.int64)
+    kept = np.delete(np.arange(len(heights)), [row.number - 1 for row in ragged])
+    if '"' in body:
+        heights[kept] += sum(pc.count_substring(column, "\n").to_numpy() for column in cells.columns)
+    for row in ragged:
+        heights[row.number - 1] += row.text.count("\n")
+    lines = first_line + np.cumsum(heights) - heights
+    if lines[-1] + heights[-1] > first_line + body.count("\n"):
+        at = Location.of(path, int(lines[-1]))
+        raise refusal(Code.MALFORMED_LINE, "a quoted cell runs from this row to the end of the file", at, unclosed)
+
+    for row in ragged:
+        if row.text.replace(delimiter, "").strip():
+            message = f"this row has {counted(row.actual_columns, 'cell')}, but line {first_line} has {len(names)}"
+            help = (
+                "start the file with its header, give every row the same cells, and quote those that hold a delimiter"
+            )
+            at = Location.of(path, int(lines[row.number - 1]))
+            findings.add("error", Code.MALFORMED_LINE, message, at, help, cause=path)
+
+    cells = pa.table([pc.utf8_trim_whitespace(column) for column in cells.columns], names)
+    has_content = sum(pc.binary_length(column).to_numpy() for column in cells.columns) > np.zeros(len(cells))
+    return cells.filter(has_content), lines[kept][has_content]

@@ -1,0 +1,70 @@
+"""Reading users' text files and writing ours, with the system's errors turned into findings."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from seqwright.findings import Code, Location, refusal
+
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, decompressed if it is gzip."""
+    try:
+        content = path.read_bytes()
+        return gzip.decompress(content) if content.startswith(_GZIP_MAGIC) else content
+    except FileNotFoundError:
+        raise refusal(Code.MISSING_FILE, "this file does not exist", Location.of(path), "check its path") from None
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        help = "name a file that is whole and readable"
+        raise refusal(Code.UNREADABLE_FILE, f"this file cannot be read: {reason}", Location.of(path), help) from None
+
+
+def decode(content: bytes, path: Path) -> str:
+    """UTF-8 as text, without a byte-order mark and with LF line ends."""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        at = Location.of(path, error.object.count(b"\n", 0, error.start) + 1)
+        message = f"byte 0x{error.object[error.start]:02x} is not UTF-8"
+        raise refusal(Code.NOT_UTF8, message, at, "save the file as UTF-8 text") from None
+    if "\0" in text:
+        at = Location.of(path, text.count("\n", 0, text.index("\0")) + 1)
+        help = "save the file as UTF-8 text; UTF-16 and binary files hold such bytes"
+        raise refusal(Code.NOT_UTF8, "this line holds a NUL byte", at, help)
+    # Among LF line ends, a lone CR is a stray character: to break there would shift parallel files.
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), path)
+
+
+@contextmanager
+def writing(path: Path, help: str = "choose another path, or free some disk space") -> Iterator[None]:
+    """Report a failure to write at `path` as a finding."""
+    try:
+        yield
+    except OSError as error:
+        message = f"cannot write here: {error.strerror or error}"
+        raise refusal(Code.UNWRITABLE_PATH, message, Location.of(path), help) from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace `path` in one step: whatever interrupts us, it holds the old content or the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,32 @@
+"""What we tell a user about their files: the record, its rendering and its fixes."""
+
+from seqwright.findings.codes import Code
+from seqwright.findings.collector import Findings, RefusedError, refusal, under
+from seqwright.findings.fixes import apply_fixes
+from seqwright.findings.record import Edit, Finding, Key, Location, SetKey, Severity, dotted
+from seqwright.findings.render import log, render
+from seqwright.findings.wording import certain_match, counted, listed, nearest, quoted, suggestion
+
+__all__ = [
+    "Code",
+    "Edit",
+    "Finding",
+    "Findings",
+    "Key",
+    "Location",
+    "RefusedError",
+    "SetKey",
+    "Severity",
+    "apply_fixes",
+    "certain_match",
+    "counted",
+    "dotted",
+    "listed",
+    "log",
+    "nearest",
+    "quoted",
+    "refusal",
+    "render",
+    "suggestion",
+    "under",
+]

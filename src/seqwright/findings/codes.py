@@ -1,0 +1,62 @@
+"""Every kind of finding. Scripts match on these names, so a released one never changes."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    # Files
+    MISSING_FILE = "missing-file"
+    UNREADABLE_FILE = "unreadable-file"
+    UNWRITABLE_PATH = "unwritable-path"
+    NOT_UTF8 = "not-utf8"
+    NOT_SUPPORTED = "not-supported"
+
+    # Settings
+    INVALID_YAML = "invalid-yaml"
+    UNKNOWN_KEY = "unknown-key"
+    REPEATED_KEY = "repeated-key"
+    MISSING_KEY = "missing-key"
+    INVALID_VALUE = "invalid-value"
+    NO_EFFECT = "no-effect"
+    LEARNING_RATE = "learning-rate"
+    SHORT_BUDGET = "short-budget"
+
+    # Shapes
+    SIZE_MISMATCH = "size-mismatch"
+    NO_TIME_AXIS = "no-time-axis"
+
+    # Data
+    MALFORMED_LINE = "malformed-line"
+    MISSING_COLUMN = "missing-column"
+    MISSING_VALUE = "missing-value"
+    NOT_A_NUMBER = "not-a-number"
+    UNREADABLE_AUDIO = "unreadable-audio"
+    CONVERTED_AUDIO = "converted-audio"
+    UNEQUAL_COUNTS = "unequal-counts"
+    MISMATCHED_IDS = "mismatched-ids"
+    VARYING_TARGET = "varying-target"
+    INVALID_EXAMPLE = "invalid-example"
+    NO_EXAMPLES = "no-examples"
+    INFERRED_SETTING = "inferred-setting"
+    CONSTANT_COLUMN = "constant-column"
+    UNLEARNABLE_TARGET = "unlearnable-target"
+    TARGET_IN_INPUT = "target-in-input"
+    UNKNOWN_TOKENS = "unknown-tokens"
+    UNSEEN_CLASS = "unseen-class"
+    INPUT_TOO_SHORT = "input-too-short"
+    TARGET_TOO_LONG = "target-too-long"
+    LENGTH_MISMATCH = "length-mismatch"
+
+    # Runs and model files
+    OUT_OF_MEMORY = "out-of-memory"
+    NON_FINITE_LOSS = "non-finite-loss"
+    RUN_EXISTS = "run-exists"
+    CHECKPOINT_MISMATCH = "checkpoint-mismatch"
+    WORSE_THAN_BASELINE = "worse-than-baseline"
+    BAD_MODEL_FILE = "bad-model-file"
+
+
+# Errors that are a judgement: the run can go on if the user insists. Past any other there is nothing to run.
+OVERRULABLE_ERRORS = frozenset(
+    {Code.UNLEARNABLE_TARGET, Code.TARGET_IN_INPUT, Code.UNKNOWN_TOKENS, Code.INPUT_TOO_SHORT, Code.TARGET_TOO_LONG}
+)

@@ -1,0 +1,61 @@
+"""A finding as terminal text, with the line that it points at."""
+
+import logging
+import re
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from rich.text import Text
+
+from seqwright.findings.record import Edit, Finding, Location, dotted
+
+_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
+_EXCERPT_WIDTH = 160
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+
+
+def render(finding: Finding) -> Text:
+    text = Text.assemble((f"{finding.severity}[{finding.code}]", _STYLES[finding.severity]), ": ")
+    text.append(_printable(finding.message), "bold")
+    if isinstance(finding.at, Location):
+        text.append(f"\n  --> {_printable(str(finding.at))}", "blue")
+        text.append(_excerpt(finding.at))
+    elif finding.at:
+        text.append(f"\n  --> {dotted(finding.at)}", "blue")
+    if finding.help:
+        text.append("\nhelp", "bold green").append(f": {_printable(finding.help)}")
+        if isinstance(finding.fix, Edit):
+            text.append(" (`seqwright check --fix` does it)")
+    return text
+
+
+def log(findings: Iterable[Finding]) -> None:
+    """Tell the user of findings that did not stop the work."""
+    for finding in findings:
+        level = logging.INFO if finding.severity == "note" else logging.WARNING
+        text = render(finding)
+        logging.getLogger("seqwright").log(level, "%s", text.plain, extra={"styled": text})
+
+
+def _excerpt(at: Location) -> str:
+    """The user's line, with the span underlined. Compressed and binary files have none to show."""
+    if at.line is None or not Path(at.file).is_file():
+        return ""
+    with Path(at.file).open("rb") as file:
+        if b"\0" in file.peek(1024)[:1024]:
+            return ""
+        line = next(islice(file, at.line - 1, None), b"").decode("utf-8-sig", "replace").rstrip()
+    if not line:
+        return ""
+    shown = _printable(line[:_EXCERPT_WIDTH]) + ("…" if len(line) > _EXCERPT_WIDTH else "")
+    excerpt = f"\n{at.line} | {shown}"
+    if at.span and at.span[0] < at.span[1] <= _EXCERPT_WIDTH:
+        start, end = at.span
+        excerpt += f"\n{' ' * len(str(at.line))} | {' ' * start}{'^' * (end - start)}"
+    return excerpt
+
+
+def _printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)

@@ -1,0 +1,42 @@
+"""Phrases that many messages share."""
+
+from collections.abc import Collection, Iterable
+
+from rapidfuzz.distance import OSA
+
+
+def quoted(value: object, width: int = 60) -> str:
+    text = str(value)
+    return f"`{text[:width]}…`" if len(text) > width else f"`{text}`"
+
+
+def listed(names: Iterable[object], most: int = 20) -> str:
+    shown = [quoted(name) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def nearest(name: str, known: Collection[str]) -> str | None:
+    """The known name that `name` most likely misspells or shortens."""
+    typed = name.casefold()
+    best = min(known, key=lambda other: OSA.normalized_distance(typed, other.casefold()), default=None)
+    if best is not None and OSA.normalized_distance(typed, best.casefold()) <= 0.4:
+        return best
+    related = (other for other in known if len(typed) >= 3 and len(other) >= 3 and (typed in other or other in typed))
+    return next(related, None)
+
+
+def certain_match(name: str, known: Collection[str]) -> str | None:
+    """The only known name within one keystroke of `name`, which is sure enough for `--fix`."""
+    close = [other for other in known if OSA.distance(name.casefold(), other.casefold()) <= 1]
+    return close[0] if len(close) == 1 and len(name) > 3 else None
+
+
+def suggestion(name: str, known: Collection[str], plural: str) -> str:
+    """Help for an unknown name: the nearest known one, or else all of them."""
+    if near := nearest(name, known):
+        return f"did you mean `{near}`?"
+    return f"the {plural} are {listed(known)}" if known else f"there are no {plural}"

@@ -1,0 +1,45 @@
+"""What every input provides: a front end, which its `layers` then encode."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+from torch import nn
+
+from seqwright.data import DataFile, Examples, Field
+from seqwright.data.examples import Item
+from seqwright.data.field import State
+from seqwright.findings import Findings
+from seqwright.layers import Layer, Layers, Purpose, Shape
+from seqwright.settings import Name
+
+
+class Input(Field[Item, State]):
+    network_keys: ClassVar[set[str]] = {"layers", "share_layers_with", "join"}
+
+    layers: Layers | None = None
+    share_layers_with: Name | None = None
+    join: Name | None = None
+
+    @abstractmethod
+    def default_layers(self, purpose: Purpose) -> list[Layer]: ...
+
+    @abstractmethod
+    def complete(self, file: DataFile, encoder: Sequence[Layer], taken: Sequence[str], findings: Findings) -> Self:
+        """Fill in the settings that the training file or the `encoder` decide. Other fields read the `taken` columns."""
+
+    @abstractmethod
+    def shape(self) -> Shape:
+        """What the front end gives."""
+
+    @abstractmethod
+    def front_end(self, state: State) -> nn.Module:
+        """From `Sequences` as stored to `Sequences` of features."""
+
+    @abstractmethod
+    def from_python(self, given: Examples[Any], findings: Findings) -> Examples[Item]:
+        """Examples that a caller passed to `predict`, as `read` would have given them."""
+
+    @abstractmethod
+    def describe_length(self, steps: int) -> str:
+        """A stored length in the user's own unit."""

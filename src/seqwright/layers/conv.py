@@ -1,0 +1,54 @@
+"""Convolution over time."""
+
+import torch.nn.functional as F
+from torch import nn
+
+from seqwright import ops
+from seqwright.data import Sequences
+from seqwright.findings import Code, refusal
+from seqwright.layers.base import Layer
+from seqwright.layers.padding import Padding, padded_window
+from seqwright.layers.shape import Shape, Window
+from seqwright.settings import Count
+
+
+class Conv(Layer):
+    kind = "conv"
+
+    channels: Count
+    kernel: Count = 3
+    stride: Count = 1
+    dilation: Count = 1
+    groups: Count = 1
+    padding: Padding = "same"
+    bias: bool = True
+
+    @property
+    def window(self) -> Window:
+        return padded_window((self.kernel - 1) * self.dilation + 1, self.stride, self.padding)
+
+    def shape(self, before: Shape) -> Shape:
+        before.require_time("`conv`")
+        if before.width % self.groups or self.channels % self.groups:
+            message = f"{self.groups} groups cannot divide {before.width} channels in and {self.channels} out"
+            raise refusal(Code.SIZE_MISMATCH, message, ("groups",), "choose a number that divides both")
+        return before.through(self.window).with_width(self.channels)
+
+    def build(self, before: Shape) -> nn.Module:
+        return _Conv(self, before.width)
+
+
+class _Conv(nn.Module):
+    def __init__(self, settings: Conv, width: int) -> None:
+        super().__init__()
+        initial = nn.Conv1d(width, settings.channels, settings.kernel, groups=settings.groups, bias=settings.bias)
+        self.weight, self.bias = initial.weight, initial.bias
+        self.window, self.dilation, self.groups = settings.window, settings.dilation, settings.groups
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        window, values = self.window, sequences.values
+        both = min(window.before, window.after)
+        if window.before != window.after:
+            values = F.pad(values, (0, 0, window.before - both, window.after - both))
+        values = ops.conv1d(values.mT, self.weight, self.bias, window.stride, both, self.dilation, self.groups)
+        return sequences.with_masked(values.mT.contiguous(), window.lengths(sequences.lengths))

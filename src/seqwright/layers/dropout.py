@@ -1,0 +1,73 @@
+"""Layers that hide parts of their input during training, and do nothing otherwise."""
+
+import torch
+from torch import Tensor, nn
+
+from seqwright import ops
+from seqwright.data import Sequences
+from seqwright.layers.base import Layer, Stepwise
+from seqwright.layers.shape import Shape
+from seqwright.settings import Share, Whole
+
+
+class Drop(nn.Module):
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ops.dropout(values, self.rate, self.training)
+
+
+class Dropout(Layer):
+    kind = "dropout"
+
+    rate: Share = 0.1
+
+    def build(self, before: Shape) -> nn.Module:
+        return Stepwise(Drop(self.rate), keeps_zero=True)
+
+
+class SpecAugment(Layer):
+    """Zeroes random bands of channels and of steps, drawn anew for each example."""
+
+    kind = "spec_augment"
+
+    frequency_masks: Whole = 2
+    frequency_width: Whole = 8  # channels, at most
+    time_masks: Whole = 2
+    time_width: Whole = 20  # steps, at most
+    time_share: Share = 0.1  # of the example's length, at most
+
+    def shape(self, before: Shape) -> Shape:
+        return before.require_time("`spec_augment`")
+
+    def build(self, before: Shape) -> nn.Module:
+        return _SpecAugment(self)
+
+
+class _SpecAugment(nn.Module):
+    def __init__(self, settings: SpecAugment) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        if not self.training:
+            return sequences
+        settings, lengths = self.settings, sequences.lengths
+        _, steps, channels = sequences.values.shape
+        all_channels = torch.full_like(lengths, channels)
+        widest_band = all_channels.clamp(max=settings.frequency_width)
+        longest_gap = (lengths * settings.time_share).long().clamp(max=settings.time_width)
+        kept_channels = _outside_masks(settings.frequency_masks, widest_band, all_channels, channels)
+        kept_steps = _outside_masks(settings.time_masks, longest_gap, lengths, steps)
+        return sequences.with_values(sequences.values * (kept_steps[:, :, None] & kept_channels[:, None, :]))
+
+
+def _outside_masks(count: int, widest: Tensor, extents: Tensor, size: int) -> Tensor:
+    """(batch, size), false inside `count` random spans that lie within each example's extent."""
+    draws = torch.rand(2, len(extents), count, 1, device=extents.device)
+    widths = (draws[0] * (widest[:, None, None] + 1)).long()
+    starts = (draws[1] * (extents[:, None, None] - widths + 1)).long()
+    positions = torch.arange(size, device=extents.device)
+    return ~((positions >= starts) & (positions < starts + widths)).any(1)

@@ -1,0 +1,19 @@
+"""Token ids to vectors, for text inputs and for the decoder."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Embedding(nn.Module):
+    """Small weights, scaled up on the way out, so that one matrix can also serve as an output projection."""
+
+    def __init__(self, tokens: int, size: int) -> None:
+        super().__init__()
+        self.scale = math.sqrt(size)
+        self.weight = nn.Parameter(torch.randn(tokens, size) / self.scale)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return F.embedding(ids, self.weight) * self.scale

@@ -1,0 +1,116 @@
+"""Pooling over a sliding window, or over all of time."""
+
+from dataclasses import replace
+from typing import Literal, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import model_validator
+from torch import Tensor, nn
+
+from seqwright.data import Sequences
+from seqwright.layers.base import Layer
+from seqwright.layers.padding import Padding, padded_window
+from seqwright.layers.shape import Shape, Window
+from seqwright.settings import Count, invalid
+
+Pooling = Literal["mean", "max", "last"]
+
+
+def pool(sequences: Sequences, how: Pooling) -> Sequences:
+    """One step for each sequence, made of its real steps."""
+    values, lengths = sequences.values, sequences.lengths[:, None, None]
+    if how == "mean":
+        pooled = values.sum(1, keepdim=True) / lengths
+    elif how == "max":
+        pooled = values.masked_fill(~sequences.mask(), -torch.inf).amax(1, keepdim=True)
+    else:
+        pooled = values.gather(1, (lengths - 1).expand(-1, 1, values.shape[2]))
+    return replace(sequences, values=pooled, lengths=torch.ones_like(sequences.lengths))
+
+
+class Pool(Layer):
+    """Over all of time, which leaves one vector a sequence."""
+
+    kind = "pool"
+
+    how: Pooling = "mean"
+
+    def shape(self, before: Shape) -> Shape:
+        return replace(before.require_time("`pool`").seeing_all(ahead=True), has_time=False)
+
+    def build(self, before: Shape) -> nn.Module:
+        return _Pool(self.how)
+
+
+class _Pool(nn.Module):
+    def __init__(self, how: Pooling) -> None:
+        super().__init__()
+        self.how = how
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        return pool(sequences, self.how)
+
+
+class _SlidingPool(Layer):
+    kernel: Count = 2
+    stride: Count | None = None  # the kernel
+    padding: Padding = "same"
+
+    @model_validator(mode="after")
+    def _every_window_holds_a_step(self) -> Self:
+        if max(self.window.before, self.window.after) >= self.kernel:
+            message = "some windows would hold nothing but padding"
+            raise invalid(message, f"pad by less than the kernel, {self.kernel}", key=("padding",))
+        return self
+
+    @property
+    def window(self) -> Window:
+        return padded_window(self.kernel, self.stride or self.kernel, self.padding)
+
+    def shape(self, before: Shape) -> Shape:
+        return before.require_time(f"`{self.kind}`").through(self.window)
+
+
+class MaxPool(_SlidingPool):
+    kind = "max_pool"
+
+    def build(self, before: Shape) -> nn.Module:
+        return _MaxPool(self.window)
+
+
+class MeanPool(_SlidingPool):
+    """The mean of the real steps in each window."""
+
+    kind = "mean_pool"
+
+    def build(self, before: Shape) -> nn.Module:
+        return _MeanPool(self.window)
+
+
+class _Sliding(nn.Module):
+    def __init__(self, window: Window) -> None:
+        super().__init__()
+        self.window = window
+
+    def padded(self, values: Tensor, fill: float) -> Tensor:
+        """(batch, channels, padded time)"""
+        return F.pad(values.mT, (self.window.before, self.window.after), value=fill)
+
+
+class _MaxPool(_Sliding):
+    def forward(self, sequences: Sequences) -> Sequences:
+        lowest = torch.finfo(sequences.values.dtype).min  # finite, so that masking makes it zero
+        values = self.padded(sequences.values.masked_fill(~sequences.mask(), lowest), lowest)
+        # With a height of one: `max_pool1d` fixes the length during export.
+        pooled = F.max_pool2d(values[:, :, None], (1, self.window.span), (1, self.window.stride))[:, :, 0]
+        return sequences.with_masked(pooled.mT.contiguous(), self.window.lengths(sequences.lengths))
+
+
+class _MeanPool(_Sliding):
+    def forward(self, sequences: Sequences) -> Sequences:
+        span, stride = self.window.span, self.window.stride
+        means = F.avg_pool1d(self.padded(sequences.values, 0), span, stride)
+        real_shares = F.avg_pool1d(self.padded(sequences.mask().to(means.dtype), 0), span, stride)
+        pooled = means / real_shares.clamp(min=0.5 / span)
+        return sequences.with_masked(pooled.mT.contiguous(), self.window.lengths(sequences.lengths))

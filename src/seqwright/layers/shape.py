@@ -1,0 +1,94 @@
+"""What is known about a sequence between two layers, before any weight exists."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from seqwright.findings import Code, refusal
+
+Lengths = TypeVar("Lengths", int, NDArray[np.int64], Tensor)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A span that slides over time. Its rule gives lengths to `check` and to the network alike."""
+
+    span: int
+    stride: int = 1
+    before: int = 0  # steps of padding
+    after: int = 0
+
+    def lengths(self, steps: Lengths) -> Lengths:
+        room = steps + (self.before + self.after - self.span)
+        fits = (room >= 0) * (steps > 0)
+        return (room * fits // self.stride + 1) * fits
+
+    def shortest(self, outputs: int) -> int:
+        """The fewest steps that give `outputs` steps."""
+        return max(1, (outputs - 1) * self.stride + self.span - self.before - self.after)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Step `t` here depends on the input's steps from `t * stride - left` to `t * stride + right`.
+
+    Once time is pooled away, values keep a time axis of one, so that layers on features need no second form.
+    """
+
+    features: tuple[int, ...]
+    has_time: bool = True
+    windows: tuple[Window, ...] = ()  # all that the lengths have passed through
+    left: float = 0  # infinite if unbounded
+    right: float = 0
+
+    @property
+    def width(self) -> int:
+        return self.features[-1]
+
+    @property
+    def stride(self) -> int:
+        return math.prod(window.stride for window in self.windows)
+
+    @property
+    def receptive_field(self) -> int | None:
+        steps = self.left + 1 + self.right
+        return None if math.isinf(steps) else int(steps)
+
+    @property
+    def axes(self) -> list[str | int]:
+        return ["batch", *(["time"] if self.has_time else []), *self.features]
+
+    def lengths(self, steps: Lengths) -> Lengths:
+        """The lengths here, for inputs of `steps`; zero for those that are too short."""
+        for window in self.windows:
+            steps = window.lengths(steps)
+        return steps if self.has_time else (steps > 0) * 1
+
+    def shortest(self) -> int:
+        """The shortest input that gives a step here."""
+        steps = 1
+        for window in reversed(self.windows):
+            steps = window.shortest(steps)
+        return steps
+
+    def with_width(self, width: int) -> Self:
+        return replace(self, features=(*self.features[:-1], width))
+
+    def through(self, window: Window) -> Self:
+        left = self.left + window.before * self.stride
+        right = self.right + (window.span - 1 - window.before) * self.stride
+        return replace(self, windows=(*self.windows, window), left=left, right=right)
+
+    def seeing_all(self, *, ahead: bool) -> Self:
+        """After a layer that sees every earlier step, and maybe every later one."""
+        return replace(self, left=math.inf, right=math.inf if ahead else self.right)
+
+    def require_time(self, reader: str) -> Self:
+        if not self.has_time:
+            message = f"{reader} needs steps in time, but an earlier `pool` has left one vector a sequence"
+            raise refusal(Code.NO_TIME_AXIS, message, help="remove that `pool`, or move it to the end")
+        return self

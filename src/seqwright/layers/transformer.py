@@ -1,0 +1,61 @@
+"""A stack of self-attention blocks."""
+
+import torch
+from torch import Tensor, nn
+
+from seqwright.data import Sequences
+from seqwright.layers.attention import Attention, Blocks, Skip, feed_forward, final_norm, sinusoids
+from seqwright.layers.base import Layer
+from seqwright.layers.dropout import Drop
+from seqwright.layers.shape import Shape
+
+
+class Transformer(Blocks, Layer):
+    """Projects its input if that has another width, and adds sinusoidal positions."""
+
+    kind = "transformer"
+
+    causal: bool = False
+
+    def shape(self, before: Shape) -> Shape:
+        return before.require_time("`transformer`").seeing_all(ahead=not self.causal).with_width(self.size)
+
+    def build(self, before: Shape) -> nn.Module:
+        return _Transformer(self, before.width)
+
+    def preferred_width(self) -> int:
+        return self.size
+
+
+class _Block(nn.Module):
+    def __init__(self, blocks: Blocks) -> None:
+        super().__init__()
+        self.attention = Attention(blocks.size, blocks.heads, blocks.size)
+        self.attention_skip = Skip(blocks)
+        self.feed_forward = feed_forward(blocks)
+        self.feed_forward_skip = Skip(blocks)
+
+    def forward(self, steps: Tensor, visible: Tensor) -> Tensor:
+        steps = self.attention_skip(steps, lambda x: self.attention(x, *self.attention.remember(x), visible))
+        return self.feed_forward_skip.forward(steps, self.feed_forward)
+
+
+class _Transformer(nn.Module):
+    def __init__(self, settings: Transformer, width: int) -> None:
+        super().__init__()
+        self.causal = settings.causal
+        self.projection = nn.Identity() if width == settings.size else nn.Linear(width, settings.size)
+        self.drop = Drop(settings.dropout)
+        self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.depth))
+        self.norm = final_norm(settings)
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        steps = self.projection(sequences.values)
+        positions = torch.arange(steps.shape[1], device=steps.device)
+        steps = self.drop(steps + sinusoids(positions, steps.shape[2]))
+        visible = sequences.real()[:, None, None, :]
+        if self.causal:
+            visible = visible & (positions <= positions[:, None])
+        for block in self.blocks:
+            steps = block(steps, visible)
+        return sequences.with_masked(self.norm(steps))

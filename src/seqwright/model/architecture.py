@@ -1,0 +1,158 @@
+"""The settings of a whole model, and the one place that resolves which inputs share, join or tie."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+import pydantic
+
+from seqwright.data import OUTPUT, DataFile, Examples, Field
+from seqwright.findings import Code, Findings, Key, RefusedError, listed, quoted, suggestion, under
+from seqwright.inputs import AnyInput, Input
+from seqwright.layers import Layer, Shape, chain_shapes
+from seqwright.outputs import AnyOutput, Output, Source
+from seqwright.settings import Record, Settings, invalid
+
+# What each field fitted on the training data, by name.
+States = Mapping[str, Record]
+
+
+def key_of(field: str) -> Key:
+    return (OUTPUT,) if field == OUTPUT else ("inputs", field)
+
+
+class Architecture(Settings):
+    inputs: Annotated[dict[str, AnyInput], pydantic.Field(min_length=1)]
+    output: AnyOutput
+
+    @pydantic.field_validator("inputs")
+    @classmethod
+    def _references_lead_somewhere(cls, inputs: dict[str, Input[Any, Any]]) -> dict[str, Input[Any, Any]]:
+        if OUTPUT in inputs:
+            raise invalid("no input may be named `output`", "choose another name", key=(OUTPUT,))
+        for name, input in inputs.items():
+            if input.join and input.share_layers_with:
+                help = "keep one of `join` and `share_layers_with`"
+                raise invalid(f"`{name}` joins another input, so it has no layers to share", help, key=(name, "join"))
+            for key, other in (("join", input.join), ("share_layers_with", input.share_layers_with)):
+                others = inputs.keys() - {name}
+                if other is not None and other not in others:
+                    help = suggestion(other, sorted(others), "other inputs")
+                    raise invalid(f"{quoted(other)} is no other input", help, key=(name, key))
+                if other and (
+                    last := inputs[other].join or (input.share_layers_with and inputs[other].share_layers_with)
+                ):
+                    raise invalid(f"`{other}` itself relies on `{last}`", f"name `{last}` here", key=(name, key))
+        return inputs
+
+    @property
+    def fields(self) -> dict[str, Field[Any, Any]]:
+        return {**self.inputs, OUTPUT: self.output}
+
+    @property
+    def encoded(self) -> list[str]:
+        """The inputs that pass through an encoder; the others join one of these first."""
+        return [name for name, input in self.inputs.items() if not input.join]
+
+    def parts(self, name: str) -> list[str]:
+        """The input `name`, and those that join it."""
+        return [name, *(other for other, input in self.inputs.items() if input.join == name)]
+
+    def owner(self, name: str) -> str:
+        """The input whose layers encode `name`."""
+        host = self.inputs[name].join or name
+        return self.inputs[host].share_layers_with or host
+
+    def layers(self, name: str) -> Sequence[Layer]:
+        owner = self.inputs[self.owner(name)]
+        return owner.default_layers(self.output.purpose) if owner.layers is None else owner.layers
+
+    def joined_shape(self, name: str) -> Shape:
+        """The front ends of `name` and its parts, side by side."""
+        shapes = [self._front_shape(part) for part in self.parts(name)]
+        left, right = max(shape.left for shape in shapes), max(shape.right for shape in shapes)
+        return replace(shapes[0].with_width(sum(shape.width for shape in shapes)), left=left, right=right)
+
+    def shapes(self, name: str) -> list[Shape]:
+        """What enters the encoder of `name`, projected to its owner's width, and then what each layer gives."""
+        entering = self.joined_shape(name).with_width(self.joined_shape(self.owner(name)).width)
+        with under("inputs", self.owner(name), "layers"):
+            return chain_shapes(self.layers(name), entering)
+
+    def _front_shape(self, name: str) -> Shape:
+        with under("inputs", name):
+            return self.inputs[name].shape()
+
+    def sources(self) -> dict[str, Source]:
+        return {
+            name: Source(input, input.shape(), None if input.join else self.shapes(name)[-1])
+            for name, input in self.inputs.items()
+        }
+
+    def complete(self, files: Mapping[str, DataFile], findings: Findings) -> Self:
+        """Fill in every default that the training `files` decide, and follow the shapes into the output."""
+        output: Output[Any, Any] | None = None
+        with findings.scope(OUTPUT):
+            output = self.output.complete(files[OUTPUT], self.inputs, findings)
+        # If the output has failed, its settings as written still let the inputs show their own faults.
+        completed = self.model_copy(update={"output": output or self.output})
+        inputs = {}
+        for name in self.inputs:
+            with findings.scope("inputs", name):
+                inputs[name] = completed._complete_input(name, files, findings)
+        completed = completed.model_copy(update={"inputs": inputs})
+        if len(inputs) == len(self.inputs):
+            for name in completed.encoded:
+                with findings.scope():
+                    completed.shapes(name)
+        findings.raise_fatal()
+        with findings.scope(OUTPUT):
+            return completed.model_copy(update={"output": completed.output.attach(completed.sources(), findings)})
+        raise RefusedError(findings)
+
+    def _complete_input(self, name: str, files: Mapping[str, DataFile], findings: Findings) -> Input[Any, Any]:
+        input, file, layers = self.inputs[name], files[name], list(self.layers(name))
+        if name in self.output.tied_inputs():
+            input = input.with_defaults(**self.output.tied_settings())
+        if self.owner(name) != name and input.layers is not None:
+            message = f"`layers` has no effect: `{name}` passes through the layers of `{self.owner(name)}`"
+            findings.add("warning", Code.NO_EFFECT, message, ("layers",), "remove it")
+        beside = {other: field.columns_read() for other, field in self.fields.items() if files[other] is file}
+        if leaked := [column for column in beside.pop(name) if column in beside.get(OUTPUT, ())]:
+            message = f"this input reads {listed(leaked)}, which the output is to predict"
+            help = "leave it out of this input: the model would only learn to copy it"
+            findings.add("error", Code.TARGET_IN_INPUT, message, ("columns",), help)
+        taken = [column for columns in beside.values() for column in columns]
+        own_layers = layers if self.owner(name) == name else None
+        return input.complete(file, layers, taken, findings).model_copy(update={"layers": own_layers})
+
+    def fit(self, train: Mapping[str, Examples[Any]], findings: Findings) -> States:
+        peers = {name: (self.fields[name], train[name]) for name in self.inputs}
+        tied, states = self.output.tied_inputs(), {}
+        for name, field in self.fields.items():
+            if name not in tied:
+                with findings.scope(*key_of(name)):
+                    states[name] = field.fit(train[name], peers, findings)
+        findings.raise_fatal()
+        return {name: self.output.tied_state(states[OUTPUT]) if name in tied else states[name] for name in self.fields}
+
+    def parse_states(self, states: Mapping[str, str]) -> States:
+        return {name: field.state_type.model_validate_json(states[name]) for name, field in self.fields.items()}
+
+
+def dump_states(states: States) -> dict[str, str]:
+    return {name: state.model_dump_json() for name, state in states.items()}
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All of a model but its weights."""
+
+    architecture: Architecture  # complete
+    states: States
+    config: Mapping[str, Any]  # the whole config of its run, as JSON
+
+    @property
+    def group_by(self) -> str | None:
+        name: str | None = self.config["data"]["group_by"]
+        return name

@@ -1,0 +1,92 @@
+"""The format of model files and checkpoints: safetensors, with JSON in its metadata. Reading one runs no code."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from pydantic import ValidationError
+from torch import Tensor
+
+from seqwright.files import write_atomically
+from seqwright.findings import Code, Location, RefusedError, refusal
+from seqwright.model.architecture import Architecture, Blueprint, dump_states
+
+FORMAT_VERSION = 1
+
+_VERSION = "seqwright_format"
+_CHECKSUM = "sha256"
+
+
+@dataclass(frozen=True)
+class Contents:
+    blueprint: Blueprint
+    weights: Mapping[str, Tensor]
+    # What only a checkpoint has: the trainer's own tensors, and its position as JSON.
+    training_tensors: Mapping[str, Tensor]
+    training_position: str | None = None
+
+
+def write_file(path: Path, contents: Contents) -> None:
+    tensors = {f"network/{name}": tensor for name, tensor in contents.weights.items()}
+    tensors |= {f"training/{name}": tensor for name, tensor in contents.training_tensors.items()}
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    metadata = {_VERSION: str(FORMAT_VERSION), "config": json.dumps(contents.blueprint.config)}
+    metadata |= {f"fitted/{name}": state for name, state in dump_states(contents.blueprint.states).items()}
+    if contents.training_position:
+        metadata["training"] = contents.training_position
+    metadata[_CHECKSUM] = _checksum(metadata, tensors)
+    write_atomically(path, safetensors.torch.save(tensors, metadata))
+
+
+def read_file(path: Path) -> Contents:
+    if not path.is_file():
+        help = "name a model file, or the folder of a run that has reached its first evaluation"
+        raise refusal(Code.MISSING_FILE, "there is no model here", Location.of(path), help)
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = dict(file.metadata() or {})
+            _check_version(metadata.get(_VERSION), path)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
+    except (safetensors.SafetensorError, OSError) as error:
+        raise damaged(path, f"this is not a whole model file: {error}") from None
+    if metadata.pop(_CHECKSUM, None) != _checksum(metadata, tensors):
+        raise damaged(path, "this file has changed since it was written")
+    try:
+        config = json.loads(metadata["config"])
+        architecture = Architecture.model_validate({name: config[name] for name in Architecture.model_fields})
+        blueprint = Blueprint(architecture, architecture.parse_states(_below("fitted/", metadata)), config)
+    except ValidationError as error:
+        message = f"this model uses what this version of seqwright lacks: {error.errors()[0]['msg']}"
+        raise refusal(Code.BAD_MODEL_FILE, message, Location.of(path), "upgrade seqwright") from None
+    return Contents(blueprint, _below("network/", tensors), _below("training/", tensors), metadata.get("training"))
+
+
+def damaged(path: Path, message: str) -> RefusedError:
+    return refusal(Code.BAD_MODEL_FILE, message, Location.of(path), "copy it again from where it was trained")
+
+
+def _check_version(version: str | None, path: Path) -> None:
+    if version is None:
+        help = "name the `model.safetensors` that `seqwright train` wrote"
+        raise refusal(Code.BAD_MODEL_FILE, "seqwright did not write this file", Location.of(path), help)
+    if version != str(FORMAT_VERSION):
+        message = f"this file has format version {version}, but this seqwright reads up to {FORMAT_VERSION}"
+        raise refusal(Code.BAD_MODEL_FILE, message, Location.of(path), "upgrade seqwright")
+
+
+def _below(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix): value for name, value in named.items() if name.startswith(prefix)}
+
+
+def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()

@@ -1,0 +1,95 @@
+"""Running a network over a split: predictions, the loss, and metrics beside the baselines."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from seqwright.data import OUTPUT, Split
+from seqwright.data.batching import Batcher
+from seqwright.data.examples import Indices
+from seqwright.model.architecture import Architecture, Blueprint
+from seqwright.model.lengths import front_steps, long_enough
+from seqwright.model.network import Network
+from seqwright.outputs import Encoded, Metrics, Prediction
+
+_STEPS_PER_BATCH = 3000  # padded; enough to keep a processor busy, and less memory than a training step
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    examples: int
+    metrics: Metrics
+    baselines: dict[str, Metrics]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def _encode(network: Network, architecture: Architecture, split: Split) -> Iterator[tuple[Indices, Encoded]]:
+    """The examples that are long enough, a batch at a time."""
+    network.eval()
+    usable = np.flatnonzero(long_enough(architecture, split))
+    costs = np.max(list(front_steps(architecture, split).values()), axis=0)[usable]
+    for batch in Batcher(costs, _STEPS_PER_BATCH, costs).longest_first():
+        yield usable[batch], network(split.batch(usable[batch], network.device))
+
+
+def _in_order(
+    found: dict[int, Prediction], count: int, architecture: Architecture, n_best: int = 1
+) -> list[Prediction]:
+    if len(found) < count:
+        empty = architecture.output.for_empty_input()
+        assert empty, "examples that are too short must be refused or left out first"
+        empty = Prediction(empty.value, alternatives=[empty] * n_best) if n_best > 1 else empty
+        found = dict.fromkeys(range(count), empty) | found
+    return [found[index] for index in range(count)]
+
+
+@torch.no_grad()
+def predict_split(network: Network, architecture: Architecture, split: Split, n_best: int = 1) -> list[Prediction]:
+    found: dict[int, Prediction] = {}
+    for indices, encoded in _encode(network, architecture, split):
+        found.update(zip(indices.tolist(), network.head.predict(encoded, n_best), strict=True))
+    return _in_order(found, len(split), architecture, n_best)
+
+
+@torch.no_grad()
+def score_split(network: Network, blueprint: Blueprint, split: Split, only: str | None = None) -> Metrics:
+    """The metrics, with the mean `loss`. With `only`, the work that this metric does not need is saved."""
+    architecture, output = blueprint.architecture, blueprint.architecture.output
+    predicts = only not in ("loss", *output.metrics_of_loss(0))
+    found: dict[int, Prediction] = {}
+    total, weight = 0.0, 0.0
+    for indices, encoded in _encode(network, architecture, split):
+        batch_total, batch_weight = network.head.loss(encoded, encoded.inputs[OUTPUT])
+        total, weight = total + float(batch_total), weight + float(batch_weight)
+        if predicts:
+            found.update(zip(indices.tolist(), network.head.predict(encoded, 1), strict=True))
+    metrics: Metrics = {}
+    if predicts:
+        values = [prediction.value for prediction in _in_order(found, len(split), architecture)]
+        metrics = output.score(values, split[OUTPUT], blueprint.states[OUTPUT], only)
+    loss = total / weight if weight else math.nan
+    return _as_json(metrics | output.metrics_of_loss(loss) | {"loss": loss})
+
+
+def evaluate_split(network: Network, blueprint: Blueprint, split: Split, only: str | None = None) -> Evaluation:
+    output, state = blueprint.architecture.output, blueprint.states[OUTPUT]
+    guesses = output.baselines(split, state)
+    baselines = {name: _as_json(output.score(values, split[OUTPUT], state, only)) for name, values in guesses.items()}
+    return Evaluation(len(split), score_split(network, blueprint, split, only), baselines)
+
+
+def _as_json(metrics: Metrics) -> Metrics:
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return _as_json(value)
+        if isinstance(value, float | np.floating):
+            return float(value) if math.isfinite(value) else None
+        return value
+
+    return {name: plain(value) for name, value in metrics.items()}

@@ -1,0 +1,115 @@
+"""Following each example's length through the network, to find those that cannot work."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from seqwright.data import OUTPUT, Split
+from seqwright.data.examples import Indices
+from seqwright.findings import Code, Findings, Key, Location, Severity, counted
+from seqwright.model.architecture import Architecture
+
+# To leave out a few examples is routine. Above this share, the data is no longer what the user meant to train on.
+_MOST_LEFT_OUT = 0.1
+
+
+def front_steps(architecture: Architecture, split: Split) -> dict[str, Indices]:
+    """The lengths after each front end, and those of the targets: what the work on an example grows with."""
+    steps = {name: input.shape().lengths(split[name].lengths) for name, input in architecture.inputs.items()}
+    return steps | ({OUTPUT: split[OUTPUT].lengths} if OUTPUT in split.fields else {})
+
+
+def encoded_steps(architecture: Architecture, split: Split) -> dict[str, Indices]:
+    return {name: architecture.shapes(name)[-1].lengths(split[name].lengths) for name in architecture.encoded}
+
+
+def long_enough(architecture: Architecture, split: Split) -> np.typing.NDArray[np.bool_]:
+    """Which examples leave every encoder at least one step."""
+    return np.min(list(encoded_steps(architecture, split).values()), axis=0) > 0
+
+
+def check_alignment(architecture: Architecture, split: Split, findings: Findings) -> None:
+    """Whatever is set side by side, step for step, must be equally long."""
+    split = split.take(np.flatnonzero(long_enough(architecture, split)))
+    front, encoded = front_steps(architecture, split), encoded_steps(architecture, split)
+    for name in architecture.encoded:
+        parts = {part: front[part] for part in architecture.parts(name)}
+        _require_equal(parts, split, "inputs that `join` need the same steps", findings)
+    if architecture.output.purpose in ("steps", "alignment"):
+        help = "this output reads its inputs step by step, so their layers must leave the same steps"
+        _require_equal(encoded, split, help, findings)
+    if architecture.output.purpose != "steps" or OUTPUT not in split.fields:
+        return
+    name, targets = architecture.encoded[0], split[OUTPUT]
+    if len(faulty := np.flatnonzero(encoded[name] != targets.lengths)):
+        index = int(faulty[0])
+        wanted, given = int(targets.lengths[index]), int(split[name].lengths[index])
+        message = (
+            f"the network gives {counted(int(encoded[name][index]), 'step')} for the {counted(wanted, 'target')} "
+            f"at {targets.places[index]}"
+        )
+        at: Location | Key = targets.places[index]
+        help = "give each step of the input one target, or set `per: sequence`"
+        if front[name][index] == wanted:
+            at = _first_layer_giving_other_than(wanted, given, architecture, name)
+            help = "this layer changes the length: with a target per step, use stride 1 and `causal` or `same` padding"
+        findings.add("error", Code.LENGTH_MISMATCH, message, at, help, cause=at, times=len(faulty))
+
+
+def _require_equal(steps: Mapping[str, Indices], split: Split, help: str, findings: Findings) -> None:
+    first, *others = steps
+    for name in others:
+        if len(faulty := np.flatnonzero(steps[name] != steps[first])):
+            index = int(faulty[0])
+            message = f"`{name}` has {counted(int(steps[name][index]), 'step')} here, but `{first}` has {steps[first][index]:,}"
+            at = split[name].places[index]
+            findings.add("error", Code.LENGTH_MISMATCH, message, at, help, cause=at, times=len(faulty))
+
+
+def _first_layer_giving_other_than(wanted: int, given: int, architecture: Architecture, name: str) -> Key:
+    layers = zip(architecture.layers(name), architecture.shapes(name)[1:], strict=True)
+    index, layer = next((index, layer) for index, (layer, shape) in enumerate(layers) if shape.lengths(given) != wanted)
+    return ("inputs", architecture.owner(name), "layers", index, layer.kind)
+
+
+def report_short(
+    architecture: Architecture, split: Split, severity: Severity, outcome: str, findings: Findings
+) -> None:
+    """Name the examples that leave an encoder no step. `outcome` says what becomes of them."""
+    for name, steps in encoded_steps(architecture, split).items():
+        if len(short := np.flatnonzero(steps == 0)):
+            input, given = architecture.inputs[name], int(split[name].lengths[short[0]])
+            needed = input.describe_length(architecture.shapes(name)[-1].shortest())
+            fault = f"has {input.describe_length(given)}, but the network needs {needed}" if given else "is empty"
+            message = f"this example {fault}; {len(short):,} of {counted(len(split), 'example')} too short{outcome}"
+            help = "remove such examples" + (", or use `same` padding in the layers" if given else "")
+            findings.add(severity, Code.INPUT_TOO_SHORT, message, split[name].places[int(short[0])], help)
+
+
+def trainable(architecture: Architecture, split: Split, findings: Findings) -> Split:
+    """The examples from which the network can learn. The others are reported."""
+    usable = long_enough(architecture, split)
+    report_short(architecture, split, _severity(~usable), ", and left out", findings)
+
+    name, targets = architecture.encoded[0], split[OUTPUT]
+    steps, needed = encoded_steps(architecture, split)[name], architecture.output.steps_needed(targets)
+    cramped = usable & (steps < needed)
+    if cramped.any():
+        index, stride = (
+            int(cramped.argmax()),
+            architecture.shapes(name)[-1].stride // architecture.inputs[name].shape().stride,
+        )
+        message = (
+            f"this target needs {needed[index]:,} steps, but the network gives {steps[index]:,}; "
+            f"{cramped.sum():,} of {counted(len(split), 'target')} too long, and left out"
+        )
+        fitting = int((front_steps(architecture, split)[name] // np.maximum(needed, 1))[cramped].min())
+        help = "check that the text belongs to this input, or use longer tokens such as words"
+        if 0 < fitting < stride:
+            help = f"lower the layers' total stride from {stride} to {fitting}, or use longer tokens such as words"
+        findings.add(_severity(cramped), Code.TARGET_TOO_LONG, message, targets.places[index], help)
+    return split.take(np.flatnonzero(usable & ~cramped))
+
+
+def _severity(left_out: np.typing.NDArray[np.bool_]) -> Severity:
+    return "error" if left_out.sum() > _MOST_LEFT_OUT * len(left_out) else "warning"

@@ -1,0 +1,143 @@
+"""A trained model, as users hold it."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from seqwright.data import Examples, Split
+from seqwright.data.settings import Files, open_files
+from seqwright.findings import Code, Findings, Location, listed, log, refusal
+from seqwright.model.architecture import Blueprint
+from seqwright.model.file import Contents, damaged, read_file, write_file
+from seqwright.model.inference import Evaluation, evaluate_split, predict_split
+from seqwright.model.lengths import check_alignment, report_short
+from seqwright.model.network import Network
+from seqwright.model.splits import ReadFields, encode_fields, read_fields
+from seqwright.outputs import Prediction
+
+MODEL_FILE = "model.safetensors"
+
+PathLike = str | os.PathLike[str]
+# One file that holds every field, or a file for each field by name.
+DataFiles = PathLike | Mapping[str, PathLike]
+
+
+class Model:
+    """Takes data as users have it, and answers in its units. Faulty data raises `RefusedError`."""
+
+    def __init__(self, blueprint: Blueprint, network: Network) -> None:
+        self.blueprint = blueprint
+        self.network = network
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """From a model file, or from the folder of a run."""
+        file = Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
+        contents = read_file(file)
+        with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to draw
+            network = Network(contents.blueprint.architecture, contents.blueprint.states)
+        if not network.accepts(contents.weights):
+            raise damaged(file, "the weights in this file do not fit its settings")
+        network.load_weights(contents.weights)
+        return cls(contents.blueprint, network.eval())
+
+    def save(self, path: PathLike) -> None:
+        write_file(Path(path), Contents(self.blueprint, self.network.weights(), {}))
+
+    def to(self, device: str | torch.device) -> Self:
+        self.network.to(device)
+        return self
+
+    def predict(self, examples: Iterable[Any], *, n_best: int = 1) -> list[Prediction]:
+        """One prediction for each example, in order.
+
+        An example is a (steps, channels) array, a data frame, a string or an audio path; with several inputs, a dict
+        of those by input name.
+        """
+        if isinstance(examples, str | os.PathLike | Mapping) or hasattr(examples, "columns"):
+            raise TypeError("`predict` takes a list of examples: put a single one in brackets")
+        inputs, given = self.blueprint.architecture.inputs, Examples.from_python(list(examples))
+        with _reporting(given.places.whole) as findings:
+            named = [self._by_name(example, given.places[index]) for index, example in enumerate(given.items)]
+            fields = {
+                name: input.from_python(replace(given, items=[example[name] for example in named]), findings)
+                for name, input in inputs.items()
+            }
+            findings.raise_fatal()
+            split = self._prepare(fields, findings)
+        return self._predict(split, n_best)
+
+    def predict_file(self, data: DataFiles, *, n_best: int = 1) -> tuple[list[Prediction], list[str] | None]:
+        """The predictions for the examples in `data`, which needs no targets, and their ids if it names them."""
+        split = self._read(data, self.blueprint.architecture.inputs)
+        return self._predict(split, n_best), split.ids
+
+    def evaluate(self, data: DataFiles | None = None) -> Evaluation:
+        """Score `data`, by default the config's `test`, beside the trivial baselines."""
+        data = data or self.blueprint.config["data"]["test"]
+        if not data:
+            message = "there is nothing to evaluate on: the config of this model has no `test`"
+            raise refusal(Code.MISSING_KEY, message, help="name the data after the model")
+        split = self._read(data, self.blueprint.architecture.fields)
+        if not len(split):
+            raise refusal(Code.NO_EXAMPLES, "this file holds no examples", split.places.whole, "check its path")
+        return evaluate_split(self.network, self.blueprint, split)
+
+    def _predict(self, split: Split, n_best: int) -> list[Prediction]:
+        output = self.blueprint.architecture.output
+        if n_best < 1 or (n_best > 1 and not output.has_alternatives):
+            raise ValueError(f"a `{output.kind}` output cannot give the {n_best} best")
+        return predict_split(self.network, self.blueprint.architecture, split, n_best)
+
+    def _by_name(self, example: Any, at: Location) -> Mapping[str, Any]:
+        names = self.blueprint.architecture.inputs.keys()
+        if isinstance(example, Mapping) and example.keys() >= names:
+            return example
+        if len(names) == 1:
+            return dict.fromkeys(names, example)
+        help = f"pass a dict with the keys {listed(names)}"
+        raise refusal(Code.INVALID_EXAMPLE, "this example does not name every input", at, help)
+
+    def _read(self, data: DataFiles, names: Collection[str]) -> Split:
+        files: Files
+        if isinstance(data, Mapping):
+            files = {name: Path(path).absolute() for name, path in data.items()}
+            if files.keys() != set(names):
+                help = f"name one file for each of {listed(names)}"
+                raise refusal(Code.MISSING_KEY, f"files were given for {listed(files)}", help=help)
+        else:
+            files = Path(data).absolute()
+        opened = open_files(files, names, self.blueprint.group_by)
+        with _reporting(Location.of(next(iter(opened.values())).path)) as findings:
+            return self._prepare(read_fields(self.blueprint.architecture, opened, findings), findings)
+        raise AssertionError("unreachable: a refusal is raised again")
+
+    def _prepare(self, fields: ReadFields, findings: Findings) -> Split:
+        architecture = self.blueprint.architecture
+        split = encode_fields(architecture, self.blueprint.states, fields, findings)
+        check_alignment(architecture, split, findings)
+        if architecture.output.for_empty_input():
+            report_short(architecture, split, "warning", ", and given an empty answer", findings)
+        else:
+            report_short(architecture, split, "error", "", findings)
+        return split
+
+
+@contextmanager
+def _reporting(data: Location) -> Iterator[Findings]:
+    """Raise errors and log the rest. There is no config to point at here, so findings on settings point at `data`."""
+    findings = Findings()
+    with findings.scope():
+        yield findings
+    located = Findings()
+    for finding in findings:
+        # Text that the model hardly knows gives a poor result, but it is the user's to ask for.
+        severity = "warning" if finding.code == Code.UNKNOWN_TOKENS else finding.severity
+        located.extend([replace(finding, severity=severity, at=finding.at if finding.file else data)])
+    located.raise_errors()
+    log(located)

@@ -1,0 +1,81 @@
+"""The torch module of a whole model."""
+
+from collections.abc import Mapping
+from itertools import chain
+
+import torch
+from torch import Tensor, nn
+
+from seqwright.data import OUTPUT, Batch, Sequences
+from seqwright.layers import Linear, build_chain
+from seqwright.model.architecture import Architecture, States
+from seqwright.outputs import Encoded, Head
+
+
+class Branch(nn.Module):
+    """From the stored values of one input, and of those that join it, to what its encoder gives."""
+
+    def __init__(self, names: list[str], front_ends: list[nn.Module], projection: nn.Module, layers: nn.Module) -> None:
+        super().__init__()
+        self.names = names
+        self.front_ends = nn.ModuleList(front_ends)
+        self.projection = projection
+        self.layers = layers
+
+    def forward(self, inputs: Batch) -> Sequences:
+        first, *others = (front_end(inputs[name]) for name, front_end in zip(self.names, self.front_ends, strict=True))
+        if others:
+            first = first.with_values(torch.cat([part.values for part in (first, *others)], 2))
+        encoded: Sequences = self.layers(self.projection(first))
+        return encoded
+
+
+class Network(nn.Module):
+    def __init__(self, architecture: Architecture, states: States) -> None:
+        super().__init__()
+        output, encoded = architecture.output, architecture.encoded
+        head = output.head(architecture.sources(), states[OUTPUT])
+        front_ends = {name: input.front_end(states[name]) for name, input in architecture.inputs.items()}
+        for name in output.tied_inputs():
+            front_ends[name] = head.tied_front_end()
+        owners = dict.fromkeys(map(architecture.owner, encoded))
+        encoders = {name: build_chain(architecture.layers(name), architecture.shapes(name)[0]) for name in owners}
+
+        self.branches = nn.ModuleList()
+        for name in encoded:
+            parts, joined, width = (
+                architecture.parts(name),
+                architecture.joined_shape(name),
+                architecture.shapes(name)[0].width,
+            )
+            projection = nn.Identity() if joined.width == width else Linear(size=width).build(joined)
+            layers = encoders[architecture.owner(name)]
+            self.branches.append(Branch(parts, [front_ends[part] for part in parts], projection, layers))
+        self.head: Head = head
+
+    def forward(self, batch: Batch) -> Encoded:
+        return Encoded([branch(batch) for branch in self.branches], batch)
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.head.loss(self(batch), batch[OUTPUT])
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def weights(self) -> dict[str, Tensor]:
+        """What a model file holds: each parameter and running statistic once, however many layers share it."""
+        saved = self.state_dict().keys()
+        return {name: tensor for name, tensor in chain(self.named_parameters(), self.named_buffers()) if name in saved}
+
+    def accepts(self, weights: Mapping[str, Tensor]) -> bool:
+        return _shapes(weights) == _shapes(self.weights())
+
+    @torch.no_grad()
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.weights().items():
+            tensor.copy_(weights[name])
+
+
+def _shapes(weights: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in weights.items()}

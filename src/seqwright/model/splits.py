@@ -1,0 +1,63 @@
+"""From files to a split. Training, evaluation and prediction all come this way."""
+
+from collections.abc import Callable, Mapping
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from seqwright.data import DataFile, Examples, Split, Stored
+from seqwright.findings import Code, Findings, counted, quoted
+from seqwright.model.architecture import Architecture, States, key_of
+
+ReadFields = Mapping[str, Examples[Any]]
+
+
+def read_fields(architecture: Architecture, files: Mapping[str, DataFile], findings: Findings) -> ReadFields:
+    """Read the fields that `files` names, and check that they describe the same examples."""
+    fields = {}
+    for name, file in files.items():
+        with findings.scope(*key_of(name)):
+            fields[name] = architecture.fields[name].read(file, findings)
+    for first, second in combinations(fields.values(), 2):
+        if _differ(first, second, findings):
+            break
+    findings.raise_fatal()
+    return fields
+
+
+def _differ(first: Examples[Any], second: Examples[Any], findings: Findings) -> bool:
+    if len(first) != len(second):
+        short, long = sorted((first, second), key=len)
+        message = (
+            f"`{long.places.whole}` has {counted(len(long), 'example')}, but `{short.places.whole}` has {len(short):,}"
+        )
+        help = "the files must match example for example: look for a lost, split or extra line, such as a header"
+        if all(isinstance(item, str) and not item for item in long.items[len(short) :]):
+            help = "remove the blank lines at the end of this file"
+        findings.add("error", Code.UNEQUAL_COUNTS, message, long.places[len(short)], help)
+        return True
+    for index, (one, other) in enumerate(zip(first.ids or (), second.ids or (), strict=False)):
+        if one != other:
+            message = f"this example is {quoted(other)}, but its partner at {first.places[index]} is {quoted(one)}"
+            help = "list the same examples in the same order in both files"
+            findings.add("error", Code.MISMATCHED_IDS, message, second.places[index], help)
+            return True
+    return False
+
+
+def encode_fields(
+    architecture: Architecture,
+    states: States,
+    fields: ReadFields,
+    findings: Findings,
+    path_of: Callable[[int], Path | None] = lambda index: None,
+) -> Split:
+    """Encode each field into memory or, given `path_of` its index, to disk."""
+    stored = {}
+    for index, (name, examples) in enumerate(fields.items()):
+        field = architecture.fields[name]
+        with findings.scope(*key_of(name)):
+            arrays = field.encode(examples, states[name], findings)
+            stored[name] = Stored.pack(arrays, examples, field.texts(examples), path_of(index))
+    findings.raise_fatal()
+    return Split(stored)

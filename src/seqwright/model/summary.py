@@ -1,0 +1,48 @@
+"""The table of layers that `check` shows."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from seqwright.data import OUTPUT
+from seqwright.layers import Shape
+from seqwright.model.architecture import Architecture, States
+from seqwright.model.network import Branch, Network
+
+
+@dataclass(frozen=True)
+class LayerSummary:
+    """Stride and receptive field count the input's own steps: samples, rows or tokens."""
+
+    name: str
+    shape: list[str | int]  # such as ["batch", "time", 64]
+    parameters: int  # shared ones count where they first occur
+    stride: int
+    receptive_field: int | None  # none if unbounded
+
+
+def summarize(architecture: Architecture, states: States) -> list[LayerSummary]:
+    with torch.device("meta"):
+        network = Network(architecture, states)
+    rows: list[LayerSummary] = []
+    counted: set[nn.Parameter] = set()
+
+    def add(name: str, shape: Shape, module: nn.Module) -> None:
+        parameters = sum(parameter.numel() for parameter in module.parameters() if parameter not in counted)
+        counted.update(module.parameters())
+        rows.append(LayerSummary(name, shape.axes, parameters, shape.stride, shape.receptive_field))
+
+    for name, branch in zip(architecture.encoded, network.branches, strict=True):
+        assert isinstance(branch, Branch)
+        for part, front_end in zip(branch.names, branch.front_ends, strict=True):
+            add(f"{part}.{architecture.inputs[part].kind}", architecture.inputs[part].shape(), front_end)
+        entering, *shapes = architecture.shapes(name)
+        if not isinstance(branch.projection, nn.Identity):
+            add(f"{name}.projection", entering, branch.projection)
+        layers = zip(architecture.layers(name), shapes, branch.layers.children(), strict=True)
+        for index, (layer, shape, module) in enumerate(layers):
+            add(f"{name}.{index}.{layer.kind}", shape, module)
+    output = architecture.output
+    add(f"{OUTPUT}.{output.kind}", output.shape(architecture.sources(), states[OUTPUT]), network.head)
+    return rows

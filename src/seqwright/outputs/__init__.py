@@ -1,0 +1,14 @@
+"""Output types. Each has its settings, checks, head and metrics in one package, and its name in the list below."""
+
+from typing import Annotated, Any
+
+from seqwright.outputs.base import Encoded, Head, Metrics, Output, Prediction, Source
+from seqwright.outputs.classes import Classes
+from seqwright.outputs.text import Text
+from seqwright.outputs.transcript import Transcript
+from seqwright.outputs.values import Values
+from seqwright.settings import OneOf
+
+AnyOutput = Annotated[Output[Any, Any], OneOf("output type", [Values, Classes, Transcript, Text])]
+
+__all__ = ["AnyOutput", "Encoded", "Head", "Metrics", "Output", "Prediction", "Source"]

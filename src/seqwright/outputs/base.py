@@ -1,0 +1,147 @@
+"""What every output provides: a head with its loss and predictions, metrics, and baselines to set them against."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from torch import Tensor, nn
+
+from seqwright.data import Batch, DataFile, Field, Sequences, Split, Stored
+from seqwright.data.examples import Indices, Item
+from seqwright.data.field import State
+from seqwright.findings import Findings
+from seqwright.layers import Purpose, Shape
+from seqwright.settings import Record
+
+# Numbers by name, with detail in nested mappings. Undefined is `None`.
+Metrics = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a model says about one example."""
+
+    value: Any  # text; a class, or a list of one per step; an array (columns,) or (steps, columns)
+    score: float | None = None  # a log-probability
+    alternatives: list["Prediction"] = field(default_factory=list)  # the n best, from this one down, if asked for
+    probabilities: Mapping[str, Any] | None = None  # by class: a number, or an array of one per step
+
+    def to_json(self) -> dict[str, Any]:
+        record: dict[str, Any] = {"value": _plain(self.value), "score": self.score}
+        if self.alternatives:
+            record["alternatives"] = [alternative.to_json() for alternative in self.alternatives]
+        if self.probabilities:
+            record["probabilities"] = {name: _plain(value) for name, value in self.probabilities.items()}
+        return record
+
+
+def _plain(value: Any) -> Any:
+    """Arrays as lists, without the noise digits that float32 gains on its way to float64."""
+    return value.astype(str).astype(float).tolist() if isinstance(value, np.ndarray | np.floating) else value
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input as the output sees it."""
+
+    field: Field[Any, Any]
+    front_shape: Shape  # what its front end gives
+    shape: Shape | None  # what its encoder gives; none if it was joined into another input
+
+
+@dataclass(frozen=True)
+class Encoded:
+    sources: list[Sequences]  # one for each encoder
+    inputs: Batch  # as stored: not scaled
+
+
+class Head(nn.Module):
+    """The output's part of the network, its last projection included."""
+
+    @abstractmethod
+    def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:
+        """The summed loss and the weight of that sum, so that batches can be added up before dividing."""
+
+    @abstractmethod
+    def predict(self, encoded: Encoded, n_best: int) -> list[Prediction]: ...
+
+    def tied_front_end(self) -> nn.Module:
+        """What each of `Output.tied_inputs` uses in place of a front end of its own."""
+        raise NotImplementedError
+
+
+class Output(Field[Item, State]):
+    has_alternatives: ClassVar[bool] = False
+    has_probabilities: ClassVar[bool] = False
+
+    # Settings and shapes
+
+    @abstractmethod
+    def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
+        """Fill in the settings that the training file decides. The `inputs` are still as the user wrote them."""
+
+    @property
+    @abstractmethod
+    def purpose(self) -> Purpose: ...
+
+    @abstractmethod
+    def attach(self, sources: Mapping[str, Source], findings: Findings) -> Self:
+        """Check that this output can follow `sources`, and fill in the settings that they decide."""
+
+    @abstractmethod
+    def shape(self, sources: Mapping[str, Source], state: State) -> Shape: ...
+
+    @abstractmethod
+    def head(self, sources: Mapping[str, Source], state: State) -> Head: ...
+
+    def tied_inputs(self) -> Sequence[str]:
+        """The inputs that take `tied_settings`, `tied_state` and a module of the head instead of having their own."""
+        return ()
+
+    def tied_settings(self) -> dict[str, Any]:
+        return {}
+
+    def tied_state(self, state: State) -> Record:
+        return state
+
+    # Lengths
+
+    def steps_needed(self, targets: Stored) -> Indices:
+        """The fewest encoded steps from which each target can be learnt."""
+        return np.ones(len(targets), np.int64)
+
+    def for_empty_input(self) -> Prediction | None:
+        """The answer to an input too short for the network, if there is a natural one."""
+        return None
+
+    # Results
+
+    @abstractmethod
+    def metric_signs(self) -> dict[str, int]:
+        """The metrics that can rank models: +1 if higher is better, -1 if lower. The first is the headline."""
+
+    def default_selection(self) -> str:
+        """The metric that picks the best model while training."""
+        return next(iter(self.metric_signs()))
+
+    @abstractmethod
+    def score(self, values: Sequence[Any], targets: Stored, state: State, only: str | None = None) -> Metrics:
+        """Score the `value` of each prediction. With `only`, costly other metrics may be left out."""
+
+    def metrics_of_loss(self, loss: float) -> Metrics:
+        """The metrics that follow from the mean loss, with no prediction."""
+        return {}
+
+    @abstractmethod
+    def baselines(self, split: Split, state: State) -> dict[str, Sequence[Any]]:
+        """The values that each trivial rule would predict."""
+
+    @abstractmethod
+    def lines(self, predictions: Sequence[Prediction], ids: Sequence[str], id_name: str) -> Iterator[str]:
+        """The predictions as the lines of a file."""
+
+
+def encoded_shapes(sources: Mapping[str, Source]) -> list[Shape]:
+    return [source.shape for source in sources.values() if source.shape]

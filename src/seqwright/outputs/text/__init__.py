@@ -1,0 +1,5 @@
+"""Free text, from an attention decoder."""
+
+from seqwright.outputs.text.output import Text
+
+__all__ = ["Text"]

@@ -1,0 +1,45 @@
+"""The base of all settings, and where each one came from."""
+
+from seqwright.settings.base import Record, Settings, invalid, not_supported
+from seqwright.settings.choice import Choice, OneOf
+from seqwright.settings.document import Document, Origins
+from seqwright.settings.validation import validate
+from seqwright.settings.values import (
+    AnyPath,
+    Count,
+    Depth,
+    FilePath,
+    Name,
+    Names,
+    NonNegative,
+    Positive,
+    Share,
+    Whole,
+    existing_file,
+)
+from seqwright.settings.yaml import read_assignment, read_yaml
+
+__all__ = [
+    "AnyPath",
+    "Choice",
+    "Count",
+    "Depth",
+    "Document",
+    "FilePath",
+    "Name",
+    "Names",
+    "NonNegative",
+    "OneOf",
+    "Origins",
+    "Positive",
+    "Record",
+    "Settings",
+    "Share",
+    "Whole",
+    "existing_file",
+    "invalid",
+    "not_supported",
+    "read_assignment",
+    "read_yaml",
+    "validate",
+]

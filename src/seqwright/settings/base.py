@@ -1,0 +1,88 @@
+"""Frozen, typed records: settings that users write, and state that we fit."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, ValidationError, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from seqwright.findings import Code, Key, certain_match, nearest, quoted, suggestion
+
+
+class Record(BaseModel):
+    """Plain data that travels as JSON."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+        defer_build=True,
+    )
+
+
+def invalid(
+    message: str, help: str | None = None, *, code: Code = Code.INVALID_VALUE, key: Key = (), **fix: str | None
+) -> PydanticCustomError:
+    """What a validator raises. `key` leads from the value under validation to the faulty setting.
+
+    A sure repair goes in `new_name` (for the key) or `new_value`.
+    """
+    return PydanticCustomError(code.value, "{message}", {"help": help, "key": key, **fix, "message": message})
+
+
+def not_supported(what: str, help: str = "remove it", key: Key = ()) -> PydanticCustomError:
+    return invalid(f"{what} is not supported yet", help, code=Code.NOT_SUPPORTED, key=key)
+
+
+def restated(error: ValidationError, prefix: Key = ()) -> Iterator[InitErrorDetails]:
+    """The faults of `error` in a form that can be raised again."""
+    for fault in error.errors():
+        context = {**fault.get("ctx", {}), "message": fault["msg"]}
+        kind = PydanticCustomError(fault["type"], "{message}", context)
+        yield InitErrorDetails(type=kind, loc=prefix + fault["loc"], input=fault["input"])
+
+
+class Settings(Record):
+    """Settings that a user writes. An unknown key is refused with the nearest known one."""
+
+    # Keys, and `key: value` pairs, that the config format reserves for features still to come.
+    reserved: ClassVar[Collection[str]] = ()
+
+    def with_defaults(self, **values: Any) -> Self:
+        """A copy with `values` in place of the settings that are still `None`."""
+        unset = {name for name, value in self if value is None}
+        return self.model_copy(update={name: value for name, value in values.items() if name in unset})
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _name_unknown_keys(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(given, dict):
+            return handler(given)
+        refused = {key: fault for key in given if (fault := cls._fault_of_key(key, given))}
+        if not refused:
+            return handler(given)
+        faults = [InitErrorDetails(type=fault, loc=(key,), input=given[key]) for key, fault in refused.items()]
+        try:
+            handler({key: value for key, value in given.items() if key not in refused})
+        except ValidationError as error:
+            # A misspelt key is one fault, though it also leaves the right key missing.
+            meant = {(nearest(str(key), cls.model_fields),) for key in refused}
+            faults += [fault for fault in restated(error) if fault["loc"] and fault["loc"] not in meant]
+        raise ValidationError.from_exception_data(cls.__name__, faults)
+
+    @classmethod
+    def _fault_of_key(cls, key: str, given: dict[str, Any]) -> PydanticCustomError | None:
+        for form, help in ((key, "remove it"), (f"{key}: {given[key]}", "choose another value")):
+            if form in cls.reserved:
+                return not_supported(quoted(form), help)
+        if key in cls.model_fields:
+            return None
+        match = certain_match(str(key), cls.model_fields)
+        return invalid(
+            f"unknown key {quoted(key)}",
+            suggestion(str(key), cls.model_fields, "keys here"),
+            code=Code.UNKNOWN_KEY,
+            new_name=None if match in given else match,
+        )

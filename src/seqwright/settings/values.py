@@ -1,0 +1,80 @@
+"""The types of single settings."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+
+from seqwright.findings import Code, Location, nearest, quoted
+from seqwright.settings.base import invalid
+
+
+class FileText(str):
+    """A string that remembers the folder of the file it was read from, in case it is a path."""
+
+    folder: Path
+
+    @classmethod
+    def from_folder(cls, text: str, folder: Path) -> Self:
+        remembered = cls(text)
+        remembered.folder = folder
+        return remembered
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise invalid(f"expected a number, not `{str(value).lower()}`", "write a number")
+    return value
+
+
+def _name(value: Any) -> Any:
+    """YAML reads the column name `2024` as a number."""
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _distinct(names: list[str]) -> list[str]:
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise invalid(f"{quoted(name)} is listed twice", "list it once", key=(index,))
+    return names
+
+
+def _absolute(value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
+        raise invalid(f"expected a path, not {quoted(value)}", "write the path of one file")
+    # Not `resolve`: a link keeps the name that the user knows, and its neighbours.
+    return Path(getattr(value, "folder", ""), os.path.expanduser(value)).absolute()  # noqa: PTH111
+
+
+def existing_file(value: Any, info: ValidationInfo) -> Path:
+    """A path that must lead to a file, unless it is read back from a model file, which needs no other."""
+    path = _absolute(value)
+    if not info.context or not info.context["check_paths"] or os.path.isfile(path):  # noqa: PTH113 (never raises)
+        return path
+    shown = f"`{Location.of(path)}`"
+    if os.path.isdir(path):  # noqa: PTH112
+        raise invalid(f"{shown} is a folder, not a file", "name a file inside it", code=Code.MISSING_FILE)
+    near = nearest(path.name, [neighbour.name for neighbour in path.parent.glob("*")])
+    help = f"did you mean `{near}`?" if near else "correct the path; it is relative to the file that names it"
+    raise invalid(f"{shown} does not exist", help, code=Code.MISSING_FILE)
+
+
+_Number = BeforeValidator(_no_boolean)
+
+Count = Annotated[int, Field(gt=0, lt=2**31), _Number]
+Depth = Annotated[int, Field(gt=0, le=1000), _Number]
+Whole = Annotated[int, Field(ge=0, lt=2**31), _Number]
+Positive = Annotated[float, Field(gt=0), _Number]
+NonNegative = Annotated[float, Field(ge=0), _Number]
+Share = Annotated[float, Field(ge=0, lt=1), _Number]
+
+Name = Annotated[str, BeforeValidator(_name)]
+Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_distinct)]
+
+AnyPath = Annotated[Path, BeforeValidator(_absolute)]
+FilePath = Annotated[Path, BeforeValidator(existing_file)]

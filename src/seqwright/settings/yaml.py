@@ -1,0 +1,148 @@
+"""Strict YAML, with the position of every key."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from seqwright.files import read_text
+from seqwright.findings import Code, Edit, Findings, Key, Location, quoted, refusal
+from seqwright.settings.document import Document, Origin, Origins
+from seqwright.settings.values import FileText
+
+# Far above any real config; they stop aliases that refer to themselves or multiply.
+_MOST_VALUES = 100_000
+_DEEPEST = 64
+_TYPED_SCALARS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+def read_yaml(path: Path, findings: Findings) -> Document:
+    return _Reader(str(Location.of(path)), path.absolute().parent, findings).read(read_text(path))
+
+
+def read_assignment(assignment: str, findings: Findings) -> tuple[Key, Document]:
+    """Split `--set KEY=VALUE`. The value is YAML, and its paths are relative to the working directory."""
+    name, equals, text = assignment.partition("=")
+    source = f"--set {assignment}"
+    if not equals or not name.strip():
+        raise refusal(Code.INVALID_VALUE, "`--set` takes KEY=VALUE", Location(source), "as in `--set train.epochs=5`")
+    key = tuple(int(part) if part.isdecimal() else part for part in name.strip().split("."))
+    return key, _Reader(source, Path.cwd(), findings, has_lines=False).read(text)
+
+
+@dataclass(frozen=True)
+class _YamlOrigin(Origin):
+    name: Node | None  # an item of a list has none
+    value: Node
+
+    def rename(self, name: str) -> Edit | None:
+        return self._replace(self.name, name)
+
+    def assign(self, below: Key, value: str | float | bool) -> Edit | None:
+        text = value if isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w./-]*", value) else json.dumps(value)
+        if not below:
+            return self._replace(self.value, text)
+        if (
+            not isinstance(self.value, MappingNode)
+            or not self.value.value
+            or not all(isinstance(p, str) for p in below)
+        ):
+            return None
+        for part in reversed(below[1:]):
+            text = f"{{{part}: {text}}}"
+        first = self.value.value[0][0].start_mark
+        separator = ", " if self.value.flow_style else "\n" + " " * first.column
+        before_first_key = Location(self.location.file, first.line + 1, (first.column, first.column))
+        return Edit(before_first_key, f"{below[0]}: {text}{separator}")
+
+    def _replace(self, node: Node | None, text: str) -> Edit | None:
+        if not isinstance(node, ScalarNode) or node.anchor or not node.value:
+            return None
+        location = _locate(self.location.file, node)
+        return Edit(location, text) if location.span else None
+
+
+def _locate(file: str, node: Node) -> Location:
+    start, end = node.start_mark, node.end_mark
+    return Location(file, start.line + 1, (start.column, end.column) if start.line == end.line else None)
+
+
+class _Reader:
+    def __init__(self, source: str, folder: Path, findings: Findings, has_lines: bool = True) -> None:
+        self.source, self.folder, self.findings, self.has_lines = source, folder, findings, has_lines
+        self.yaml = YAML(typ="safe", pure=True)
+        self.origins: dict[Key, Origin] = {(): Origin(self._at_line(1))}
+
+    def read(self, text: str) -> Document:
+        try:
+            root = self.yaml.compose(text)
+        except MarkedYAMLError as error:
+            raise self._malformed(error, text) from None
+        except (YAMLError, RecursionError) as error:
+            at = self._at_line(text.count("\n", 0, getattr(error, "position", 0)) + 1)
+            reason = getattr(error, "reason", "it is nested too deeply")
+            raise refusal(Code.INVALID_YAML, f"this is not YAML: {reason}", at, "retype this line") from None
+        return Document(None if root is None else self._value(root, (), None), Origins(self.origins))
+
+    def _malformed(self, error: MarkedYAMLError, text: str) -> Exception:
+        # An unclosed bracket or quote is noticed lines later; the cause lies where it opened.
+        unclosed = re.search("flow (mapping|sequence)|quoted scalar|simple key", error.context or "")
+        mark = error.context_mark if unclosed else error.problem_mark
+        line = "".join(text.split("\n")[mark.line : mark.line + 1])
+        if "\t" in line:
+            help = "use spaces instead of tabs"
+        elif "\\" in line:
+            help = "write paths with `/`, or in single quotes"
+        else:
+            help = "check the indentation, the colons, and that brackets and quotes are closed"
+        return refusal(Code.INVALID_YAML, f"this is not YAML: {error.problem}", self._at_line(mark.line + 1), help)
+
+    def _at_line(self, line: int) -> Location:
+        return Location(self.source, line if self.has_lines else None)
+
+    def _at(self, node: Node) -> Location:
+        return _locate(self.source, node) if self.has_lines else Location(self.source)
+
+    def _value(self, node: Node, key: Key, name: Node | None) -> Any:
+        at = self._at(name or node)
+        if len(self.origins) > _MOST_VALUES or len(key) > _DEEPEST:
+            message = f"the settings nest deeper than {_DEEPEST} levels or expand to over {_MOST_VALUES:,} values"
+            raise refusal(Code.INVALID_YAML, message, at, "look for an alias that contains itself")
+        self.origins[key] = _YamlOrigin(at, name, node) if self.has_lines else Origin(at)
+        if isinstance(node, SequenceNode):
+            return [self._value(item, (*key, index), None) for index, item in enumerate(node.value)]
+        if isinstance(node, MappingNode):
+            pairs = self._pairs(node, len(key))
+            return {text: self._value(value, (*key, text), name) for text, (name, value) in pairs.items()}
+        if node.tag not in _TYPED_SCALARS:
+            return FileText.from_folder(node.value, self.folder)
+        try:
+            return self.yaml.constructor.construct_object(node)
+        except (ValueError, KeyError, IndexError):
+            raise refusal(Code.INVALID_YAML, f"{quoted(node.value)} cannot be read", at, "put it in quotes") from None
+
+    def _pairs(self, node: MappingNode, depth: int) -> dict[str, tuple[Node, Node]]:
+        """The nodes of each key and value, with those that `<<` merges in."""
+        inherited: dict[str, tuple[Node, Node]] = {}
+        own: dict[str, tuple[Node, Node]] = {}
+        for name, value in node.value:
+            if not isinstance(name, ScalarNode):
+                raise refusal(Code.INVALID_YAML, "a key must be a name", self._at(name), "check the brackets here")
+            if name.tag == _MERGE:
+                for parent in value.value if isinstance(value, SequenceNode) else [value]:
+                    if not isinstance(parent, MappingNode) or depth > _DEEPEST:
+                        help = "give it the alias of another section"
+                        raise refusal(Code.INVALID_YAML, "`<<` cannot merge this", self._at(name), help)
+                    inherited = self._pairs(parent, depth + 1) | inherited
+            elif name.value in own:
+                message = f"{quoted(name.value)} is already set on line {own[name.value][0].start_mark.line + 1}"
+                self.findings.add("error", Code.REPEATED_KEY, message, self._at(name), "keep one of the two")
+            else:
+                own[name.value] = (name, value)
+        return inherited | own

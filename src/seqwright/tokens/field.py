@@ -1,0 +1,77 @@
+"""The data side of every field that is text."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from seqwright.data import Array, DataFile, Examples, Field
+from seqwright.data.field import State
+from seqwright.findings import Code, Findings, Severity, listed, refusal, under
+from seqwright.settings import Name
+from seqwright.tokens.tokenizers import AnyTokenizer, Tokenizer
+from seqwright.tokens.vocabulary import Vocabulary
+
+_CHUNK = 10_000  # lines tokenized at a time
+# Some unknown words are normal in new text. These shares of unknown tokens are not.
+_WORRYING_SHARE = 0.1
+_HOPELESS_SHARE = 0.4
+_FEWEST_TO_JUDGE = 200  # tokens
+
+
+class TextField(Field[str, State]):
+    unit = "tokens"
+
+    column: Name | None = None
+    tokenizer: AnyTokenizer | None = None
+
+    def with_tokenizer(self, default: Tokenizer, file: DataFile) -> Self:
+        """These settings with a tokenizer, once it is certain that `file` has their column."""
+        if self.column is not None:
+            file.require_columns({("column",): self.column})
+        return self.with_defaults(tokenizer=default)
+
+    def read(self, file: DataFile, findings: Findings) -> Examples[str]:
+        return file.texts(self.column, findings)
+
+    def texts(self, examples: Examples[str]) -> Sequence[str]:
+        return examples.items
+
+    def columns_read(self) -> Sequence[str]:
+        return [] if self.column is None else [self.column]
+
+    def files_read(self) -> Sequence[Path]:
+        return self.tokenizer.files_read() if self.tokenizer else ()
+
+    def fit_vocabulary(self, train: Examples[str], *shared: Examples[str]) -> Vocabulary:
+        assert self.tokenizer
+        if not any(train.items):
+            help = "check that this is the right file, and that it holds the text"
+            raise refusal(Code.NO_EXAMPLES, "every text in this file is empty", train.places.whole, help)
+        with under("tokenizer"):
+            return self.tokenizer.fit([text for examples in (train, *shared) for text in examples.items])
+
+
+def encode_texts(examples: Examples[str], vocabulary: Vocabulary, findings: Findings) -> Iterator[Array]:
+    """Token ids, and a finding if too many are unknown."""
+    total, first = 0, 0
+    unknown: Counter[str] = Counter()
+    for start in range(0, len(examples), _CHUNK):
+        texts = examples.items[start : start + _CHUNK]
+        for index, (text, ids) in enumerate(zip(texts, vocabulary.encode(texts), strict=True), start):
+            total += len(ids)
+            if vocabulary.unknown in ids:
+                first = first if unknown else index
+                pieces = zip(vocabulary.pieces(text), ids, strict=True)
+                unknown.update(piece for piece, token in pieces if token == vocabulary.unknown)
+            yield np.array(ids, np.int32)
+
+    share = unknown.total() / max(total, 1)
+    if share > _WORRYING_SHARE:
+        severity: Severity = "error" if share > _HOPELESS_SHARE and total >= _FEWEST_TO_JUDGE else "warning"
+        commonest = listed(piece for piece, _ in unknown.most_common(5))
+        message = f"{share:.0%} of the tokens in this file are not in the vocabulary, most often {commonest}"
+        help = "check that its language and case match the training text, or use subwords: `tokenizer: sentencepiece`"
+        findings.add(severity, Code.UNKNOWN_TOKENS, message, examples.places[first], help)

@@ -1,0 +1,8 @@
+"""The one training loop, and what it needs: its settings, a plan, schedules and checkpoints."""
+
+from seqwright.training.plan import Plan
+from seqwright.training.run_folder import OnChange
+from seqwright.training.settings import Train
+from seqwright.training.trainer import run
+
+__all__ = ["OnChange", "Plan", "Train", "run"]

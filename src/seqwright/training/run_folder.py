@@ -1,0 +1,123 @@
+"""What a run keeps on disk: its best model, its checkpoint and its log. Nothing here is overwritten unasked."""
+
+import json
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import Any, Literal
+
+from seqwright.files import writing
+from seqwright.findings import Code, Key, Location, dotted, listed, refusal
+from seqwright.model import MODEL_FILE, Model
+from seqwright.model.architecture import dump_states
+from seqwright.model.file import Contents, read_file, write_file
+from seqwright.settings import Record
+from seqwright.training.learner import Learner
+from seqwright.training.plan import Plan
+from seqwright.training.settings import BUDGET_KEYS
+
+# What to do with an earlier run in the folder: go on only if its settings are the same, go on anyway, or start again.
+OnChange = Literal["ask", "resume", "restart"]
+
+_HARMLESS_CHANGES = {("run_dir",), ("allow",), ("train", "device"), *(("train", key) for key in BUDGET_KEYS)}
+_CHOICES = "pass `--resume` to go on from its checkpoint, or `--restart` to move it aside"
+
+
+class Position(Record):
+    """Where a run stands. With the weights and the optimizer's state, it is all that resuming needs."""
+
+    examples: int  # in the training data
+    step: int = 0
+    seconds: float = 0.0
+    best: tuple[float, float] | None = None  # the selecting metric and the loss, signed so that higher is better
+    best_step: int = 0
+    evaluations_since_best: int = 0
+    log_bytes: int = 0
+
+
+class RunFolder:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.path = plan, plan.run_dir
+        self.model = self.path / MODEL_FILE
+        self.checkpoint = self.path / "checkpoint.safetensors"
+        self.log = self.path / "metrics.jsonl"
+
+    def open(self, learner: Learner, on_change: OnChange) -> Position:
+        """Restore `learner` from the checkpoint if there is one to go on from."""
+        if on_change == "restart":
+            self._move_aside()
+        position = Position(examples=len(self.plan.train))
+        if self.checkpoint.exists():
+            position = self._restore(learner, on_change)
+        elif self.model.exists():
+            message = "this folder holds a model, but no checkpoint to go on from"
+            help = "pass `--restart` to move it aside, or set another `run_dir`"
+            raise refusal(Code.RUN_EXISTS, message, Location.of(self.path), help)
+        with writing(self.log):
+            self.path.mkdir(parents=True, exist_ok=True)
+            with self.log.open("ab") as log:
+                log.truncate(min(position.log_bytes, log.tell()))  # steps past the checkpoint will be taken again
+        return position
+
+    def record(self, entry: Mapping[str, Any]) -> None:
+        with writing(self.log), self.log.open("a", encoding="utf-8") as log:
+            log.write(json.dumps(entry) + "\n")
+
+    def save_model(self, learner: Learner) -> None:
+        Model(self.plan.blueprint, learner.network).save(self.model)
+
+    def save_checkpoint(self, learner: Learner, position: Position) -> None:
+        with writing(self.log):
+            position = position.model_copy(update={"log_bytes": self.log.stat().st_size})
+        weights, tensors = learner.network.weights(), learner.optimizer_tensors()
+        write_file(self.checkpoint, Contents(self.plan.blueprint, weights, tensors, position.model_dump_json()))
+
+    def _restore(self, learner: Learner, on_change: OnChange) -> Position:
+        saved, blueprint, at = read_file(self.checkpoint), self.plan.blueprint, Location.of(self.checkpoint)
+        restart = "pass `--restart` to move the old run aside, or set another `run_dir`"
+        if saved.training_position is None:
+            raise refusal(Code.CHECKPOINT_MISMATCH, "this is a model file, not a checkpoint", at, restart)
+        position = Position.model_validate_json(saved.training_position)
+        keys = list(_differences(saved.blueprint.config, blueprint.config, ()))
+        same_states = dump_states(saved.blueprint.states) == dump_states(blueprint.states)
+        same_data = same_states and position.examples == len(self.plan.train)
+        changes = " and ".join(filter(None, [listed(map(dotted, keys), 5), not same_data and "the training data"]))
+
+        if not same_states or not learner.network.accepts(saved.weights):
+            fitted = "network" if same_states else "vocabulary, scaling or set of classes"
+            message = f"the run here has another {fitted}, so `--resume` cannot go on from it; changed: {changes}"
+            raise refusal(Code.CHECKPOINT_MISMATCH, message, at, restart)
+        if changes and on_change == "ask":
+            message = f"`{Location.of(self.path)}` holds a run with other settings; changed: {changes}"
+            raise refusal(Code.RUN_EXISTS, message, keys[0] if keys else at, _CHOICES)
+
+        learner.network.load_weights(saved.weights)
+        if ("train", "optimizer", "type") not in keys:
+            learner.load_optimizer_tensors(saved.training_tensors)
+        update: dict[str, Any] = {"examples": len(self.plan.train)}
+        if not self.model.exists() or {("train", "select_by"), ("data", "dev")} & {key[:2] for key in keys}:
+            update |= {"best": None, "evaluations_since_best": 0}  # nothing left that a new score could be set against
+        return position.model_copy(update=update)
+
+    def _move_aside(self) -> None:
+        """Only our own files move: the folder may hold the user's as well."""
+        if files := [file for file in (self.model, self.checkpoint, self.log) if file.exists()]:
+            folder = self.path.resolve()
+            asides = (folder.with_name(f"{folder.name}.old-{number}") for number in count(1))
+            aside = next(aside for aside in asides if not aside.exists())
+            with writing(aside):
+                aside.mkdir()
+                for file in files:
+                    file.rename(aside / file.name)
+
+
+def _differences(old: Any, new: Any, key: Key) -> Iterator[Key]:
+    if key in _HARMLESS_CHANGES:
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in dict.fromkeys([*new, *old]):
+            yield from _differences(old.get(name), new.get(name), (*key, name))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from _differences(*pair, (*key, index))
+    elif old != new:
+        yield key

@@ -1,0 +1,75 @@
+"""The `train` section."""
+
+import math
+from collections.abc import Collection
+from typing import Annotated, ClassVar, Literal, Self
+
+import torch
+from pydantic import AfterValidator
+
+from seqwright.findings import quoted
+from seqwright.settings import Count, NonNegative, Positive, Settings, Whole, invalid
+from seqwright.training.optimizers import AdamW, AnyOptimizer
+
+# With no batch size or budget given, an epoch has about this many batches, and a run about this many steps.
+_BATCHES_PER_EPOCH = 40
+_STEPS_PER_RUN = 3000
+_STEPS_PER_BATCH = {"tokens": 2048, "frames": 4096}
+_MOST_STEPS_BETWEEN_EVALUATIONS = 5000
+
+BUDGET_KEYS = frozenset({"epochs", "steps", "minutes", "patience"})
+
+
+def _known_device(name: str) -> str:
+    kind, colon, index = name.partition(":")
+    if name in ("auto", "cpu") or (kind == "cuda" and (not colon or index.isdecimal())):
+        if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+            raise invalid(f"torch finds no device {quoted(name)} here", "set `device: cpu`, or remove it")
+        return name
+    raise invalid(f"`device` cannot be {quoted(name)}", "write `auto`, `cpu`, `cuda` or `cuda:N`")
+
+
+class Train(Settings):
+    reserved: ClassVar[Collection[str]] = ("start_from",)
+
+    # The run ends at the first of these that it reaches.
+    epochs: Count | None = None
+    steps: Count | None = None
+    minutes: Positive | None = None
+    patience: Count | None = None  # evaluations without a better model
+
+    batch_size: Count | None = None
+    batch_unit: Literal["examples", "tokens", "frames"] = "examples"
+    accumulate: Count = 1  # batches in one step
+
+    optimizer: AnyOptimizer = AdamW()
+    learning_rate: Positive | None = None  # at its peak
+    weight_decay: NonNegative | None = None
+    warmup: NonNegative = 0.1  # below 1, a share of the budget; from 1, steps
+    decay: Literal["linear", "cosine", "inverse_sqrt", "none"] = "linear"
+    clip_norm: NonNegative = 1.0  # 0 turns clipping off
+
+    evaluate_every: Count | None = None  # steps
+    select_by: str | None = None
+    seed: Whole = 0
+    device: Annotated[str, AfterValidator(_known_device)] = "auto"
+
+    def for_examples(self, examples: int, select_by: str) -> Self:
+        """With the defaults that follow from the number of training examples."""
+        batch_size = 2 ** round(math.log2(min(max(examples / _BATCHES_PER_EPOCH, 8), 64)))
+        return self.with_defaults(
+            batch_size=_STEPS_PER_BATCH.get(self.batch_unit, batch_size),
+            learning_rate=self.optimizer.usual_rate,
+            weight_decay=self.optimizer.usual_weight_decay,
+            select_by=select_by,
+        )
+
+    def for_epoch(self, steps: int) -> Self:
+        """With the defaults that follow from the `steps` of an epoch."""
+        epochs = None if self.steps or self.minutes else min(max(math.ceil(_STEPS_PER_RUN / steps), 10), 100)
+        return self.with_defaults(epochs=epochs, evaluate_every=min(steps, _MOST_STEPS_BETWEEN_EVALUATIONS))
+
+    def torch_device(self) -> torch.device:
+        if self.device == "auto":
+            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device(self.device)

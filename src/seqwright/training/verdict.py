@@ -1,0 +1,26 @@
+"""The last word of a run: its best model beside the best trivial baseline."""
+
+from seqwright.findings import Code, Finding, Location, log
+from seqwright.model import MODEL_FILE, Model
+from seqwright.model.inference import evaluate_split
+from seqwright.training.display import Display, number
+from seqwright.training.plan import Plan
+
+
+def give_verdict(model: Model, plan: Plan, step: int, display: Display) -> None:
+    metric, sign = next(iter(plan.blueprint.architecture.output.metric_signs().items()))
+    evaluation = evaluate_split(model.network, model.blueprint, plan.dev, only=metric)
+    score = evaluation.metrics[metric]
+    rivals = {name: scores[metric] for name, scores in evaluation.baselines.items() if scores[metric] is not None}
+    if not rivals:
+        return
+    rival = max(rivals, key=lambda name: sign * rivals[name])
+    comparison = f"dev {metric} {number(score)}, against {number(rivals[rival])} for the baseline `{rival}`"
+    display.say(f"best model, from step {step:,}: {comparison}")
+    if score is None or sign * score <= sign * rivals[rival]:
+        message, at = (
+            f"the model is no better than a trivial rule: {comparison}",
+            Location.of(plan.run_dir / MODEL_FILE),
+        )
+        help = "train for longer or with another `learning_rate`, and check that the inputs hold what the target needs"
+        log([Finding("warning", Code.WORSE_THAN_BASELINE, message, at, help)])
