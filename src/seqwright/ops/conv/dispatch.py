@@ -26,8 +26,8 @@ def conv1d(
 ) -> Tensor:
     """`torch.nn.functional.conv1d`, with fewer multiplications where that is faster. Tuned for float32 on a CPU.
 
-    The input, (batch, channels, frames), may be a transposed view of a channels-last tensor. That costs no copy, and
-    the result is then channels-last too wherever that is faster. Shapes and layout alone choose the algorithm.
+    The input, (batch, channels, frames), may be a transposed view of a channels-last tensor. The result is then
+    channels-last too wherever that saves copies. Shapes and layout alone choose the algorithm.
 
     Large convolutions work on tiles of a few kernel lengths. So rounding errors are relative to the largest values in
     a tile, and a NaN or an infinity spreads over its whole tile, though never to another example. Each thread that
@@ -70,13 +70,14 @@ def _in_tiles(
 
 def _is_tuned_for(input: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     # Tracing comes first: under it, even looking at a size would fix that size in the graph.
-    if torch.compiler.is_compiling() or torch._C._is_tracing() or input.numel() * weight.numel() < _TINY:
+    if torch.compiler.is_compiling() or torch.compiler.is_exporting() or torch._C._is_tracing():
+        return False
+    if input.numel() * weight.numel() < _TINY:
         return False
     tensors = (input, weight) if bias is None else (input, weight, bias)
     return (
         all(type(t) in (Tensor, torch.nn.Parameter) and t.is_cpu and t.dtype == torch.float32 for t in tensors)
         and not torch.is_autocast_enabled("cpu")
-        and not torch.compiler.is_exporting()
         and not torch._C._are_functorch_transforms_active()  # vmap and its kin cannot write to a workspace
     )
 

@@ -13,7 +13,7 @@ _COPY = 10  # an element of a pointwise operation
 _ROW = 600  # one channel of one tile, where channels come first and tiles are copied in such short runs
 _STEP = 4e6  # Python and dispatch, for one chunk of tiles and one block of weights
 
-# Sizes in elements. Together the first and the last bound the workspace.
+# Sizes in elements. The two limits together bound the workspace.
 _WEIGHT_LIMIT = 16 << 20  # a block of weights, before and after its transform
 _CHUNK_TARGET = 4 << 20  # what a chunk of tiles should take, to stay in the last cache
 _CHUNK_LIMIT = 24 << 20  # what it may take, to share the weights' transform among `_ENOUGH_TILES`
