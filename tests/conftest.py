@@ -1,7 +1,16 @@
+import functools
 import os
 from pathlib import Path
 
 import pytest
+import torch
+
+import seqwright
+from seqwright.cli import main
+from tests import toys
+
+# The networks here are tiny: a second thread only adds waiting, and a great deal of it on a busy machine.
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")
@@ -10,4 +19,48 @@ def shared():
     folder = os.environ.get("SEQWRIGHT_TEST_DATA")
     if not folder:
         pytest.skip("SEQWRIGHT_TEST_DATA is not set")
-    return Path(folder)
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEQWRIGHT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    return toys.Toy(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="session")
+def trained(toy, tmp_path_factory):
+    """Trains each pairing at most once, and gives its run's folder."""
+
+    @functools.cache
+    def train(input_type, output_type):
+        run_dir = tmp_path_factory.mktemp(f"{input_type}-{output_type}")
+        seqwright.train(toy.config(input_type, output_type, run_dir), quiet=True)
+        return run_dir
+
+    return train
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command, and gives its exit status, standard output and standard error."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return (status, *capsys.readouterr())
+
+    return run

@@ -10,8 +10,8 @@ from seqwright import api
 from seqwright.checks import Report
 from seqwright.cli import tables, terminal
 from seqwright.demo import write_demo
-from seqwright.files import write_atomically
-from seqwright.findings import Code, Location, apply_fixes, listed
+from seqwright.files import write_atomically, writing
+from seqwright.findings import Code, Fixer, Location, listed
 from seqwright.model import MODEL_FILE, Model
 from seqwright.model.model import DataFiles
 from seqwright.outputs import Prediction
@@ -23,9 +23,12 @@ _DEMO_PREDICTIONS = 5
 
 def check(file: Path, overrides: Sequence[str], allow: Collection[Code], *, as_json: bool, fix: bool) -> int:
     report = api.check(file, overrides=overrides, allow=allow)
+    fixer = Fixer()
     # A repair lets the next stage run, which may find more.
     for _ in range(_MOST_ROUNDS_OF_FIXES if fix else 0):
-        if not (diff := apply_fixes(report.findings)):
+        with writing(file):
+            diff = fixer.apply(report.findings)
+        if not diff:
             break
         terminal.say(diff)
         report = api.check(file, overrides=overrides, allow=allow)

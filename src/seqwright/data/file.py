@@ -61,7 +61,7 @@ class DataFile:
         return is_listing(self._text, self.path.parent)
 
     def require_columns(self, names: Mapping[Key, str]) -> None:
-        """Refuse unknown columns at the settings that name them: beside the training file, the config is the suspect."""
+        """Refuse unknown columns at the settings that name them: for the training file, the config is the suspect."""
         table, findings = self.table, []
         for key, name in names.items():
             if not table.matches(name):

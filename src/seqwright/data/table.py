@@ -21,6 +21,8 @@ from seqwright.findings import Code, Findings, Location, counted, quoted, refusa
 _DELIMITERS = ("\t", ";", ",", "|")
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _LOOKS_NUMERIC = r"^[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?$"
+# A comma that cannot be parting thousands.
+_DECIMAL_COMMA = r"^[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][+-]?\d+)?$"
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
 _SAMPLED_ROWS = 1000
 
@@ -34,7 +36,7 @@ class Table:
     cells: pa.Table  # without the spaces around each
     lines: Indices  # (rows,)
     header_line: int
-    decimal_commas: bool  # whether the delimiter leaves room for them
+    decimal_commas: bool
 
     @classmethod
     def parse(cls, text: str, path: Path, findings: Findings) -> Self:
@@ -51,7 +53,9 @@ class Table:
             names, skipped = [unicodedata.normalize("NFC", name) for name in first], 1
         else:
             names, skipped = [f"c{index}" for index in range(len(first))], 0
-        return cls(path, names, cells.slice(skipped), lines[skipped:], int(lines[0]), delimiter != ",")
+        cells = cells.slice(skipped)
+        commas = delimiter != "," and any(_matching(column, _DECIMAL_COMMA).any() for column in _sample(cells).columns)
+        return cls(path, names, cells, lines[skipped:], int(lines[0]), commas)
 
     def matches(self, name: str) -> list[int]:
         """The columns called `name`. Case counts only where it tells two apart."""
@@ -72,10 +76,9 @@ class Table:
 
     def numeric_names(self) -> list[str]:
         """The named columns that hold mostly numbers: a few bad cells are a fault to report, not a sign of text."""
-        sample = self.cells.take(np.arange(0, len(self.cells), max(1, len(self.cells) // _SAMPLED_ROWS)))
         return [
             name
-            for name, cells in zip(self.names, sample.columns, strict=True)
+            for name, cells in zip(self.names, _sample(self.cells).columns, strict=True)
             if name and 2 * _matching(cells, _LOOKS_NUMERIC).sum() > (~_missing(cells)).sum()
         ]
 
@@ -98,29 +101,19 @@ class Table:
 
     def _numbers(self, name: str, findings: Findings) -> NDArray[np.float32]:
         cells = self.column(name)
-        if self.decimal_commas and not pc.any(pc.match_substring(cells, ".")).as_py():
-            cells = self._with_decimal_points(cells, name)
+        if self.decimal_commas:
+            # Beside decimal commas, a point may well part thousands, so it must not pass as a decimal point.
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
         is_number = _matching(cells, _NUMBER)
         values = pc.cast(pc.if_else(is_number, cells, "0"), pa.float32()).to_numpy()
         faulty = ~is_number | ~np.isfinite(values)
         if faulty.any():
             missing = _missing(cells)
             self._report(missing, name, Code.MISSING_VALUE, "has no value", "fill it in, or remove the row", findings)
-            help = "write a plain number such as `-1234.5`, or leave this column out"
+            example = "`-1234,5`, like the others" if self.decimal_commas else "`-1234.5`"
+            help = f"write a number such as {example}, with no unit or mark for thousands; or leave the column out"
             self._report(faulty & ~missing, name, Code.NOT_A_NUMBER, "is not a finite number", help, findings)
         return np.where(faulty, np.float32(0), values)
-
-    def _with_decimal_points(self, cells: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
-        has_comma = _matching(cells, ",")
-        # Only `12,345` beside `999` can be either: with decimal commas, some other number of places would occur.
-        if has_comma.any() and _matching(cells, r"^[+-]?(0|[1-9]\d{0,2}(,\d{3})*)$").all():
-            row = int(has_comma.argmax())
-            message = (
-                f"the comma of {quoted(cells[row].as_py())} in column {quoted(name)} may mark decimals or thousands"
-            )
-            help = "write decimals with a point, and thousands with no separator"
-            raise refusal(Code.NOT_A_NUMBER, message, Location.of(self.path, int(self.lines[row])), help)
-        return pc.replace_substring(cells, ",", ".")
 
     def _report(
         self, faulty: NDArray[np.bool_], name: str, code: Code, fault: str, help: str, findings: Findings
@@ -131,6 +124,10 @@ class Table:
             message = f"column {quoted(name)} {fault}" + (f": {quoted(cell)}" if cell else "")
             at = Location.of(self.path, int(self.lines[row]))
             findings.add("error", code, message, at, help, cause=(self.path, name), times=int(faulty.sum()))
+
+
+def _sample(cells: pa.Table) -> pa.Table:
+    return cells.take(np.arange(0, len(cells), max(1, len(cells) // _SAMPLED_ROWS)))
 
 
 def _matching(cells: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:

@@ -2,7 +2,7 @@
 
 from seqwright.findings.codes import Code
 from seqwright.findings.collector import Findings, RefusedError, refusal, under
-from seqwright.findings.fixes import apply_fixes
+from seqwright.findings.fixes import Fixer
 from seqwright.findings.record import Edit, Finding, Key, Location, SetKey, Severity, dotted
 from seqwright.findings.render import log, render
 from seqwright.findings.wording import certain_match, counted, listed, nearest, quoted, suggestion
@@ -12,12 +12,12 @@ __all__ = [
     "Edit",
     "Finding",
     "Findings",
+    "Fixer",
     "Key",
     "Location",
     "RefusedError",
     "SetKey",
     "Severity",
-    "apply_fixes",
     "certain_match",
     "counted",
     "dotted",

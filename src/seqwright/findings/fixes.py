@@ -13,13 +13,23 @@ from seqwright.findings.record import Edit, Finding
 _BYTE_ORDER_MARK = "\ufeff"
 
 
-def apply_fixes(findings: Iterable[Finding]) -> str:
-    """Edit the files in place and return the diff. Each original stays beside its file as `NAME.orig`."""
-    edits: defaultdict[str, set[Edit]] = defaultdict(set)
-    for finding in findings:
-        if isinstance(finding.fix, Edit):
-            edits[finding.fix.location.file].add(finding.fix)
-    return "".join(_edit_file(Path(file), edits[file]) for file in edits)
+class Fixer:
+    """Edits files in place. However often a file is edited, its first content stays beside it as `NAME.orig`."""
+
+    def __init__(self) -> None:
+        self._backed_up: set[Path] = set()
+
+    def apply(self, findings: Iterable[Finding]) -> str:
+        """Make the edits that `findings` carry, and return the diff."""
+        edits: defaultdict[Path, set[Edit]] = defaultdict(set)
+        for finding in findings:
+            if isinstance(finding.fix, Edit):
+                edits[Path(finding.fix.location.file)].add(finding.fix)
+        for path in edits.keys() - self._backed_up:
+            backups = (path.with_name(f"{path.name}.orig{number or ''}") for number in count())
+            shutil.copy2(path, next(backup for backup in backups if not backup.exists()))
+            self._backed_up.add(path)
+        return "".join(_edit_file(path, edits[path]) for path in edits)
 
 
 def _edit_file(path: Path, edits: set[Edit]) -> str:
@@ -33,11 +43,7 @@ def _edit_file(path: Path, edits: set[Edit]) -> str:
         assert edit.location.line and edit.location.span
         row, (start, end) = edit.location.line - 1, edit.location.span
         after[row] = after[row][:start] + edit.text.replace("\n", newline) + after[row][end:]
-
-    backups = (path.with_name(f"{path.name}.orig{number or ''}") for number in count())
-    backup = next(backup for backup in backups if not backup.exists())
-    shutil.copy2(path, backup)
     edited = "".join(after)
     path.write_bytes((mark + edited).encode())
-    diff = difflib.unified_diff("".join(before).splitlines(), edited.splitlines(), str(backup), str(path), lineterm="")
+    diff = difflib.unified_diff("".join(before).splitlines(), edited.splitlines(), str(path), str(path), lineterm="")
     return "".join(f"{line}\n" for line in diff)

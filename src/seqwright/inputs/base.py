@@ -26,7 +26,7 @@ class Input(Field[Item, State]):
 
     @abstractmethod
     def complete(self, file: DataFile, encoder: Sequence[Layer], taken: Sequence[str], findings: Findings) -> Self:
-        """Fill in the settings that the training file or the `encoder` decide. Other fields read the `taken` columns."""
+        """Fill in the settings that the training file or the `encoder` decide. Other fields read `taken` columns."""
 
     @abstractmethod
     def shape(self) -> Shape:

@@ -1,6 +1,7 @@
 """Following each example's length through the network, to find those that cannot work."""
 
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def encoded_steps(architecture: Architecture, split: Split) -> dict[str, Indices
 
 def long_enough(architecture: Architecture, split: Split) -> np.typing.NDArray[np.bool_]:
     """Which examples leave every encoder at least one step."""
-    return np.min(list(encoded_steps(architecture, split).values()), axis=0) > 0
+    return reduce(np.minimum, encoded_steps(architecture, split).values()) > 0
 
 
 def check_alignment(architecture: Architecture, split: Split, findings: Findings) -> None:
@@ -61,7 +62,8 @@ def _require_equal(steps: Mapping[str, Indices], split: Split, help: str, findin
     for name in others:
         if len(faulty := np.flatnonzero(steps[name] != steps[first])):
             index = int(faulty[0])
-            message = f"`{name}` has {counted(int(steps[name][index]), 'step')} here, but `{first}` has {steps[first][index]:,}"
+            own, other = int(steps[name][index]), int(steps[first][index])
+            message = f"`{name}` has {counted(own, 'step')} here, but `{first}` has {other:,}"
             at = split[name].places[index]
             findings.add("error", Code.LENGTH_MISMATCH, message, at, help, cause=at, times=len(faulty))
 

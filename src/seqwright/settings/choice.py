@@ -1,6 +1,6 @@
 """Families of settings, of which a config picks one member by name."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -38,14 +38,13 @@ class OneOf:
         return {choice.kind: keys} if self.nested else {"type": choice.kind, **keys}
 
     def _read(self, given: Any, info: ValidationInfo) -> Choice:
-        if isinstance(given, tuple(self.members)):
+        if isinstance(given, Choice) and type(given) in self.members:
             return given
         if isinstance(given, str):
             return self._member(given, (), "new_value").model_validate({}, context=info.context)
         if not isinstance(given, dict):
             raise invalid(f"{quoted(given)} is no {self.noun}", f"name one of {listed(self._names)}")
-        read: Callable[[dict[str, Any], Any], Choice] = self._read_nested if self.nested else self._read_typed
-        return read(given, info.context)
+        return self._read_nested(given, info.context) if self.nested else self._read_typed(given, info.context)
 
     def _read_typed(self, given: dict[str, Any], context: Any) -> Choice:
         keys = dict(given)

@@ -16,7 +16,7 @@ from seqwright.settings.document import Document, Origin, Origins
 from seqwright.settings.values import FileText
 
 # Far above any real config; they stop aliases that refer to themselves or multiply.
-_MOST_VALUES = 100_000
+_MOST_VALUES = 20_000
 _DEEPEST = 64
 _TYPED_SCALARS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _MERGE = "tag:yaml.org,2002:merge"
@@ -76,6 +76,7 @@ def _locate(file: str, node: Node) -> Location:
 class _Reader:
     def __init__(self, source: str, folder: Path, findings: Findings, has_lines: bool = True) -> None:
         self.source, self.folder, self.findings, self.has_lines = source, folder, findings, has_lines
+        self.sections = 0
         self.yaml = YAML(typ="safe", pure=True)
         self.origins: dict[Key, Origin] = {(): Origin(self._at_line(1))}
 
@@ -103,6 +104,10 @@ class _Reader:
             help = "check the indentation, the colons, and that brackets and quotes are closed"
         return refusal(Code.INVALID_YAML, f"this is not YAML: {error.problem}", self._at_line(mark.line + 1), help)
 
+    def _too_large(self, node: Node) -> Exception:
+        message = f"the settings nest deeper than {_DEEPEST} levels or expand to over {_MOST_VALUES:,} values"
+        return refusal(Code.INVALID_YAML, message, self._at(node), "look for an alias that contains itself")
+
     def _at_line(self, line: int) -> Location:
         return Location(self.source, line if self.has_lines else None)
 
@@ -112,8 +117,7 @@ class _Reader:
     def _value(self, node: Node, key: Key, name: Node | None) -> Any:
         at = self._at(name or node)
         if len(self.origins) > _MOST_VALUES or len(key) > _DEEPEST:
-            message = f"the settings nest deeper than {_DEEPEST} levels or expand to over {_MOST_VALUES:,} values"
-            raise refusal(Code.INVALID_YAML, message, at, "look for an alias that contains itself")
+            raise self._too_large(name or node)
         self.origins[key] = _YamlOrigin(at, name, node) if self.has_lines else Origin(at)
         if isinstance(node, SequenceNode):
             return [self._value(item, (*key, index), None) for index, item in enumerate(node.value)]
@@ -131,12 +135,15 @@ class _Reader:
         """The nodes of each key and value, with those that `<<` merges in."""
         inherited: dict[str, tuple[Node, Node]] = {}
         own: dict[str, tuple[Node, Node]] = {}
+        self.sections += 1
+        if self.sections > _MOST_VALUES or depth > _DEEPEST:
+            raise self._too_large(node)
         for name, value in node.value:
             if not isinstance(name, ScalarNode):
                 raise refusal(Code.INVALID_YAML, "a key must be a name", self._at(name), "check the brackets here")
             if name.tag == _MERGE:
                 for parent in value.value if isinstance(value, SequenceNode) else [value]:
-                    if not isinstance(parent, MappingNode) or depth > _DEEPEST:
+                    if not isinstance(parent, MappingNode):
                         help = "give it the alias of another section"
                         raise refusal(Code.INVALID_YAML, "`<<` cannot merge this", self._at(name), help)
                     inherited = self._pairs(parent, depth + 1) | inherited

@@ -46,7 +46,8 @@ class Display:
         self._last_line = time.monotonic()
 
     def step(self, step: int, epoch: float, loss: float, speed: float, progress: float, seconds_left: float) -> None:
-        self._status = f"epoch {epoch:.1f}  step {step:,}  loss {number(loss)}  {speed:,.0f} examples/s  {duration(seconds_left)} left"
+        pace = f"{speed:,.0f} examples/s  {duration(seconds_left)} left"
+        self._status = f"epoch {epoch:.1f}  step {step:,}  loss {number(loss)}  {pace}"
         self._bar.update(self._task, completed=progress, description=self._status)
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self.say(self._status)

@@ -11,6 +11,7 @@ from torch import Tensor
 from seqwright.data.examples import Indices
 from seqwright.findings import Code, RefusedError, counted, refusal
 from seqwright.model import Network
+from seqwright.training.optimizers import ParameterGroups
 from seqwright.training.plan import Plan
 
 
@@ -32,11 +33,14 @@ class Learner:
         # Decay suits weights that mix channels. On biases and gains it only fights the norms.
         matrices = [tensor for name, tensor in self._parameters.items() if tensor.ndim > 1 and "bias" not in name]
         others = [tensor for tensor in self._parameters.values() if not any(tensor is matrix for matrix in matrices)]
-        groups = [{"params": matrices, "weight_decay": settings.weight_decay}, {"params": others, "weight_decay": 0.0}]
+        groups: ParameterGroups = [
+            {"params": matrices, "weight_decay": settings.weight_decay},
+            {"params": others, "weight_decay": 0.0},
+        ]
         self.optimizer = settings.optimizer.build(groups)
 
     def update(self, batches: Sequence[Indices], step: int, rate: float) -> Update:
-        """Gradients are summed over `batches` and divided by their whole weight, so the cut into batches is no matter."""
+        """Gradients are summed over `batches` and then divided by their whole weight, as if they were one batch."""
         self._seed(step)
         if not self.network.training:
             self.network.train()

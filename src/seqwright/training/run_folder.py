@@ -80,7 +80,7 @@ class RunFolder:
         keys = list(_differences(saved.blueprint.config, blueprint.config, ()))
         same_states = dump_states(saved.blueprint.states) == dump_states(blueprint.states)
         same_data = same_states and position.examples == len(self.plan.train)
-        changes = " and ".join(filter(None, [listed(map(dotted, keys), 5), not same_data and "the training data"]))
+        changes = " and ".join(filter(None, [listed(map(dotted, keys), 5), "" if same_data else "the training data"]))
 
         if not same_states or not learner.network.accepts(saved.weights):
             fitted = "network" if same_states else "vocabulary, scaling or set of classes"

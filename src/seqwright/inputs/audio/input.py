@@ -92,7 +92,9 @@ class Audio(Input[Path, Scaler]):
             if (rate, channels) != (self.rate, 1):
                 found = f"{rate:,} Hz in {counted(channels, 'channel')}"
                 message = f"`{Location.of(path)}` is converted from {found} to {self.rate:,} Hz in one"
-                findings.add("note", Code.CONVERTED_AUDIO, message, examples.places[index], cause=examples.places.whole)
+                help = "nothing to do, unless its channels differ or the model should have another `sample_rate`"
+                at, cause = examples.places[index], examples.places.whole
+                findings.add("note", Code.CONVERTED_AUDIO, message, at, help, cause=cause)
         return examples
 
     def fit(self, train: Examples[Path], peers: Mapping[str, Peer], findings: Findings) -> Scaler:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from sacrebleu.metrics import BLEU, CHRF, TER
+from sacrebleu import BLEU, CHRF, TER
 
 from seqwright.data import OUTPUT, DataFile, Examples, Field, Split, Stored
 from seqwright.data.field import Peer

@@ -1,6 +1,6 @@
 """The network's end for numbers: learnt on a standard scale, and given in the data's units."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import torch
@@ -16,7 +16,7 @@ from seqwright.outputs.readout import Readout
 Loss = Literal["huber", "mse", "mae"]
 Anchor = tuple[str, int]  # an input's name, and one of its channels
 
-_LOSSES = {"huber": F.huber_loss, "mse": F.mse_loss, "mae": F.l1_loss}
+_LOSSES: dict[Loss, Callable[..., Tensor]] = {"huber": F.huber_loss, "mse": F.mse_loss, "mae": F.l1_loss}
 
 
 class ValuesHead(Head):

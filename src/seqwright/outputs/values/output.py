@@ -75,7 +75,7 @@ class Values(Labelling[Array, ValuesState]):
         if self.per_step:
             return examples
         for index, rows in enumerate(examples.items if findings.ok else ()):
-            for column in np.flatnonzero((rows != rows[0]).any(0)):
+            for column in np.flatnonzero((rows != rows[0]).any(0)).tolist():
                 file.report_varying(index, rows[:, column] != rows[0, column], self.columns_read()[column], findings)
         return Examples([rows[:1] for rows in examples.items], examples.places, examples.ids)
 

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The pin shares one pip command with the project, so that pip never picks another build of torch.
+INSTALL := $(BIN)/pip install --quiet torch==2.13.0 --editable
+
+.PHONY: demo test lint setup
+
+demo: .venv/.core
+	$(BIN)/seqwright demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/.all
+
+.venv/.core: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/.all: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[onnx,dev]'
+	touch $@ .venv/.core
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv

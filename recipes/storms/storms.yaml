@@ -1,0 +1,24 @@
+# Where an Atlantic storm will be in 24 hours.
+data:
+  train: ../data/hurdat2/train.csv
+  dev: ../data/hurdat2/dev.csv
+  test: ../data/hurdat2/test.csv
+  group_by: id
+inputs:
+  track:
+    type: series
+    columns: [lat, lon, wind, pressure, dlat_6h, dlon_6h]
+    layers:                       # causal: a row's target stands four rows later
+      - conv: {channels: 32, kernel: 3, padding: causal}
+      - relu
+      - lstm: {size: 64}
+output:
+  type: values
+  columns: [lat_24h, lon_24h]
+  per: step
+  relative_to: [lat, lon]
+  metrics: [haversine_km]
+train:
+  epochs: 60
+  batch_size: 32
+  learning_rate: 0.003

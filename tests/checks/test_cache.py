@@ -1,0 +1,76 @@
+"""Each split is prepared once, and again when anything that it depends on changes."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+import seqwright
+from seqwright.checks import preparation
+from seqwright.data.cache import cache_folder
+from tests.checks.test_findings import classes, speech, swap
+
+
+@pytest.fixture
+def prepared(here, monkeypatch):
+    """Checks the config, and gives the names of the files that had to be read."""
+    monkeypatch.setenv("SEQWRIGHT_CACHE", str(here / "cache"))
+    read, names = preparation.read_fields, []
+
+    def spy(config, files, findings):
+        names.append(files["output"].path.name)
+        return read(config, files, findings)
+
+    def check(*overrides):
+        names.clear()
+        assert seqwright.check("run.yaml", overrides=overrides).ok
+        return list(names)
+
+    monkeypatch.setattr(preparation, "read_fields", spy)
+    return check
+
+
+def test_only_what_changed_is_prepared_again(prepared):
+    Path("run.yaml").write_text(classes())
+    assert prepared() == ["train.csv", "dev.csv"]
+    assert prepared("inputs.track.layers=[{gru: 3}]", "train.seed=1", "output.label_smoothing=0.1") == []
+    assert prepared("inputs.track.columns=[a]") == ["train.csv", "dev.csv"]
+
+    written = Path("dev.csv").stat()
+    swap("0.1", "0.2", "dev.csv")()
+    os.utime("dev.csv", ns=(written.st_atime_ns, written.st_mtime_ns))  # as `cp -p` would leave it
+    assert prepared() == ["dev.csv"]
+    swap("0.1", "0.2", "train.csv")()
+    assert prepared() == ["train.csv", "dev.csv"]  # the scaler has changed
+
+
+def test_a_changed_recording_is_noticed(prepared):
+    Path("run.yaml").write_text(speech())
+    assert (prepared(), prepared()) == (["train.lst"], [])
+    soundfile.write("5.wav", np.zeros(4000), 8000)
+    assert prepared() == ["train.lst"]
+
+
+def test_a_damaged_or_interrupted_entry_is_never_used(prepared, monkeypatch):
+    Path("run.yaml").write_text(speech())
+    prepared()
+    for path in cache_folder().rglob("*.values"):
+        path.write_bytes(path.read_bytes()[:-4])
+    assert prepared() == ["train.lst"]
+
+    shutil.rmtree(cache_folder())
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(preparation, "dump_states", lambda states: (_ for _ in ()).throw(KeyboardInterrupt))
+        prepared()
+    assert list(cache_folder().iterdir()) == []
+
+
+def test_examples_are_mapped_from_disk_and_the_scaler_never_sees_dev(here):
+    Path("run.yaml").write_text(classes().replace("dev: dev.csv, ", ""))
+    plan = seqwright.check("run.yaml").plan
+    assert (len(plan.train), len(plan.dev)) == (27, 3) and not set(plan.train.ids) & set(plan.dev.ids)
+    assert not plan.train["track"].values.flags.writeable
+    np.testing.assert_allclose(plan.blueprint.states["track"].mean, plan.train["track"].rows().mean(0), rtol=1e-5)

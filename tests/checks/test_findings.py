@@ -1,0 +1,290 @@
+"""Each fault gives exactly its own findings, at its own line, on a set-up that passes without it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+import seqwright
+from tests.toys import TRACKS_CONFIG, write_lines, write_tracks
+
+SPEECH_CONFIG = """\
+data: {train: train.lst}
+inputs:
+  speech:
+    type: audio
+    layers:
+      - conv: {channels: 8, stride: 2}
+output: {type: transcript}
+"""
+TEXT_CONFIG = """\
+data:
+  train: {source: train.src, output: train.tgt}
+  dev: {source: dev.src, output: dev.tgt}
+inputs:
+  source:
+    type: text
+    tokenizer: space
+    layers: [{gru: 8}]
+output:
+  type: text
+  decoder: {size: 8, depth: 1}
+"""
+CLASSES_CONFIG = """\
+data: {train: train.csv, dev: dev.csv, group_by: id}
+inputs:
+  track: {type: series, columns: [a, b], layers: [{linear: 4}]}
+output: {type: classes, column: label, per: sequence}
+"""
+
+
+def tracks():
+    write_tracks(Path("train.csv"))
+    return TRACKS_CONFIG
+
+
+def classes():
+    write_tracks(Path("train.csv"))
+    write_tracks(Path("dev.csv"), 4, seed=1)
+    return CLASSES_CONFIG
+
+
+def speech():
+    for index in range(20):
+        soundfile.write(f"{index}.wav", np.random.default_rng(index).normal(0, 0.1, 4000), 8000)
+    write_lines(Path("train.lst"), [f"u{index} {index}.wav 500 {'yes' if index % 2 else 'no'}" for index in range(20)])
+    return SPEECH_CONFIG
+
+
+def text():
+    for split, count in (("train", 120), ("dev", 110)):
+        write_lines(Path(f"{split}.src"), [f"w{index % 7} w{index % 5}" for index in range(count)])
+        write_lines(Path(f"{split}.tgt"), [f"v{index % 5} v{index % 7}" for index in range(count)])
+    return TEXT_CONFIG
+
+
+def swap(old, new, file="run.yaml"):
+    def edit():
+        content = Path(file).read_bytes()
+        before, after = (each if isinstance(each, bytes) else each.encode() for each in (old, new))
+        assert before in content
+        Path(file).write_bytes(content.replace(before, after))
+
+    return edit
+
+
+def line(file, number, new):
+    def edit():
+        lines = Path(file).read_bytes().split(b"\n")
+        lines[number - 1] = new if isinstance(new, bytes) else new.encode()
+        Path(file).write_bytes(b"\n".join(lines))
+
+    return edit
+
+
+def content(file, new):
+    return lambda: Path(file).write_bytes(new)
+
+
+def audio(file, samples, rate=8000):
+    return lambda: soundfile.write(file, samples, rate, subtype="FLOAT")
+
+
+def both(*edits):
+    return lambda: [edit() for edit in edits]
+
+
+# The set-up, the fault, the findings as `severity code file:line`, and words that the first must hold.
+FAULTS = {
+    "missing file": (tracks, swap("train.csv", "trian.csv"), ["error missing-file run.yaml:2"], "mean `train.csv`?"),
+    "folder for a file": (tracks, swap("train.csv", "."), ["error missing-file run.yaml:2"], "is a folder"),
+    "misspelt key": (tracks, swap("epochs", "epocs"), ["error unknown-key run.yaml:16"], "mean `epochs`?"),
+    "misspelt required key": (tracks, swap("channels", "chanels"), ["error unknown-key run.yaml:9"], "`channels`?"),
+    "misspelt section": (tracks, swap("output:", "ouput:"), ["error unknown-key run.yaml:11"], "`output`?"),
+    "misspelt type key": (tracks, swap("type: series", "tpye: series"), ["error unknown-key run.yaml:6"], "`type`?"),
+    "misspelt type": (tracks, swap("series", "seires"), ["error invalid-value run.yaml:6"], "`series`?"),
+    "misspelt layer": (tracks, swap("relu", "rleu"), ["error invalid-value run.yaml:10"], "`relu`?"),
+    "misspelt choice": (tracks, swap("per: step", "per: steps"), ["error invalid-value run.yaml:14"], "`step`?"),
+    "misspelt field": (text, swap("{source: dev", "{sorce: dev"), ["error unknown-key run.yaml:3"], "`source`?"),
+    "missing field": (text, swap(", output: dev.tgt", ""), ["error missing-key run.yaml:3"], "no file for `output`"),
+    "missing key": (tracks, swap("channels: 8, ", ""), ["error missing-key run.yaml:9"], "`channels` is missing"),
+    "repeated key": (
+        tracks,
+        swap("epochs: 2", "epochs: 2\n  epochs: 3"),
+        ["error repeated-key run.yaml:17"],
+        "line 16",
+    ),
+    "out of range": (tracks, swap("kernel: 3", "kernel: 0"), ["error invalid-value run.yaml:9"], "greater than 0"),
+    "boolean for a count": (tracks, swap("epochs: 2", "epochs: true"), ["error invalid-value run.yaml:16"], "a number"),
+    "unclosed bracket": (tracks, swap("[a, b]", "[a, b"), ["error invalid-yaml run.yaml:7"], "brackets"),
+    "tab": (tracks, swap("  per", "\tper"), ["error invalid-yaml run.yaml:14"], "tabs"),
+    "empty config": (tracks, content("run.yaml", b""), ["error invalid-yaml run.yaml:1"], "no `key: value`"),
+    "independent faults": (
+        tracks,
+        both(swap("train.csv", "gone.csv"), swap("kernel", "kernal"), swap("epochs: 2", "epochs: many")),
+        ["error missing-file run.yaml:2", "error unknown-key run.yaml:9", "error invalid-value run.yaml:16"],
+        "`gone.csv` does not exist",
+    ),
+    "unknown metric": (tracks, swap("epochs: 2", "select_by: wer"), ["error invalid-value run.yaml:16"], "`rmse`"),
+    "no tokens to count": (
+        tracks,
+        swap("epochs: 2", "batch_unit: tokens"),
+        ["error invalid-value run.yaml:16"],
+        "frames",
+    ),
+    "run in a file": (
+        tracks,
+        swap("train:\n", "run_dir: train.csv/x\ntrain:\n"),
+        ["error unwritable-path run.yaml:15"],
+        "",
+    ),
+    "huge rate": (tracks, swap("epochs: 2", "learning_rate: 2"), ["warning learning-rate run.yaml:16"], "0.002"),
+    "only warm-up": (
+        tracks,
+        swap("epochs: 2", "epochs: 2\n  warmup: 4000"),
+        ["warning short-budget run.yaml:17"],
+        "8 steps",
+    ),
+    "idle pooling": (tracks, swap("per: step", "per: step\n  pooling: max"), ["warning no-effect run.yaml:15"], ""),
+    "idle grouping": (
+        speech,
+        swap("lst}", "lst, group_by: id}"),
+        ["warning no-effect run.yaml:1"],
+        "no input or output",
+    ),
+    "export": (
+        tracks,
+        swap("train:\n", "export: {to: onnx}\ntrain:\n"),
+        ["error not-supported run.yaml:15"],
+        "`export`",
+    ),
+    "horizon": (tracks, swap("per: step", "horizon: 9"), ["error not-supported run.yaml:14"], "`horizon`"),
+    "asg": (speech, swap("transcript}", "transcript, criterion: asg}"), ["error not-supported run.yaml:7"], "asg"),
+    "arch": (text, swap("[{gru: 8}]", "network.arch"), ["error not-supported run.yaml:8"], "`.arch`"),
+    "mfcc": (speech, swap("audio", "audio\n    features: mfcc"), ["error not-supported run.yaml:5"], "`mfcc`"),
+    "parquet": (tracks, content("train.csv", b"PAR1\0\xff"), ["error not-supported train.csv:None"], "Parquet"),
+    "heads": (text, swap("depth: 1", "heads: 3"), ["error size-mismatch run.yaml:11"], "`heads: 2` or `size: 9`"),
+    "pooled too early": (tracks, swap("relu", "pool"), ["error no-time-axis run.yaml:11"], "`pool`"),
+    "stride under step targets": (
+        tracks,
+        swap("kernel: 3", "stride: 2"),
+        ["error length-mismatch run.yaml:9"],
+        "stride 1",
+    ),
+    "too large": (tracks, swap("relu", "lstm: 9000000"), ["error out-of-memory run.yaml:4"], "GB"),
+    "misspelt column": (tracks, swap("[y]", "[yy]"), ["error missing-column run.yaml:13"], "no column `yy`"),
+    "misspelt group": (tracks, swap("by: id", "by: idd"), ["error missing-column run.yaml:3"], "`id`?"),
+    "no groups": (tracks, swap("  group_by: id\n", ""), ["error missing-key run.yaml:4"], "`group_by`"),
+    "column lost in dev": (classes, swap("a,b", "a,c", "dev.csv"), ["error missing-column dev.csv:1"], "`b`"),
+    "target as input": (tracks, swap("[a, b]", "[a, y]"), ["error target-in-input run.yaml:7"], "`y`"),
+    "text cell": (tracks, line("train.csv", 9, "t1,0.1,high,2,odd"), ["error not-a-number train.csv:9"], "`high`"),
+    "text cell in an inferred column": (
+        tracks,
+        both(swap("    columns: [a, b]\n", ""), line("train.csv", 2, "t0,oops,1,2,even")),
+        ["note inferred-setting run.yaml:5", "error not-a-number train.csv:2"],
+        "2 numeric columns: `a`, `b`; leaving out `label`",
+    ),
+    "overflow": (tracks, line("train.csv", 3, "t0,1e99,1,2,even"), ["error not-a-number train.csv:3"], "finite"),
+    "many empty cells": (
+        tracks,
+        both(*(line("train.csv", number, "t0,,1,2,even") for number in (4, 5, 6))),
+        ["error missing-value train.csv:4"],
+        "(and 2 more like it)",
+    ),
+    "faults in two splits": (
+        classes,
+        both(line("train.csv", 2, "t0,x,1,2,even"), line("dev.csv", 3, "t0,1,NaN,2,even")),
+        ["error not-a-number train.csv:2", "error missing-value dev.csv:3"],
+        "",
+    ),
+    "short row": (tracks, line("train.csv", 7, "t0,1"), ["error malformed-line train.csv:7"], "2 cells"),
+    "open quote": (tracks, line("train.csv", 7, 't0,1,2,3,"even'), ["error malformed-line train.csv:7"], "quote"),
+    "latin-1": (text, line("train.tgt", 5, b"caf\xe9"), ["error not-utf8 train.tgt:5"], "0xe9"),
+    "nul": (text, line("train.src", 6, b"a\0b"), ["error not-utf8 train.src:6"], "NUL"),
+    "cut gzip": (text, content("dev.src", b"\x1f\x8b\x08"), ["error unreadable-file dev.src:None"], "cannot be read"),
+    "header only": (tracks, content("train.csv", b"id,a,b,y\n"), ["error no-examples train.csv:None"], "no examples"),
+    "one sequence": (
+        tracks,
+        content("train.csv", b"id,a,b,y\nt,1,2,3\n"),
+        ["error no-examples train.csv:None"],
+        "split",
+    ),
+    "label changes": (classes, line("train.csv", 3, "t0,1,2,3,odd"), ["error varying-target train.csv:3"], "line 2"),
+    "one class": (
+        classes,
+        both(swap("odd", "even", "train.csv"), swap("odd", "even", "dev.csv")),
+        ["error unlearnable-target train.csv:None"],
+        "`even`",
+    ),
+    "new class": (classes, line("dev.csv", 2, "t9,1,2,3,Odd"), ["warning unseen-class dev.csv:2"], "mean `odd`?"),
+    "extra line": (text, line("train.tgt", 3, "v1\nv2"), ["error unequal-counts train.tgt:121"], "121 examples"),
+    "blank lines at the end": (text, line("dev.src", 111, "\n"), ["error unequal-counts dev.src:111"], "blank lines"),
+    "empty source": (text, line("train.src", 8, ""), ["warning input-too-short train.src:8"], "1 of 120"),
+    "other case in dev": (text, swap("w", "W", "dev.src"), ["error unknown-tokens dev.src:1"], "100%"),
+    "too few pieces": (text, swap("space", "{size: 4}"), ["error invalid-value run.yaml:7"], "characters"),
+    "undecodable audio": (speech, content("3.wav", b"RIFFjunk"), ["error unreadable-audio train.lst:4"], "`3.wav`"),
+    "missing audio": (speech, swap("7.wav", "77.wav", "train.lst"), ["error missing-file train.lst:8"], "1 more"),
+    "not finite audio": (
+        speech,
+        audio("4.wav", np.full(900, np.nan)),
+        ["error unreadable-audio train.lst:5"],
+        "finite",
+    ),
+    "stereo": (speech, audio("2.wav", np.zeros((30000, 2)), 48000), ["note converted-audio train.lst:3"], "48,000 Hz"),
+    "no duration": (speech, line("train.lst", 2, "u1 1.wav yes"), ["error malformed-line train.lst:2"], "milliseconds"),
+    "tiny clip": (speech, audio("0.wav", np.zeros(80)), ["warning input-too-short train.lst:1"], "needs 0.025 s"),
+    "one long transcript": (
+        speech,
+        line("train.lst", 1, "u 0.wav 1 " + "no " * 30),
+        ["warning target-too-long train.lst:1"],
+        "89",
+    ),
+    "stride too great": (
+        speech,
+        swap("stride: 2", "stride: 40"),
+        ["error target-too-long train.lst:2"],
+        "from 40 to 16",
+    ),
+}
+
+
+@pytest.mark.parametrize("set_up", [tracks, classes, speech, text])
+def test_a_sound_set_up_has_no_findings(here, set_up):
+    Path("run.yaml").write_text(set_up())
+    report = seqwright.check("run.yaml")
+    assert report.ok and report.findings == []
+    assert report.forecast.steps > 0 and report.forecast.seconds > 0
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(("set_up", "fault", "expected", "words"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_gives_its_finding(here, set_up, fault, expected, words):
+    Path("run.yaml").write_text(set_up())
+    fault()
+    for _ in ("fresh", "cached"):
+        report = seqwright.check("run.yaml")
+        assert [f"{each.severity} {each.code} {each.file}:{each.line}" for each in report.findings] == expected
+        assert words in f"{report.findings[0].message} {report.findings[0].help}"
+        assert all(finding.help for finding in report.findings)
+        assert report.ok == (not any(each.startswith("error") for each in expected))
+
+
+def test_a_judgement_can_be_overruled_but_a_broken_file_cannot(here):
+    Path("run.yaml").write_text(tracks().replace("[a, b]", "[a, y]"))
+    assert not seqwright.check("run.yaml").ok
+    for report in (
+        seqwright.check("run.yaml", allow=["target-in-input"]),
+        seqwright.check("run.yaml", overrides=["allow=[target-in-input]"]),
+    ):
+        assert report.ok and [finding.severity for finding in report.findings] == ["note"]
+    line("train.csv", 2, "t0,x,1,2,even")()
+    assert not seqwright.check("run.yaml", allow=["target-in-input", "not-a-number"]).ok
+
+
+def test_ids_that_differ_between_files_are_refused(toy, tmp_path):
+    config = toy.config("series", "values", tmp_path)
+    header, first, second, *rest = toy.path("dev", "values-out").read_text().splitlines()
+    config["data"]["dev"]["output"] = write_lines(tmp_path / "swapped.csv", [header, second, first, *rest])
+    errors = [each for each in seqwright.check(config).findings if each.severity == "error"]
+    assert [(each.code, each.line) for each in errors] == [("mismatched-ids", 2)]

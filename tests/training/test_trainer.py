@@ -1,0 +1,152 @@
+"""Budgets, the best model, and what happens to an earlier run."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import seqwright
+from seqwright.training import Train
+from seqwright.training.learner import Learner
+from seqwright.training.schedule import Schedule
+from tests.toys import TRACKS_CONFIG, write_tracks
+
+RUN = Path("runs/run")
+
+
+@pytest.fixture(autouse=True)
+def _tracks(here):
+    write_tracks(here / "train.csv")  # 27 training examples: 4 steps an epoch
+    Path("run.yaml").write_text(TRACKS_CONFIG)
+
+
+def train(*overrides, **options):
+    return seqwright.train("run.yaml", overrides=overrides, quiet=True, **options)
+
+
+def log(kind):
+    records = map(json.loads, (RUN / "metrics.jsonl").read_text().splitlines())
+    return {record["step"]: record[kind] | {"seconds": record["seconds"]} for record in records if kind in record}
+
+
+def refusal_code(*overrides, **options):
+    with pytest.raises(seqwright.RefusedError) as refused:
+        train(*overrides, **options)
+    [finding] = refused.value.findings
+    assert finding.file
+    return finding.code
+
+
+@pytest.mark.parametrize(
+    ("overrides", "evaluated"),
+    [([], [4, 8]), (["train.steps=6"], [4, 6]), (["train.accumulate=3"], [2, 4]), (["train.minutes=1e-9"], [1])],
+)
+def test_a_run_ends_at_the_first_limit_with_an_evaluation(overrides, evaluated):
+    train(*overrides)
+    assert list(log("dev")) == evaluated
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "adam", "sgd"])
+def test_each_optimizer_learns_and_resumes_exactly(optimizer):
+    settings = [f"train.optimizer={optimizer}", "train.decay=none", "train.warmup=3"]
+    whole = train(*settings, "train.epochs=20", "run_dir=whole")
+    train(*settings, "train.epochs=7")
+    parts = train(*settings, "train.epochs=20")
+    torch.testing.assert_close(whole.network.weights(), parts.network.weights(), atol=0, rtol=0)
+    assert log("train")[80]["loss"] < 0.8 * log("train")[4]["loss"]
+
+
+def test_the_best_model_is_kept_and_patience_stops_the_run():
+    write_tracks(Path("dev.csv"), 6, seed=1)
+    model = train(
+        "data.dev=dev.csv", "train.epochs=500", "train.patience=3", "train.learning_rate=0.1", "train.warmup=0"
+    )
+    scores = [record["rmse"] for record in log("dev").values()]
+    assert np.argmin(scores) == len(scores) - 4
+    assert model.evaluate("dev.csv").metrics["rmse"] == pytest.approx(min(scores))
+
+
+def gradient_step(*batches, overrides=()):
+    settings = ["train.optimizer={type: sgd, momentum: 0}", *overrides]
+    learner = Learner(seqwright.check("run.yaml", overrides=settings).plan)
+    before = torch.nn.utils.parameters_to_vector(learner.network.parameters())
+    update = learner.update([np.array(batch) for batch in batches], 0, 1.0)
+    return before - torch.nn.utils.parameters_to_vector(learner.network.parameters()), update
+
+
+def test_accumulated_batches_equal_one_large_batch():
+    torch.testing.assert_close(gradient_step([0], [1, 2, 3, 4], [5, 6])[0], gradient_step(range(7))[0])
+
+
+def test_clipping_bounds_the_norm_and_keeps_the_direction():
+    free, update = gradient_step(range(7), overrides=["train.clip_norm=0"])
+    assert update.gradient_norm == pytest.approx(free.norm().item(), rel=1e-4)
+    clipped, _ = gradient_step(range(7), overrides=["train.clip_norm=0.01"])
+    torch.testing.assert_close(clipped, 0.01 * free / free.norm())
+
+
+@pytest.mark.parametrize(("decay", "last"), [("linear", 0), ("cosine", 0), ("inverse_sqrt", 0.1**0.5), ("none", 1)])
+@pytest.mark.parametrize("warmup", [0.1, 100])
+def test_the_rate_rises_then_decays_alike_by_steps_and_by_the_clock(decay, last, warmup):
+    by_steps = Schedule(Train(steps=1000, learning_rate=1, warmup=warmup, decay=decay), 7)
+    by_clock = Schedule(Train(minutes=1, learning_rate=1, warmup=warmup, decay=decay), 7)
+    rates = np.array([by_steps.rate(step, 0) for step in range(1000)])
+    np.testing.assert_allclose(rates[:100], (np.arange(100) + 0.5) / 100)
+    assert (np.diff(rates[100:]) <= 0).all() and rates.min() > 0
+    assert (rates[100], rates[-1]) == pytest.approx((1, last), abs=5e-3)
+    np.testing.assert_allclose([by_clock.rate(step, 0.06 * (step + 0.5)) for step in range(1000)], rates, atol=1e-9)
+
+
+def test_a_finished_run_is_left_as_it_is():
+    train()
+    before = {path: path.read_bytes() for path in RUN.iterdir()}
+    train()
+    assert {path: path.read_bytes() for path in RUN.iterdir()} == before
+
+
+def test_changed_settings_need_a_choice():
+    train()
+    changed = ["train.learning_rate=0.001", "train.epochs=3"]
+    assert refusal_code(*changed) == "run-exists"
+    train(*changed, resume=True)
+    assert list(log("dev")) == [4, 8, 12]
+
+    wider, old_model = "inputs.track.layers.0.conv.channels=9", (RUN / "model.safetensors").read_bytes()
+    assert refusal_code(wider, resume=True) == "checkpoint-mismatch"
+    train(wider, restart=True)
+    assert list(log("dev")) == [4, 8]
+    assert Path("runs/run.old-1/model.safetensors").read_bytes() == old_model
+
+
+def test_changed_data_and_a_lost_checkpoint_are_noticed():
+    train()
+    write_tracks(Path("train.csv"), seed=5)
+    assert refusal_code() == "checkpoint-mismatch"
+    (RUN / "checkpoint.safetensors").unlink()
+    assert refusal_code() == "run-exists"
+
+
+def test_a_rate_that_diverges_at_once_fails_the_rehearsal():
+    report = seqwright.check("run.yaml", overrides=["train.learning_rate=1e30"])
+    assert [finding.code for finding in report.findings] == ["learning-rate", "non-finite-loss"]
+
+
+def test_a_run_that_diverges_later_stops_and_keeps_its_checkpoint(monkeypatch):
+    train()
+    before = (RUN / "checkpoint.safetensors").read_bytes()
+    monkeypatch.setattr(Schedule, "rate", lambda self, step, seconds: 1e30 if step == 9 else 1e-3)
+    assert refusal_code("train.epochs=9") == "non-finite-loss"
+    assert (RUN / "checkpoint.safetensors").read_bytes() == before
+
+
+def test_a_model_that_loses_to_a_baseline_is_called_so(caplog):
+    train("train.learning_rate=1e-9")
+    assert "warning[worse-than-baseline]" in caplog.text
+
+
+def test_training_leaves_the_callers_random_numbers_alone():
+    state = torch.get_rng_state()
+    train()
+    assert torch.equal(torch.get_rng_state(), state)
