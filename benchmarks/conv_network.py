@@ -1,7 +1,7 @@
 """A training step of wav2letter's twelve convolutions on raw audio, beside the same layers in plain PyTorch.
 
-A step is the forward pass, the CTC loss, the backward pass and an SGD update, on 8 clips of 8 seconds. Both sides
-use torch's loss and optimizer. Memory counts everything but the weights themselves, which take 105 MB.
+A step is the forward pass, the CTC loss, the backward pass and an SGD update, on 8 clips of 8 seconds. Our side is
+built from the layers that a config gives, masks and all. Memory counts everything but the weights, which take 105 MB.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from seqwright.ops.conv import conv1d, workspace
-from seqwright.ops.memory import keep_freed_memory
+from seqwright import ops
+from seqwright.data import Sequences
+from seqwright.layers import Shape, build_chain
+from seqwright.layers.activations import Relu
+from seqwright.layers.conv import Conv
+from seqwright.ops.conv import workspace
 
 CLIPS, SAMPLES = 8, 8 * 16_000
 LETTERS, CLASSES = 100, 30
@@ -27,31 +31,20 @@ LAYERS = [
 ]
 
 
-class ChannelsLastConv1d(nn.Conv1d):
-    def forward(self, input: Tensor) -> Tensor:
-        return conv1d(input.mT, self.weight, self.bias, self.stride, self.padding).mT
+def padding(kernel: int, stride: int) -> int:
+    """wav2letter's "same", for a length that the stride divides."""
+    return (kernel - stride + 1) // 2
 
 
-def network(conv: type[nn.Conv1d]) -> nn.Sequential:
+def training_step(model: nn.Module, loss: Callable[[], Tensor]) -> harness.Work:
     torch.manual_seed(0)
-    layers: list[nn.Module] = []
-    for in_channels, out_channels, kernel, stride in LAYERS:
-        padding = (kernel - stride + 1) // 2  # wav2letter's "same", for a length that the stride divides
-        layer = conv(in_channels, out_channels, kernel, stride, padding)
-        nn.init.kaiming_normal_(layer.weight)
-        layers += [layer, nn.ReLU()]
-    return nn.Sequential(*layers[:-1])
-
-
-def training_step(model: nn.Module, scores: Callable[[], Tensor]) -> harness.Work:
-    """`scores` runs the model, and gives (frames, clips, classes)."""
+    for weight in model.parameters():
+        if weight.ndim > 1:
+            nn.init.kaiming_normal_(weight)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-5)
-    targets = torch.randint(1, CLASSES, (CLIPS, LETTERS))
 
     def step() -> None:
-        log_probabilities = scores().log_softmax(-1)
-        lengths = torch.full((CLIPS,), len(log_probabilities))
-        F.ctc_loss(log_probabilities, targets, lengths, torch.full((CLIPS,), LETTERS)).backward()
+        (loss() / (CLIPS * LETTERS)).backward()
         optimizer.step()
         optimizer.zero_grad()
 
@@ -59,14 +52,24 @@ def training_step(model: nn.Module, scores: Callable[[], Tensor]) -> harness.Wor
 
 
 def case() -> harness.Case:
-    ours, peer = network(ChannelsLastConv1d), network(nn.Conv1d)
-    audio = torch.randn(CLIPS, SAMPLES)
-    return harness.Case(
-        "training step, 8 clips of 8 s",
-        training_step(ours, lambda: ours(audio.view(CLIPS, SAMPLES, 1)).transpose(0, 1)),
-        training_step(peer, lambda: peer(audio.view(CLIPS, 1, SAMPLES)).permute(2, 0, 1)),
-        release=workspace.release,
-    )
+    audio, targets = torch.randn(CLIPS, SAMPLES), torch.randint(1, CLASSES, (CLIPS, LETTERS))
+    target_lengths = torch.full((CLIPS,), LETTERS)
+
+    convs = [Conv(channels=out, kernel=k, stride=s, padding=padding(k, s)) for _, out, k, s in LAYERS]
+    ours = build_chain([layer for conv in convs for layer in (conv, Relu())][:-1], Shape((1,)))
+    modules = [nn.Conv1d(width, out, k, s, padding(k, s)) for width, out, k, s in LAYERS]
+    peer = nn.Sequential(*[module for conv in modules for module in (conv, nn.ReLU())][:-1])
+
+    def our_loss() -> Tensor:
+        scores = ours(Sequences(audio[:, :, None], torch.full((CLIPS,), SAMPLES)))
+        return ops.ctc_loss(scores.values, targets, scores.lengths, target_lengths, blank=0).sum()
+
+    def peer_loss() -> Tensor:
+        scores = peer(audio[:, None]).permute(2, 0, 1).log_softmax(-1)
+        return F.ctc_loss(scores, targets, torch.full((CLIPS,), len(scores)), target_lengths, reduction="sum")
+
+    steps = training_step(ours, our_loss), training_step(peer, peer_loss)
+    return harness.Case("training step, 8 clips of 8 s", *steps, release=workspace.release)
 
 
 def main() -> None:
@@ -74,7 +77,7 @@ def main() -> None:
     parser.add_argument("--keep-freed-memory", action="store_true", help="as the trainer does; affects both sides")
     args = parser.parse_args()
     if args.keep_freed_memory:
-        keep_freed_memory()
+        ops.keep_freed_memory()
     harness.report([case()], args.threads)
 
 

@@ -221,6 +221,7 @@ FAULTS = {
     "extra line": (text, line("train.tgt", 3, "v1\nv2"), ["error unequal-counts train.tgt:121"], "121 examples"),
     "blank lines at the end": (text, line("dev.src", 111, "\n"), ["error unequal-counts dev.src:111"], "blank lines"),
     "empty source": (text, line("train.src", 8, ""), ["warning input-too-short train.src:8"], "1 of 120"),
+    "empty target": (text, line("train.tgt", 9, " "), ["note missing-value train.tgt:9"], "say nothing"),
     "other case in dev": (text, swap("w", "W", "dev.src"), ["error unknown-tokens dev.src:1"], "100%"),
     "too few pieces": (text, swap("space", "{size: 4}"), ["error invalid-value run.yaml:7"], "characters"),
     "undecodable audio": (speech, content("3.wav", b"RIFFjunk"), ["error unreadable-audio train.lst:4"], "`3.wav`"),

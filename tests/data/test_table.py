@@ -52,6 +52,11 @@ def test_columns_without_a_header_are_numbered(tmp_path):
     np.testing.assert_array_equal(examples.items, [[[2, 1], [4, 3]]])
 
 
+def test_a_column_of_dressed_up_numbers_is_not_passed_over_as_text(tmp_path):
+    (tmp_path / "t").write_text("day,iso,minus,spaced,share,word\n01.08.1980,1980-08-01,\u22123.5,1 009,12%,x1\n")
+    assert DataFile(tmp_path / "t", None, False).table.numeric_names() == ["minus", "spaced", "share"]
+
+
 def test_lines_are_counted_through_blank_lines_and_quoted_breaks(tmp_path):
     content = '\nid,größe,b,note\n\nx,1,2,"two\nlines"\n\ny,1,2,\nz,1,BAD,\n'
     assert read(tmp_path, content.replace("BAD", "2")).places.lines.tolist() == [4, 7, 8]
@@ -69,6 +74,7 @@ def test_lines_are_counted_through_blank_lines_and_quoted_breaks(tmp_path):
         ("id,größe,b,b\nx,1,2,3\n", "2 columns are called `b`"),
         ("id,größe,b\n,1,2\n", "`id` has no value"),
         ("A title\n" + CLEAN, "start the file with its header"),
+        ("A title,,\n" + CLEAN, "looks like a title"),
         (CLEAN.encode("utf-16"), "UTF-8"),
     ],
 )

@@ -138,6 +138,10 @@ def _codes(names: Sequence[str]) -> list[Code]:
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0 done, 1 a fault in the user's files or a failed run, 2 a wrong call."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    # OpenMP's workers spin for milliseconds between operators. Beside any other busy process, that takes the core
+    # from the very thread that they wait for, and training slows tenfold. It is read when torch is first imported.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     try:
         if arguments and arguments[0] in _RESERVED:
             raise refusal(Code.NOT_SUPPORTED, f"`seqwright {arguments[0]}` is not supported yet")

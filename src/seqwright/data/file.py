@@ -114,7 +114,7 @@ class DataFile:
         return examples
 
     def _lines(self) -> Examples[str]:
-        if self.holds_several_fields:
+        if self.holds_several_fields and self._text.strip():
             message = "one file holds every field, so `column` must say where this one is"
             raise refusal(Code.MISSING_KEY, message, help="add `column: NAME`, or give each field a file of its own")
         text = unicodedata.normalize("NFC", self._text.replace("\r", " "))

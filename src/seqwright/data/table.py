@@ -20,7 +20,9 @@ from seqwright.findings import Code, Findings, Location, counted, quoted, refusa
 
 _DELIMITERS = ("\t", ";", ",", "|")
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_LOOKS_NUMERIC = r"^[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?$"
+# Wider than a number, so that `(36.4)` or `1 009` is reported as a faulty number and not passed over as text.
+_LOOKS_NUMERIC = "^[(+$€£\u2212-]{0,2}[0-9.,' \u00a0]*[0-9][.,]?([eE][+-]?[0-9]+)? ?[)%€-]?$"
+_DOTTED_DATE = r"^\d{1,4}\.\d{1,2}\.\d{1,4}$"
 # A comma that cannot be parting thousands.
 _DECIMAL_COMMA = r"^[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][+-]?\d+)?$"
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
@@ -49,11 +51,16 @@ class Table:
         if not len(cells):
             raise refusal(Code.NO_EXAMPLES, "all cells are empty", Location.of(path), "add a header and rows")
         first, *rest = ([*row.values()] for row in cells.slice(0, 2).to_pylist())
+        if rest and len(first) > 2 and not any(first[1:]):
+            message, help = "this line looks like a title, not a header", "start the file with its header"
+            raise refusal(Code.MALFORMED_LINE, message, Location.of(path, int(lines[0])), help)
         if _is_header(first, rest[0] if rest else first):
             names, skipped = [unicodedata.normalize("NFC", name) for name in first], 1
         else:
             names, skipped = [f"c{index}" for index in range(len(first))], 0
         cells = cells.slice(skipped)
+        if not len(cells) and findings.ok:
+            raise refusal(Code.NO_EXAMPLES, "this file has a header, but no examples", Location.of(path), "add rows")
         commas = delimiter != "," and any(_matching(column, _DECIMAL_COMMA).any() for column in _sample(cells).columns)
         return cls(path, names, cells, lines[skipped:], int(lines[0]), commas)
 
@@ -79,7 +86,9 @@ class Table:
         return [
             name
             for name, cells in zip(self.names, _sample(self.cells).columns, strict=True)
-            if name and 2 * _matching(cells, _LOOKS_NUMERIC).sum() > (~_missing(cells)).sum()
+            if name
+            and 2 * (_matching(cells, _LOOKS_NUMERIC) & ~_matching(cells, _DOTTED_DATE)).sum()
+            > (~_missing(cells)).sum()
         ]
 
     def texts(self, name: str) -> list[str]:

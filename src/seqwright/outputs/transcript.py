@@ -7,9 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from seqwright import ops
-from seqwright.data import DataFile, Examples, Field, Sequences, Split, Stored
+from seqwright.data import DataFile, Field, Sequences, Split, Stored
 from seqwright.data.examples import Indices
-from seqwright.data.field import Peer
 from seqwright.findings import Findings
 from seqwright.layers import Purpose, Shape
 from seqwright.outputs.base import Encoded, Head, Metrics, Prediction, Source, encoded_shapes
@@ -37,9 +36,6 @@ class Transcript(Written):
         for shape in encoded_shapes(sources):
             shape.require_time("a `transcript`")
         return self
-
-    def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> WrittenState:
-        return self.fit_state(train)
 
     def shape(self, sources: Mapping[str, Source], state: WrittenState) -> Shape:
         return readout_shape(sources, state.vocabulary.size)

@@ -1,12 +1,13 @@
 """What the two outputs that write text have in common."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rapidfuzz.distance import Levenshtein
 
 from seqwright.data import Array, Examples
-from seqwright.findings import Findings
+from seqwright.data.field import Peer
+from seqwright.findings import Code, Findings
 from seqwright.outputs.base import Output, Prediction
 from seqwright.settings import Record
 from seqwright.tokens import TextField, Vocabulary
@@ -21,8 +22,12 @@ class WrittenState(Record):
 class Written(TextField[WrittenState], Output[str, WrittenState]):
     state_type = WrittenState
 
-    def fit_state(self, train: Examples[str], *shared: Examples[str]) -> WrittenState:
-        vocabulary = self.fit_vocabulary(train, *shared)
+    def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> WrittenState:
+        vocabulary = self.fit_vocabulary(train, *(peers[name][1] for name in self.tied_inputs()))
+        if empty := [index for index, text in enumerate(train.items) if not text]:
+            message, help = "this target is empty, so the model learns to say nothing", "if that is wrong, fill it in"
+            at = train.places[empty[0]]
+            findings.add("note", Code.MISSING_VALUE, message, at, help, cause=at, times=len(empty))
         return WrittenState(vocabulary=vocabulary, commonest=Counter(filter(None, train.items)).most_common(1)[0][0])
 
     def encode(self, examples: Examples[str], state: WrittenState, findings: Findings) -> Iterator[Array]:

@@ -6,8 +6,7 @@ from typing import Any, ClassVar, Self
 
 from sacrebleu import BLEU, CHRF, TER
 
-from seqwright.data import OUTPUT, DataFile, Examples, Field, Split, Stored
-from seqwright.data.field import Peer
+from seqwright.data import OUTPUT, DataFile, Field, Split, Stored
 from seqwright.findings import Code, Findings, quoted, refusal, suggestion
 from seqwright.layers import Purpose, Shape
 from seqwright.layers.attention import Blocks
@@ -75,9 +74,6 @@ class Text(Written):
 
     def tied_state(self, state: WrittenState) -> Record:
         return state.vocabulary
-
-    def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> WrittenState:
-        return self.fit_state(train, *(peers[name][1] for name in self.tied_inputs()))
 
     def shape(self, sources: Mapping[str, Source], state: WrittenState) -> Shape:
         return Shape((state.vocabulary.size,)).seeing_all(ahead=True)
