@@ -9,8 +9,6 @@ inputs:
     type: series
     columns: [lat, lon, wind, pressure, dlat_6h, dlon_6h]
     layers:                       # causal: a row's target stands four rows later
-      - conv: {channels: 32, kernel: 3, padding: causal}
-      - relu
       - lstm: {size: 64}
 output:
   type: values

@@ -55,10 +55,11 @@ def train_checked(report: Report, on_change: OnChange, quiet: bool = False) -> M
         raise RefusedError(map(report.origins.locate, refused.findings)) from None
 
 
-def load(path: str | os.PathLike[str], *, trust_code: bool = False) -> Model:
+def load(path: str | os.PathLike[str], *, trust_code: bool = False, overrides: Sequence[str] = ()) -> Model:
     """Open a model file, or the best model in a run's folder, on the CPU.
 
     Args:
         trust_code: allow the file to import code that it names. No built-in layer names any.
+        overrides: settings of the search as `KEY=VALUE`, such as `output.search.beam=8`.
     """
-    return Model.load(path)
+    return Model.load(path, overrides)

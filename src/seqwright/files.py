@@ -57,8 +57,12 @@ def writing(path: Path, help: str = "choose another path, or free some disk spac
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace `path` in one step: whatever interrupts us, it holds the old content or the new."""
-    partial = path.with_name(f".{path.name}.partial")
     with writing(path):
+        if path.exists() and not path.is_file():  # a pipe or a device, which is to be written to and not replaced
+            path.write_bytes(content)
+            return
+        path = path.resolve()
+        partial = path.with_name(f".{path.name}.partial")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:

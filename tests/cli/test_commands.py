@@ -44,7 +44,9 @@ def test_a_wrong_call_exits_with_2(cli, tracks, arguments):
     assert (status, out) == (2, "") and err
 
 
-@pytest.mark.parametrize("arguments", ["export m --to onnx", "onmt-main train", "train run.yaml --devices 2"])
+@pytest.mark.parametrize(
+    "arguments", ["export m --to onnx", "onmt-main train", "train run.yaml --devices 2", "check n.arch --features 4"]
+)
 def test_what_is_still_to_come_is_refused_by_name(cli, tracks, arguments):
     status, _, err = cli(*arguments.split())
     assert status == 1 and err.startswith("error[not-supported]")
@@ -141,6 +143,37 @@ def test_text_comes_a_line_an_example_even_for_empty_lines(cli, trained, here):
     assert (status, out) == (0, "two one\n\nfour three\n") and "new.txt:2" in err
     ranked = cli("predict", trained("text", "text"), "x=new.txt", "--n-best", "3")[1].splitlines()
     assert len(ranked) == 9 and ranked[::3] == out.splitlines()
+
+
+def test_the_search_can_be_set_after_training_but_the_network_cannot(cli, trained, here):
+    run, new = trained("text", "text"), write_lines(here / "new.txt", ["a b c d"])
+    limit = ["--set", "output.search.length_allowance=2", "--set", "output.search.length_ratio=0"]
+    assert cli("predict", run, new, *limit)[:2] == (0, "four three\n")
+    for setting in ("output.decoder.depth=2", "output.search.baem=2"):
+        status, _, err = cli("evaluate", run, "--set", setting)
+        assert status == 1 and f"--> --set {setting}" in err
+
+
+def test_output_goes_through_a_link_and_never_replaces_a_folder(cli, trained, here):
+    new = write_lines(here / "new.txt", ["a b"])
+    Path("link").symlink_to("target")
+    assert cli("predict", trained("text", "text"), new, "--output", "link")[0] == 0
+    assert Path("target").read_text() == "two one\n"
+    assert "error[unwritable-path]" in cli("predict", trained("text", "text"), new, "--output", ".")[2]
+
+
+def test_an_empty_recording_is_not_taken_for_an_empty_list(cli, trained, here):
+    Path("empty.wav").touch()
+    assert "error[unreadable-audio]" in cli("predict", trained("audio", "classes"), "empty.wav")[2]
+
+
+def test_an_interrupt_is_a_message(cli, tracks, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("seqwright.training.learner.Learner.update", interrupt)
+    status, _, err = cli("train", tracks)
+    assert status == 1 and err.startswith("interrupted")
 
 
 def test_evaluate_takes_a_file_for_each_field_or_the_test_data(cli, trained, toy):

@@ -43,7 +43,7 @@ def test_a_bad_example_is_named_by_its_index(trained, toy, input_type, example, 
 
 
 def test_a_typed_config_trains_like_its_dict(toy, tmp_path):
-    config = toy.config("series", "classes", tmp_path / "dict", steps=3)
+    config = toy.config("series", "text", tmp_path / "dict", steps=3)
     typed = seqwright.Config.model_validate(config | {"run_dir": tmp_path / "typed"})
     first, second = (seqwright.train(each, quiet=True).network.weights() for each in (config, typed))
     torch.testing.assert_close(first, second, atol=0, rtol=0)

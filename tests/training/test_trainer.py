@@ -128,6 +128,26 @@ def test_changed_data_and_a_lost_checkpoint_are_noticed():
     assert refusal_code() == "run-exists"
 
 
+def test_data_is_compared_by_content_and_not_by_place(monkeypatch):
+    write_tracks(Path("dev.csv"), 6, seed=1)
+    train("data.dev=dev.csv")
+    Path("dev.csv").rename("moved.csv")
+    assert train("data.dev=moved.csv", "data.test=moved.csv").evaluate().examples == 6
+
+    write_tracks(Path("moved.csv"), 6, seed=2)
+    assert refusal_code("data.dev=moved.csv") == "run-exists"
+    model = train("data.dev=moved.csv", resume=True)
+    assert model.evaluate("moved.csv").metrics["rmse"] == pytest.approx(log("dev")[8]["rmse"])
+
+    monkeypatch.chdir("runs")
+    seqwright.train("../run.yaml", overrides=["data.dev=../moved.csv"], quiet=True)
+
+
+def test_a_section_with_all_its_keys_commented_out_takes_the_defaults():
+    Path("run.yaml").write_text(TRACKS_CONFIG.replace("  epochs", "  # epochs") + "allow:\n")
+    assert seqwright.check("run.yaml").forecast.steps == 400
+
+
 def test_a_rate_that_diverges_at_once_fails_the_rehearsal():
     report = seqwright.check("run.yaml", overrides=["train.learning_rate=1e30"])
     assert [finding.code for finding in report.findings] == ["learning-rate", "non-finite-loss"]

@@ -4,18 +4,19 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import App, CycloptsError, Parameter, validators
 
 from seqwright.cli import terminal
-from seqwright.findings import Code, RefusedError, quoted, refusal, suggestion
+from seqwright.findings import Code, RefusedError, certain_match, quoted, refusal, suggestion
 
 app = App(
     name="seqwright",
     help="Train, evaluate and export sequence models: speech to text, translation, time series.",
     default_parameter=Parameter(negative=()),
     help_format="plaintext",
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 
@@ -29,18 +30,24 @@ Json = Annotated[bool, Parameter(help="Print JSON.", show_default=False)]
 Flag = Annotated[bool, Parameter(show_default=False)]
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
 
-# Commands that the interface reserves for features still to come.
-_RESERVED = ("export", "report", "convert", "wav2letter", "onmt-main", "onmt-build-vocab")
+_DEMOS = ("series", "speech", "translation")
+# What the interface reserves for features still to come.
+_RESERVED_COMMANDS = ("export", "report", "convert", "wav2letter", "onmt-main", "onmt-build-vocab")
+_RESERVED_FLAGS = ("--model-type", "--model", "--auto-config", "--features", "--labels")
 
 
 @app.command(sort_key=0)
-def demo(kind: Literal["series", "speech", "translation"] = "series", folder: Path | None = None, /) -> int:
+def demo(kind: str = "series", folder: Path | None = None, /) -> int:
     """Write generated data and a config, then check, train, evaluate and predict.
 
     Args:
-        kind: Which kind of model to show.
+        kind: series, speech or translation.
         folder: Where to leave the files, as a template for your own. By default, demo/KIND.
     """
+    if kind not in _DEMOS:
+        if folder or certain_match(kind, _DEMOS):
+            raise terminal.UsageError(f"there is no demo {quoted(kind)}; {suggestion(kind, _DEMOS, 'demos')}")
+        kind, folder = _DEMOS[0], Path(kind)
     from seqwright.cli import commands
 
     return commands.demo(kind, folder or Path("demo", kind))
@@ -89,7 +96,7 @@ def train(
 
 
 @app.command(sort_key=3)
-def evaluate(model: Path, /, *data: str, json: Json = False) -> int:
+def evaluate(model: Path, /, *data: str, json: Json = False, overrides: Overrides = ()) -> int:
     """Score a model in the data's own units, beside the trivial baselines.
 
     Args:
@@ -98,7 +105,7 @@ def evaluate(model: Path, /, *data: str, json: Json = False) -> int:
     """
     from seqwright.cli import commands
 
-    return commands.evaluate(model, data, as_json=json)
+    return commands.evaluate(model, data, overrides, as_json=json)
 
 
 @app.command(sort_key=4)
@@ -110,6 +117,7 @@ def predict(
     json: Json = False,
     n_best: Count = 1,
     probabilities: Flag = False,
+    overrides: Overrides = (),
 ) -> int:
     """Predict, in input order: text as lines, values and classes as CSV.
 
@@ -124,7 +132,7 @@ def predict(
         raise terminal.UsageError("name the file to predict for, after the model")
     from seqwright.cli import commands
 
-    return commands.predict(model, inputs, output, as_json=json, n_best=n_best, probabilities=probabilities)
+    return commands.predict(model, inputs, output, overrides, as_json=json, n_best=n_best, probabilities=probabilities)
 
 
 def _codes(names: Sequence[str]) -> list[Code]:
@@ -143,8 +151,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     try:
-        if arguments and arguments[0] in _RESERVED:
+        if arguments and arguments[0] in _RESERVED_COMMANDS:
             raise refusal(Code.NOT_SUPPORTED, f"`seqwright {arguments[0]}` is not supported yet")
+        for flag in _RESERVED_FLAGS:
+            if "check" in arguments[:1] and any(argument.partition("=")[0] == flag for argument in arguments):
+                raise refusal(Code.NOT_SUPPORTED, f"`{flag}`, for other tools' files, is not supported yet")
         with terminal.showing_messages():
             return int(app(arguments, exit_on_error=False) or 0)
     except CycloptsError:

@@ -57,8 +57,8 @@ def train(config: Path, overrides: Sequence[str], allow: Collection[Code], on_ch
     return 0
 
 
-def evaluate(path: Path, data: Sequence[str], *, as_json: bool) -> int:
-    model = _load(path)
+def evaluate(path: Path, data: Sequence[str], overrides: Sequence[str], *, as_json: bool) -> int:
+    model = _load(path, overrides)
     sources = _data_files(data, model.blueprint.architecture.fields)
     if len(sources) > 1:
         fields = listed(model.blueprint.architecture.fields)
@@ -73,9 +73,16 @@ def evaluate(path: Path, data: Sequence[str], *, as_json: bool) -> int:
 
 
 def predict(
-    path: Path, inputs: Sequence[str], output: Path | None, *, as_json: bool, n_best: int, probabilities: bool
+    path: Path,
+    inputs: Sequence[str],
+    output: Path | None,
+    overrides: Sequence[str],
+    *,
+    as_json: bool,
+    n_best: int,
+    probabilities: bool,
 ) -> int:
-    model = _load(path)
+    model = _load(path, overrides)
     settings = model.blueprint.architecture.output
     if n_best > 1 and not settings.has_alternatives:
         raise terminal.UsageError(f"`--n-best` does not apply to a `{settings.kind}` output")
@@ -109,8 +116,8 @@ def _prediction_lines(
     return model.blueprint.architecture.output.lines(predictions, ids, model.blueprint.group_by or "id")
 
 
-def _load(path: Path) -> Model:
-    return api.load(path).to(Train().torch_device())
+def _load(path: Path, overrides: Sequence[str] = ()) -> Model:
+    return api.load(path, overrides=overrides).to(Train().torch_device())
 
 
 def _data_files(arguments: Sequence[str], fields: Collection[str]) -> list[DataFiles]:
@@ -130,7 +137,7 @@ def demo(kind: str, folder: Path) -> int:
     if status := train(config, (), (), "ask"):
         return status
     terminal.say(f"\n$ seqwright evaluate {run_dir}")
-    evaluate(run_dir, (), as_json=False)
+    evaluate(run_dir, (), (), as_json=False)
     terminal.say(f"$ seqwright predict {run_dir} {new_data} | head -{_DEMO_PREDICTIONS}")
     terminal.print_lines(islice(_prediction_lines(_load(run_dir), [new_data]), _DEMO_PREDICTIONS))
     terminal.say(f"\nTo train on your own data, copy {config} and change its paths.")

@@ -18,12 +18,15 @@ _FOREIGN_KEYS = {"model_dir", "params", "infer", "auto_config"}
 def read_document(source: ConfigSource, overrides: Sequence[str], findings: Findings) -> Document:
     """`overrides` are `KEY=VALUE`, as for `--set`."""
     if isinstance(source, Config):
-        document, run_dir = Document.from_python(source.model_dump(mode="json")), Path("runs", "model")
+        document, run_dir = (
+            Document.from_python(source.model_dump(mode="json", exclude_unset=True)),
+            Path("runs", "model"),
+        )
     elif isinstance(source, Mapping):
         document, run_dir = Document.from_python(dict(source)), Path("runs", "model")
     else:
         path = Path(source)
-        document, run_dir = _read_file(path, findings), path.parent / "runs" / path.stem
+        document, run_dir = _read_file(path, findings), path.parent.resolve() / "runs" / path.stem
     for assignment in overrides:
         document = document.overridden(*read_assignment(assignment, findings))
     if document.values.get("run_dir") is None:

@@ -88,7 +88,7 @@ def _open(folder: Path) -> Entry | None:
             split: Split({name: Stored.open(stored_path(folder, split, index)) for index, name in enumerate(names)})
             for split, names in manifest.fields.items()
         }
-    except (OSError, ValueError):
+    except (OSError, ValueError, KeyError):
         return None  # absent or damaged; either way it is prepared again
     findings = [_renamed(finding, lambda file: Location.of(file).file) for finding in manifest.findings]
     return Entry(splits, manifest.states, findings, list(manifest.stamps))

@@ -1,9 +1,10 @@
 """A data file, from which each field takes what it needs: recordings, texts, labels or numbers."""
 
+import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from seqwright.data.audio import is_audio
 from seqwright.data.examples import Examples, Indices, Places
-from seqwright.data.listing import Listing, is_listing
+from seqwright.data.listing import AUDIO_SUFFIX, Listing, is_listing
 from seqwright.data.table import Table
 from seqwright.files import decode, read_bytes
 from seqwright.findings import (
@@ -43,7 +44,11 @@ class _Groups:
 class DataFile:
     """Reads and parses at most once, and only when asked. The format is told by content."""
 
-    def __init__(self, path: Path, group_by: str | None, holds_several_fields: bool) -> None:
+    def __init__(
+        self, path: Path, group_by: str | None, holds_several_fields: bool, columns: Collection[str] = ()
+    ) -> None:
+        """`columns` are those that the config names in this file."""
+        self._wanted = [*columns, *filter(None, [group_by])]
         self.path = path
         self.group_by = group_by
         self.holds_several_fields = holds_several_fields
@@ -54,7 +59,7 @@ class DataFile:
         if self.is_listing:
             help = "give this field a table of its own: `train: {NAME: FILE, output: FILE}`"
             raise refusal(Code.MISSING_COLUMN, "a list of recordings has no columns", Location.of(self.path, 1), help)
-        return self._parse(Table.parse)
+        return self._parse(partial(Table.parse, wanted=self._wanted))
 
     @cached_property
     def is_listing(self) -> bool:
@@ -115,7 +120,7 @@ class DataFile:
 
     def _lines(self) -> Examples[str]:
         if self.holds_several_fields and self._text.strip():
-            message = "one file holds every field, so `column` must say where this one is"
+            message = "this field shares its file with others, so `column` must say where it is"
             raise refusal(Code.MISSING_KEY, message, help="add `column: NAME`, or give each field a file of its own")
         text = unicodedata.normalize("NFC", self._text.replace("\r", " "))
         lines = [line.strip() for line in text.removesuffix("\n").split("\n")] if text else []
@@ -123,15 +128,35 @@ class DataFile:
 
     def recordings(self, column: str | None, findings: Findings) -> Examples[Path]:
         """The paths in `column` of a table, or else those of a list, or else this file itself."""
-        if column is not None and not is_audio(self._content):
+        if self._is_recording():
+            examples = Examples([self.path], Places(str(self.path), np.zeros(1, np.int64)), [self.path.name])
+        elif column is not None:
             names = self._one_per_group(self.table.column(column).to_pylist(), column, findings)
             examples = Examples([self.path.parent / name for name in names.items], names.places, names.ids)
-        elif is_audio(self._content) or b"\0" in self._content[:1024]:
-            examples = Examples([self.path], Places(str(self.path), np.zeros(1, np.int64)), [self.path.name])
+        elif not self.is_listing and re.match(r"\S*[,;]", self._text):
+            message = f"`{Location.of(self.path)}` is a table, so `column` must say where the recordings are"
+            raise refusal(Code.MISSING_KEY, message, help=f"add `column`, one of {listed(self.table.names)}")
         else:
             examples = Examples(self._listing.recordings, self._listing.places, self._listing.ids)
         self.named_files += examples.items
         return examples
+
+    def _is_recording(self) -> bool:
+        """Also a damaged one, so that it is reported as such and not as a faulty list."""
+        if is_audio(self._content) or b"\0" in self._content[:1024]:
+            return True
+        return bool(re.fullmatch(AUDIO_SUFFIX, self.path.suffix)) and not self.is_listing
+
+    def report_scattered(self, findings: Findings) -> None:
+        """Rows sorted by time interleave all groups. A few that come back are more likely an id used twice."""
+        gaps = [np.flatnonzero(np.diff(rows) > 1) for rows in self._groups.rows]
+        if self._groups.ids and 2 * sum(map(len, gaps)) < len(self.table.lines) - len(gaps):
+            for name, rows, after in zip(self._groups.ids, self._groups.rows, gaps, strict=True):
+                if len(after):
+                    at = Location.of(self.path, int(self.table.lines[rows[after[0] + 1]]))
+                    message = f"{quoted(name)} comes back after other rows, and goes on as one sequence"
+                    help = "if these are two sequences, give each its own id"
+                    findings.add("note", Code.SCATTERED_ROWS, message, at, help, cause=self.path)
 
     def report_varying(self, example: int, varies: NDArray[np.bool_], column: str, findings: Findings) -> None:
         """For a column that must hold one value a sequence; `varies` marks the rows that differ from the first."""

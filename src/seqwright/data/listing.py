@@ -13,10 +13,10 @@ from seqwright.data.examples import Places
 from seqwright.findings import Code, Findings, Location
 
 _SIZE = r"\d+(?:\.\d*)?(?:[eE][+-]?\d+)?"
-_AUDIO_SUFFIX = r"\.(?i:wav|flac|ogg|oga|opus|mp3|sph|aiff?|au|caf|m4a)"
+AUDIO_SUFFIX = r"\.(?i:wav|flac|ogg|oga|opus|mp3|sph|aiff?|au|caf|m4a)"
 _LINE = re.compile(rf"(\S+)\s+(\S+)\s+{_SIZE}(?:\s+(.*))?")
 # A path may hold spaces if a suffix shows where it ends.
-_LINE_WITH_SUFFIX = re.compile(rf"(\S+)\s+(\S.{{0,4096}}?{_AUDIO_SUFFIX})\s+{_SIZE}(?:\s+(.*))?")
+_LINE_WITH_SUFFIX = re.compile(rf"(\S+)\s+(\S.{{0,4096}}?{AUDIO_SUFFIX})\s+{_SIZE}(?:\s+(.*))?")
 
 
 def is_listing(text: str, folder: Path) -> bool:

@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
+import pydantic
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
+from seqwright.data.field import Field
 from seqwright.data.file import DataFile
 from seqwright.settings import FilePath, Name, Settings, Share, existing_file, not_supported
 
@@ -37,7 +39,7 @@ class Data(Settings):
     dev: Files | None = None
     test: Files | None = None
     group_by: Name | None = None
-    dev_share: Annotated[Share, Field(gt=0)] = 0.1
+    dev_share: Annotated[Share, pydantic.Field(gt=0)] = 0.1
 
     @property
     def splits(self) -> dict[str, Files]:
@@ -45,9 +47,13 @@ class Data(Settings):
         return {name: files for name, files in named.items() if files is not None}
 
 
-def open_files(files: Files, fields: Collection[str], group_by: str | None) -> Mapping[str, DataFile]:
+def open_files(files: Files, fields: Mapping[str, Field[Any, Any]], group_by: str | None) -> Mapping[str, DataFile]:
     """The file of each field. Fields that name the same path share one reader."""
     paths = {name: files if isinstance(files, Path) else files[name] for name in fields}
-    together = isinstance(files, Path) and len(fields) > 1
-    readers = {path: DataFile(path, group_by, together) for path in paths.values()}
+    readers = {}
+    for path in set(paths.values()):
+        own = [field for name, field in fields.items() if paths[name] == path]
+        # Two fields may be told to read the same lines, as for a model that learns to copy.
+        several = len(own) > 1 and (isinstance(files, Path) or any(field.reads_table() for field in own))
+        readers[path] = DataFile(path, group_by, several, [name for field in own for name in field.columns_read()])
     return {name: readers[path] for name, path in paths.items()}

@@ -1,5 +1,6 @@
 """Prepared examples. Each is a view, (start, length), into one flat array per field."""
 
+import hashlib
 import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,21 +33,24 @@ class Stored:
     places: Places
     ids: pa.ChunkedArray | None
     texts: pa.ChunkedArray | None
+    digest: str  # of all that was stored, whichever examples are in view
 
     @classmethod
     def pack(
         cls, arrays: Iterable[Array], examples: Examples[Any], texts: Sequence[str] | None, path: Path | None = None
     ) -> Self:
         """Join the encoded `examples`, in memory or, one at a time, in files at `path` that are then mapped."""
-        lengths, last = [], np.zeros(0, np.float32)
+        lengths, last, digest = [], np.zeros(0, np.float32), hashlib.sha256()
         with path.with_suffix(".values").open("wb") if path else io.BytesIO() as sink:
             for last in arrays:
-                sink.write(last.tobytes())
+                sink.write(content := last.tobytes())
+                digest.update(len(content).to_bytes(8) + content)
                 lengths.append(len(last))
             content = sink.getvalue() if isinstance(sink, io.BytesIO) else b""
         columns = {"lengths": np.array(lengths, np.int64), "lines": examples.places.lines}
         strings = {"ids": examples.ids, "texts": texts}
         layout = {"dtype": last.dtype.str, "features": last.shape[1:], "file": examples.places.file}
+        layout["digest"] = digest.hexdigest()
         index = pa.table(
             columns
             | {name: pa.array(items, pa.large_string()) for name, items in strings.items() if items is not None},
@@ -70,7 +74,7 @@ class Stored:
         values = np.frombuffer(content, layout["dtype"]).reshape(lengths.sum(), *layout["features"])
         ids, texts = (index[name] if name in index.column_names else None for name in ("ids", "texts"))
         places = Places(layout["file"], index["lines"].to_numpy())
-        return cls(values, np.cumsum(lengths) - lengths, lengths, places, ids, texts)
+        return cls(values, np.cumsum(lengths) - lengths, lengths, places, ids, texts, layout["digest"])
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -116,6 +120,10 @@ class Split:
     @property
     def places(self) -> Places:
         return next(iter(self.fields.values())).places
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: field.digest for name, field in self.fields.items()}
 
     @property
     def ids(self) -> list[str] | None:

@@ -1,10 +1,8 @@
 """Delimited text as a table of cells, where every row knows its line."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,20 +10,20 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 from numpy.typing import NDArray
 
+from seqwright.data.delimited import find_delimiter, read_cells
 from seqwright.data.examples import Indices
-from seqwright.findings import Code, Findings, Location, counted, quoted, refusal, suggestion
+from seqwright.findings import Code, Findings, Location, quoted, refusal, suggestion
 
-_DELIMITERS = ("\t", ";", ",", "|")
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # Wider than a number, so that `(36.4)` or `1 009` is reported as a faulty number and not passed over as text.
 _LOOKS_NUMERIC = "^[(+$€£\u2212-]{0,2}[0-9.,' \u00a0]*[0-9][.,]?([eE][+-]?[0-9]+)? ?[)%€-]?$"
 _DOTTED_DATE = r"^\d{1,4}\.\d{1,2}\.\d{1,4}$"
 # A comma that cannot be parting thousands.
 _DECIMAL_COMMA = r"^[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][+-]?\d+)?$"
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+_MOST_ROUNDING = 0.05  # of a column's standard deviation
 _SAMPLED_ROWS = 1000
 
 
@@ -41,20 +39,22 @@ class Table:
     decimal_commas: bool
 
     @classmethod
-    def parse(cls, text: str, path: Path, findings: Findings) -> Self:
+    def parse(cls, text: str, path: Path, findings: Findings, wanted: Collection[str]) -> Self:
         body = text.lstrip("\n")
         first_line = len(text) - len(body) + 1
         if not body.strip():
             raise refusal(Code.NO_EXAMPLES, "this file is empty", Location.of(path), "add a header and rows")
-        delimiter = _delimiter(body)
-        cells, lines = _read_cells(body, delimiter, path, first_line, findings)
+        if body.startswith('{"'):
+            raise refusal(Code.NOT_SUPPORTED, "JSONL is not supported yet", Location.of(path, first_line), "use CSV")
+        delimiter = find_delimiter(body)
+        cells, lines = read_cells(body, delimiter, path, first_line, findings)
         if not len(cells):
             raise refusal(Code.NO_EXAMPLES, "all cells are empty", Location.of(path), "add a header and rows")
         first, *rest = ([*row.values()] for row in cells.slice(0, 2).to_pylist())
         if rest and len(first) > 2 and not any(first[1:]):
             message, help = "this line looks like a title, not a header", "start the file with its header"
             raise refusal(Code.MALFORMED_LINE, message, Location.of(path, int(lines[0])), help)
-        if _is_header(first, rest[0] if rest else first):
+        if _is_header(first, rest[0] if rest else first, wanted):
             names, skipped = [unicodedata.normalize("NFC", name) for name in first], 1
         else:
             names, skipped = [f"c{index}" for index in range(len(first))], 0
@@ -114,7 +114,9 @@ class Table:
             # Beside decimal commas, a point may well part thousands, so it must not pass as a decimal point.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
         is_number = _matching(cells, _NUMBER)
-        values = pc.cast(pc.if_else(is_number, cells, "0"), pa.float32()).to_numpy()
+        exact = pc.cast(pc.if_else(is_number, cells, "0"), pa.float64()).to_numpy()
+        with np.errstate(over="ignore"):
+            values = exact.astype(np.float32)
         faulty = ~is_number | ~np.isfinite(values)
         if faulty.any():
             missing = _missing(cells)
@@ -122,6 +124,10 @@ class Table:
             example = "`-1234,5`, like the others" if self.decimal_commas else "`-1234.5`"
             help = f"write a number such as {example}, with no unit or mark for thousands; or leave the column out"
             self._report(faulty & ~missing, name, Code.NOT_A_NUMBER, "is not a finite number", help, findings)
+        elif np.ptp(exact) > 0 and np.abs(values - exact).max() > _MOST_ROUNDING * exact.std():
+            message = f"column {quoted(name)} varies too little for its size: 32-bit numbers blur its changes"
+            help = f"subtract a constant, such as {exact[0]:.0f}, or leave the column out"
+            findings.add("warning", Code.LOST_PRECISION, message, Location.of(self.path, int(self.lines[0])), help)
         return np.where(faulty, np.float32(0), values)
 
     def _report(
@@ -144,71 +150,17 @@ def _matching(cells: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
 
 
 def _missing(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
-    return np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(_MISSING)), np.bool_)
+    return np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), np.bool_)
 
 
-def _delimiter(body: str) -> str:
-    """The first of the delimiters in the first line. A comma inside a cell is common; a tab or semicolon is not."""
-    unquoted = re.sub(r'"[^"]*"', "", body[: body.find("\n")] if "\n" in body else body)
-    return next((delimiter for delimiter in _DELIMITERS if delimiter in unquoted), ",")
-
-
-def _is_header(first: list[str], second: list[str]) -> bool:
-    """A header has no numbers at all, or a name where the next row has a number."""
+def _is_header(first: list[str], second: list[str], wanted: Collection[str]) -> bool:
+    """The `wanted` columns may settle it. Else a header has no numbers, or a name where the next row has a number."""
+    if {name.casefold() for name in wanted} & {cell.casefold() for cell in first}:
+        return True
+    if wanted and all(re.fullmatch(r"c\d+", name) for name in wanted):
+        return False
     numeric = [[bool(re.match(_LOOKS_NUMERIC, cell)) for cell in row] for row in (first, second)]
-    named = [cell.lower() not in _MISSING for cell in first]
+    named = [cell.lower() not in MISSING for cell in first]
     return not any(numeric[0]) or any(
         name and below and not top for name, top, below in zip(named, *numeric, strict=True)
     )
-
-
-def _read_cells(body: str, delimiter: str, path: Path, first_line: int, findings: Findings) -> tuple[pa.Table, Indices]:
-    """Every row with content, the header included, and the line on which each starts."""
-    body = body.replace("\r", " ") + "\n"  # Arrow would end a row at a stray CR
-    ragged: list[pyarrow.csv.InvalidRow] = []
-
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        ragged.append(row)
-        return "skip"
-
-    unclosed = "look for a quote that is not closed"
-    try:
-        names = [
-            str(index) for index, _ in enumerate(next(csv.reader(io.StringIO(body[: 2**20]), delimiter=delimiter)))
-        ]
-        cells = pyarrow.csv.read_csv(
-            pa.py_buffer(body.encode()),
-            # Rows are numbered only without threads.
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except (pa.ArrowInvalid, csv.Error) as error:
-        raise refusal(Code.MALFORMED_LINE, f"this is not a table: {error}", Location.of(path), unclosed) from None
-
-    # A quoted cell may span lines, so a row starts where the rows above it end.
-    heights = np.ones(len(cells) + len(ragged), np.int64)
-    kept = np.delete(np.arange(len(heights)), [row.number - 1 for row in ragged])
-    if '"' in body:
-        heights[kept] += sum(pc.count_substring(column, "\n").to_numpy() for column in cells.columns)
-    for row in ragged:
-        heights[row.number - 1] += row.text.count("\n")
-    lines = first_line + np.cumsum(heights) - heights
-    if lines[-1] + heights[-1] > first_line + body.count("\n"):
-        at = Location.of(path, int(lines[-1]))
-        raise refusal(Code.MALFORMED_LINE, "a quoted cell runs from this row to the end of the file", at, unclosed)
-
-    for row in ragged:
-        if row.text.replace(delimiter, "").strip():
-            message = f"this row has {counted(row.actual_columns, 'cell')}, but line {first_line} has {len(names)}"
-            help = (
-                "start the file with its header, give every row the same cells, and quote those that hold a delimiter"
-            )
-            at = Location.of(path, int(lines[row.number - 1]))
-            findings.add("error", Code.MALFORMED_LINE, message, at, help, cause=path)
-
-    cells = pa.table([pc.utf8_trim_whitespace(column) for column in cells.columns], names)
-    has_content = sum(pc.binary_length(column).to_numpy() for column in cells.columns) > np.zeros(len(cells))
-    return cells.filter(has_content), lines[kept][has_content]

@@ -30,6 +30,8 @@ class Code(StrEnum):
     MISSING_COLUMN = "missing-column"
     MISSING_VALUE = "missing-value"
     NOT_A_NUMBER = "not-a-number"
+    LOST_PRECISION = "lost-precision"
+    SCATTERED_ROWS = "scattered-rows"
     UNREADABLE_AUDIO = "unreadable-audio"
     CONVERTED_AUDIO = "converted-audio"
     UNEQUAL_COUNTS = "unequal-counts"

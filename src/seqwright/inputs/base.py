@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from torch import nn
@@ -12,6 +13,15 @@ from seqwright.data.field import State
 from seqwright.findings import Findings
 from seqwright.layers import Layer, Layers, Purpose, Shape
 from seqwright.settings import Name
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What an input's defaults may depend on, besides its data."""
+
+    encoder: Sequence[Layer]  # the layers that follow its front end
+    purpose: Purpose
+    taken_columns: Sequence[str]  # those that other fields read from its file
 
 
 class Input(Field[Item, State]):
@@ -25,8 +35,8 @@ class Input(Field[Item, State]):
     def default_layers(self, purpose: Purpose) -> list[Layer]: ...
 
     @abstractmethod
-    def complete(self, file: DataFile, encoder: Sequence[Layer], taken: Sequence[str], findings: Findings) -> Self:
-        """Fill in the settings that the training file or the `encoder` decide. Other fields read `taken` columns."""
+    def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
+        """Fill in the settings that the training file or the rest of the model decide."""
 
     @abstractmethod
     def shape(self) -> Shape:

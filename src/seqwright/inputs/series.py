@@ -10,7 +10,7 @@ from seqwright.data import Array, DataFile, Examples, Scaler
 from seqwright.data.field import Peer
 from seqwright.data.scaler import Scaling
 from seqwright.findings import Code, Findings, Location, counted, listed, refusal
-from seqwright.inputs.base import Input
+from seqwright.inputs.base import Input, Surroundings
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.activations import Relu
 from seqwright.layers.base import Stepwise
@@ -40,13 +40,15 @@ class Series(Input[Array, Scaler]):
                 convolutions = Conv(channels=64, kernel=7), Conv(channels=128, kernel=5), Conv(channels=64, kernel=3)
                 return [layer for conv in convolutions for layer in (conv, BatchNorm(), Relu())]
 
-    def complete(self, file: DataFile, encoder: Sequence[Layer], taken: Sequence[str], findings: Findings) -> Self:
+    def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
         names = file.table.names
         if file.group_by is None:
             message = f"nothing says which rows of `{Location.of(file.path)}` form one sequence"
             help = f"add `group_by` to `data`, naming the column that tells them apart: one of {listed(names)}"
             raise refusal(Code.MISSING_KEY, message, help=help)
-        return self.model_copy(update={"columns": file.settle_numeric_columns(self.columns, taken, findings)})
+        return self.model_copy(
+            update={"columns": file.settle_numeric_columns(self.columns, around.taken_columns, findings)}
+        )
 
     def reads_table(self) -> bool:
         return True
@@ -58,6 +60,7 @@ class Series(Input[Array, Scaler]):
         return self.columns_read()
 
     def read(self, file: DataFile, findings: Findings) -> Examples[Array]:
+        file.report_scattered(findings)
         return file.numbers(self.channels(), findings)
 
     def from_python(self, given: Examples[Any], findings: Findings) -> Examples[Array]:

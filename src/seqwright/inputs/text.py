@@ -1,7 +1,7 @@
 """Text, as embedded tokens."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 from torch import nn
@@ -9,7 +9,7 @@ from torch import nn
 from seqwright.data import Array, DataFile, Examples
 from seqwright.data.field import Peer
 from seqwright.findings import Code, Findings, counted
-from seqwright.inputs.base import Input
+from seqwright.inputs.base import Input, Surroundings
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.dropout import Dropout
@@ -17,7 +17,7 @@ from seqwright.layers.embedding import Embedding
 from seqwright.layers.recurrent import Lstm
 from seqwright.layers.transformer import Transformer
 from seqwright.settings import Count
-from seqwright.tokens import SentencePiece, TextField, Vocabulary
+from seqwright.tokens import SentencePiece, Space, TextField, Vocabulary
 from seqwright.tokens.field import encode_texts
 
 _EMBEDDING_SIZE = 128
@@ -35,9 +35,10 @@ class Text(TextField[Vocabulary], Input[str, Vocabulary]):
             return [Transformer()]
         return [Dropout(rate=0.2), Lstm(size=128, bidirectional=True), Dropout(rate=0.2)]
 
-    def complete(self, file: DataFile, encoder: Sequence[Layer], taken: Sequence[str], findings: Findings) -> Self:
-        preferred = next(filter(None, (layer.preferred_width() for layer in encoder)), _EMBEDDING_SIZE)
-        return self.with_tokenizer(SentencePiece(), file).with_defaults(embedding=preferred)
+    def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
+        preferred = next(filter(None, (layer.preferred_width() for layer in around.encoder)), _EMBEDDING_SIZE)
+        tokenizer = Space() if around.purpose == "steps" else SentencePiece()  # labels of steps belong to words
+        return self.with_tokenizer(tokenizer, file).with_defaults(embedding=preferred)
 
     def from_python(self, given: Examples[Any], findings: Findings) -> Examples[str]:
         for index, example in enumerate(given.items):

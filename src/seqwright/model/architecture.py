@@ -7,11 +7,12 @@ from typing import Annotated, Any, Self
 import pydantic
 
 from seqwright.data import OUTPUT, DataFile, Examples, Field
-from seqwright.findings import Code, Findings, Key, RefusedError, listed, quoted, suggestion, under
+from seqwright.findings import Code, Findings, Key, RefusedError, listed, quoted, refusal, suggestion, under
 from seqwright.inputs import AnyInput, Input
+from seqwright.inputs.base import Surroundings
 from seqwright.layers import Layer, Shape, chain_shapes
 from seqwright.outputs import AnyOutput, Output, Source
-from seqwright.settings import Record, Settings, invalid
+from seqwright.settings import Document, Record, Settings, invalid, read_assignment, validate
 
 # What each field fitted on the training data, by name.
 States = Mapping[str, Record]
@@ -118,13 +119,16 @@ class Architecture(Settings):
             message = f"`layers` has no effect: `{name}` passes through the layers of `{self.owner(name)}`"
             findings.add("warning", Code.NO_EFFECT, message, ("layers",), "remove it")
         beside = {other: field.columns_read() for other, field in self.fields.items() if files[other] is file}
-        if leaked := [column for column in beside.pop(name) if column in beside.get(OUTPUT, ())]:
+        targets = [file.table.matches(column) for column in beside.get(OUTPUT, ())]
+        if leaked := [column for column in beside.pop(name) if file.table.matches(column) in filter(None, targets)]:
             message = f"this input reads {listed(leaked)}, which the output is to predict"
             help = "leave it out of this input: the model would only learn to copy it"
             findings.add("error", Code.TARGET_IN_INPUT, message, ("columns",), help)
         taken = [column for columns in beside.values() for column in columns]
         own_layers = layers if self.owner(name) == name else None
-        return input.complete(file, layers, taken, findings).model_copy(update={"layers": own_layers})
+        return input.complete(file, Surroundings(layers, self.output.purpose, taken), findings).model_copy(
+            update={"layers": own_layers}
+        )
 
     def fit(self, train: Mapping[str, Examples[Any]], findings: Findings) -> States:
         peers = {name: (self.fields[name], train[name]) for name in self.inputs}
@@ -151,6 +155,19 @@ class Blueprint:
     architecture: Architecture  # complete
     states: States
     config: Mapping[str, Any]  # the whole config of its run, as JSON
+
+    def overridden(self, assignment: str) -> Self:
+        """With a setting changed as by `--set`. Only those of use in prediction can change once a model is trained."""
+        findings, adjustable = Findings(), self.architecture.output.prediction_keys
+        key, value = read_assignment(assignment, findings)
+        findings.raise_errors()
+        if len(key) < 3 or key[0] != OUTPUT or key[1] not in adjustable:
+            help = f"only keys under {listed(f'output.{name}' for name in adjustable)} can" if adjustable else None
+            at = value.origins.written[()].location
+            raise refusal(Code.INVALID_VALUE, "this setting cannot change in a trained model", at, help)
+        document = Document.from_python({name: self.config[name] for name in Architecture.model_fields})
+        architecture = validate(Architecture, document.overridden(key, value), check_paths=False)
+        return type(self)(architecture, self.states, {**self.config, **architecture.model_dump(mode="json")})
 
     @property
     def group_by(self) -> str | None:

@@ -32,29 +32,33 @@ def long_enough(architecture: Architecture, split: Split) -> np.typing.NDArray[n
 def check_alignment(architecture: Architecture, split: Split, findings: Findings) -> None:
     """Whatever is set side by side, step for step, must be equally long."""
     split = split.take(np.flatnonzero(long_enough(architecture, split)))
-    front, encoded = front_steps(architecture, split), encoded_steps(architecture, split)
+    front = front_steps(architecture, split)
     for name in architecture.encoded:
         parts = {part: front[part] for part in architecture.parts(name)}
         _require_equal(parts, split, "inputs that `join` need the same steps", findings)
-    if architecture.output.purpose in ("steps", "alignment"):
+    if architecture.output.purpose == "steps" and OUTPUT in split.fields:
+        for name in architecture.encoded:
+            _require_a_step_per_target(architecture, name, split, findings)
+    elif architecture.output.purpose in ("steps", "alignment"):
         help = "this output reads its inputs step by step, so their layers must leave the same steps"
-        _require_equal(encoded, split, help, findings)
-    if architecture.output.purpose != "steps" or OUTPUT not in split.fields:
-        return
-    name, targets = architecture.encoded[0], split[OUTPUT]
-    if len(faulty := np.flatnonzero(encoded[name] != targets.lengths)):
+        _require_equal(encoded_steps(architecture, split), split, help, findings)
+
+
+def _require_a_step_per_target(architecture: Architecture, name: str, split: Split, findings: Findings) -> None:
+    targets, shapes = split[OUTPUT], architecture.shapes(name)
+    steps = shapes[-1].lengths(split[name].lengths)
+    if len(faulty := np.flatnonzero(steps != targets.lengths)):
         index = int(faulty[0])
-        wanted, given = int(targets.lengths[index]), int(split[name].lengths[index])
-        message = (
-            f"the network gives {counted(int(encoded[name][index]), 'step')} for the {counted(wanted, 'target')} "
-            f"at {targets.places[index]}"
-        )
-        at: Location | Key = targets.places[index]
+        wanted, given, place = int(targets.lengths[index]), int(split[name].lengths[index]), targets.places[index]
+        message = f"`{name}` gives {counted(int(steps[index]), 'step')} for the {counted(wanted, 'target')} at {place}"
+        at: Location | Key = place
         help = "give each step of the input one target, or set `per: sequence`"
-        if front[name][index] == wanted:
-            at = _first_layer_giving_other_than(wanted, given, architecture, name)
+        if shapes[0].lengths(given) == wanted:
+            layer = next(layer for layer, shape in enumerate(shapes[1:]) if shape.lengths(given) != wanted)
+            at = ("inputs", architecture.owner(name), "layers", layer, architecture.layers(name)[layer].kind)
             help = "this layer changes the length: with a target per step, use stride 1 and `causal` or `same` padding"
-        findings.add("error", Code.LENGTH_MISMATCH, message, at, help, cause=at, times=len(faulty))
+        cause = at.file if isinstance(at, Location) else at
+        findings.add("error", Code.LENGTH_MISMATCH, message, at, help, cause=cause, times=len(faulty))
 
 
 def _require_equal(steps: Mapping[str, Indices], split: Split, help: str, findings: Findings) -> None:
@@ -65,13 +69,7 @@ def _require_equal(steps: Mapping[str, Indices], split: Split, help: str, findin
             own, other = int(steps[name][index]), int(steps[first][index])
             message = f"`{name}` has {counted(own, 'step')} here, but `{first}` has {other:,}"
             at = split[name].places[index]
-            findings.add("error", Code.LENGTH_MISMATCH, message, at, help, cause=at, times=len(faulty))
-
-
-def _first_layer_giving_other_than(wanted: int, given: int, architecture: Architecture, name: str) -> Key:
-    layers = zip(architecture.layers(name), architecture.shapes(name)[1:], strict=True)
-    index, layer = next((index, layer) for index, (layer, shape) in enumerate(layers) if shape.lengths(given) != wanted)
-    return ("inputs", architecture.owner(name), "layers", index, layer.kind)
+            findings.add("error", Code.LENGTH_MISMATCH, message, at, help, cause=(at.file, name), times=len(faulty))
 
 
 def report_short(

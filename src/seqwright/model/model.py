@@ -1,21 +1,22 @@
 """A trained model, as users hold it."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 
-from seqwright.data import Examples, Split
+from seqwright.data import OUTPUT, Examples, Field, Split
 from seqwright.data.settings import Files, open_files
 from seqwright.findings import Code, Findings, Location, listed, log, refusal
 from seqwright.model.architecture import Blueprint
 from seqwright.model.file import Contents, damaged, read_file, write_file
 from seqwright.model.inference import Evaluation, evaluate_split, predict_split
-from seqwright.model.lengths import check_alignment, report_short
+from seqwright.model.lengths import check_alignment, long_enough, report_short
 from seqwright.model.network import Network
 from seqwright.model.splits import ReadFields, encode_fields, read_fields
 from seqwright.outputs import Prediction
@@ -35,16 +36,19 @@ class Model:
         self.network = network
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
-        """From a model file, or from the folder of a run."""
+    def load(cls, path: PathLike, overrides: Sequence[str] = ()) -> Self:
+        """From a model file, or from the folder of a run. `overrides` are `KEY=VALUE`, as for `--set`."""
         file = Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
         contents = read_file(file)
+        blueprint = contents.blueprint
+        for assignment in overrides:
+            blueprint = blueprint.overridden(assignment)
         with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to draw
-            network = Network(contents.blueprint.architecture, contents.blueprint.states)
+            network = Network(blueprint.architecture, blueprint.states)
         if not network.accepts(contents.weights):
             raise damaged(file, "the weights in this file do not fit its settings")
         network.load_weights(contents.weights)
-        return cls(contents.blueprint, network.eval())
+        return cls(blueprint, network.eval())
 
     def save(self, path: PathLike) -> None:
         write_file(Path(path), Contents(self.blueprint, self.network.weights(), {}))
@@ -103,7 +107,7 @@ class Model:
         help = f"pass a dict with the keys {listed(names)}"
         raise refusal(Code.INVALID_EXAMPLE, "this example does not name every input", at, help)
 
-    def _read(self, data: DataFiles, names: Collection[str]) -> Split:
+    def _read(self, data: DataFiles, names: Mapping[str, Field[Any, Any]]) -> Split:
         files: Files
         if isinstance(data, Mapping):
             files = {name: Path(path).absolute() for name, path in data.items()}
@@ -123,6 +127,9 @@ class Model:
         check_alignment(architecture, split, findings)
         if architecture.output.for_empty_input():
             report_short(architecture, split, "warning", ", and given an empty answer", findings)
+        elif OUTPUT in fields:
+            report_short(architecture, split, "warning", ", and left out", findings)
+            split = split.take(np.flatnonzero(long_enough(architecture, split)))
         else:
             report_short(architecture, split, "error", "", findings)
         return split

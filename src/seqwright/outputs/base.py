@@ -73,6 +73,7 @@ class Head(nn.Module):
 
 
 class Output(Field[Item, State]):
+    prediction_keys: ClassVar[Sequence[str]] = ()  # sections that may change after training
     has_alternatives: ClassVar[bool] = False
     has_probabilities: ClassVar[bool] = False
 

@@ -7,11 +7,13 @@ from rapidfuzz.distance import Levenshtein
 
 from seqwright.data import Array, Examples
 from seqwright.data.field import Peer
-from seqwright.findings import Code, Findings
+from seqwright.findings import Code, Findings, Severity, counted
 from seqwright.outputs.base import Output, Prediction
 from seqwright.settings import Record
 from seqwright.tokens import TextField, Vocabulary
 from seqwright.tokens.field import encode_texts
+
+_MOST_EMPTY = 0.25
 
 
 class WrittenState(Record):
@@ -24,13 +26,16 @@ class Written(TextField[WrittenState], Output[str, WrittenState]):
 
     def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> WrittenState:
         vocabulary = self.fit_vocabulary(train, *(peers[name][1] for name in self.tied_inputs()))
-        if empty := [index for index, text in enumerate(train.items) if not text]:
-            message, help = "this target is empty, so the model learns to say nothing", "if that is wrong, fill it in"
-            at = train.places[empty[0]]
-            findings.add("note", Code.MISSING_VALUE, message, at, help, cause=at, times=len(empty))
         return WrittenState(vocabulary=vocabulary, commonest=Counter(filter(None, train.items)).most_common(1)[0][0])
 
     def encode(self, examples: Examples[str], state: WrittenState, findings: Findings) -> Iterator[Array]:
+        if empty := [index for index, text in enumerate(examples.items) if not text]:
+            # A few may well stand for silence.
+            share = len(empty) / len(examples)
+            severity: Severity = "error" if share == 1 else "warning" if share > _MOST_EMPTY else "note"
+            message = f"this target is empty; {len(empty):,} of {counted(len(examples), 'example')} have no text"
+            help = "unless the model is to say nothing here, fill it in"
+            findings.add(severity, Code.MISSING_VALUE, message, examples.places[empty[0]], help)
         return encode_texts(examples, state.vocabulary, findings)
 
     def for_empty_input(self) -> Prediction:

@@ -60,6 +60,8 @@ class Settings(Record):
     def _name_unknown_keys(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(given, dict):
             return handler(given)
+        # A section whose keys are all commented out reads as null.
+        given = {key: value for key, value in given.items() if value is not None or not cls._is_section(key)}
         refused = {key: fault for key in given if (fault := cls._fault_of_key(key, given))}
         if not refused:
             return handler(given)
@@ -71,6 +73,10 @@ class Settings(Record):
             meant = {(nearest(str(key), cls.model_fields),) for key in refused}
             faults += [fault for fault in restated(error) if fault["loc"] and fault["loc"] not in meant]
         raise ValidationError.from_exception_data(cls.__name__, faults)
+
+    @classmethod
+    def _is_section(cls, key: str) -> bool:
+        return key in cls.model_fields and isinstance(cls.model_fields[key].default, Settings | list)
 
     @classmethod
     def _fault_of_key(cls, key: str, given: dict[str, Any]) -> PydanticCustomError | None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from pydantic import GetCoreSchemaHandler, ValidationError, ValidationInfo
+from pydantic import GetCoreSchemaHandler, SerializationInfo, ValidationError, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
 from seqwright.findings import Code, Key, certain_match, listed, nearest, quoted, suggestion
@@ -30,11 +30,11 @@ class OneOf:
     reserved: Collection[str] = ()
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        serializer = core_schema.plain_serializer_function_ser_schema(self._write)
+        serializer = core_schema.plain_serializer_function_ser_schema(self._write, info_arg=True)
         return core_schema.with_info_plain_validator_function(self._read, serialization=serializer)
 
-    def _write(self, choice: Choice) -> dict[str, Any]:
-        keys = choice.model_dump(mode="json")
+    def _write(self, choice: Choice, info: SerializationInfo) -> dict[str, Any]:
+        keys = choice.model_dump(mode="json", exclude_unset=info.exclude_unset)
         return {choice.kind: keys} if self.nested else {"type": choice.kind, **keys}
 
     def _read(self, given: Any, info: ValidationInfo) -> Choice:

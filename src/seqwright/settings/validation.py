@@ -32,9 +32,9 @@ _EXPECTED = {
 }
 
 
-def validate(schema: type[S], document: Document) -> S:
+def validate(schema: type[S], document: Document, check_paths: bool = True) -> S:
     try:
-        return schema.model_validate(document.values, context={"check_paths": True})
+        return schema.model_validate(document.values, context={"check_paths": check_paths})
     except ValidationError as error:
         origins = document.origins
         findings = [origins.locate(_finding(fault, origins)) for fault in error.errors()]

@@ -48,7 +48,7 @@ def _absolute(value: Any) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
         raise invalid(f"expected a path, not {quoted(value)}", "write the path of one file")
     # Not `resolve`: a link keeps the name that the user knows, and its neighbours.
-    return Path(getattr(value, "folder", ""), os.path.expanduser(value)).absolute()  # noqa: PTH111
+    return Path(os.path.normpath(Path(getattr(value, "folder", ""), os.path.expanduser(value)).absolute()))  # noqa: PTH111
 
 
 def existing_file(value: Any, info: ValidationInfo) -> Path:

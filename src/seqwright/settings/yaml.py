@@ -23,7 +23,7 @@ _MERGE = "tag:yaml.org,2002:merge"
 
 
 def read_yaml(path: Path, findings: Findings) -> Document:
-    return _Reader(str(Location.of(path)), path.absolute().parent, findings).read(read_text(path))
+    return _Reader(str(Location.of(path)), path.parent.resolve(), findings).read(read_text(path))
 
 
 def read_assignment(assignment: str, findings: Findings) -> tuple[Key, Document]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import count
 from typing import Any, Literal
 
@@ -18,14 +19,15 @@ from seqwright.training.settings import BUDGET_KEYS
 # What to do with an earlier run in the folder: go on only if its settings are the same, go on anyway, or start again.
 OnChange = Literal["ask", "resume", "restart"]
 
-_HARMLESS_CHANGES = {("run_dir",), ("allow",), ("train", "device"), *(("train", key) for key in BUDGET_KEYS)}
+# Data is compared by content, so that it may move.
+_HARMLESS_CHANGES = {("run_dir",), ("allow",), ("data",), ("train", "device"), *(("train", key) for key in BUDGET_KEYS)}
 _CHOICES = "pass `--resume` to go on from its checkpoint, or `--restart` to move it aside"
 
 
 class Position(Record):
     """Where a run stands. With the weights and the optimizer's state, it is all that resuming needs."""
 
-    examples: int  # in the training data
+    digests: dict[str, dict[str, str]]  # of the data, by split and field
     step: int = 0
     seconds: float = 0.0
     best: tuple[float, float] | None = None  # the selecting metric and the loss, signed so that higher is better
@@ -40,12 +42,13 @@ class RunFolder:
         self.model = self.path / MODEL_FILE
         self.checkpoint = self.path / "checkpoint.safetensors"
         self.log = self.path / "metrics.jsonl"
+        self._digests = {"train": plan.train.digests, "dev": plan.dev.digests}
 
     def open(self, learner: Learner, on_change: OnChange) -> Position:
         """Restore `learner` from the checkpoint if there is one to go on from."""
         if on_change == "restart":
             self._move_aside()
-        position = Position(examples=len(self.plan.train))
+        position = Position(digests=self._digests)
         if self.checkpoint.exists():
             position = self._restore(learner, on_change)
         elif self.model.exists():
@@ -79,22 +82,27 @@ class RunFolder:
         position = Position.model_validate_json(saved.training_position)
         keys = list(_differences(saved.blueprint.config, blueprint.config, ()))
         same_states = dump_states(saved.blueprint.states) == dump_states(blueprint.states)
-        same_data = same_states and position.examples == len(self.plan.train)
-        changes = " and ".join(filter(None, [listed(map(dotted, keys), 5), "" if same_data else "the training data"]))
+        splits = [split for split, digests in self._digests.items() if digests != position.digests[split]]
+        changes = ", ".join(filter(None, [listed(map(dotted, keys), 5), *(f"the {split} data" for split in splits)]))
 
         if not same_states or not learner.network.accepts(saved.weights):
             fitted = "network" if same_states else "vocabulary, scaling or set of classes"
-            message = f"the run here has another {fitted}, so `--resume` cannot go on from it; changed: {changes}"
+            message = f"`--resume` cannot go on from a run with another {fitted}; changed: {changes or 'the data'}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, restart)
         if changes and on_change == "ask":
-            message = f"`{Location.of(self.path)}` holds a run with other settings; changed: {changes}"
+            message = f"`{Location.of(self.path)}` holds a run that differs from this one; changed: {changes}"
             raise refusal(Code.RUN_EXISTS, message, keys[0] if keys else at, _CHOICES)
 
         learner.network.load_weights(saved.weights)
         if ("train", "optimizer", "type") not in keys:
             learner.load_optimizer_tensors(saved.training_tensors)
-        update: dict[str, Any] = {"examples": len(self.plan.train)}
-        if not self.model.exists() or {("train", "select_by"), ("data", "dev")} & {key[:2] for key in keys}:
+        if self.model.exists() and saved.blueprint.config != blueprint.config:
+            # The best weights may never be bettered, but settings such as the beam's width must reach their file.
+            write_file(self.model, Contents(blueprint, read_file(self.model).weights, {}))
+        if keys:
+            write_file(self.checkpoint, replace(saved, blueprint=blueprint))
+        update: dict[str, Any] = {"digests": self._digests}
+        if not self.model.exists() or "dev" in splits or ("train", "select_by") in keys:
             update |= {"best": None, "evaluations_since_best": 0}  # nothing left that a new score could be set against
         return position.model_copy(update=update)
 

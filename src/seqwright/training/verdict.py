@@ -17,7 +17,9 @@ def give_verdict(model: Model, plan: Plan, step: int, display: Display) -> None:
     rival = max(rivals, key=lambda name: sign * rivals[name])
     comparison = f"dev {metric} {number(score)}, against {number(rivals[rival])} for the baseline `{rival}`"
     display.say(f"best model, from step {step:,}: {comparison}")
-    if score is None or sign * score <= sign * rivals[rival]:
+    if rivals[rival] in ((0,) if sign < 0 else (1, 100)):
+        display.say("that baseline is perfect, so this dev data cannot show what the model is worth")
+    elif score is None or sign * score <= sign * rivals[rival]:
         message, at = (
             f"the model is no better than a trivial rule: {comparison}",
             Location.of(plan.run_dir / MODEL_FILE),

@@ -17,7 +17,7 @@ from seqwright.data.audio import AudioError, audio_format, read_audio
 from seqwright.data.field import Peer
 from seqwright.findings import Code, Findings, Location, counted, under
 from seqwright.inputs.audio.features import AnyFeatures, Features, LogMel, Mfsc
-from seqwright.inputs.base import Input
+from seqwright.inputs.base import Input, Surroundings
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.activations import Relu
 from seqwright.layers.chain import Residual
@@ -49,7 +49,7 @@ class Audio(Input[Path, Scaler]):
         ]
         return [SpecAugment(frequency_width=self.features.filters // 8), *front, *blocks]
 
-    def complete(self, file: DataFile, encoder: Sequence[Layer], taken: Sequence[str], findings: Findings) -> Self:
+    def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
         if self.column is not None:
             file.require_columns({("column",): self.column})
         if self.sample_rate:

@@ -10,6 +10,7 @@ import numpy as np
 
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stored
 from seqwright.data.field import Peer
+from seqwright.data.table import MISSING
 from seqwright.findings import Code, Findings, quoted, suggestion
 from seqwright.layers import Shape
 from seqwright.outputs.base import Head, Metrics, Prediction, Source
@@ -68,6 +69,11 @@ class Classes(Labelling[list[str], ClassesState]):
             message = f"{counts.total():,} labels fall into {len(counts):,} classes, so most occur only once"
             help = "for numbers use `type: values`, for free text `type: text`; in a table, name the `column`"
             findings.add("error", Code.UNLEARNABLE_TARGET, message, train.places.whole, help)
+        words = [name for name in counts if not re.fullmatch(r"[+-]?[\d.]+", name)]
+        if len(words) == 1 < len(counts) - 1 and words[0].lower() in MISSING:
+            index = next(index for index, labels in enumerate(train.items) if words[0] in labels)
+            message = f"{quoted(words[0])} looks like a missing label among numbers, but is learnt as a class"
+            findings.add("warning", Code.MISSING_VALUE, message, train.places[index], "fill it in, or remove it")
         return ClassesState(classes=sorted(counts, key=_natural_order), majority=majority)
 
     def encode(self, examples: Examples[list[str]], state: ClassesState, findings: Findings) -> Iterator[Array]:

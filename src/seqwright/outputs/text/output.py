@@ -28,6 +28,7 @@ _SCORERS: dict[str, Callable[[Sequence[str], Sequence[str]], float | None]] = {
 
 class Text(Written):
     kind = "text"
+    prediction_keys = ("search",)
     has_alternatives = True
     network_keys: ClassVar[set[str]] = {"decoder", "search", "label_smoothing"}
 
