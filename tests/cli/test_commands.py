@@ -194,6 +194,7 @@ def test_evaluate_takes_a_file_for_each_field_or_the_test_data(cli, trained, toy
     [
         ("series", b"id,p,q,r,s\nx,1,2,three,4\n", "not-a-number"),
         ("series", b"id,p,q\nx,1,2\n", "missing-column"),
+        ("series", b"p,q,r,s\n1,2,3,4\n", "missing-column"),
         ("audio", b"RIFF\0\0\0\0junk", "unreadable-audio"),
         ("text", b"a b\n\n", "input-too-short"),
         ("text", None, "missing-file"),

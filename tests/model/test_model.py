@@ -91,6 +91,20 @@ def test_words_are_tagged_and_texts_classified_from_a_table(here):
     assert model.predict(["Bob saw Ann"])[0].value == "Bob"
 
 
+def test_numbers_can_stand_in_a_list_or_one_a_row_beside_grouped_series(toy, here):
+    clips = toy.examples["test"]["audio"]
+    listing = write_lines(here / "all.lst", [f"u{index} {clip} 1 {index} 0.5" for index, clip in enumerate(clips)])
+    output = {"type": "values"}
+    report = seqwright.check({"data": {"train": listing}, "inputs": {"x": {"type": "audio"}}, "output": output})
+    assert sorted(np.r_[report.plan.train["output"].rows(), report.plan.dev["output"].rows()].tolist()) == [
+        [index, 0.5] for index in range(24)
+    ]
+    files = {"x": toy.path("test", "series-in"), "output": write_lines(here / "y", range(24))}
+    data = {"train": files, "dev": files, "group_by": "id"}
+    report = seqwright.check({"data": data, "inputs": {"x": {"type": "series"}}, "output": output})
+    assert report.plan.train["output"].rows()[:, 0].tolist() == list(range(24))
+
+
 def flip_a_bit(path, position):
     content = bytearray(path.read_bytes())
     content[position(content)] ^= 1

@@ -52,9 +52,9 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
 def _check_group_by(config: Config, files: Mapping[str, DataFile], findings: Findings) -> None:
     if (group_by := config.data.group_by) is None:
         return
-    tables = {files[name] for name, field in config.fields.items() if field.reads_table()}
-    for file in tables:
-        file.require_columns({("data", "group_by"): group_by})
+    tables = [files[name] for name, field in config.fields.items() if field.reads_table()]
+    if tables and not any(file.table.matches(group_by) for file in tables):
+        tables[0].require_columns({("data", "group_by"): group_by})
     if not tables:
         message = "`group_by` has no effect: no input or output reads a table"
         findings.add("warning", Code.NO_EFFECT, message, ("data", "group_by"), "remove it")

@@ -56,9 +56,9 @@ class DataFile:
 
     @cached_property
     def table(self) -> Table:
+        """Of a list of recordings, this is what stands in place of the transcripts, without a header."""
         if self.is_listing:
-            help = "give this field a table of its own: `train: {NAME: FILE, output: FILE}`"
-            raise refusal(Code.MISSING_COLUMN, "a list of recordings has no columns", Location.of(self.path, 1), help)
+            return Table.of_words(self._listing.transcripts, self._listing.places.lines, self.path)
         return self._parse(partial(Table.parse, wanted=self._wanted))
 
     @cached_property
@@ -180,8 +180,8 @@ class DataFile:
 
     @cached_property
     def _groups(self) -> _Groups:
-        """Groups in the order of their first rows, which need not be adjacent. Without `group_by`, each row."""
-        if self.group_by is None:
+        """Groups in the order of their first rows, which need not be adjacent. Without their column, each row."""
+        if self.group_by is None or not self.table.matches(self.group_by):
             return _Groups(list(np.arange(len(self.table.lines))[:, None]), None)
         findings = Findings()
         rows: dict[str, list[int]] = {}

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Self
 
@@ -63,6 +64,13 @@ class Table:
             raise refusal(Code.NO_EXAMPLES, "this file has a header, but no examples", Location.of(path), "add rows")
         commas = delimiter != "," and any(_matching(column, _DECIMAL_COMMA).any() for column in _sample(cells).columns)
         return cls(path, names, cells, lines[skipped:], int(lines[0]), commas)
+
+    @classmethod
+    def of_words(cls, texts: Sequence[str], lines: Indices, path: Path) -> Self:
+        """A row for each text, and a cell for each word. Short rows end in empty cells."""
+        columns = list(zip_longest(*(text.split() or [""] for text in texts), fillvalue=""))
+        names = [f"c{index}" for index in range(len(columns))]
+        return cls(path, names, pa.table(list(map(pa.array, columns)), names), lines, int(lines[0]), False)
 
     def matches(self, name: str) -> list[int]:
         """The columns called `name`. Case counts only where it tells two apart."""

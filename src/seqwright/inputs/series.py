@@ -60,6 +60,8 @@ class Series(Input[Array, Scaler]):
         return self.columns_read()
 
     def read(self, file: DataFile, findings: Findings) -> Examples[Array]:
+        assert file.group_by
+        file.table.column(file.group_by)  # other fields may do with a row an example, but a series needs its groups
         file.report_scattered(findings)
         return file.numbers(self.channels(), findings)
 

@@ -36,7 +36,7 @@ class Values(Labelling[Array, ValuesState]):
     metrics: list[Literal["haversine_km", "scaled_mse"]] = []  # noqa: RUF012 (pydantic copies defaults)
 
     def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
-        if self.columns is None and file.holds_several_fields:
+        if self.columns is None and file.holds_several_fields and not file.is_listing:
             help = f"add `columns`, naming what to predict among {listed(file.table.names)}"
             raise refusal(Code.MISSING_KEY, "`columns` is missing", help=help)
         taken = [name for field in inputs.values() for name in field.columns_read()]
