@@ -43,8 +43,15 @@ def test_equals_unfused_on_random_shapes():
         assert_equals_unfused(inputs, random.choice([0, 0.1, 1]))
 
 
-def test_equals_unfused_over_several_chunks_and_threads(on_threads):
-    on_threads(3, assert_equals_unfused, inputs_of(701, 8, 9001), 0.1)
+@pytest.mark.parametrize("size", [8, 48])
+def test_equals_unfused_over_several_chunks_and_threads(on_threads, size):
+    on_threads(3, assert_equals_unfused, inputs_of(701, size, 9001), 0.1)
+
+
+def test_threads_repeat_bit_for_bit(on_threads):
+    inputs = inputs_of(300, 32, 9001)
+    first, second = (on_threads(3, evaluate, ops.linear_cross_entropy, inputs, 0.1) for _ in range(2))
+    assert all(map(torch.equal, first, second))
 
 
 def test_a_bias_of_minus_infinity_forbids_a_class():

@@ -1,9 +1,12 @@
 """When the tuned kernels apply, and how they join autograd."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+Array: TypeAlias = NDArray[Any]
 
 
 class Function(torch.autograd.Function):
@@ -25,3 +28,8 @@ def kernels_apply(*tensors: Tensor | None) -> bool:
     if is_tracing() or torch.is_autocast_enabled("cpu"):
         return False
     return all(t.is_cpu and t.dtype == torch.float32 and t.numel() > 0 for t in tensors if t is not None)
+
+
+def array_of(tensor: Tensor) -> Array:
+    """`tensor` as kernels take it: contiguous, and in the same memory if it already is."""
+    return tensor.detach().contiguous().numpy()
