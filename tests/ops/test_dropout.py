@@ -49,3 +49,18 @@ def test_the_ends_of_the_range():
     assert ops.dropout(x.double(), 0.5, True).dtype == torch.float64
     with pytest.raises(ValueError, match="`rate` must be from 0 to 1"):
         ops.dropout(x, 1.5, True)
+
+
+@pytest.mark.parametrize("shape", [(900, 1000), (1000,)])
+@pytest.mark.parametrize(("rate", "training"), [(0.3, True), (0.3, False), (1.0, True)])
+def test_onto_equals_a_sum_afterwards(on_threads, shape, rate, training):
+    torch.manual_seed(0)
+    x, onto = torch.randn(900, 1000, requires_grad=True), torch.randn(shape, requires_grad=True)
+    grad = torch.randn_like(x)
+    out = on_threads(3, ops.dropout, x, rate, training, onto)
+    grad_x, grad_onto = torch.autograd.grad(out, (x, onto), grad)
+    factors = (grad_x != 0).double() / (0.7 if training else 1)
+    assert (grad_x == 0).double().mean() == pytest.approx(rate * training, abs=FIVE_SIGMA)
+    torch.testing.assert_close(out, (onto + x * factors).float())
+    torch.testing.assert_close(grad_x, (grad * factors).float())
+    assert torch.equal(grad_onto, grad.sum_to_size(shape))

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from pydantic import model_validator
 from torch import Tensor, nn
 
+from seqwright import ops
 from seqwright.findings import Code
 from seqwright.layers.dropout import Drop
 from seqwright.settings import Count, Depth, Settings, Share, invalid
@@ -51,7 +52,7 @@ def _linear(width: int, size: int, gain: float = 1.0) -> nn.Linear:
 
 
 class Attention(nn.Module):
-    """Multi-head attention. Keys and values are made apart from their use, so that a decoder can keep them."""
+    """Multi-head attention. For a decoder that goes step by step, keys and values can be made once and kept."""
 
     def __init__(self, size: int, heads: int, memory_width: int) -> None:
         super().__init__()
@@ -60,18 +61,24 @@ class Attention(nn.Module):
         self.key_value = _linear(memory_width, 2 * size, gain=math.sqrt(0.75))
         self.output = _linear(size, size)
 
+    def forward(self, steps: Tensor, memory: Tensor, lengths: Tensor | None = None, causal: bool = False) -> Tensor:
+        """Each of `steps` sees the `memory` within its `lengths`, and if `causal` no further than its own position."""
+        attended = ops.attention(self.query(steps), self.key_value(memory), self.heads, lengths, causal)
+        return self.output.forward(attended)
+
     def remember(self, memory: Tensor) -> tuple[Tensor, Tensor]:
         """Keys and values, each (batch, heads, time, head size)."""
         keys, values = self.key_value(memory).unflatten(2, (2, self.heads, -1)).unbind(2)
         return keys.transpose(1, 2), values.transpose(1, 2)
 
-    def forward(self, steps: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None) -> Tensor:
-        """`visible` broadcasts to (batch, heads, queries, keys)."""
-        attended = F.scaled_dot_product_attention(self._queries(steps), keys, values, visible)
-        return self._merged(attended)
+    def recall(self, steps: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Attend to all that was remembered."""
+        return self._merged(F.scaled_dot_product_attention(self._queries(steps), keys, values))
 
-    def with_weights(self, steps: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
-        """`forward`, and the heads' mean weights: (batch, queries, keys)."""
+    def recall_with_weights(
+        self, steps: Tensor, keys: Tensor, values: Tensor, visible: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Attend to what is `visible`, and also give the heads' mean weights: (batch, queries, keys)."""
         scores = self._queries(steps) @ keys.mT / math.sqrt(keys.shape[-1])
         weights = scores.masked_fill(~visible, -torch.inf).softmax(-1)
         return self._merged(weights @ values), weights.mean(1)
@@ -81,8 +88,7 @@ class Attention(nn.Module):
         return queries.transpose(1, 2)
 
     def _merged(self, attended: Tensor) -> Tensor:
-        merged: Tensor = self.output(attended.transpose(1, 2).flatten(2))
-        return merged
+        return self.output.forward(attended.transpose(1, 2).flatten(2))
 
 
 def feed_forward(blocks: Blocks) -> nn.Module:
@@ -103,7 +109,7 @@ class Skip(nn.Module):
         return self.norm.forward(steps) if self.norm_first else steps
 
     def leave(self, steps: Tensor, change: Tensor) -> Tensor:
-        steps = steps + self.drop(change)
+        steps = ops.dropout(change, self.drop.rate, self.drop.training, onto=steps)
         return steps if self.norm_first else self.norm.forward(steps)
 
     def forward(self, steps: Tensor, part: Callable[[Tensor], Tensor]) -> Tensor:

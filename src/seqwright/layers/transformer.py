@@ -35,8 +35,8 @@ class _Block(nn.Module):
         self.feed_forward = feed_forward(blocks)
         self.feed_forward_skip = Skip(blocks)
 
-    def forward(self, steps: Tensor, visible: Tensor) -> Tensor:
-        steps = self.attention_skip(steps, lambda x: self.attention(x, *self.attention.remember(x), visible))
+    def forward(self, steps: Tensor, lengths: Tensor, causal: bool) -> Tensor:
+        steps = self.attention_skip(steps, lambda x: self.attention(x, x, lengths, causal))
         return self.feed_forward_skip.forward(steps, self.feed_forward)
 
 
@@ -53,9 +53,6 @@ class _Transformer(nn.Module):
         steps = self.projection(sequences.values)
         positions = torch.arange(steps.shape[1], device=steps.device)
         steps = self.drop(steps + sinusoids(positions, steps.shape[2]))
-        visible = sequences.real()[:, None, None, :]
-        if self.causal:
-            visible = visible & (positions <= positions[:, None])
         for block in self.blocks:
-            steps = block(steps, visible)
+            steps = block(steps, sequences.lengths, self.causal)
         return sequences.with_masked(self.norm(steps))

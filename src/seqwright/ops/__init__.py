@@ -6,6 +6,7 @@ compiled, it takes torch's own operator or a plain version made of them.
 
 from seqwright.ops.activations import Activation
 from seqwright.ops.asg import asg_loss
+from seqwright.ops.attention import attention
 from seqwright.ops.conv import conv1d
 from seqwright.ops.cross_entropy import linear_cross_entropy
 from seqwright.ops.ctc import ctc_loss
@@ -19,6 +20,7 @@ __all__ = [
     "LSTM",
     "Activation",
     "asg_loss",
+    "attention",
     "conv1d",
     "ctc_loss",
     "dropout",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from seqwright.ops.jit import inline, kernel
-from seqwright.ops.kernels.simd import Floats
+from seqwright.ops.kernels.simd import Floats, element
 
 
 @inline
@@ -15,11 +15,15 @@ def _mix(x: np.uint32) -> np.uint32:
 
 
 @kernel("dropout")
-def drop(x: Floats, out: Floats, key: int, rate: float, start: int, stop: int) -> None:
-    """Fill `out[start:stop]` from `x`. The 64 bits of `key` choose the mask, half of them in each round of mixing."""
+def drop(x: Floats, onto: Floats | None, out: Floats, key: int, rate: float, start: int, stop: int) -> None:
+    """Fill `out[start:stop]` with `onto` plus what is left of `x`.
+
+    The 64 bits of `key` choose the mask, half of them in each round of mixing.
+    """
     threshold, scale = np.uint32(rate * 2.0**32), np.float32(1.0 / (1.0 - rate))
     first, second = np.uint32(key + start), np.uint32(key >> 32)
     x, out = x[start:stop], out[start:stop]
     for index in range(len(x)):
         draw = _mix(np.uint32(_mix(np.uint32(first + index)) ^ second))
-        out[index] = x[index] * (scale if draw >= threshold else np.float32(0.0))
+        kept = x[index] * (scale if draw >= threshold else np.float32(0.0))
+        out[index] = kept if onto is None else kept + element(onto, start + index)

@@ -1,13 +1,14 @@
-"""A matrix product for a right-hand side that is used many times, as a recurrent weight is.
+"""Products of small matrices, in tiles of a few rows by one vector.
 
-A BLAS call rearranges both operands each time, which at one step's size costs about as much as multiplying them.
-Here the right-hand side is rearranged once, into panels one vector wide.
+A BLAS call rearranges both operands, which at these sizes costs a good part of multiplying them. Here the left-hand
+side is read where it lies. The right-hand side is rearranged, into panels one vector wide, only if it is used many
+times. Its columns, and so those of the result, must fill whole vectors.
 """
 
 from torch import Tensor
 
 from seqwright.ops.jit import inline
-from seqwright.ops.kernels.simd import FLOAT_LANES, Floats, floats, load, store
+from seqwright.ops.kernels.simd import FLOAT_LANES, Floats, Vector, element, floats, load, store
 
 _ROWS = 6  # with AVX2, six vectors of sums and their operands just fill the sixteen registers
 _PANELS = 4  # enough independent sums to hide the latency of each
@@ -16,6 +17,17 @@ _PANELS = 4  # enough independent sums to hide the latency of each
 def panels_of(matrix: Tensor) -> Floats:
     """`matrix` (depth, columns) as (panels, depth, lanes). Its columns must fill whole vectors."""
     return matrix.detach().reshape(len(matrix), -1, FLOAT_LANES).transpose(0, 1).contiguous().numpy()
+
+
+@inline
+def set_product(out: Floats, left: Floats, right: Floats) -> None:
+    """`out = left @ right`, with nothing rearranged. Any spare rows and columns of `left` are left out."""
+    for row in range(0, len(out), _ROWS):
+        rows = _tile_rows(row, len(out))
+        for column in range(0, out.shape[1], FLOAT_LANES):
+            sums = _tile(left, rows, right, column)
+            for i in range(_ROWS):
+                store(out, (rows[i], column), sums[i])
 
 
 @inline
@@ -28,24 +40,33 @@ def add_product(out: Floats, left: Floats, panels: Floats) -> None:
 
 
 @inline
+def _tile_rows(row: int, count: int) -> tuple[int, ...]:
+    """A short tile repeats the last row."""
+    n = count - 1
+    return min(row, n), min(row + 1, n), min(row + 2, n), min(row + 3, n), min(row + 4, n), min(row + 5, n)
+
+
+@inline
+def _tile(left: Floats, rows: tuple[int, ...], right: Floats, column: int) -> tuple[Vector, ...]:
+    """`left[rows] @ right[:, column : column + lanes]`."""
+    a = b = c = d = e = f = floats(0.0)
+    for k in range(len(right)):
+        factor = load(right, (k, column))
+        a += factor * element(left, (rows[0], k))
+        b += factor * element(left, (rows[1], k))
+        c += factor * element(left, (rows[2], k))
+        d += factor * element(left, (rows[3], k))
+        e += factor * element(left, (rows[4], k))
+        f += factor * element(left, (rows[5], k))
+    return a, b, c, d, e, f
+
+
+@inline
 def _add_in_tiles(out: Floats, left: Floats, panels: Floats) -> None:
-    last = len(left) - 1
     for panel in range(len(panels)):
         column = panel * FLOAT_LANES
         for row in range(0, len(left), _ROWS):
-            # A short tile repeats its last row.
-            a, b, c = left[row], left[min(row + 1, last)], left[min(row + 2, last)]
-            d, e, f = left[min(row + 3, last)], left[min(row + 4, last)], left[min(row + 5, last)]
-            sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = floats(0.0)
-            for k in range(panels.shape[1]):
-                right = load(panels, (panel, k, 0))
-                sum_a += right * a[k]
-                sum_b += right * b[k]
-                sum_c += right * c[k]
-                sum_d += right * d[k]
-                sum_e += right * e[k]
-                sum_f += right * f[k]
-            sums = sum_a, sum_b, sum_c, sum_d, sum_e, sum_f
+            sums = _tile(left, _tile_rows(row, len(left)), panels[panel], 0)
             for i in range(min(_ROWS, len(left) - row)):
                 store(out, (row + i, column), load(out, (row + i, column)) + sums[i])
 

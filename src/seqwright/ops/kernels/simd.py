@@ -188,8 +188,21 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.load(_address(context, builder, signature, args, vector), align=4, typ=vector)
 
 
+def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    scalar = context.get_value_type(signature.return_type)
+    return builder.load(_address(context, builder, signature, args, scalar), typ=scalar)
+
+
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=4)
+    return context.get_dummy_value()
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = _address(context, builder, signature, args, cgutils.int8_t)
+    flags = [cgutils.int32_t(flag) for flag in (0, 2, 1)]  # to read, into the second-level cache, as data
+    declared = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
+    builder.call(cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0"), [address, *flags])
     return context.get_dummy_value()
 
 
@@ -218,10 +231,20 @@ load: Callable[[Floats | Doubles, Index], Vector] = _primitive(
 )
 """`load(array, index)`: the elements from that one on. The last axis must be contiguous, and long enough."""
 
+element: Callable[[Floats | Doubles, Index], float] = _primitive(
+    lambda array, index: array.dtype(array, index), _element
+)
+"""`element(array, index)`: `array[index]`, without the test for a negative index."""
+
 store: Callable[[Floats | Doubles, Index, Operand], None] = _primitive(
     lambda array, index, _: types.none(array, index, _VectorType(array.dtype)), _store
 )
 """`store(array, index, vector)`: the reverse of `load`."""
+
+prefetch: Callable[[Floats | Doubles, Index], None] = _primitive(
+    lambda array, index: types.none(array, index), _prefetch
+)
+"""`prefetch(array, index)`: start to fetch that cache line. The index may lie outside the array."""
 
 gather: Callable[[Doubles, int, Integers, int], Vector] = _primitive(
     lambda table, _, columns, __: _VectorType(table.dtype)(table, types.intp, columns, types.intp), _gather

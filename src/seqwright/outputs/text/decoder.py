@@ -37,13 +37,11 @@ class _Block(nn.Module):
             for (attention, _), source in zip(self._attentions(), sources, strict=True)
         ]
 
-    def forward(
-        self, steps: Tensor, earlier: Tensor, sources: Sequence[Sequences], visible: Sequence[Tensor]
-    ) -> Tensor:
-        """All steps at once. `earlier` (steps, steps) says which each may see."""
-        steps = self.own_skip(steps, lambda x: self.own(x, *self.own.remember(x), earlier))
-        for (attention, skip), memory, mask in zip(self._attentions(), self.remember(sources), visible, strict=True):
-            steps = skip.leave(steps, attention(skip.enter(steps), *memory, mask))
+    def forward(self, steps: Tensor, sources: Sequence[Sequences]) -> Tensor:
+        """All steps at once."""
+        steps = self.own_skip(steps, lambda x: self.own(x, x, causal=True))
+        for (attention, skip), source in zip(self._attentions(), sources, strict=True):
+            steps = skip.leave(steps, attention(skip.enter(steps), source.values, source.lengths))
         return self.feed_forward_skip.forward(steps, self.feed_forward)
 
     def step(
@@ -52,10 +50,10 @@ class _Block(nn.Module):
         """One step after the `past`: its result, the longer past, and the attention to the first source."""
         entered = self.own_skip.enter(step)
         keys, values = (torch.cat(pair, 2) for pair in zip(past, self.own.remember(entered), strict=True))
-        step = self.own_skip.leave(step, self.own(entered, keys, values, None))
+        step = self.own_skip.leave(step, self.own.recall(entered, keys, values))
         weights = []
         for (attention, skip), memory, mask in zip(self._attentions(), memories, visible, strict=True):
-            attended, source_weights = attention.with_weights(skip.enter(step), *memory, mask)
+            attended, source_weights = attention.recall_with_weights(skip.enter(step), *memory, mask)
             step = skip.leave(step, attended)
             weights.append(source_weights[:, 0])
         return self.feed_forward_skip(step, self.feed_forward), (keys, values), weights[0]
@@ -80,14 +78,13 @@ class TransformerDecoder(nn.Module):
         """(batch, steps, size) after each of `tokens` (batch, steps), not yet projected."""
         positions = torch.arange(tokens.shape[1], device=tokens.device)
         steps = self.drop(self.embedding(tokens) + sinusoids(positions, self.size))
-        earlier, visible = positions <= positions[:, None], _masks(sources)
         for block in self.blocks:
-            steps = block(steps, earlier, sources, visible)
+            steps = block(steps, sources)
         return self.norm.forward(steps)  # type: ignore[no-any-return]
 
     def start(self, sources: Sequence[Sequences]) -> DecoderState:
         first = sources[0].values
-        state = _masks(sources)
+        state = [source.real()[:, None, None, :] for source in sources]
         for block in self._blocks():
             state += [first.new_zeros(first.shape[0], self.heads, 0, self.size // self.heads) for _ in range(2)]
             state += [tensor.contiguous() for tensor in chain(*block.remember(sources))]
@@ -108,7 +105,3 @@ class TransformerDecoder(nn.Module):
 
     def _blocks(self) -> list[_Block]:
         return [block for block in self.blocks if isinstance(block, _Block)]
-
-
-def _masks(sources: Sequence[Sequences]) -> list[Tensor]:
-    return [source.real()[:, None, None, :] for source in sources]
