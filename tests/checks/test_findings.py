@@ -1,5 +1,7 @@
 """Each fault gives exactly its own findings, at its own line, on a set-up that passes without it."""
 
+import copy
+import random
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 import soundfile
 
 import seqwright
-from tests.toys import TRACKS_CONFIG, write_lines, write_tracks
+from tests.toys import PAIRINGS, TRACKS_CONFIG, write_lines, write_tracks
 
 SPEECH_CONFIG = """\
 data: {train: train.lst}
@@ -287,6 +289,27 @@ def test_a_judgement_can_be_overruled_but_a_broken_file_cannot(here):
         assert report.ok and [finding.severity for finding in report.findings] == ["note"]
     line("train.csv", 2, "t0,x,1,2,even")()
     assert not seqwright.check("run.yaml", allow=["target-in-input", "not-a-number"]).ok
+
+
+ODD_VALUES = [None, 0, -1, 3, 0.5, True, "", "x", "output", "step", "pool", [], [1], ["p"], {}, {1: 2}, float("nan")]
+
+
+@pytest.mark.parametrize(("input_type", "output_type"), PAIRINGS)
+def test_any_value_at_any_key_gives_a_plan_or_a_located_error(toy, here, input_type, output_type):
+    def places(section):
+        for key in section if isinstance(section, dict) else range(len(section)):
+            yield section, key
+            if isinstance(section[key], dict | list):
+                yield from places(section[key])
+
+    complete = seqwright.check(toy.config(input_type, output_type, here)).plan.blueprint.config
+    chooser = random.Random(input_type + output_type)
+    for _ in range(25):
+        config = copy.deepcopy(complete)
+        section, key = chooser.choice(list(places(config)))
+        section[key] = chooser.choice(ODD_VALUES)
+        report = seqwright.check(config)
+        assert report.ok == (report.plan is not None) and all(finding.file for finding in report.findings)
 
 
 def test_ids_that_differ_between_files_are_refused(toy, tmp_path):

@@ -119,7 +119,6 @@ class Model:
         opened = open_files(files, names, self.blueprint.group_by)
         with _reporting(Location.of(next(iter(opened.values())).path)) as findings:
             return self._prepare(read_fields(self.blueprint.architecture, opened, findings), findings)
-        raise AssertionError("unreachable: a refusal is raised again")
 
     def _prepare(self, fields: ReadFields, findings: Findings) -> Split:
         architecture = self.blueprint.architecture

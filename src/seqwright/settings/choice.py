@@ -50,7 +50,7 @@ class OneOf:
         keys = dict(given)
         name = keys.pop("type", self.default)
         if name is None:
-            if typo := nearest("type", list(keys)):
+            if typo := nearest("type", [str(key) for key in keys]):
                 message = f"unknown key {quoted(typo)}"
                 raise invalid(message, "did you mean `type`?", code=Code.UNKNOWN_KEY, key=(typo,), new_name="type")
             raise invalid("`type` is missing", f"add `type`, one of {listed(self._names)}", code=Code.MISSING_KEY)
@@ -61,7 +61,7 @@ class OneOf:
             help = f"start each {self.noun} with `- `, and indent its settings further than its name"
             raise invalid(f"this item names {len(given)} things instead of one {self.noun}: {listed(given)}", help)
         [(name, keys)] = given.items()
-        member = self._member(name, (name,), "new_name")
+        member = self._member(str(name), (name,), "new_name")
         if keys is None:
             keys = {}
         elif not isinstance(keys, dict) and member.model_fields:
