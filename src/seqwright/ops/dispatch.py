@@ -1,12 +1,10 @@
 """When the tuned kernels apply, and how they join autograd."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-
-Array: TypeAlias = NDArray[Any]
 
 
 class Function(torch.autograd.Function):
@@ -30,6 +28,6 @@ def kernels_apply(*tensors: Tensor | None) -> bool:
     return all(t.is_cpu and t.dtype == torch.float32 and t.numel() > 0 for t in tensors if t is not None)
 
 
-def array_of(tensor: Tensor) -> Array:
+def array_of(tensor: Tensor) -> NDArray[Any]:
     """`tensor` as kernels take it: contiguous, and in the same memory if it already is."""
     return tensor.detach().contiguous().numpy()

@@ -27,15 +27,11 @@ def thread_count(nanoseconds: float) -> int:
     return max(1, min(torch.get_num_threads(), int(nanoseconds / _LEAST_SHARE_NANOSECONDS)))
 
 
-def slices(count: int, nanoseconds: float) -> list[slice]:
-    """Even slices that together cover `range(count)`, one for each thread worth using."""
-    parts = min(count, thread_count(nanoseconds))
-    return [slice(start, stop) for start, stop in pairwise(count * part // parts for part in range(parts + 1))]
-
-
 def for_ranges(work: Callable[[int, int], object], count: int, nanoseconds: float) -> None:
-    """Call `work(start, stop)` on each of the `slices`."""
-    map_jobs([functools.partial(work, each.start, each.stop) for each in slices(count, nanoseconds)], nanoseconds)
+    """Call `work(start, stop)` on ranges that together cover `range(count)`, one for each thread worth using."""
+    parts = min(count, thread_count(nanoseconds))
+    bounds = [count * part // parts for part in range(parts + 1)]
+    map_jobs([functools.partial(work, start, stop) for start, stop in pairwise(bounds)], nanoseconds)
 
 
 def map_jobs(jobs: Sequence[Callable[[], Result]], nanoseconds: float) -> list[Result]:
