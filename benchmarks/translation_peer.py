@@ -1,6 +1,7 @@
 """OpenNMT-tf's side of `translation.py`. Takes a config file and a number of threads."""
 
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ from translation_rounds import Rounds
 
 def train(path: str, threads: int) -> None:
     rounds = Rounds(threads)  # before TensorFlow starts any thread
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # off by default on some CPUs where it is faster
 
     import tensorflow as tf
 
