@@ -29,7 +29,7 @@ output:
   type: transcript
   tokenizer: space
 train:
-  epochs: 100
+  epochs: 60
   minutes: 9
   batch_size: 16
   learning_rate: 0.003

@@ -14,7 +14,7 @@ output:
   decoder: {depth: 4, heads: 4, dropout: 0.1}
   share_embedding_with: [english]
 train:
-  minutes: 14
+  minutes: 13.5
   batch_size: 1400
   batch_unit: tokens
   learning_rate: 0.004

@@ -149,7 +149,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # OpenMP's workers spin for milliseconds between operators. Beside any other busy process, that takes the core
     # from the very thread that they wait for, and training slows tenfold. It is read when torch is first imported.
     if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
         if arguments and arguments[0] in _RESERVED_COMMANDS:
             raise refusal(Code.NOT_SUPPORTED, f"`seqwright {arguments[0]}` is not supported yet")

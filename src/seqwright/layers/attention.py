@@ -109,7 +109,7 @@ class Skip(nn.Module):
         return self.norm.forward(steps) if self.norm_first else steps
 
     def leave(self, steps: Tensor, change: Tensor) -> Tensor:
-        steps = ops.dropout(change, self.drop.rate, self.drop.training, onto=steps)
+        steps = self.drop.forward(change, onto=steps)
         return steps if self.norm_first else self.norm.forward(steps)
 
     def forward(self, steps: Tensor, part: Callable[[Tensor], Tensor]) -> Tensor:

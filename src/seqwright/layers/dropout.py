@@ -15,8 +15,8 @@ class Drop(nn.Module):
         super().__init__()
         self.rate = rate
 
-    def forward(self, values: Tensor) -> Tensor:
-        return ops.dropout(values, self.rate, self.training)
+    def forward(self, values: Tensor, onto: Tensor | None = None) -> Tensor:
+        return ops.dropout(values, self.rate, self.training, onto)
 
 
 class Dropout(Layer):

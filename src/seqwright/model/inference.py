@@ -34,7 +34,7 @@ def _encode(network: Network, architecture: Architecture, split: Split) -> Itera
     network.eval()
     usable = np.flatnonzero(long_enough(architecture, split))
     costs = np.max(list(front_steps(architecture, split).values()), axis=0)[usable]
-    for batch in Batcher(costs, _STEPS_PER_BATCH, costs).longest_first():
+    for batch in Batcher([costs], _STEPS_PER_BATCH, costs).longest_first():
         yield usable[batch], network(split.batch(usable[batch], network.device))
 
 

@@ -38,6 +38,6 @@ def plan_batches(architecture: Architecture, settings: Train, train: Split) -> t
     steps = front_steps(architecture, train)
     counted = [steps[name] for name, field in architecture.fields.items() if field.unit == settings.batch_unit]
     costs = np.max(counted, axis=0) if counted else None
-    batcher = Batcher(np.sum(list(steps.values()), axis=0), settings.batch_size, costs)
+    batcher = Batcher(list(steps.values()), settings.batch_size, costs)
     steps_per_epoch = math.ceil(len(batcher) / settings.accumulate)
     return batcher, Schedule(settings.for_epoch(steps_per_epoch), steps_per_epoch)
