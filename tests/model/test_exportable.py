@@ -6,10 +6,12 @@ import torch
 
 from seqwright.data import Scaler, Sequences
 from seqwright.layers import LAYERS, Shape
+from seqwright.layers.attention import Blocks
 from seqwright.model import Architecture, Network
+from seqwright.outputs.text.decoder import TransformerDecoder
 from seqwright.outputs.values.output import ValuesState
 from seqwright.tokens import Space
-from tests.layers.cases import CASES, parse
+from tests.layers.cases import CASES, parse, random_batch
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -93,3 +95,31 @@ def test_onnx_equals_torch_at_other_sizes(tmp_path):
         feed = {node.name: tensor.numpy() for node, tensor in zip(session.get_inputs(), given, strict=True)}
         with torch.no_grad():
             np.testing.assert_allclose(session.run(None, feed)[0], graph(*given), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
+@torch.no_grad()
+def test_a_cached_decoder_step_exports_too(tmp_path):
+    torch.manual_seed(0)
+    decoder, free = TransformerDecoder(Blocks(size=8, depth=1, heads=2), [6], 5).eval(), torch.export.Dim.DYNAMIC
+
+    class Step(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.decoder = decoder
+
+        def forward(self, tokens, state):
+            return self.decoder.step(tokens, state)
+
+    tokens, state = torch.tensor([4, 1, 2]), decoder.start([random_batch([5, 7, 2])])
+    for _ in range(4):
+        state = decoder.step(tokens, state)[2]
+    shapes = [{0: free}, ({0: free, 3: free}, *[{0: free, 2: free}] * 4)]
+    torch.onnx.export(Step().eval(), (tokens, state), dynamic_shapes=shapes, verbose=False).save(tmp_path / "step.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "step.onnx")
+
+    tokens, state = torch.tensor([4, 4]), decoder.start([random_batch([1, 11])])
+    for _ in range(3):
+        feed = {node.name: each.numpy() for node, each in zip(session.get_inputs(), (tokens, *state), strict=True)}
+        log_probabilities, _, state = decoder.step(tokens, state)
+        np.testing.assert_allclose(session.run(None, feed)[0], log_probabilities, atol=1e-5)

@@ -69,6 +69,13 @@ def test_shared_weights_count_once_and_stay_shared_when_loaded(toy, tmp_path):
     assert sum(tensor.numel() for tensor in network.weights().values()) == sum(counts.values())
 
 
+def test_a_run_does_not_resume_with_its_inputs_swapped(toy, tmp_path):
+    rows = {"type": "series", "layers": [{"linear": 3}]}
+    seqwright.train(with_inputs(toy, tmp_path, "classes", a=rows, b=rows), quiet=True)
+    with pytest.raises(seqwright.RefusedError, match="another order"):
+        seqwright.train(with_inputs(toy, tmp_path, "classes", b=rows, a=rows), quiet=True)
+
+
 def test_inputs_that_cannot_be_combined_are_refused(toy, tmp_path):
     rows, words = {"type": "series", "layers": []}, {"type": "text", "layers": []}
     text_file = str(toy.path("train", "text-in"))

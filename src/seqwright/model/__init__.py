@@ -1,6 +1,7 @@
 """Inputs and an output as one model: its network, its file, and its use."""
 
-from seqwright.model.architecture import Architecture, Blueprint, States
+from seqwright.model.architecture import Architecture, States
+from seqwright.model.blueprint import Blueprint
 from seqwright.model.inference import Evaluation
 from seqwright.model.model import MODEL_FILE, Model
 from seqwright.model.network import Network

@@ -1,18 +1,18 @@
 """The settings of a whole model, and the one place that resolves which inputs share, join or tie."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import pydantic
 
 from seqwright.data import OUTPUT, DataFile, Examples, Field
-from seqwright.findings import Code, Findings, Key, RefusedError, listed, quoted, refusal, suggestion, under
+from seqwright.findings import Code, Findings, Key, RefusedError, listed, quoted, suggestion, under
 from seqwright.inputs import AnyInput, Input
 from seqwright.inputs.base import Surroundings
 from seqwright.layers import Layer, Shape, chain_shapes
 from seqwright.outputs import AnyOutput, Output, Source
-from seqwright.settings import Document, Record, Settings, invalid, read_assignment, validate
+from seqwright.settings import Record, Settings, invalid
 
 # What each field fitted on the training data, by name.
 States = Mapping[str, Record]
@@ -36,13 +36,13 @@ class Architecture(Settings):
                 help = "keep one of `join` and `share_layers_with`"
                 raise invalid(f"`{name}` joins another input, so it has no layers to share", help, key=(name, "join"))
             for key, other in (("join", input.join), ("share_layers_with", input.share_layers_with)):
-                others = inputs.keys() - {name}
-                if other is not None and other not in others:
+                if other is None:
+                    continue
+                if other not in (others := inputs.keys() - {name}):
                     help = suggestion(other, sorted(others), "other inputs")
                     raise invalid(f"{quoted(other)} is no other input", help, key=(name, key))
-                if other and (
-                    last := inputs[other].join or (input.share_layers_with and inputs[other].share_layers_with)
-                ):
+                # A joined input may end up in shared layers, but no longer chain is followed.
+                if last := inputs[other].join or (key != "join" and inputs[other].share_layers_with):
                     raise invalid(f"`{other}` itself relies on `{last}`", f"name `{last}` here", key=(name, key))
         return inputs
 
@@ -125,10 +125,8 @@ class Architecture(Settings):
             help = "leave it out of this input: the model would only learn to copy it"
             findings.add("error", Code.TARGET_IN_INPUT, message, ("columns",), help)
         taken = [column for columns in beside.values() for column in columns]
-        own_layers = layers if self.owner(name) == name else None
-        return input.complete(file, Surroundings(layers, self.output.purpose, taken), findings).model_copy(
-            update={"layers": own_layers}
-        )
+        input = input.complete(file, Surroundings(layers, self.output.purpose, taken), findings)
+        return input.model_copy(update={"layers": layers if self.owner(name) == name else None})
 
     def fit(self, train: Mapping[str, Examples[Any]], findings: Findings) -> States:
         peers = {name: (self.fields[name], train[name]) for name in self.inputs}
@@ -146,30 +144,3 @@ class Architecture(Settings):
 
 def dump_states(states: States) -> dict[str, str]:
     return {name: state.model_dump_json() for name, state in states.items()}
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """All of a model but its weights."""
-
-    architecture: Architecture  # complete
-    states: States
-    config: Mapping[str, Any]  # the whole config of its run, as JSON
-
-    def overridden(self, assignment: str) -> Self:
-        """With a setting changed as by `--set`. Only those of use in prediction can change once a model is trained."""
-        findings, adjustable = Findings(), self.architecture.output.prediction_keys
-        key, value = read_assignment(assignment, findings)
-        findings.raise_errors()
-        if len(key) < 3 or key[0] != OUTPUT or key[1] not in adjustable:
-            help = f"only keys under {listed(f'output.{name}' for name in adjustable)} can" if adjustable else None
-            at = value.origins.written[()].location
-            raise refusal(Code.INVALID_VALUE, "this setting cannot change in a trained model", at, help)
-        document = Document.from_python({name: self.config[name] for name in Architecture.model_fields})
-        architecture = validate(Architecture, document.overridden(key, value), check_paths=False)
-        return type(self)(architecture, self.states, {**self.config, **architecture.model_dump(mode="json")})
-
-    @property
-    def group_by(self) -> str | None:
-        name: str | None = self.config["data"]["group_by"]
-        return name

@@ -15,7 +15,8 @@ from torch import Tensor
 
 from seqwright.files import write_atomically
 from seqwright.findings import Code, Location, RefusedError, refusal
-from seqwright.model.architecture import Architecture, Blueprint, dump_states
+from seqwright.model.architecture import Architecture, dump_states
+from seqwright.model.blueprint import Blueprint
 
 FORMAT_VERSION = 1
 

@@ -11,7 +11,8 @@ import torch
 from seqwright.data import OUTPUT, Split
 from seqwright.data.batching import Batcher
 from seqwright.data.examples import Indices
-from seqwright.model.architecture import Architecture, Blueprint
+from seqwright.model.architecture import Architecture
+from seqwright.model.blueprint import Blueprint
 from seqwright.model.lengths import front_steps, long_enough
 from seqwright.model.network import Network
 from seqwright.outputs import Encoded, Metrics, Prediction

@@ -95,10 +95,8 @@ def trainable(architecture: Architecture, split: Split, findings: Findings) -> S
     steps, needed = encoded_steps(architecture, split)[name], architecture.output.steps_needed(targets)
     cramped = usable & (steps < needed)
     if cramped.any():
-        index, stride = (
-            int(cramped.argmax()),
-            architecture.shapes(name)[-1].stride // architecture.inputs[name].shape().stride,
-        )
+        index = int(cramped.argmax())
+        stride = architecture.shapes(name)[-1].stride // architecture.inputs[name].shape().stride
         message = (
             f"this target needs {needed[index]:,} steps, but the network gives {steps[index]:,}; "
             f"{cramped.sum():,} of {counted(len(split), 'target')} too long, and left out"

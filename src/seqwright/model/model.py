@@ -13,7 +13,7 @@ import torch
 from seqwright.data import OUTPUT, Examples, Field, Split
 from seqwright.data.settings import Files, open_files
 from seqwright.findings import Code, Findings, Location, listed, log, refusal
-from seqwright.model.architecture import Blueprint
+from seqwright.model.blueprint import Blueprint
 from seqwright.model.file import Contents, damaged, read_file, write_file
 from seqwright.model.inference import Evaluation, evaluate_split, predict_split
 from seqwright.model.lengths import check_alignment, long_enough, report_short

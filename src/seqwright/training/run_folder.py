@@ -82,6 +82,9 @@ class RunFolder:
         position = Position.model_validate_json(saved.training_position)
         keys = list(_differences(saved.blueprint.config, blueprint.config, ()))
         same_states = dump_states(saved.blueprint.states) == dump_states(blueprint.states)
+        if list(saved.blueprint.states) != list(blueprint.states):  # weights are named by their input's position
+            message = f"the run here has other inputs, or another order: {listed(saved.blueprint.architecture.inputs)}"
+            raise refusal(Code.CHECKPOINT_MISMATCH, message, at, restart)
         splits = [split for split, digests in self._digests.items() if digests != position.digests[split]]
         changes = ", ".join(filter(None, [listed(map(dotted, keys), 5), *(f"the {split} data" for split in splits)]))
 
