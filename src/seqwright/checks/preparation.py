@@ -89,4 +89,4 @@ def _set_aside(fields: ReadFields, share: float) -> dict[str, ReadFields]:
 
 
 def _watched(files: Mapping[str, DataFile]) -> list[Path]:
-    return [path for file in files.values() for path in (file.path, *file.named_files)]
+    return list(dict.fromkeys(path for file in files.values() for path in (file.path, *file.named_files)))

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-import numpy as np
-
 from seqwright.checks.preparation import prepare
 from seqwright.checks.rehearsal import rehearse
 from seqwright.checks.report import Report
@@ -12,7 +10,7 @@ from seqwright.data import DataFile, Split
 from seqwright.data.settings import open_files
 from seqwright.findings import Code, Findings, counted, refusal
 from seqwright.model import Blueprint, States
-from seqwright.model.lengths import check_alignment, long_enough, report_short, trainable
+from seqwright.model.lengths import check_alignment, long_enough, report_short, scorable, trainable
 from seqwright.model.summary import summarize
 from seqwright.settings import validate
 from seqwright.training import Plan
@@ -63,16 +61,14 @@ def _check_group_by(config: Config, files: Mapping[str, DataFile], findings: Fin
 def _plan(config: Config, states: States, splits: Mapping[str, Split], findings: Findings) -> Plan:
     for split in splits.values():
         check_alignment(config, split, findings)
-    train, dev = trainable(config, splits["train"], findings), splits["dev"]
+    train = trainable(config, splits["train"], findings)
     findings.raise_errors()
 
-    answers_empty = config.output.for_empty_input() is not None
-    report_short(config, dev, "warning", ", and given an empty answer" if answers_empty else ", and left out", findings)
+    dev = scorable(config, splits["dev"], findings)
     if "test" in splits:
         report_short(config, splits["test"], "warning", "", findings)
-    usable_dev = dev.take(np.flatnonzero(long_enough(config, dev)))
-    for name, split in (("train", train), ("dev", usable_dev)):
-        if not len(split):
+    for name, split in (("train", train), ("dev", dev)):
+        if not long_enough(config, split).any():
             message = f"no example of the {name} data is left"
             raise refusal(Code.NO_EXAMPLES, message, splits[name].places.whole, "see the findings on their lengths")
 
@@ -87,4 +83,4 @@ def _plan(config: Config, states: States, splits: Mapping[str, Split], findings:
     config = config.model_copy(update={"train": schedule.settings})
     assert config.run_dir
     blueprint = Blueprint(config, states, config.model_dump(mode="json"))
-    return Plan(blueprint, config.train, train, dev if answers_empty else usable_dev, batcher, schedule, config.run_dir)
+    return Plan(blueprint, config.train, train, dev, batcher, schedule, config.run_dir)

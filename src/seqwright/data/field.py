@@ -9,7 +9,7 @@ from seqwright.data.examples import Examples, Item
 from seqwright.data.file import DataFile
 from seqwright.data.store import Array
 from seqwright.findings import Findings
-from seqwright.settings import Choice, Record
+from seqwright.settings import Choice, Name, Record
 
 State = TypeVar("State", bound=Record)
 
@@ -55,6 +55,19 @@ class Field(Choice, Generic[Item, State]):
 
     def data_settings(self) -> dict[str, Any]:
         return {"type": self.kind, **self.model_dump(mode="json", exclude=self.network_keys)}
+
+
+class ColumnField(Field[Item, State]):
+    """A field that reads a list or lines or, given a `column`, that column of a table."""
+
+    column: Name | None = None
+
+    def columns_read(self) -> Sequence[str]:
+        return [] if self.column is None else [self.column]
+
+    def require_column(self, file: DataFile) -> None:
+        if self.column is not None:
+            file.require_columns({("column",): self.column})
 
 
 Peer = tuple[Field[Any, Any], Examples[Any]]

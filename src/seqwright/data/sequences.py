@@ -6,6 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from seqwright.ops.lengths import within
+
 
 @dataclass(frozen=True)
 class Sequences:
@@ -15,7 +17,7 @@ class Sequences:
 
     def real(self) -> Tensor:
         """(batch, time), false in the padding."""
-        return torch.arange(self.values.shape[1], device=self.lengths.device) < self.lengths[:, None]
+        return within(self.lengths, self.values)
 
     def mask(self) -> Tensor:
         """`real`, with an axis of one for each feature axis."""

@@ -86,6 +86,15 @@ def report_short(
             findings.add(severity, Code.INPUT_TOO_SHORT, message, split[name].places[int(short[0])], help)
 
 
+def scorable(architecture: Architecture, split: Split, findings: Findings) -> Split:
+    """The examples to score. Those too short get an empty answer if the output has one, and are left out otherwise."""
+    if architecture.output.for_empty_input():
+        report_short(architecture, split, "warning", ", and given an empty answer", findings)
+        return split
+    report_short(architecture, split, "warning", ", and left out", findings)
+    return split.take(np.flatnonzero(long_enough(architecture, split)))
+
+
 def trainable(architecture: Architecture, split: Split, findings: Findings) -> Split:
     """The examples from which the network can learn. The others are reported."""
     usable = long_enough(architecture, split)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 
 from seqwright.data import OUTPUT, Examples, Field, Split
@@ -16,7 +15,7 @@ from seqwright.findings import Code, Findings, Location, listed, log, refusal
 from seqwright.model.blueprint import Blueprint
 from seqwright.model.file import Contents, damaged, read_file, write_file
 from seqwright.model.inference import Evaluation, evaluate_split, predict_split
-from seqwright.model.lengths import check_alignment, long_enough, report_short
+from seqwright.model.lengths import check_alignment, report_short, scorable
 from seqwright.model.network import Network
 from seqwright.model.splits import ReadFields, encode_fields, read_fields
 from seqwright.outputs import Prediction
@@ -124,13 +123,9 @@ class Model:
         architecture = self.blueprint.architecture
         split = encode_fields(architecture, self.blueprint.states, fields, findings)
         check_alignment(architecture, split, findings)
-        if architecture.output.for_empty_input():
-            report_short(architecture, split, "warning", ", and given an empty answer", findings)
-        elif OUTPUT in fields:
-            report_short(architecture, split, "warning", ", and left out", findings)
-            split = split.take(np.flatnonzero(long_enough(architecture, split)))
-        else:
-            report_short(architecture, split, "error", "", findings)
+        if OUTPUT in fields or architecture.output.for_empty_input():
+            return scorable(architecture, split, findings)
+        report_short(architecture, split, "error", "", findings)  # a prediction left out would shift the others
         return split
 
 

@@ -7,10 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from seqwright.data import Array, DataFile, Examples, Field
-from seqwright.data.field import State
+from seqwright.data import Array, DataFile, Examples
+from seqwright.data.field import ColumnField, State
 from seqwright.findings import Code, Findings, Severity, listed, refusal, under
-from seqwright.settings import Name
 from seqwright.tokens.tokenizers import AnyTokenizer, Tokenizer
 from seqwright.tokens.vocabulary import Vocabulary
 
@@ -21,16 +20,14 @@ _HOPELESS_SHARE = 0.4
 _FEWEST_TO_JUDGE = 200  # tokens
 
 
-class TextField(Field[str, State]):
+class TextField(ColumnField[str, State]):
     unit = "tokens"
 
-    column: Name | None = None
     tokenizer: AnyTokenizer | None = None
 
     def with_tokenizer(self, default: Tokenizer, file: DataFile) -> Self:
         """These settings with a tokenizer, once it is certain that `file` has their column."""
-        if self.column is not None:
-            file.require_columns({("column",): self.column})
+        self.require_column(file)
         return self.with_defaults(tokenizer=default)
 
     def read(self, file: DataFile, findings: Findings) -> Examples[str]:
@@ -38,9 +35,6 @@ class TextField(Field[str, State]):
 
     def texts(self, examples: Examples[str]) -> Sequence[str]:
         return examples.items
-
-    def columns_read(self) -> Sequence[str]:
-        return [] if self.column is None else [self.column]
 
     def files_read(self) -> Sequence[Path]:
         return self.tokenizer.files_read() if self.tokenizer else ()

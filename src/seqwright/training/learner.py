@@ -31,8 +31,10 @@ class Learner:
         self.network = Network(plan.blueprint.architecture, plan.blueprint.states).to(self.device)
         self._parameters = dict(self.network.named_parameters())
         # Decay suits weights that mix channels. On biases and gains it only fights the norms.
-        matrices = [tensor for name, tensor in self._parameters.items() if tensor.ndim > 1 and "bias" not in name]
-        others = [tensor for tensor in self._parameters.values() if not any(tensor is matrix for matrix in matrices)]
+        matrices: list[Tensor] = []
+        others: list[Tensor] = []
+        for name, tensor in self._parameters.items():
+            (matrices if tensor.ndim > 1 and "bias" not in name else others).append(tensor)
         groups: ParameterGroups = [
             {"params": matrices, "weight_decay": settings.weight_decay},
             {"params": others, "weight_decay": 0.0},

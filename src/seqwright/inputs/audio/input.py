@@ -14,7 +14,7 @@ from torch import nn
 
 from seqwright.data import Array, DataFile, Examples, Scaler, Sequences
 from seqwright.data.audio import AudioError, audio_format, read_audio
-from seqwright.data.field import Peer
+from seqwright.data.field import ColumnField, Peer
 from seqwright.findings import Code, Findings, Location, counted, under
 from seqwright.inputs.audio.features import AnyFeatures, Features, LogMel, Mfsc
 from seqwright.inputs.base import Input, Surroundings
@@ -24,18 +24,17 @@ from seqwright.layers.chain import Residual
 from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import Dropout, SpecAugment
 from seqwright.layers.norms import BatchNorm
-from seqwright.settings import Count, Name
+from seqwright.settings import Count
 
 _SPEECH_RATE = 16_000  # Hz; higher rates add cost to speech, and nothing else
 _SAMPLED_RECORDINGS = 200  # enough to settle the sample rate and the bands' statistics
 
 
-class Audio(Input[Path, Scaler]):
+class Audio(ColumnField[Path, Scaler], Input[Path, Scaler]):
     kind = "audio"
     state_type = Scaler
     unit = "frames"
 
-    column: Name | None = None  # of a table that holds the paths
     sample_rate: Annotated[Count, Field(le=768_000)] | None = None  # the training data's, up to 16 kHz
     features: AnyFeatures = Mfsc()
 
@@ -50,8 +49,7 @@ class Audio(Input[Path, Scaler]):
         return [SpecAugment(frequency_width=self.features.filters // 8), *front, *blocks]
 
     def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
-        if self.column is not None:
-            file.require_columns({("column",): self.column})
+        self.require_column(file)
         if self.sample_rate:
             return self
         rates: Counter[int] = Counter()
@@ -66,9 +64,6 @@ class Audio(Input[Path, Scaler]):
     def rate(self) -> int:
         assert self.sample_rate
         return self.sample_rate
-
-    def columns_read(self) -> Sequence[str]:
-        return [] if self.column is None else [self.column]
 
     def read(self, file: DataFile, findings: Findings) -> Examples[Path]:
         return self._checked(file.recordings(self.column, findings), findings)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stored
-from seqwright.data.field import Peer
+from seqwright.data.field import ColumnField, Peer
 from seqwright.data.table import MISSING
 from seqwright.findings import Code, Findings, quoted, suggestion
 from seqwright.layers import Shape
@@ -17,7 +17,7 @@ from seqwright.outputs.base import Head, Metrics, Prediction, Source
 from seqwright.outputs.classes.head import UNSEEN, ClassesHead
 from seqwright.outputs.classes.metrics import SIGNS, classification_metrics
 from seqwright.outputs.readout import Labelling, Readout, readout_shape
-from seqwright.settings import Name, Record, Share
+from seqwright.settings import Record, Share
 
 _FEWEST_TO_JUDGE = 20  # labels
 
@@ -27,7 +27,7 @@ class ClassesState(Record):
     majority: str
 
 
-class Classes(Labelling[list[str], ClassesState]):
+class Classes(Labelling[list[str], ClassesState], ColumnField[list[str], ClassesState]):
     """Labels come from a table's column, a list's transcripts, or lines: there, spaces part the labels of steps."""
 
     kind = "classes"
@@ -36,19 +36,15 @@ class Classes(Labelling[list[str], ClassesState]):
     network_keys: ClassVar[set[str]] = {"pooling", "label_smoothing", "metrics"}
     reserved: ClassVar[Collection[str]] = ("columns", "weights")
 
-    column: Name | None = None
     label_smoothing: Share = 0.0
     metrics: list[Literal["nll"]] = []  # noqa: RUF012 (pydantic copies defaults)
 
     def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
         if self.column is None:
             return self.with_defaults(per="sequence")
-        file.require_columns({("column",): self.column})
+        self.require_column(file)
         labels = () if self.per else file.labels(self.column, Findings()).items
         return self.with_per(any(len(set(row)) > 1 for row in labels), findings)
-
-    def columns_read(self) -> Sequence[str]:
-        return [] if self.column is None else [self.column]
 
     def read(self, file: DataFile, findings: Findings) -> Examples[list[str]]:
         if self.per_step and self.column is not None:
