@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,20 @@ def test_only_what_changed_is_prepared_again(prepared):
     assert prepared() == ["dev.csv"]
     swap("0.1", "0.2", "train.csv")()
     assert prepared() == ["train.csv", "dev.csv"]  # the scaler has changed
+
+
+def test_a_file_that_changes_after_its_header_was_read_is_not_cached_as_it_was(prepared, monkeypatch):
+    Path("run.yaml").write_text(classes())
+
+    def edit_then_prepare(*arguments):
+        time.sleep(0.05)  # a file's times tick more coarsely than the clock
+        swap("0.1", "0.2", "train.csv")()
+        return preparation.prepare(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("seqwright.checks.stages.prepare", edit_then_prepare)
+        prepared()
+    assert "train.csv" in prepared()
 
 
 def test_a_changed_recording_is_noticed(prepared):

@@ -23,7 +23,8 @@ def prepare(config: Config, train: Mapping[str, DataFile], findings: Findings) -
     entries: list[Entry] = []
     set_aside = config.data.dev_share if config.data.dev is None else None
     with findings.scope():
-        entries.append(cached(_key(config, train, set_aside), partial(_prepare_train, config, train, set_aside)))
+        key = _key(config, train, set_aside)
+        entries.append(cached(key, _opened_at(train), partial(_prepare_train, config, train, set_aside)))
         findings.extend(entries[0].findings)
     states = config.parse_states(entries[0].states) if entries else None
 
@@ -36,7 +37,7 @@ def prepare(config: Config, train: Mapping[str, DataFile], findings: Findings) -
                 _read(config, files, Findings())  # nothing is fitted, but its own faults belong in the same report
             else:
                 key = _key(config, files, [name, entries[0].states])
-                entries.append(cached(key, partial(_prepare_other, config, files, name, states)))
+                entries.append(cached(key, _opened_at(files), partial(_prepare_other, config, files, name, states)))
                 findings.extend(entries[-1].findings)
     findings.raise_fatal()
     assert states
@@ -86,6 +87,11 @@ def _set_aside(fields: ReadFields, share: float) -> dict[str, ReadFields]:
     order = np.random.default_rng(0).permutation(count)
     parts = {"train": np.sort(order[held:]), "dev": np.sort(order[:held])}
     return {part: {name: field.take(indices) for name, field in fields.items()} for part, indices in parts.items()}
+
+
+def _opened_at(files: Mapping[str, DataFile]) -> int:
+    """The shapes stage may have read the training files well before they are prepared."""
+    return min(file.opened_at for file in files.values())
 
 
 def _watched(files: Mapping[str, DataFile]) -> list[Path]:

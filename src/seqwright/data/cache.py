@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -52,8 +51,11 @@ def stored_path(folder: Path, split: str, field_index: int) -> Path:
     return folder / f"{split}-{field_index}"
 
 
-def cached(key: Any, prepare: Callable[[Path], Entry]) -> Entry:
-    """The entry for `key`, any JSON value. If it is absent or stale, `prepare` writes it in the folder it is given."""
+def cached(key: Any, read_since: int, prepare: Callable[[Path], Entry]) -> Entry:
+    """The entry for `key`, any JSON value. If it is absent or stale, `prepare` writes it in the folder it is given.
+
+    `read_since` is a time, in nanoseconds, before which none of the entry's files was read.
+    """
     described = json.dumps([_LAYOUT, version("seqwright"), key])
     folder = cache_folder() / hashlib.sha256(described.encode()).hexdigest()[:32]
     if entry := _open(folder):
@@ -61,10 +63,9 @@ def cached(key: Any, prepare: Callable[[Path], Entry]) -> Entry:
     with writing(cache_folder(), "free some disk space, or set SEQWRIGHT_CACHE to another folder"):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix="partial-", ignore_cleanup_errors=True) as partial:
-            started = time.time_ns()
             entry = prepare(Path(partial))
             stamps = _stamps(entry.files)
-            if any(stamp is None or stamp[2] > started for stamp in stamps.values()):
+            if any(stamp is None or stamp[2] > read_since for stamp in stamps.values()):
                 return entry  # a file changed while we read it: good for this run, but not to keep
             fields = {name: list(split.fields) for name, split in entry.splits.items()}
             findings = [_renamed(finding, lambda file: str(Path(file).absolute())) for finding in entry.findings]

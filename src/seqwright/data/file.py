@@ -1,6 +1,7 @@
 """A data file, from which each field takes what it needs: recordings, texts, labels or numbers."""
 
 import re
+import time
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -50,6 +51,7 @@ class DataFile:
         """`columns` are those that the config names in this file."""
         self._wanted = [*columns, *filter(None, [group_by])]
         self.path = path
+        self.opened_at = time.time_ns()  # before anything is read
         self.group_by = group_by
         self.holds_several_fields = holds_several_fields
         self.named_files: list[Path] = []  # the recordings that were handed out, for the cache to watch
