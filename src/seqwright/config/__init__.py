@@ -1,6 +1,6 @@
 """The schema of a whole config, and reading one."""
 
-from seqwright.config.loading import ConfigSource, read_document
+from seqwright.config.loading import ConfigSource, Loader, read_document
 from seqwright.config.schema import Config
 
-__all__ = ["Config", "ConfigSource", "read_document"]
+__all__ = ["Config", "ConfigSource", "Loader", "read_document"]

@@ -1,7 +1,7 @@
 """Any source of a config as one document, with overrides applied."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,9 @@ from seqwright.config.schema import Config
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.settings import Document, read_assignment, read_yaml
 
-ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
+# Reads another tool's settings as a native config, and reports what it cannot take over.
+Loader = Callable[[Findings], Document]
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config | Loader
 
 # Files of other tools have no mark of their own, so these are only named when they have failed as a config.
 _FOREIGN_KEYS = {"model_dir", "params", "infer", "auto_config"}
@@ -24,6 +26,8 @@ def read_document(source: ConfigSource, overrides: Sequence[str], findings: Find
         )
     elif isinstance(source, Mapping):
         document, run_dir = Document.from_python(dict(source)), Path("runs", "model")
+    elif callable(source):
+        document, run_dir = source(findings), Path("runs", "model")
     else:
         path = Path(source)
         document, run_dir = _read_file(path, findings), path.parent.resolve() / "runs" / path.stem
@@ -38,8 +42,6 @@ def _read_file(path: Path, findings: Findings) -> Document:
     at, help = Location.of(path, 1), "write a config with the sections `data`, `inputs` and `output`"
     document = read_yaml(path, findings)
     values = document.values
-    if isinstance(values, str) and (values.startswith(("--", "V ")) or path.suffix == ".arch"):
-        raise refusal(Code.NOT_SUPPORTED, "wav2letter's flags and `.arch` files are not supported yet", at, help)
     if not isinstance(values, dict):
         raise refusal(Code.INVALID_YAML, "this file holds no `key: value` settings", at, help)
     if "inputs" not in values and _FOREIGN_KEYS & values.keys():

@@ -43,8 +43,8 @@ class _Manifest(Record):
     stamps: dict[Path, Stamp]
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("SEQWRIGHT_CACHE") or platformdirs.user_cache_path("seqwright")) / "data"
+def cache_folder(kind: str = "data") -> Path:
+    return Path(os.environ.get("SEQWRIGHT_CACHE") or platformdirs.user_cache_path("seqwright")) / kind
 
 
 def stored_path(folder: Path, split: str, field_index: int) -> Path:

@@ -20,10 +20,13 @@ class Code(StrEnum):
     NO_EFFECT = "no-effect"
     LEARNING_RATE = "learning-rate"
     SHORT_BUDGET = "short-budget"
+    EPOCHS_OR_UPDATES = "epochs-or-updates"
+    DIFFERENT_BEHAVIOUR = "different-behaviour"
 
     # Shapes
     SIZE_MISMATCH = "size-mismatch"
     NO_TIME_AXIS = "no-time-axis"
+    AXIS_LAYOUT = "axis-layout"
 
     # Data
     MALFORMED_LINE = "malformed-line"
@@ -44,10 +47,13 @@ class Code(StrEnum):
     UNLEARNABLE_TARGET = "unlearnable-target"
     TARGET_IN_INPUT = "target-in-input"
     UNKNOWN_TOKENS = "unknown-tokens"
+    UNKNOWN_WORDS = "unknown-words"
+    MERGED_TOKENS = "merged-tokens"
     UNSEEN_CLASS = "unseen-class"
     INPUT_TOO_SHORT = "input-too-short"
     TARGET_TOO_LONG = "target-too-long"
     LENGTH_MISMATCH = "length-mismatch"
+    LEFT_OUT = "left-out"
 
     # Runs and model files
     OUT_OF_MEMORY = "out-of-memory"
@@ -60,5 +66,12 @@ class Code(StrEnum):
 
 # Errors that are a judgement: the run can go on if the user insists. Past any other there is nothing to run.
 OVERRULABLE_ERRORS = frozenset(
-    {Code.UNLEARNABLE_TARGET, Code.TARGET_IN_INPUT, Code.UNKNOWN_TOKENS, Code.INPUT_TOO_SHORT, Code.TARGET_TOO_LONG}
+    {
+        Code.UNLEARNABLE_TARGET,
+        Code.TARGET_IN_INPUT,
+        Code.UNKNOWN_TOKENS,
+        Code.UNKNOWN_WORDS,
+        Code.INPUT_TOO_SHORT,
+        Code.TARGET_TOO_LONG,
+    }
 )

@@ -57,11 +57,12 @@ class Findings:
         at: Location | Key = (),
         help: str | None = None,
         *,
+        fix: Edit | SetKey | None = None,
         cause: Hashable = None,
         times: int = 1,
     ) -> None:
         """Report a finding. Those that share a code and a `cause` become the first of them, with a count."""
-        finding = Finding(severity, code, message, at, help).under(self._prefix)
+        finding = Finding(severity, code, message, at, help, fix).under(self._prefix)
         identity = finding if cause is None else (code, cause, self._prefix)
         self._first.setdefault(identity, finding)
         self._repeats[identity] += 0 if cause is None else times

@@ -1,5 +1,7 @@
 """What every layer provides."""
 
+import os
+import re
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -9,7 +11,7 @@ from torch import Tensor, nn
 
 from seqwright.data import Sequences
 from seqwright.layers.shape import Shape
-from seqwright.settings import Choice, OneOf, not_supported
+from seqwright.settings import Choice, OneOf
 
 # What an output does with an encoder's result, which decides the default layers: label each step, find a shorter
 # sequence in the steps, sum them up in one vector, or attend to them.
@@ -44,12 +46,16 @@ class Stepwise(nn.Module):
         return sequences.with_values(values) if self.keeps_zero else sequences.with_masked(values)
 
 
-def _no_file(given: Any) -> Any:
-    if isinstance(given, str) and "." in given:
-        raise not_supported("an `.arch` file", "write the layers as a list")
-    return given
+class Scheduled(nn.Module):
+    """A module that behaves differently as training goes on. The trainer sets `step` before each update."""
+
+    step = 0  # the number of earlier updates
+
+
+def _file_as_list(given: Any) -> Any:
+    return [{"arch": given}] if isinstance(given, str | os.PathLike) and re.search(r"[./]", str(given)) else given
 
 
 LAYERS = OneOf("layer", nested=True)
 
-Layers = Annotated[list[Annotated[Layer, LAYERS]], BeforeValidator(_no_file)]
+Layers = Annotated[list[Annotated[Layer, LAYERS]], BeforeValidator(_file_as_list)]
