@@ -1,6 +1,21 @@
-"""From scores to token sequences."""
+"""From scores to token sequences: beam searches, and the n-gram models that guide them."""
 
 from seqwright.search.beam import Decoder, Hypothesis, beam_search
+from seqwright.search.frames import FrameDecoder, FramePath, FrameSearch, Spellings, best_path
 from seqwright.search.greedy import best_paths
+from seqwright.search.ngrams import NgramModel, estimate_ngrams, read_arpa
 
-__all__ = ["Decoder", "Hypothesis", "beam_search", "best_paths"]
+__all__ = [
+    "Decoder",
+    "FrameDecoder",
+    "FramePath",
+    "FrameSearch",
+    "Hypothesis",
+    "NgramModel",
+    "Spellings",
+    "beam_search",
+    "best_path",
+    "best_paths",
+    "estimate_ngrams",
+    "read_arpa",
+]

@@ -1,0 +1,115 @@
+"""The flat data that Python hands to the kernels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Row = Any  # one element of a structured array, which a kernel reads and writes by attribute
+
+ROOT = 0  # of a lexicon's tree, between words; of a model's tree, the empty context
+NONE = -1  # no class, or no node
+UNKNOWN_WORD = -1
+NO_WORD = -2
+
+
+def frozen(array: Array, dtype: type[np.generic] | np.dtype[Any]) -> Array:
+    """A read-only view. Numba compiles anew for each mix of read-only and writable arrays, and maps are read-only."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+class Ngrams(NamedTuple):
+    """A back-off model as a prefix tree; `NgramModel` describes each array."""
+
+    last_words: Array
+    probabilities: Array
+    suffixes: Array
+    backoffs: Array
+    children: Array
+
+
+class Lexicon(NamedTuple):
+    """Spellings as a prefix tree."""
+
+    tokens: Array  # (nodes,) the class that leads to each node
+    children: Array  # (nodes + 1,) a node's children run from its entry to the next
+    endings: Array  # (nodes + 1,) and so do its entries in `words`
+    words: Array  # (spellings,)
+    initials: Array  # (classes,) the root's child by each class, or NONE
+
+
+class Graph(NamedTuple):
+    """Which paths exist, and what scores them. None of it depends on a search's settings."""
+
+    lexicon: Lexicon
+    ngrams: Ngrams
+    model_ids: Array  # by word or by class; empty without a model
+    transitions: Array  # [new, previous]; may be empty
+    best_transitions: Array  # (classes,) the highest from each class
+    unknown_id: int  # in the model
+    blank: int
+    separator: int
+    by_token: bool  # the model and the history follow tokens, not words
+    free: bool  # there is no lexicon: each class stands for a word of its own
+    closed: bool  # every spelling ends in the separator
+
+
+class Options(NamedTuple):
+    """A search's settings."""
+
+    look_ahead: Array  # (nodes,) an estimate of the model's score for the word under way; empty for none
+    beam: int
+    token_beam: int
+    threshold: float
+    lm_weight: float
+    lm_ceiling: float  # no weighted score of the model, and no weighted look-ahead, is higher
+    word_score: float
+    unknown_score: float  # -inf for never
+    silence_score: float
+    log_add: bool
+    by_history: bool
+
+
+HYPOTHESIS = np.dtype(
+    [
+        ("score", np.float64),
+        ("mass", np.float64),  # for log_add: the sum over the merged paths of exp(their score - `score`)
+        (
+            "key",
+            np.int64,
+        ),  # with `node` and `last`, what hypotheses must share to merge: `context`, or a history's hash
+        ("node", np.int32),  # in the lexicon
+        ("last", np.int32),  # the class of the last frame
+        ("context", np.int32),  # in the model
+        ("word", np.int32),  # that ended on the last frame
+        ("step", np.int32),  # its newest step in the trail
+        ("slot", np.int32),  # in the hash table
+    ]
+)
+STEP = np.dtype([("previous", np.int32), ("last", np.int32), ("word", np.int32)])
+TALLY = np.dtype(
+    [
+        ("frames", np.int64),  # that have been searched
+        ("hypotheses", np.int64),  # in the beam
+        ("steps", np.int64),  # in the trail
+        ("candidates", np.int64),  # in the pool
+        ("review_at", np.int64),  # the number of candidates at which to raise the floor next
+        ("best", np.float64),  # among the candidates
+        ("floor", np.float64),  # no candidate below it can enter the next beam
+        ("margin", np.float64),  # how far the floor may lie below the best
+    ]
+)
+
+
+class Workspace(NamedTuple):
+    """All that changes during a search."""
+
+    tally: Array  # one TALLY
+    beam: Array  # HYPOTHESIS, after the frames so far
+    pool: Array  # HYPOTHESIS, the candidates for the next frame
+    table: Array  # open-addressed, of a size that is a power of two: indices into the pool, or NONE
+    scratch: Array  # float64, as long as the pool
+    trail: Array  # STEP: each hypothesis's path, as a list linked from its end
