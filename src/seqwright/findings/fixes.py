@@ -24,7 +24,7 @@ class Fixer:
         edits: defaultdict[Path, set[Edit]] = defaultdict(set)
         for finding in findings:
             if isinstance(finding.fix, Edit):
-                edits[Path(finding.fix.location.file)].add(finding.fix)
+                edits[Path(finding.fix.location.file)].update((finding.fix, *finding.fix.also))
         for path in edits.keys() - self._backed_up:
             backups = (path.with_name(f"{path.name}.orig{number or ''}") for number in count())
             shutil.copy2(path, next(backup for backup in backups if not backup.exists()))
@@ -38,11 +38,14 @@ def _edit_file(path: Path, edits: set[Edit]) -> str:
     newline = "\r\n" if "\r\n" in original else "\n"
     before = re.split(r"(?<=\n)|(?<=\r)(?!\n)", original.removeprefix(mark))
     after = list(before)
+    edited_from: dict[int, int] = {}  # the first changed column of each row
     # Right to left, so that an edit does not move the spans of those still to come.
     for edit in sorted(edits, key=lambda edit: edit.location.span or (0, 0), reverse=True):
         assert edit.location.line and edit.location.span
         row, (start, end) = edit.location.line - 1, edit.location.span
-        after[row] = after[row][:start] + edit.text.replace("\n", newline) + after[row][end:]
+        if end <= edited_from.get(row, end):  # of two that overlap, one is left for the next check
+            after[row] = after[row][:start] + edit.text.replace("\n", newline) + after[row][end:]
+            edited_from[row] = start
     edited = "".join(after)
     path.write_bytes((mark + edited).encode())
     diff = difflib.unified_diff("".join(before).splitlines(), edited.splitlines(), str(path), str(path), lineterm="")

@@ -40,6 +40,7 @@ class Edit:
 
     location: Location
     text: str
+    also: tuple["Edit", ...] = ()  # for one cause that shows in several places of the file
 
 
 @dataclass(frozen=True)

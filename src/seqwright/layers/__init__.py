@@ -1,19 +1,26 @@
 """Layers. Each has its settings, its shape rule and its module in one file, and its name in the list below."""
 
 from seqwright.layers.activations import ACTIVATIONS, Glu
+from seqwright.layers.bands import Conv2d, MaxPool2d, MeanPool2d, Transpose
 from seqwright.layers.base import LAYERS, Layer, Layers, Purpose
 from seqwright.layers.chain import Chain, Residual, build_chain, chain_shapes
 from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import Dropout, SpecAugment
 from seqwright.layers.linear import Linear
 from seqwright.layers.norms import BatchNorm, LayerNorm
+from seqwright.layers.padding import Pad
 from seqwright.layers.pooling import MaxPool, MeanPool, Pool, Pooling, pool
-from seqwright.layers.recurrent import Gru, Lstm
+from seqwright.layers.positions import LearnedPositions, SinusoidalPositions
+from seqwright.layers.recurrent import Gru, Lstm, Rnn
+from seqwright.layers.relative import Conformer, RelativeTransformer
 from seqwright.layers.shape import Shape, Window
+from seqwright.layers.skips import Skips
+from seqwright.layers.tds import Tds
 from seqwright.layers.transformer import Transformer
 
 LAYERS.members += [
     Conv,
+    Conv2d,
     Linear,
     *ACTIVATIONS,
     Glu,
@@ -23,11 +30,22 @@ LAYERS.members += [
     BatchNorm,
     MaxPool,
     MeanPool,
+    MaxPool2d,
+    MeanPool2d,
     Pool,
+    Pad,
+    Transpose,
     Residual,
+    Skips,
+    Tds,
     Lstm,
     Gru,
+    Rnn,
+    LearnedPositions,
+    SinusoidalPositions,
     Transformer,
+    RelativeTransformer,
+    Conformer,
 ]
 
 __all__ = [

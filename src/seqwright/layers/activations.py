@@ -1,13 +1,15 @@
-"""Activations without weights."""
+"""Activations."""
 
 from typing import ClassVar
 
 import torch
-from torch import nn
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from seqwright.findings import Code, refusal
 from seqwright.layers.base import Layer, Stepwise
 from seqwright.layers.shape import Shape
+from seqwright.settings import Count, Positive
 
 
 class Activation(Layer):
@@ -18,8 +20,16 @@ class Activation(Layer):
         return Stepwise(function, keeps_zero=not function(torch.zeros((), device="cpu")))
 
 
+class Identity(Activation):
+    kind, function = "identity", nn.Identity
+
+
 class Relu(Activation):
     kind, function = "relu", nn.ReLU
+
+
+class Relu6(Activation):
+    kind, function = "relu6", nn.ReLU6
 
 
 class LeakyRelu(Activation):
@@ -50,7 +60,83 @@ class Sigmoid(Activation):
     kind, function = "sigmoid", nn.Sigmoid
 
 
-ACTIVATIONS = (Relu, LeakyRelu, Elu, Gelu, Silu, Tanh, HardTanh, Sigmoid)
+class Swish(Layer):
+    """`x * sigmoid(beta * x)`"""
+
+    kind = "swish"
+
+    beta: float = 1.0
+
+    def build(self, before: Shape) -> nn.Module:
+        return Stepwise(lambda values: values * torch.sigmoid(self.beta * values), keeps_zero=True)
+
+
+class Log(Layer):
+    kind = "log"
+
+    floor: Positive = 1e-20  # what smaller values count as, so that the result is finite
+
+    def build(self, before: Shape) -> nn.Module:
+        return Stepwise(lambda values: values.clamp(min=self.floor).log(), keeps_zero=False)
+
+
+class LogSoftmax(Layer):
+    kind = "log_softmax"
+
+    group: Count | None = None  # over each run of so many features, instead of all
+
+    def shape(self, before: Shape) -> Shape:
+        if before.dividing(self.group or before.width, "group") == 1:
+            message = "`log_softmax` turns a single channel into a constant"
+            raise refusal(Code.SIZE_MISMATCH, message, help="put it after a layer with several channels")
+        return before
+
+    def build(self, before: Shape) -> nn.Module:
+        groups = (-1, self.group or before.width)
+        return Stepwise(lambda values: values.unflatten(2, groups).log_softmax(3).flatten(2), keeps_zero=False)
+
+
+class Prelu(Layer):
+    """A leaky ReLU that learns its slopes, which repeat along the features."""
+
+    kind = "prelu"
+
+    slopes: Count = 1
+    initial: float = 0.25
+
+    def shape(self, before: Shape) -> Shape:
+        before.dividing(self.slopes, "slopes")
+        return before
+
+    def build(self, before: Shape) -> nn.Module:
+        return Stepwise(_Prelu(self), keeps_zero=True)
+
+
+class _Prelu(nn.Module):
+    def __init__(self, settings: Prelu) -> None:
+        super().__init__()
+        self.slopes = nn.Parameter(torch.full((settings.slopes,), settings.initial))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return F.prelu(values.reshape(-1, len(self.slopes)), self.slopes).view_as(values)
+
+
+ACTIVATIONS = (
+    Identity,
+    Relu,
+    Relu6,
+    LeakyRelu,
+    Prelu,
+    Elu,
+    Gelu,
+    Silu,
+    Swish,
+    Tanh,
+    HardTanh,
+    Sigmoid,
+    Log,
+    LogSoftmax,
+)
 
 
 class Glu(Layer):

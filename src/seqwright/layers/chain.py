@@ -28,50 +28,60 @@ def build_chain(layers: Sequence[Layer], before: Shape) -> Chain:
     return Chain(*(layer.build(shape) for layer, shape in zip(layers, chain_shapes(layers, before), strict=False)))
 
 
+def summed_shape(fork: Shape, main: Shape, skip: Shape) -> Shape:
+    """The shape of `main + skip`, two ways that parted at `fork`."""
+    if main.features != skip.features:
+        message = f"the layers end with {main.width} channels, but the shortcut with {skip.width}"
+        raise refusal(Code.SIZE_MISMATCH, message, help=f"end the shortcut with {main.width} channels")
+    long_way, short_way = (replace(way, windows=way.windows[len(fork.windows) :]) for way in (main, skip))
+    # Past the shortest input, lengths repeat with the stride, so these few settle all.
+    start = min(long_way.shortest(), short_way.shortest())
+    steps = np.r_[start + np.arange(min(2 * long_way.stride, 2**16) + 1), start + 2**20]
+    differs = long_way.lengths(steps) != short_way.lengths(steps)
+    if fork.has_time and (differs.any() or main.has_time != skip.has_time):
+        given = int(steps[differs.argmax()])
+        message = (
+            f"{given} steps become {long_way.lengths(given)} in the layers, "
+            f"but {short_way.lengths(given)} in the shortcut, so the two cannot be added"
+        )
+        help = "use `same` or `causal` padding, and give the shortcut the same stride"
+        raise refusal(Code.LENGTH_MISMATCH, message, help=help)
+    return replace(main, left=max(main.left, skip.left), right=max(main.right, skip.right))
+
+
 class Residual(Layer):
-    """`layers(x) + shortcut(x)`. An empty shortcut passes `x` on, projected if the layers change the width."""
+    """`scale * (layers(x) + shortcut(x))`. An empty shortcut passes `x` on, projected if the width changes."""
 
     kind = "residual"
 
     layers: Layers
     shortcut: Layers = []  # noqa: RUF012 (pydantic copies defaults)
+    scale: float = 1.0
 
     def shape(self, before: Shape) -> Shape:
         with under("layers"):
             main = chain_shapes(self.layers, before)[-1]
         with under("shortcut"):
-            skip = chain_shapes(self._shortcut(before), before)[-1]
-        if main.features != skip.features:
-            message = f"the layers end with {main.width} channels, but the shortcut with {skip.width}"
-            raise refusal(Code.SIZE_MISMATCH, message, ("shortcut",), f"end the shortcut with {main.width} channels")
-        # Past the shortest input, lengths repeat with the stride, so these few settle all.
-        start = min(main.shortest(), skip.shortest())
-        steps = np.unique(np.r_[start + np.arange(min(2 * main.stride, 2**16) + 1), start + 2**20])
-        differs = main.lengths(steps) != skip.lengths(steps)
-        if differs.any() or main.has_time != skip.has_time:
-            given = int(steps[differs.argmax()])
-            message = (
-                f"{before.lengths(given)} steps become {main.lengths(given)} in the layers, "
-                f"but {skip.lengths(given)} in the shortcut, so the two cannot be added"
-            )
-            help = "use `same` or `causal` padding, and give the `shortcut` the same stride"
-            raise refusal(Code.LENGTH_MISMATCH, message, help=help)
-        return replace(main, left=max(main.left, skip.left), right=max(main.right, skip.right))
+            skip = chain_shapes(self._shortcut(before, main), before)[-1]
+        with under(*(["shortcut"] if main.features != skip.features else [])):
+            return summed_shape(before, main, skip)
 
     def build(self, before: Shape) -> nn.Module:
-        return _Residual(build_chain(self.layers, before), build_chain(self._shortcut(before), before))
+        shortcut = self._shortcut(before, chain_shapes(self.layers, before)[-1])
+        return _Residual(build_chain(self.layers, before), build_chain(shortcut, before), self.scale)
 
-    def _shortcut(self, before: Shape) -> Sequence[Layer]:
-        width = chain_shapes(self.layers, before)[-1].width
-        return self.shortcut or ([] if width == before.width else [Linear(size=width, bias=False)])
+    def _shortcut(self, before: Shape, main: Shape) -> Sequence[Layer]:
+        return self.shortcut or ([] if main.width == before.width else [Linear(size=main.width, bias=False)])
 
 
 class _Residual(nn.Module):
-    def __init__(self, layers: Chain, shortcut: Chain) -> None:
+    def __init__(self, layers: Chain, shortcut: Chain, scale: float) -> None:
         super().__init__()
         self.layers = layers
         self.shortcut = shortcut
+        self.scale = scale
 
     def forward(self, sequences: Sequences) -> Sequences:
         main: Sequences = self.layers(sequences)
-        return main.with_values(main.values + self.shortcut(sequences).values)
+        total = main.values + self.shortcut(sequences).values
+        return main.with_values(total if self.scale == 1 else total * self.scale)

@@ -9,6 +9,7 @@ from seqwright.findings import Code, refusal
 from seqwright.layers.base import Layer
 from seqwright.layers.padding import Padding, padded_window
 from seqwright.layers.shape import Shape, Window
+from seqwright.layers.weights import Init, Weighted
 from seqwright.settings import Count
 
 
@@ -22,6 +23,8 @@ class Conv(Layer):
     groups: Count = 1
     padding: Padding = "same"
     bias: bool = True
+    weight_norm: bool = False
+    init: Init = "torch"
 
     @property
     def window(self) -> Window:
@@ -38,17 +41,16 @@ class Conv(Layer):
         return _Conv(self, before.width)
 
 
-class _Conv(nn.Module):
+class _Conv(Weighted):
     def __init__(self, settings: Conv, width: int) -> None:
-        super().__init__()
-        initial = nn.Conv1d(width, settings.channels, settings.kernel, groups=settings.groups, bias=settings.bias)
-        self.weight, self.bias = initial.weight, initial.bias
+        shape = (settings.channels, width // settings.groups, settings.kernel)
+        super().__init__(shape, settings.bias, settings.init, settings.weight_norm)
         self.window, self.dilation, self.groups = settings.window, settings.dilation, settings.groups
 
     def forward(self, sequences: Sequences) -> Sequences:
-        window, values = self.window, sequences.values
+        window, values, weight = self.window, sequences.values, self.effective_weight()
         both = min(window.before, window.after)
         if window.before != window.after:
             values = F.pad(values, (0, 0, window.before - both, window.after - both))
-        values = ops.conv1d(values.mT, self.weight, self.bias, window.stride, both, self.dilation, self.groups)
+        values = ops.conv1d(values.mT, weight, self.bias, window.stride, both, self.dilation, self.groups)
         return sequences.with_masked(values.mT.contiguous(), window.lengths(sequences.lengths))

@@ -1,13 +1,16 @@
 """Layers that hide parts of their input during training, and do nothing otherwise."""
 
+from typing import Annotated
+
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from seqwright import ops
 from seqwright.data import Sequences
-from seqwright.layers.base import Layer, Stepwise
+from seqwright.layers.base import Layer, Scheduled, Stepwise
 from seqwright.layers.shape import Shape
-from seqwright.settings import Share, Whole
+from seqwright.settings import NonNegative, Share, Whole
 
 
 class Drop(nn.Module):
@@ -37,7 +40,8 @@ class SpecAugment(Layer):
     frequency_width: Whole = 8  # channels, at most
     time_masks: Whole = 2
     time_width: Whole = 20  # steps, at most
-    time_share: Share = 0.1  # of the example's length, at most
+    time_share: Annotated[NonNegative, Field(le=1)] = 0.1  # of the example's length, at most
+    start_step: Whole = 0  # the updates that come before the first mask
 
     def shape(self, before: Shape) -> Shape:
         return before.require_time("`spec_augment`")
@@ -46,13 +50,13 @@ class SpecAugment(Layer):
         return _SpecAugment(self)
 
 
-class _SpecAugment(nn.Module):
+class _SpecAugment(Scheduled):
     def __init__(self, settings: SpecAugment) -> None:
         super().__init__()
         self.settings = settings
 
     def forward(self, sequences: Sequences) -> Sequences:
-        if not self.training:
+        if not self.training or self.step < self.settings.start_step:
             return sequences
         settings, lengths = self.settings, sequences.lengths
         _, steps, channels = sequences.values.shape

@@ -1,5 +1,7 @@
 """Normalisation that never counts padding."""
 
+from typing import Literal
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -8,36 +10,77 @@ from seqwright.data import Sequences
 from seqwright.findings import Code, refusal
 from seqwright.layers.base import Layer, Stepwise
 from seqwright.layers.shape import Shape
-from seqwright.settings import Positive, Share
+from seqwright.settings import Count, Positive, Share
+
+Extent = Literal["step", "sequence"]
 
 
 class LayerNorm(Layer):
-    """Over the channels of each step."""
+    """Over the channels of each step, or of all the real steps of an example."""
 
     kind = "layer_norm"
 
     epsilon: Positive = 1e-5
+    over: Extent = "step"
+    gain: Literal["channels", "scalar"] = "channels"  # and likewise the bias
+    group: Count | None = None  # over each run of so many features, instead of all
 
     def shape(self, before: Shape) -> Shape:
-        if before.width == 1:
+        group = before.dividing(self.group or before.width, "group")
+        if self.over == "sequence":
+            return before.require_time("`layer_norm` over the sequence").seeing_all(ahead=True)
+        if group == 1:
             message = "`layer_norm` turns a single channel into a constant"
             raise refusal(Code.SIZE_MISMATCH, message, help="put it after a layer with several channels")
         return before
 
     def build(self, before: Shape) -> nn.Module:
-        return Stepwise(nn.LayerNorm(before.width, self.epsilon), keeps_zero=False)
+        if (self.over, self.gain, self.group) == ("step", "channels", None):
+            return Stepwise(nn.LayerNorm(before.width, self.epsilon), keeps_zero=False)
+        return _LayerNorm(self, before.width)
+
+
+class _LayerNorm(nn.Module):
+    def __init__(self, settings: LayerNorm, width: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.group = settings.group or width
+        self.weight = nn.Parameter(torch.ones(width if settings.gain == "channels" else 1))
+        self.bias = nn.Parameter(torch.zeros(self.weight.shape))
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        values = sequences.values.unflatten(2, (-1, self.group))  # (batch, time, groups, group)
+        if self.settings.over == "step":
+            normalized = F.layer_norm(values, (self.group,), eps=self.settings.epsilon)
+        else:
+            normalized = self._over_time(values, sequences)
+        return sequences.with_masked(torch.addcmul(self.bias, normalized.flatten(2), self.weight))
+
+    def _over_time(self, values: Tensor, sequences: Sequences) -> Tensor:
+        def mean(padded: Tensor) -> Tensor:
+            return padded.mean(3, keepdim=True).sum(1, keepdim=True) / counts
+
+        counts = sequences.lengths.clamp(min=1)[:, None, None, None]
+        centred = (values - mean(values)) * sequences.mask()[..., None]
+        return centred * torch.rsqrt(mean(centred.square()) + self.settings.epsilon)
 
 
 class BatchNorm(Layer):
-    """Each channel over the real steps of the batch."""
+    """Each channel over the real steps of the batch, and over the bands if there are any."""
 
     kind = "batch_norm"
 
     momentum: Share = 0.1
     epsilon: Positive = 1e-5
+    init: Literal["ones", "uniform"] = "ones"  # of the gain
+    in_channels: Count | None = None  # what the layer before gave each band, or else all features
+
+    def shape(self, before: Shape) -> Shape:
+        before.band_channels(self.in_channels)
+        return before
 
     def build(self, before: Shape) -> nn.Module:
-        return _BatchNorm(self, before.width)
+        return _BatchNorm(self, self.in_channels or (before.channels if before.channels > 1 else before.width))
 
 
 class _BatchNorm(nn.Module):
@@ -47,7 +90,7 @@ class _BatchNorm(nn.Module):
     def __init__(self, settings: BatchNorm, width: int) -> None:
         super().__init__()
         self.settings = settings
-        self.weight = nn.Parameter(torch.ones(width))
+        self.weight = nn.Parameter(torch.ones(width) if settings.init == "ones" else torch.empty(width).uniform_())
         self.bias = nn.Parameter(torch.zeros(width))
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("variance", torch.ones(width))
@@ -63,4 +106,6 @@ class _BatchNorm(nn.Module):
 
     def _normalize(self, rows: Tensor, *, from_batch: bool) -> Tensor:
         momentum, epsilon = self.settings.momentum, self.settings.epsilon
-        return F.batch_norm(rows, self.mean, self.variance, self.weight, self.bias, from_batch, momentum, epsilon)
+        bands = rows.reshape(-1, len(self.mean))
+        bands = F.batch_norm(bands, self.mean, self.variance, self.weight, self.bias, from_batch, momentum, epsilon)
+        return bands.view_as(rows)

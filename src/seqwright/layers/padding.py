@@ -1,12 +1,17 @@
-"""The `padding` setting of layers that slide a window."""
+"""The `padding` setting of layers that slide a window, and padding as a layer of its own."""
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import PlainValidator
+import torch
+import torch.nn.functional as F
+from pydantic import BeforeValidator, PlainValidator
+from torch import nn
 
+from seqwright.data import Sequences
 from seqwright.findings import certain_match, nearest, quoted
-from seqwright.layers.shape import Window
-from seqwright.settings import invalid
+from seqwright.layers.base import Layer
+from seqwright.layers.shape import Shape, Window
+from seqwright.settings import Whole, invalid
 
 _Named = Literal["same", "causal", "valid"]
 _Padding = _Named | int | tuple[int, int]
@@ -27,6 +32,11 @@ def _read(given: Any) -> Any:
 Padding = Annotated[_Padding, PlainValidator(_read)]
 
 
+def for_both(given: Any) -> Any:
+    """One number may stand for a pair."""
+    return given if isinstance(given, list | tuple) else (given, given)
+
+
 def padded_window(span: int, stride: int, padding: _Padding) -> Window:
     """`same` and `causal` give ceil(steps / stride). Neither depends on the length, so neither depends on the batch."""
     if isinstance(padding, str):
@@ -34,3 +44,34 @@ def padded_window(span: int, stride: int, padding: _Padding) -> Window:
     else:
         before, after = (padding, padding) if isinstance(padding, int) else padding
     return Window(span, stride, before, after)
+
+
+_Sides = Annotated[tuple[Whole, Whole], BeforeValidator(for_both)]  # before, after
+
+
+class Pad(Layer):
+    """Puts a constant around each example's own steps, and around each step's features."""
+
+    kind = "pad"
+
+    steps: _Sides = (0, 0)
+    features: _Sides = (0, 0)
+    value: float = 0.0
+
+    def shape(self, before: Shape) -> Shape:
+        shape = before.require_time("`pad`").through(Window(1, 1, *self.steps))
+        return shape.with_width(shape.width + sum(self.features)) if any(self.features) else shape
+
+    def build(self, before: Shape) -> nn.Module:
+        return _Pad(self)
+
+
+class _Pad(nn.Module):
+    def __init__(self, settings: Pad) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        steps, features, value = self.settings.steps, self.settings.features, self.settings.value
+        values = F.pad(torch.where(sequences.mask(), sequences.values, value), features + steps, value=value)
+        return sequences.with_masked(values, Window(1, 1, *steps).lengths(sequences.lengths))

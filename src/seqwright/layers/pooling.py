@@ -52,6 +52,12 @@ class _Pool(nn.Module):
         return pool(sequences, self.how)
 
 
+def require_real_steps(window: Window, key: str) -> None:
+    if max(window.before, window.after) >= window.span:
+        message = "some windows would hold nothing but padding"
+        raise invalid(message, f"pad by less than the kernel, {window.span}", key=(key,))
+
+
 class _SlidingPool(Layer):
     kernel: Count = 2
     stride: Count | None = None  # the kernel
@@ -59,9 +65,7 @@ class _SlidingPool(Layer):
 
     @model_validator(mode="after")
     def _every_window_holds_a_step(self) -> Self:
-        if max(self.window.before, self.window.after) >= self.kernel:
-            message = "some windows would hold nothing but padding"
-            raise invalid(message, f"pad by less than the kernel, {self.kernel}", key=("padding",))
+        require_real_steps(self.window, "padding")
         return self
 
     @property
@@ -76,7 +80,7 @@ class MaxPool(_SlidingPool):
     kind = "max_pool"
 
     def build(self, before: Shape) -> nn.Module:
-        return _MaxPool(self.window)
+        return MaxOverTime(self.window)
 
 
 class MeanPool(_SlidingPool):
@@ -84,8 +88,10 @@ class MeanPool(_SlidingPool):
 
     kind = "mean_pool"
 
+    count_padding: bool = False  # as zeros
+
     def build(self, before: Shape) -> nn.Module:
-        return _MeanPool(self.window)
+        return MeanOverTime(self.window, self.count_padding)
 
 
 class _Sliding(nn.Module):
@@ -98,7 +104,7 @@ class _Sliding(nn.Module):
         return F.pad(values.mT, (self.window.before, self.window.after), value=fill)
 
 
-class _MaxPool(_Sliding):
+class MaxOverTime(_Sliding):
     def forward(self, sequences: Sequences) -> Sequences:
         lowest = torch.finfo(sequences.values.dtype).min  # finite, so that masking makes it zero
         values = self.padded(sequences.values.masked_fill(~sequences.mask(), lowest), lowest)
@@ -107,10 +113,15 @@ class _MaxPool(_Sliding):
         return sequences.with_masked(pooled.mT.contiguous(), self.window.lengths(sequences.lengths))
 
 
-class _MeanPool(_Sliding):
+class MeanOverTime(_Sliding):
+    def __init__(self, window: Window, count_padding: bool) -> None:
+        super().__init__(window)
+        self.count_padding = count_padding
+
     def forward(self, sequences: Sequences) -> Sequences:
         span, stride = self.window.span, self.window.stride
         means = F.avg_pool1d(self.padded(sequences.values, 0), span, stride)
-        real_shares = F.avg_pool1d(self.padded(sequences.mask().to(means.dtype), 0), span, stride)
-        pooled = means / real_shares.clamp(min=0.5 / span)
-        return sequences.with_masked(pooled.mT.contiguous(), self.window.lengths(sequences.lengths))
+        if not self.count_padding:
+            real_shares = F.avg_pool1d(self.padded(sequences.mask().to(means.dtype), 0), span, stride)
+            means = means / real_shares.clamp(min=0.5 / span)
+        return sequences.with_masked(means.mT.contiguous(), self.window.lengths(sequences.lengths))

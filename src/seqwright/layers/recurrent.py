@@ -1,4 +1,4 @@
-"""LSTM and GRU stacks."""
+"""Stacks of recurrent layers."""
 
 from abc import abstractmethod
 from typing import Literal
@@ -8,14 +8,16 @@ from torch import Tensor, nn
 from seqwright import ops
 from seqwright.data import Sequences
 from seqwright.layers.base import Layer
+from seqwright.layers.dropout import Drop
 from seqwright.layers.shape import Shape
-from seqwright.settings import Count, Depth
+from seqwright.settings import Count, Depth, Share
 
 
 class _Recurrent(Layer):
     size: Count  # of each direction
     depth: Depth = 1
     bidirectional: bool = False
+    dropout: Share = 0.0  # between the levels
 
     def shape(self, before: Shape) -> Shape:
         width = self.size * (2 if self.bidirectional else 1)
@@ -23,7 +25,7 @@ class _Recurrent(Layer):
 
     def build(self, before: Shape) -> nn.Module:
         widths = [before.width] + [self.shape(before).width] * (self.depth - 1)
-        return _Stack([self.level(width) for width in widths])
+        return _Stack([self.level(width) for width in widths], self.dropout)
 
     def preferred_width(self) -> int:
         return self.size
@@ -51,15 +53,25 @@ class Gru(_Recurrent):
         return ops.GRU(width, self.size, self.bidirectional)
 
 
+class Rnn(_Recurrent):
+    """The plain cell, with a ReLU."""
+
+    kind = "rnn"
+
+    def level(self, width: int) -> nn.Module:
+        return ops.RNN(width, self.size, self.bidirectional)
+
+
 class _Stack(nn.Module):
-    def __init__(self, levels: list[nn.Module]) -> None:
+    def __init__(self, levels: list[nn.Module], dropout: float) -> None:
         super().__init__()
         self.levels = nn.ModuleList(levels)
+        self.drop = Drop(dropout)
 
     def forward(self, sequences: Sequences) -> Sequences:
         values = sequences.values
         states: list[Tensor] = []
         for level in self.levels:
-            values, state = level(values, sequences.lengths)
+            values, state = level(self.drop(values) if states else values, sequences.lengths)
             states += state if isinstance(state, tuple) else [state]
         return Sequences(values, sequences.lengths, tuple(states))

@@ -44,6 +44,7 @@ class Shape:
     windows: tuple[Window, ...] = ()  # all that the lengths have passed through
     left: float = 0  # infinite if unbounded
     right: float = 0
+    channels: int = 1  # of each band, for layers that read the features as bands
 
     @property
     def width(self) -> int:
@@ -76,7 +77,21 @@ class Shape:
         return steps
 
     def with_width(self, width: int) -> Self:
-        return replace(self, features=(*self.features[:-1], width))
+        return replace(self, features=(*self.features[:-1], width), channels=1)
+
+    def with_bands(self, bands: int, channels: int) -> Self:
+        return replace(self.with_width(bands * channels), channels=channels)
+
+    def band_channels(self, stated: int | None) -> int:
+        """The channels of each band, for a layer whose `in_channels` is `stated`."""
+        return self.dividing(stated or self.channels, "in_channels")
+
+    def dividing(self, size: int, key: str) -> int:
+        """`size`, the value of the setting `key`, if the features fall into groups of so many."""
+        if self.width % size:
+            message = f"{self.width} features do not fall into groups of {size}"
+            raise refusal(Code.SIZE_MISMATCH, message, (key,), f"choose a number that divides {self.width}")
+        return size
 
     def through(self, window: Window) -> Self:
         left = self.left + window.before * self.stride

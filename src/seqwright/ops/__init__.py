@@ -14,10 +14,12 @@ from seqwright.ops.dropout import dropout
 from seqwright.ops.gru import GRU
 from seqwright.ops.lstm import LSTM
 from seqwright.ops.memory import keep_freed_memory
+from seqwright.ops.rnn import RNN
 
 __all__ = [
     "GRU",
     "LSTM",
+    "RNN",
     "Activation",
     "asg_loss",
     "attention",

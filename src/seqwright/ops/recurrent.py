@@ -1,4 +1,4 @@
-"""What the LSTM and the GRU share: their weights, and the ways to run them without a kernel of ours."""
+"""What the recurrent layers share: their weights, and the ways to run them without a kernel of ours."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -121,7 +121,7 @@ class Recurrent(nn.Module):
         return [tensor for d in self.directions for tensor in (d.input_weight, d.hidden_weight, *d.both_biases())]
 
     def _run_onnx(
-        self, operator: str, gate_order: list[int], x: Tensor, lengths: Tensor, state: State, **attributes: int
+        self, operator: str, gate_order: list[int], x: Tensor, lengths: Tensor, state: State, **attributes: Any
     ) -> tuple[Tensor, State]:
         """ONNX's own operator, which unlike the export of torch's takes lengths and keeps time dynamic."""
 

@@ -1,0 +1,214 @@
+"""From the text of an `.arch` file to lines of checked numbers."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from seqwright.arch import tokens
+from seqwright.arch.faults import Faults
+from seqwright.arch.tokens import SLOTS, Slot
+from seqwright.files import read_text
+from seqwright.findings import Code, Edit, Location, RefusedError, counted, listed, quoted, refusal, suggestion
+
+MOST_LAYERS = 2000
+
+# wav2letter reads the longest number that a word starts with.
+_WHOLE = re.compile(r"[-+]?[0-9]+")
+_REAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_PLACEHOLDER = re.compile("NFEAT|NLABEL", re.IGNORECASE | re.ASCII)
+_LOOKS_LIKE_A_LAYER = re.compile(r"\s*([A-Za-z][A-Za-z0-9]*)(\s[^:=]*)?")
+_KNOWN = {*SLOTS, *tokens.EMBEDDINGS, *tokens.NOT_PUBLIC, *tokens.SPELLED_OUT}
+
+
+class Word(NamedTuple):
+    text: str
+    at: Location
+
+
+@dataclass(frozen=True)
+class Row:
+    """The words of a line that is neither blank nor a comment."""
+
+    words: list[Word]
+    comment: Location | None  # after the words
+    end: Location  # the empty span at the end of the line
+
+    def mentions(self, placeholder: str) -> bool:
+        return any(placeholder in word.text.upper() for word in self.words)
+
+
+@dataclass
+class Line:
+    token: str  # empty if unknown
+    row: Row
+    words: dict[str, Word] = field(default_factory=dict)  # by slot, those that are written
+    values: dict[str, float] = field(default_factory=dict)  # by slot, defaults included
+    weight_norm: bool = False
+    readable: bool = True  # if not, its faults are reported and its effect is unknown
+    exact: bool = True  # if not, a spare stands in for a faulty value
+
+    def __getitem__(self, slot: str) -> int:
+        return int(self.values[slot])
+
+    @property
+    def axes(self) -> list[int]:
+        return [self[slot] for slot in self.words if slot.startswith("axis")]
+
+    def at(self, slot: str | None = None) -> Location:
+        """Where a slot is written, or else the whole line."""
+        return self.words[slot].at if slot in self.words else spanning(self.row.words)
+
+
+def spanning(words: list[Word]) -> Location:
+    first, last = words[0].at, words[-1].at
+    assert first.span and last.span
+    return replace(first, span=(first.span[0], last.span[1]))
+
+
+def is_arch(path: Path) -> bool:
+    """Whether most of the file's first lines start with a token, whatever faults they have."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(2**16)
+    except (OSError, ValueError):
+        return False
+    # Without its NUL bytes UTF-16 is told too, and can then be refused as such.
+    text = start.replace(b"\0", b"").decode("ascii", "ignore")
+    lines = [code for line in text.splitlines() if (code := line.partition("#")[0]).strip()]
+    matches = [match for line in lines if (match := _LOOKS_LIKE_A_LAYER.fullmatch(line))]
+    layers = [match for match in matches if match[1].upper() in _KNOWN]
+    return 2 * len(layers) >= len(lines) and any(re.search("[0-9]|NFEAT|NLABEL", m[2] or "") for m in layers)
+
+
+def read_rows(path: Path) -> list[Row]:
+    file, rows = Location.of(path).file, []
+    for number, text in enumerate(read_text(path).split("\n"), 1):
+        code, mark, _ = text.partition("#")
+        if not code.strip():
+            continue
+        if len(rows) == MOST_LAYERS or len(code) > 1000:
+            message = f"an `.arch` file may have {MOST_LAYERS:,} layers of 1,000 characters at most"
+            raise refusal(Code.NOT_SUPPORTED, message, Location(file, number), "check that this is the right file")
+        words = [Word(match[0], Location(file, number, match.span())) for match in re.finditer(r"\S+", code)]
+        comment = Location(file, number, (len(code), len(text))) if mark else None
+        rows.append(Row(words, comment, Location(file, number, (len(text), len(text)))))
+    if not rows:
+        raise refusal(Code.MALFORMED_LINE, "this file has no layers", Location(file), "write one layer on each line")
+    for word in (row.words[0] for row in rows if row.words[0].text in tokens.EMBEDDINGS):
+        # The input would be (time, batch), so nothing else in the file can be judged.
+        message = f"`{word.text}` embeds token ids: this is a language model (ConvLM), which is not supported yet"
+        raise refusal(Code.NOT_SUPPORTED, message, word.at, "name an acoustic model's `.arch` file")
+    return rows
+
+
+class Reader:
+    def __init__(self, features: int, labels: int, faults: Faults) -> None:
+        self._placeholders = {"NFEAT": features, "NLABEL": labels}
+        self._faults = faults
+
+    def read(self, row: Row) -> Line:
+        if row.comment:
+            message, help = "wav2letter itself allows no comment after a layer", "give the comment a line of its own"
+            self._faults.add("note", Code.DIFFERENT_BEHAVIOUR, message, row.comment, help, cause="comment")
+        line = Line("", row)
+        try:
+            line.token, arguments = self._token(row.words[0]), row.words[1:]
+            if line.token == "WN":
+                arguments = self._unwrap(line, arguments)
+            if line.token == "PC":
+                self._check_type(line, arguments)
+            else:
+                self._fill(line, arguments)
+        except RefusedError as refused:
+            [fault] = refused.findings
+            assert isinstance(fault.at, Location)
+            self._faults.add("error", fault.code, fault.message, fault.at, fault.help, cause=fault.message)
+            line.readable = False
+        return line
+
+    def _token(self, word: Word) -> str:
+        if word.text in SLOTS:
+            return word.text
+        upper = word.text.upper()
+        if upper in (*tokens.NOT_PUBLIC, *tokens.EMBEDDINGS):
+            why = "exists only in builds of wav2letter that were never public"
+            message = (
+                f"`{upper}` {why if upper in tokens.NOT_PUBLIC else 'embeds token ids, which audio does not have'}"
+            )
+            raise refusal(Code.NOT_SUPPORTED, message, word.at, "remove it")
+        message, meant = f"unknown layer {quoted(word.text)}", tokens.SPELLED_OUT.get(upper, upper)
+        if meant not in SLOTS:
+            raise refusal(Code.MALFORMED_LINE, message, word.at, suggestion(upper, SLOTS, "layers"))
+        help, cause = ("write tokens in capitals", "case") if meant == upper else (f"write `{meant}`", upper)
+        self._faults.add("error", Code.MALFORMED_LINE, message, word.at, help, fix=Edit(word.at, meant), cause=cause)
+        return meant
+
+    def _unwrap(self, line: Line, arguments: list[Word]) -> list[Word]:
+        """Make `line` the layer inside a `WN`, and give that layer's arguments."""
+        help = "write `WN 3` before a convolution, or `WN 0` before an `L`"
+        if len(arguments) < 2 or not _WHOLE.fullmatch(arguments[0].text):
+            raise refusal(Code.MALFORMED_LINE, "`WN` takes an axis and then a layer", line.at(), help)
+        dim, inner, *rest = arguments
+        line.token, line.weight_norm = self._token(inner), True
+        if line.token not in (*tokens.CONVOLUTIONS, "L"):
+            raise refusal(Code.INVALID_VALUE, f"`WN` cannot normalise `{line.token}`", inner.at, help)
+        given, right = int(dim.text), 0 if line.token == "L" else 3
+        if given != right:
+            help, fix = f"write `WN {right}`", Edit(dim.at, str(right))
+            message = f"the outputs of `{line.token}` lie on axis {right} of its weight, not on axis {quoted(given)}"
+            if given in (0, 3):
+                message += "; wav2letter would normalise other slices, while here each output is normalised"
+                self._faults.add("warning", Code.DIFFERENT_BEHAVIOUR, message, dim.at, help, fix=fix, cause=message)
+            else:
+                self._faults.add("error", Code.INVALID_VALUE, message, dim.at, help, fix=fix, cause=message)
+        return rest
+
+    def _check_type(self, line: Line, arguments: list[Word]) -> None:
+        if len(arguments) != 1 or arguments[0].text not in tokens.TYPES:
+            raise refusal(Code.INVALID_VALUE, "`PC` takes one type", line.at(), f"the types are {listed(tokens.TYPES)}")
+
+    def _fill(self, line: Line, arguments: list[Word]) -> None:
+        slots = SLOTS[line.token]
+        fewest = sum(slot.default is None for slot in slots)
+        if not fewest <= len(arguments) <= len(slots) or (line.token == "PD" and len(arguments) % 2 == 0):
+            takes = counted(len(slots), "number") if fewest == len(slots) else f"{fewest} to {len(slots)} numbers"
+            takes = "a value and 1 to 4 pairs of numbers" if line.token == "PD" else takes
+            message = f"`{line.token}` takes {takes}, but has {counted(len(arguments), 'word')} after it"
+            raise refusal(Code.MALFORMED_LINE, message, line.at(), f"write `{tokens.usage(line.token)}`")
+        line.values = {slot.name: slot.default for slot in slots if slot.default is not None}
+        for slot, word in zip(slots, arguments, strict=False):
+            line.words[slot.name] = word
+            if (value := self._value(line, slot, word)) is not None:
+                line.values[slot.name] = value
+            elif slot.spare is not None:
+                line.values[slot.name], line.exact = slot.spare, False
+            else:
+                line.readable = False
+
+    def _value(self, line: Line, slot: Slot, word: Word) -> float | None:
+        """The number that wav2letter would read, if `slot` can take it."""
+        if (proper := _PLACEHOLDER.sub(lambda match: match[0].upper(), word.text)) != word.text:
+            message, fix = f"unknown name {quoted(word.text)}", Edit(word.at, proper)
+            help = "write `NFEAT` and `NLABEL` in capitals"
+            self._faults.add("error", Code.MALFORMED_LINE, message, word.at, help, fix=fix, cause="placeholder")
+        if slot.name == "bias":
+            return word.text != "0"
+        text = _PLACEHOLDER.sub(lambda match: str(self._placeholders[match[0]]), proper)
+        number = (_WHOLE if slot.whole else _REAL).match(text)
+        value = float(number[0]) if number else None
+        cut = value is not None and not (_REAL.fullmatch(text) and float(text) == value)
+        what, cause = f"`{slot.name}` of `{line.token}`", (slot.name, word.text)
+        if value is None or not slot.low <= value <= slot.high:
+            message = f"{what} cannot be {quoted(word.text)}" + (f", which reads as {value:g}" if cut else "")
+            help, fix = f"write {slot.allowed}, as in `{tokens.usage(line.token)}`", None
+            if slot.name.startswith("dilation") and text == "0":
+                help, fix = "write 1, which leaves no gaps in the kernel", Edit(word.at, "1")
+            self._faults.add("error", Code.INVALID_VALUE, message, word.at, help, fix=fix, cause=cause)
+            return None
+        if cut:
+            read = placeholder[0] if (placeholder := _PLACEHOLDER.match(proper)) else f"{value:g}"
+            message = f"{what} is read as {read}: wav2letter ignores the rest of {quoted(word.text)}"
+            help = f"write {'a whole' if slot.whole else 'a plain'} number, as in `{tokens.usage(line.token)}`"
+            self._faults.add("warning", Code.INVALID_VALUE, message, word.at, help, cause=cause)
+        return value

@@ -1,0 +1,152 @@
+"""Layers with a second axis beside time. They read a step's features as bands, each of the same few channels.
+
+Values stay flat, band after band, so that any other layer can follow. The `Shape` remembers the channels of a band.
+"""
+
+from typing import Annotated, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import BeforeValidator, model_validator
+from torch import Tensor, nn
+
+from seqwright.data import Sequences
+from seqwright.findings import Code, refusal
+from seqwright.layers.base import Layer, Stepwise
+from seqwright.layers.padding import Padding, for_both, padded_window
+from seqwright.layers.pooling import MaxOverTime, MeanOverTime, require_real_steps
+from seqwright.layers.shape import Shape, Window
+from seqwright.layers.weights import Init, Weighted
+from seqwright.settings import Count
+
+Pair = Annotated[tuple[Count, Count], BeforeValidator(for_both)]  # along time, and along the bands
+
+
+def _slide(before: Shape, channels: int, window: Window) -> int:
+    """The number of bands after `window`."""
+    bands = before.width // channels
+    if not window.lengths(bands):
+        message = f"the kernel spans {window.span} bands, but there are only {bands + window.before + window.after}"
+        raise refusal(Code.SIZE_MISMATCH, message, ("kernel",), "use a smaller kernel, or pad the bands")
+    return window.lengths(bands)
+
+
+class Conv2d(Layer):
+    kind = "conv2d"
+
+    channels: Count
+    kernel: Pair = (3, 3)
+    stride: Pair = (1, 1)
+    dilation: Pair = (1, 1)
+    padding: Padding = "same"
+    band_padding: Padding = "same"
+    bias: bool = True
+    weight_norm: bool = False
+    init: Init = "torch"
+    in_channels: Count | None = None  # what the layer before gave each band, or else 1
+
+    @property
+    def windows(self) -> list[Window]:
+        axes = zip(self.kernel, self.dilation, self.stride, (self.padding, self.band_padding), strict=True)
+        return [padded_window((kernel - 1) * gap + 1, stride, padding) for kernel, gap, stride, padding in axes]
+
+    def shape(self, before: Shape) -> Shape:
+        in_time, in_bands = self.windows
+        bands = _slide(before, before.band_channels(self.in_channels), in_bands)
+        return before.require_time("`conv2d`").through(in_time).with_bands(bands, self.channels)
+
+    def build(self, before: Shape) -> nn.Module:
+        return _Conv2d(self, before.band_channels(self.in_channels))
+
+
+class _Conv2d(Weighted):
+    def __init__(self, settings: Conv2d, channels: int) -> None:
+        shape = (settings.channels, channels, *settings.kernel)
+        super().__init__(shape, settings.bias, settings.init, settings.weight_norm)
+        self.windows, self.stride, self.dilation = settings.windows, settings.stride, settings.dilation
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        values = sequences.values.unflatten(2, (-1, self.weight.shape[1]))  # (batch, time, bands, channels)
+        both = [min(window.before, window.after) for window in self.windows]
+        in_time, in_bands = ((w.before - p, w.after - p) for w, p in zip(self.windows, both, strict=True))
+        if any(in_time + in_bands):
+            values = F.pad(values, (0, 0, *in_bands, *in_time))
+        planes = F.conv2d(values.movedim(3, 1), self.effective_weight(), self.bias, self.stride, both, self.dilation)
+        return sequences.with_masked(planes.movedim(1, 3).flatten(2), self.windows[0].lengths(sequences.lengths))
+
+
+class _Pool2d(Layer):
+    kernel: Pair = (2, 2)
+    stride: Pair | None = None  # the kernel
+    padding: Padding = "same"
+    band_padding: Padding = "same"
+    in_channels: Count | None = None
+
+    @model_validator(mode="after")
+    def _every_window_holds_a_value(self) -> Self:
+        for window, key in zip(self.windows, ("padding", "band_padding"), strict=True):
+            require_real_steps(window, key)
+        return self
+
+    @property
+    def windows(self) -> list[Window]:
+        axes = zip(self.kernel, self.stride or self.kernel, (self.padding, self.band_padding), strict=True)
+        return [padded_window(*axis) for axis in axes]
+
+    def shape(self, before: Shape) -> Shape:
+        (in_time, in_bands), channels = self.windows, before.band_channels(self.in_channels)
+        bands = _slide(before, channels, in_bands)
+        return before.require_time(f"`{self.kind}`").through(in_time).with_bands(bands, channels)
+
+
+class MaxPool2d(_Pool2d):
+    kind = "max_pool2d"
+
+    def build(self, before: Shape) -> nn.Module:
+        in_time, in_bands = map(MaxOverTime, self.windows)
+        return nn.Sequential(in_time, _AlongBands(in_bands, before.band_channels(self.in_channels)))
+
+
+class MeanPool2d(_Pool2d):
+    kind = "mean_pool2d"
+
+    count_padding: bool = False
+
+    def build(self, before: Shape) -> nn.Module:
+        in_time, in_bands = (MeanOverTime(window, self.count_padding) for window in self.windows)
+        return nn.Sequential(in_time, _AlongBands(in_bands, before.band_channels(self.in_channels)))
+
+
+class _AlongBands(nn.Module):
+    """Pooling is separable, so each step's bands go through `pool` as a short sequence of their own."""
+
+    def __init__(self, pool: nn.Module, channels: int) -> None:
+        super().__init__()
+        self.pool = pool
+        self.channels = channels
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        batch, time, width = sequences.values.shape
+        steps = sequences.values.reshape(batch * time, width // self.channels, self.channels)
+        lengths = torch.full((batch * time,), steps.shape[1], device=steps.device)
+        return sequences.with_values(self.pool(Sequences(steps, lengths)).values.reshape(batch, time, -1))
+
+
+class Transpose(Layer):
+    """Bands become channels, and channels bands."""
+
+    kind = "transpose"
+
+    in_channels: Count | None = None
+
+    def shape(self, before: Shape) -> Shape:
+        channels = before.band_channels(self.in_channels)
+        return before.with_bands(channels, before.width // channels)
+
+    def build(self, before: Shape) -> nn.Module:
+        channels = before.band_channels(self.in_channels)
+
+        def transpose(values: Tensor) -> Tensor:
+            return values.unflatten(2, (-1, channels)).mT.flatten(2)
+
+        return Stepwise(transpose, keeps_zero=True)

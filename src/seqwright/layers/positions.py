@@ -1,0 +1,68 @@
+"""Layers that tell each step where it is."""
+
+import math
+
+import torch
+from torch import nn
+
+from seqwright.data import Sequences
+from seqwright.layers.base import Layer
+from seqwright.layers.dropout import Drop
+from seqwright.layers.shape import Shape
+from seqwright.layers.weights import uniform
+from seqwright.settings import Count, Share
+
+
+class LearnedPositions(Layer):
+    """Adds a learned vector for each position. Steps past `length` share the last one."""
+
+    kind = "learned_positions"
+
+    length: Count
+    dropout: Share = 0.0  # of the added vectors alone
+
+    def shape(self, before: Shape) -> Shape:
+        return before.require_time("`learned_positions`")
+
+    def build(self, before: Shape) -> nn.Module:
+        return _Learned(self, before.width)
+
+
+class _Learned(nn.Module):
+    def __init__(self, settings: LearnedPositions, width: int) -> None:
+        super().__init__()
+        self.table = uniform((settings.length, width), 0.1)
+        self.drop = Drop(settings.dropout)
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        values = sequences.values
+        rows = torch.arange(values.shape[1], device=values.device).clamp(max=len(self.table) - 1)
+        return sequences.with_masked(self.drop(self.table.index_select(0, rows).expand_as(values), onto=values))
+
+
+class SinusoidalPositions(Layer):
+    """Scales its input, and adds a sine and a cosine of the position to each pair of channels."""
+
+    kind = "sinusoidal_positions"
+
+    scale: float = 1.0
+
+    def shape(self, before: Shape) -> Shape:
+        return before.require_time("`sinusoidal_positions`")
+
+    def build(self, before: Shape) -> nn.Module:
+        return _Sinusoidal(self.scale)
+
+
+class _Sinusoidal(nn.Module):
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self.scale = scale
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        values = sequences.values
+        positions, channels = (torch.arange(size, device=values.device) for size in values.shape[1:])
+        odd = channels % 2
+        frequencies = torch.exp((channels - odd) * (-math.log(10_000) / values.shape[2]))
+        waves = torch.sin(positions[:, None] * frequencies + odd * (math.pi / 2))
+        return sequences.with_masked(self.scale * values + waves.to(values.dtype))

@@ -1,0 +1,73 @@
+"""A chain with any number of skips, which may overlap."""
+
+from torch import nn
+
+from seqwright.data import Sequences
+from seqwright.findings import Code, refusal, under
+from seqwright.layers.base import Layer, Layers
+from seqwright.layers.chain import build_chain, chain_shapes, summed_shape
+from seqwright.layers.shape import Shape
+from seqwright.settings import Count, Settings, Whole
+
+
+class Skip(Settings):
+    """Layers count from 1, and 0 is the block's input."""
+
+    start: Whole  # takes this layer's own output, before anything is added to it
+    end: Count  # adds to this layer's output
+    layers: Layers = []  # noqa: RUF012 (pydantic copies defaults)
+    scale: float = 1.0  # of the whole sum at `end`
+
+
+class Skips(Layer):
+    kind = "skips"
+
+    layers: Layers
+    skips: list[Skip]
+
+    def shape(self, before: Shape) -> Shape:
+        return self._shapes(before)[1][-1]
+
+    def build(self, before: Shape) -> nn.Module:
+        outputs, sums = self._shapes(before)
+        layers = [layer.build(shape) for layer, shape in zip(self.layers, sums, strict=False)]
+        return _Skips(layers, self.skips, [build_chain(skip.layers, outputs[skip.start]) for skip in self.skips])
+
+    def _shapes(self, before: Shape) -> tuple[list[Shape], list[Shape]]:
+        """`before` and each layer's output: as it is, and with its skips added."""
+        for index, skip in enumerate(self.skips):
+            if not skip.start < skip.end <= len(self.layers):
+                message = f"no skip can lead from {skip.start} to {skip.end} among {len(self.layers)} layers"
+                help = "layers count from 1, and `start: 0` is the input; `end` must come after `start`"
+                raise refusal(Code.INVALID_VALUE, message, ("skips", index), help)
+        outputs, sums = [before], [before]
+        for number, layer in enumerate(self.layers, 1):
+            with under("layers", number - 1, layer.kind):
+                outputs.append(total := layer.shape(sums[-1]))
+            for index, skip in enumerate(self.skips):
+                if skip.end == number:
+                    with under("skips", index, "layers"):
+                        shortcut = chain_shapes(skip.layers, outputs[skip.start])[-1]
+                    with under("skips", index):
+                        total = summed_shape(outputs[skip.start], total, shortcut)
+            sums.append(total)
+        return outputs, sums
+
+
+class _Skips(nn.Module):
+    def __init__(self, layers: list[nn.Module], skips: list[Skip], shortcuts: list[nn.Module]) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(layers)
+        self.shortcuts = nn.ModuleList(shortcuts)
+        self.skips = skips
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        outputs = [sequences]
+        for number, layer in enumerate(self.layers, 1):
+            outputs.append(layer(sequences))
+            total, scale = outputs[-1].values, 1.0
+            for skip, shortcut in zip(self.skips, self.shortcuts, strict=True):
+                if skip.end == number:
+                    total, scale = total + shortcut(outputs[skip.start]).values, scale * skip.scale
+            sequences = outputs[-1].with_values(total if scale == 1 else total * scale)
+        return sequences
