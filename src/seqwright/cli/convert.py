@@ -1,0 +1,100 @@
+"""`seqwright convert`: another tool's settings, printed as a native config."""
+
+import io
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
+from seqwright.cli import terminal
+from seqwright.compat import wav2letter
+from seqwright.compat.wav2letter.decoding import convert_search_alone
+from seqwright.compat.wav2letter.reading import assignment, read_file
+from seqwright.config import Config
+from seqwright.files import read_text
+from seqwright.findings import Code, Findings, Key, Location, RefusedError, refusal
+from seqwright.model import Architecture
+from seqwright.settings import Document, validate
+from seqwright.settings.values import FileText
+
+_LONGEST_ONE_LINER = 80
+
+
+def convert(file: Path, overrides: Sequence[str], allow: Collection[Code]) -> int:
+    findings = Findings(allow)
+    with findings.scope():
+        values = _native(file, overrides, findings)
+    terminal.show_findings(findings)
+    if not findings.ok:
+        return 1
+    terminal.print_lines(_as_yaml(values).splitlines())
+    return 0
+
+
+def _native(file: Path, overrides: Sequence[str], findings: Findings) -> Any:
+    if not wav2letter.is_flags_file(file):
+        read_text(file)  # which says so if it is missing or no text
+        help = "name a wav2letter flags file, which has a `--name=value` on each line"
+        raise refusal(Code.NOT_SUPPORTED, "this is no file that can be converted", Location.of(file), help)
+    flags = wav2letter.Flags([*read_file(file, findings), *map(assignment, overrides)], Location.of(file), findings)
+    if wav2letter.is_for_decoding(flags):
+        document = convert_search_alone(flags)
+        output = {"type": "transcript", **document.values["output"]}
+        model = {"inputs": {"speech": {"type": "audio"}}, "output": output}
+        validate(Architecture, Document(model, document.origins), check_paths=False)
+        return document.values
+    document = wav2letter.convert_training(flags, must_exist=False)
+    return _pruned(document, validate(Config, document, check_paths=False))
+
+
+def _pruned(document: Document, config: Config) -> Any:
+    """Without the keys that the user did not write and that only repeat our own defaults."""
+    values, full, unwritten = document.values, config.model_dump(), document.origins.written[()].location
+    for key, origin in document.origins.written.items():
+        if origin.location == unwritten and key and isinstance(key[-1], str) and key[-1] != "type":
+            shorter = _without(values, key)
+            with suppress(RefusedError):
+                if validate(Config, Document(shorter, document.origins), check_paths=False).model_dump() == full:
+                    values = shorter
+    return values
+
+
+def _without(values: Any, key: Key) -> Any:
+    if isinstance(values, list):
+        return [_without(item, key[1:]) if index == key[0] else item for index, item in enumerate(values)]
+    if key[0] not in values:
+        return values
+    if len(key) > 1:
+        return {**values, key[0]: _without(values[key[0]], key[1:])}
+    return {name: value for name, value in values.items() if name != key[0]}
+
+
+def _as_yaml(values: Any) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 2**20  # no path is folded
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.representer.add_representer(type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null"))
+    yaml.dump(_styled(values, 0), text)
+    return text.getvalue()
+
+
+def _styled(value: Any, depth: int) -> Any:
+    """Inner sections of plain values go on one line if they are short, and a lone `type` stands for its section."""
+    if isinstance(value, FileText):
+        # From `--set`, where a path is relative to the working directory.
+        return str(value.folder / value) if "/" in value or (value and (value.folder / value).is_file()) else str(value)
+    if not isinstance(value, dict | list):
+        return value
+    if isinstance(value, dict) and list(value) == ["type"]:
+        return str(value["type"])
+    styled: CommentedMap | CommentedSeq
+    if isinstance(value, dict):
+        styled = CommentedMap({str(name): _styled(item, depth + 1) for name, item in value.items()})
+    else:
+        styled = CommentedSeq(_styled(item, depth + 1) for item in value)
+    if depth > 1 and len(str(value)) <= _LONGEST_ONE_LINER and "/" not in str(value):
+        styled.fa.set_flow_style()
+    return styled

@@ -1,0 +1,42 @@
+"""Flags from text, for the tests beside this."""
+
+from pathlib import Path
+
+from seqwright.compat.wav2letter import Flags, convert_training
+from seqwright.compat.wav2letter.decoding import convert_search_alone
+from seqwright.compat.wav2letter.reading import read_flags
+from seqwright.compat.wav2letter.syntax import parse_arguments
+from seqwright.findings import Findings, Location
+
+# A run about which there is nothing to say. The lines that a test adds start at `FIRST`.
+BASE = "--train=train.lst\n--valid=dev.lst\n--arch=net.arch\n--criterion=ctc\n--features_type=mfsc\n--iter=5000\n"
+FIRST = 7
+
+
+def flags_of(text, arguments, findings):
+    Path("run.cfg").write_bytes(text if isinstance(text, bytes) else text.encode())
+    written, _ = parse_arguments(["--flagsfile=run.cfg", *arguments])
+    return Flags(read_flags(written, findings), Location("run.cfg"), findings)
+
+
+def load(text, *arguments, decode=False, must_exist=False):
+    """The native document, or none if the flags are refused; and the findings."""
+    findings, document = Findings(), None
+    with findings.scope():
+        flags = flags_of(text, arguments, findings)
+        document = convert_search_alone(flags) if decode else convert_training(flags, must_exist)
+    return document, list(findings)
+
+
+def values(text, *arguments, decode=False):
+    document, findings = load(text, *arguments, decode=decode)
+    assert document, findings
+    return document.values
+
+
+def brief(findings):
+    return [(finding.severity, finding.code.value, finding.line) for finding in findings]
+
+
+def without(text, *names):
+    return "".join(line for line in text.splitlines(keepends=True) if line[2:].partition("=")[0] not in names)
