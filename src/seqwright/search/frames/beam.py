@@ -16,10 +16,11 @@ class Beam:
         self._graph, self._options = graph, options
         first = np.zeros(1, HYPOTHESIS)
         first["key"] = first["context"] = context
-        first["last"], first["step"] = last, NONE
+        first["last"] = last
         tally = np.zeros(1, TALLY)
-        tally["hypotheses"] = 1
-        self._work = _workspace(tally, first, min(6 * options.beam, _FIRST_POOL), np.empty(_FIRST_TRAIL, STEP))
+        tally["hypotheses"] = tally["steps"] = 1
+        trail = _enlarged(np.zeros(1, STEP), _FIRST_TRAIL)  # all paths begin at step 0, which follows itself
+        self._work = _workspace(tally, first, min(6 * options.beam, _FIRST_POOL), trail)
 
     @property
     def hypotheses(self) -> Array:
@@ -52,12 +53,12 @@ class Beam:
             return
         from seqwright.search.kernels.paths import drop_dead_ends
 
-        # The beam's paths soon run together, so what stays is about one step a frame.
+        # Paths that merge by context soon run together, so little more than one step a frame stays.
         steps = self._count("steps")
         work.tally["steps"] = steps = drop_dead_ends(work.trail[:steps], self.hypotheses, np.zeros(steps, np.int32))
         needed = 2 * (steps + min(self._options.beam, len(work.pool)))
         if needed > len(work.trail):
-            self._work = work._replace(trail=_enlarged(work.trail[:steps], 2 * needed))
+            self._work = work._replace(trail=_enlarged(work.trail[:steps], needed))
 
     def _count(self, name: str) -> int:
         return int(self._work.tally[name][0])

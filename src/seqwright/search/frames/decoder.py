@@ -78,7 +78,7 @@ class FrameDecoder:
 
     def _best_paths(self, scores: Array, options: Options, count: int) -> list[FramePath]:
         graph = self._graph
-        # As in wav2letter, an utterance begins as if after a separator; but not where one may be needed to begin a word.
+        # As in wav2letter, an utterance begins as if after a separator; unless a word may need one to begin with.
         last = graph.separator if graph.separator != NONE and (graph.closed or graph.free) else graph.blank
         beam = Beam(graph, options, self._model.first_context if self._model else ROOT, last)
         beam.advance(scores)

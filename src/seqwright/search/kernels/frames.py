@@ -26,10 +26,11 @@ def search(graph: Graph, options: Options, work: Workspace, scores: Array, ranki
     for frame in range(len(scores)):
         if tally.steps + min(options.beam, len(work.pool)) > len(work.trail):
             return frame
-        tally.best = -math.inf
+        empty_pool(work)
         # A sum cannot be taken back, so log_add first finds the best candidate, which settles who passes the threshold.
         for passes_left in range(int(options.log_add), -1, -1):
-            empty_pool(work)
+            for index in range(tally.candidates):
+                work.pool[index].mass = 0.0
             tally.margin = 0.0 if passes_left else options.threshold
             tally.floor = tally.best - tally.margin
             tally.review_at = len(work.pool) + 1 if options.log_add else options.beam + 1

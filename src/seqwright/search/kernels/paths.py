@@ -1,7 +1,7 @@
 """Following paths back from their ends."""
 
 from seqwright.search.kernels.jit import borrowing_kernel
-from seqwright.search.kernels.layout import NONE, Array
+from seqwright.search.kernels.layout import Array
 
 
 @borrowing_kernel("tracing paths")
@@ -18,15 +18,14 @@ def drop_dead_ends(trail: Array, beam: Array, places: Array) -> int:
     for index in range(len(beam)):
         places[beam[index].step] = 1
     for step in range(len(trail) - 1, -1, -1):  # a step lies after the one that it follows
-        if places[step] and trail[step].previous != NONE:
+        if places[step]:
             places[trail[step].previous] = 1
     count = 0
     for step in range(len(trail)):
         if places[step]:
             places[step] = count
             trail[count] = trail[step]
-            if trail[count].previous != NONE:
-                trail[count].previous = places[trail[count].previous]
+            trail[count].previous = places[trail[count].previous]
             count += 1
     for index in range(len(beam)):
         beam[index].step = places[beam[index].step]

@@ -25,7 +25,7 @@ def empty_pool(work: Workspace) -> None:
     tally = work.tally[0]
     for index in range(tally.candidates):
         work.table[work.pool[index].slot] = NONE
-    tally.candidates = 0
+    tally.candidates, tally.best = 0, -math.inf
 
 
 @inline

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from seqwright.data.cache import cache_folder
@@ -64,7 +65,8 @@ def _open(entry: Path, stamp: list[int]) -> tuple[NgramModel, list[Finding]] | N
         manifest = _Manifest.model_validate_json((row.schema.metadata or {}).get(b"manifest", b""))
         if manifest.stamp != stamp:
             return None
-        model = NgramModel.from_arrays({name: row[name].values.to_numpy() for name in row.schema.names})
+        # Not `to_numpy`, which imports pandas if it is installed.
+        model = NgramModel.from_arrays({name: np.from_dlpack(row[name].values) for name in row.schema.names})
     except (OSError, ValueError):
         return None  # absent or damaged; either way the file is parsed again
     return model, manifest.findings

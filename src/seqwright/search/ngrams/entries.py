@@ -14,6 +14,7 @@ from seqwright.search.ngrams.lines import Lines
 from seqwright.search.ngrams.model import NEVER
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_HUGE = 1e30  # so that sums stay finite in float32
 
 
 class Entries(NamedTuple):
@@ -74,7 +75,7 @@ class EntryParser:
             lambda index: f"expected a number, not {quoted(texts[index])}",
             "a line is a log10 probability, the words and, if there is one, a back-off weight",
         )
-        return np.nan_to_num(numbers, neginf=NEVER, posinf=0)
+        return np.nan_to_num(numbers, neginf=NEVER, posinf=0).clip(-_HUGE, _HUGE)
 
     def _ids(self, words: pa.Array, lines: Array, order: int) -> Array:
         ids: Array = pc.index_in(words, self.vocabulary).fill_null(-1).to_numpy()

@@ -35,7 +35,7 @@ def estimate_ngrams(sentences: Iterable[Sequence[str]], order: int, vocabulary: 
         linear[level] = (counts[level] - discounts) / np.maximum(totals, 1) + weights * linear[ngrams.suffixes[level]]
         backoffs[contexts] = np.log10(weights)
     probabilities[1:] = np.minimum(np.log10(linear[1:]), 0)
-    probabilities[1 + _START_ID] = NEVER
+    probabilities[1 + _START_ID], backoffs[ROOT] = NEVER, 0
     return NgramModel.from_tree(words, tree, ngrams)
 
 
@@ -65,7 +65,7 @@ def _count(text: Array, words: int, order: int) -> tuple[PrefixTree, Array]:
 
 
 def _adjusted(tree: PrefixTree, suffixes: Array, occurrences: Array) -> Array:
-    """Each n-gram counts the different words before it. Those with none, the longest and the first, keep their count."""
+    """The number of different words before each n-gram. The longest, and those from `<s>`, keep their own count."""
     continuations = np.bincount(suffixes[1:], minlength=len(tree))
     counts = np.where(continuations > 0, continuations, occurrences)
     counts[1 + _START_ID] = 0  # it is never predicted
