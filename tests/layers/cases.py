@@ -4,9 +4,10 @@ import torch
 from pydantic import TypeAdapter
 
 from seqwright.data import Sequences
-from seqwright.layers import Layers
+from seqwright.layers import LAYERS, Layers
 
 WIDTH = 6
+KINDS = {member.kind for member in LAYERS.members} - {"arch"}  # which only stands in for other layers
 
 CASES = [
     {"conv": {"channels": 4, "kernel": 3}},
@@ -16,17 +17,39 @@ CASES = [
     {"conv": {"channels": 4, "kernel": 3, "stride": 2, "dilation": 3, "padding": "valid"}},
     {"conv": {"channels": 9, "kernel": 2, "groups": 3, "padding": 3, "bias": False}},
     {"conv": {"channels": 6, "kernel": 5, "groups": 6, "stride": 2, "padding": [3, 1]}},
+    {"conv": {"channels": 4, "weight_norm": True, "init": "lecun"}},
+    {"conv2d": 2},
+    {"conv2d": {"channels": 2, "kernel": [4, 2], "in_channels": 2, "padding": "causal", "weight_norm": True}},
+    {"conv2d": {"channels": 3, "kernel": 2, "stride": [3, 2], "dilation": 2, "padding": 1, "band_padding": "valid"}},
+    {"linear": {"size": 5, "weight_norm": True, "init": "lecun"}},
     {"linear": 5},
     {"linear": {"size": 5, "bias": False}},
     *("relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "hard_tanh", "sigmoid", "glu"),
+    *("identity", "relu6", "prelu", "log_softmax"),
+    {"glu": 2},
+    {"prelu": 3},
+    {"swish": 0.5},
+    {"log": 0.1},
+    {"log_softmax": 3},
     {"dropout": 0.3},
     {"spec_augment": {"frequency_width": 2, "time_share": 0.3}},
     "layer_norm",
+    {"layer_norm": {"gain": "scalar", "group": 3}},
+    {"layer_norm": {"over": "sequence"}},
     "batch_norm",
+    {"batch_norm": {"in_channels": 2, "init": "uniform"}},
     {"max_pool": 2},
     {"max_pool": {"kernel": 3, "stride": 1, "padding": "causal"}},
     {"mean_pool": 3},
     {"mean_pool": {"kernel": 4, "stride": 2, "padding": "valid"}},
+    {"mean_pool": {"kernel": 3, "stride": 1, "count_padding": True}},
+    {"max_pool2d": 2},
+    {"max_pool2d": {"kernel": [3, 2], "stride": 1, "in_channels": 2}},
+    {"mean_pool2d": {"kernel": 3, "stride": [1, 2]}},
+    {"mean_pool2d": {"kernel": 2, "padding": 1, "band_padding": 1, "in_channels": 3, "count_padding": True}},
+    {"pad": {"steps": [3, 1], "value": 0.5}},
+    {"pad": {"features": [0, 2], "value": -1}},
+    {"transpose": 2},
     *({"pool": how} for how in ("mean", "max", "last")),
     {"residual": [{"conv": 6}, "batch_norm", "tanh"]},
     {"residual": [{"conv": {"channels": 4, "padding": "causal"}}]},
@@ -36,10 +59,28 @@ CASES = [
             "shortcut": [{"conv": {"channels": 4, "kernel": 1, "stride": 2}}],
         }
     },
+    {"residual": {"layers": ["tanh"], "scale": 0.5}},
+    {
+        "skips": {
+            "layers": [{"conv": 6}, "tanh", {"conv": {"channels": 4, "padding": "causal"}}],
+            "skips": [{"start": 0, "end": 2, "scale": 0.5}, {"start": 1, "end": 3, "layers": [{"conv": 4}]}],
+        }
+    },
+    {"tds": {"kernel": 3, "in_channels": 2}},
+    {"tds": {"kernel": 4, "feed_forward": 5, "padding": "causal"}},
+    {"tds": {"kernel": 3, "in_channels": 3, "norm_over": "sequence"}},
     {"lstm": 5},
     {"lstm": {"size": 3, "depth": 2, "bidirectional": True, "biases": 1}},
     {"gru": 5},
     {"gru": {"size": 3, "depth": 2, "bidirectional": True}},
+    {"rnn": 12},
+    {"rnn": {"size": 8, "depth": 2, "bidirectional": True, "dropout": 0.2}},
+    {"learned_positions": {"length": 20, "dropout": 0.1}},
+    {"sinusoidal_positions": 2.0},
+    {"relative_transformer": {"heads": 2, "context": 4}},
+    {"relative_transformer": {"heads": 4, "context": 0, "norm": "branch"}},
+    {"relative_transformer": {"depth": 2, "heads": 1, "context": 50, "causal": True}},
+    {"conformer": {"heads": 2, "context": 4, "kernel": 3, "feed_forward": 8}},
     {"transformer": {"size": 6, "depth": 2, "heads": 2}},
     {"transformer": {"size": 9, "depth": 1, "heads": 3, "causal": True, "norm": "post"}},
 ]

@@ -45,6 +45,39 @@ def test_spec_augment_masks_each_example_within_its_limits():
     assert set(gaps[1::2].tolist()) == set(range(7))
 
 
+def test_spec_augment_waits_for_its_step():
+    chain, batch = build({"spec_augment": {"start_step": 3, "time_share": 1}}), random_batch([50] * 8)
+    for step, masks in ((0, False), (2, False), (3, True)):
+        chain[0].step = step
+        assert bool((chain(batch).values == 0).any()) == masks
+
+
+def test_bands_carry_over_to_the_next_layers_until_the_width_changes():
+    layers = parse([{"conv2d": {"channels": 4, "stride": [1, 2]}}, "batch_norm", "glu", "tds", {"linear": 8}])
+    assert [(shape.width, shape.channels) for shape in chain_shapes(layers, Shape((WIDTH,)))[4:]] == [(6, 2), (8, None)]
+    chain = build_chain(layers, Shape((WIDTH,)))
+    assert (chain[1].weight.shape, next(chain[3].parameters()).shape) == ((4,), (2, 2, 9, 1))
+
+
+@pytest.mark.parametrize("kind", ["relative_transformer", "conformer"])
+def test_layer_drop_leaves_out_a_whole_block_at_its_rate(kind):
+    chain, batch = build({kind: {"heads": 2, "dropout": 0, "layer_drop": 0.25}}), random_batch([5, 5])
+    whole, only_normed = chain.eval()(batch).values, F.layer_norm(batch.values, (WIDTH,))
+    results = [chain.train()(batch).values for _ in range(100)]
+    dropped = sum(torch.allclose(result, only_normed, atol=1e-3) for result in results)
+    assert 15 <= dropped <= 35
+    assert sum(torch.allclose(result, whole, atol=1e-5) for result in results) == 100 - dropped
+
+
+@pytest.mark.parametrize(
+    "layer", [{"gru": {"size": 4, "depth": 2, "dropout": 0.5}}, {"learned_positions": {"length": 3, "dropout": 0.5}}]
+)
+def test_dropout_inside_a_layer_acts_in_training_only(layer):
+    chain, batch = build(layer), random_batch([9])
+    assert not torch.equal(chain(batch).values, chain(batch).values)
+    assert torch.equal(chain.eval()(batch).values, chain(batch).values)
+
+
 def test_a_recurrent_stack_hands_on_its_final_states():
     result = build({"lstm": {"size": 4, "depth": 2}})(random_batch([3, 7]))
     assert len(result.state) == 4
@@ -57,6 +90,21 @@ def test_a_recurrent_stack_hands_on_its_final_states():
         ([{"linear": 5}, "glu"], "size-mismatch", (1, "glu")),
         ([{"conv": {"channels": 4, "groups": 4}}], "size-mismatch", (0, "conv", "groups")),
         ([{"linear": 1}, "layer_norm"], "size-mismatch", (1, "layer_norm")),
+        ([{"conv2d": {"channels": 2, "in_channels": 4}}], "size-mismatch", (0, "conv2d", "in_channels")),
+        ([{"max_pool2d": {"kernel": 7, "band_padding": 0}}], "size-mismatch", (0, "max_pool2d", "kernel")),
+        ([{"tds": {"padding": "valid"}}], "length-mismatch", (0, "tds", "padding")),
+        ([{"conformer": {"heads": 7}}], "size-mismatch", (0, "conformer", "heads")),
+        ([{"prelu": 4}], "size-mismatch", (0, "prelu", "slopes")),
+        (
+            [{"skips": {"layers": ["relu"], "skips": [{"start": 0, "end": 2}]}}],
+            "invalid-value",
+            (0, "skips", "skips", 0),
+        ),
+        (
+            [{"skips": {"layers": ["glu"], "skips": [{"start": 0, "end": 1}]}}],
+            "size-mismatch",
+            (0, "skips", "skips", 0),
+        ),
         (["pool", {"lstm": 4}], "no-time-axis", (1, "lstm")),
         ([{"residual": [{"conv": {"channels": 6, "stride": 2}}]}], "length-mismatch", (0, "residual")),
         ([{"residual": [{"conv": {"channels": 6, "padding": "valid"}}]}], "length-mismatch", (0, "residual")),

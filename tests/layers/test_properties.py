@@ -10,9 +10,9 @@ import torch.nn.functional as F
 
 from seqwright.data import Sequences
 from seqwright.findings import RefusedError
-from seqwright.layers import LAYERS, Shape, build_chain, chain_shapes
+from seqwright.layers import Shape, build_chain, chain_shapes
 from seqwright.layers.dropout import Drop, _SpecAugment
-from tests.layers.cases import CASES, WIDTH, parse, random_batch
+from tests.layers.cases import CASES, KINDS, WIDTH, parse, random_batch
 
 START = Shape((WIDTH,))
 
@@ -42,7 +42,7 @@ def built(request):
 
 
 def test_every_layer_has_a_case():
-    assert {layer.kind for layer in parse(CASES)} == {member.kind for member in LAYERS.members}
+    assert {layer.kind for layer in parse(CASES)} == KINDS
 
 
 def test_an_example_gives_the_same_alone_and_in_a_batch(built):

@@ -4,11 +4,12 @@ The reader turns each line into checked numbers. A rule for each token then foll
 and `RO` vanish and what is left is native layers.
 """
 
-from seqwright.arch.compiler import Compiled, compile_arch, inspect_arch
+from seqwright.arch.compiler import Compiled, compile_arch
 from seqwright.arch.layer import Arch
+from seqwright.arch.needs import needs_of
 from seqwright.arch.reader import is_arch
 from seqwright.layers import LAYERS
 
 LAYERS.members.append(Arch)
 
-__all__ = ["Arch", "Compiled", "compile_arch", "inspect_arch", "is_arch"]
+__all__ = ["Arch", "Compiled", "compile_arch", "is_arch", "needs_of"]

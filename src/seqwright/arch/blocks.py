@@ -61,7 +61,10 @@ def take_block(head: Line, rest: deque[Line], faults: Faults) -> Block | None:
         help = "correct the counts; `V` and `RO` are layers too, and a block cannot hold another"
         faults.add("error", Code.MALFORMED_LINE, message, head.at(), help)
         return None
-    block.shortcuts = [each for each in block.shortcuts if _is_usable(each.line, block, faults)]
+    written, block.shortcuts = block.shortcuts, []
+    for shortcut in written:
+        if _is_usable(shortcut.line, block, faults):
+            block.shortcuts.append(shortcut)
     return block
 
 
@@ -69,8 +72,7 @@ def _is_usable(line: Line, block: Block, faults: Faults) -> bool:
     if not line.readable:
         return False
     start, end, last = line["from"], line["to"], len(block.layers) + 1
-    earlier = [each.line for each in block.shortcuts if each.line.readable and each.line.at().line < line.at().line]  # type: ignore[operator]
-    rivals = [other for other in earlier if other["to"] == end]
+    rivals = [earlier.line for earlier in block.shortcuts if earlier.line["to"] == end]
     help = f"`from` is a layer or 0 for the input; `to` lies at least 2 further, and {last} is the block's output"
     if end == last + 1 and start < last - 1:
         message = f"this shortcut has no effect: it leads past the block's output, which is {last}"
@@ -92,8 +94,9 @@ def compile_block(flow: Flow, block: Block) -> None:
     """One repeat of `block`."""
     errors = flow.faults.errors
     exact = all(line.exact and line.readable for line in block.lines)
-    outputs, main = [flow.fork()], flow.fork()  # the first as each layer leaves them, before anything is added
+    outputs, main = [flow.fork()], flow.fork()  # as each line leaves it, before anything is added
     ends, skips = [0], []  # how many native layers each line ends after
+    # One shortcut around the whole block is a plain `residual`.
     simple = [(each.line["from"], each.line["to"]) for each in block.shortcuts] == [(0, len(block.layers) + 1)]
     for number, line in enumerate(block.layers, 1):
         compile_line(main, line)

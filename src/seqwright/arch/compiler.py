@@ -1,23 +1,18 @@
 """A whole `.arch` file to native layers."""
 
-import math
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
 from seqwright.arch.blocks import SHORTCUTS, compile_block, take_block
-from seqwright.arch.faults import Faults
+from seqwright.arch.faults import STAND_INS, Faults, agreed
 from seqwright.arch.flow import Flow
 from seqwright.arch.layout import BATCH, TIME, Layout
 from seqwright.arch.reader import MOST_LAYERS, Line, Reader, Row, read_rows
 from seqwright.arch.rules import compile_line
 from seqwright.arch.tokens import CONVOLUTIONS
-from seqwright.findings import Code, Finding, Findings, Location, RefusedError
+from seqwright.findings import Code, Findings, Location, RefusedError
 from seqwright.layers import Layer, Shape
-
-# While the vocabulary is unknown, a file is compiled with each of these, which have many divisors. What the two passes
-# agree on does not depend on `NLABEL`.
-_STAND_INS = 5040, 7920
 
 
 @dataclass(frozen=True)
@@ -38,43 +33,15 @@ def compile_arch(path: Path, before: Shape, labels: int | None, reader: str, fin
     except RefusedError as refused:
         findings.extend(refused.findings)
         raise
-    trials = [_Pass(rows, before, count, reader) for count in _STAND_INS]
+    trials = [_Pass(rows, before, count, reader) for count in STAND_INS]
     chosen = trials[0] if labels is None else _Pass(rows, before, labels, reader)
-    found = _agreed(*(trial.flow.faults for trial in trials)) if labels is None else list(chosen.flow.faults)
+    found = agreed(*(trial.flow.faults for trial in trials)) if labels is None else list(chosen.flow.faults)
     findings.extend(found)
     if any(finding.severity == "error" for finding in found):
         raise RefusedError(found)
     # A file that fails with a stand-in works for some numbers of labels only, so it leans on them too.
     uses_labels = any(trial.flow.faults.errors for trial in trials) or trials[0].width != trials[1].width
     return Compiled(chosen.flow.layers[: chosen.sound], chosen.flow.places[: chosen.sound], uses_labels)
-
-
-def inspect_arch(path: Path, findings: Findings) -> "Needs":
-    """What can be said before the number of features is known: the faults within single lines, and what is needed."""
-    rows, passes = read_rows(path), [Faults() for _ in _STAND_INS]
-    lines, _ = ([Reader(n, n, faults).read(row) for row in rows] for n, faults in zip(_STAND_INS, passes, strict=True))
-    findings.extend(_agreed(*passes))
-    features, labels = (next((line.at() for line in lines if line.row.mentions(name)), None) for name in _PLACEHOLDERS)
-    first = next((line for line in lines if line.token != "SAUG"), lines[0])
-    stated = None
-    if not features and first.token == "V" and first.readable and first["size1"] > 0 and first["size2"] > 0:
-        stated = math.prod((first["size1"], first["size2"]))
-    return Needs(features, labels, stated)
-
-
-_PLACEHOLDERS = "NFEAT", "NLABEL"
-
-
-@dataclass(frozen=True)
-class Needs:
-    features: Location | None  # the first line with `NFEAT`
-    labels: Location | None  # the first line with `NLABEL`
-    stated_features: int | None  # by the first `V` of a file without `NFEAT`
-
-
-def _agreed(first: Faults, second: Faults) -> list[Finding]:
-    others = set(second)
-    return [finding for finding in first if finding in others]
 
 
 class _Pass:
@@ -84,7 +51,7 @@ class _Pass:
         faults = Faults()
         lines = list(map(Reader(before.width, labels, faults).read, rows))
         has_bands = any(line.token == "TDS" or _starts_bands(line) for line in lines)
-        self.flow = Flow(Layout.of(TIME, before.width, 1, BATCH), before, faults, has_bands)
+        self.flow = Flow(Layout.of(TIME, before.width, 1, BATCH), before, faults, before.width, has_bands)
         self.sound = 0  # how many layers came before the first error
         self._labels = labels
         self._budget = MOST_LAYERS
@@ -132,7 +99,7 @@ class _Pass:
         if any(line.row.mentions("NLABEL") for line in lines):
             self.flow.labels = self._labels
         had_room = self._budget >= 0
-        self._budget -= repeats * sum(1 if line is head and line.token == "RES" else _depth(line) for line in lines)
+        self._budget -= repeats * sum(line["levels"] if "levels" in line.values else 1 for line in lines)
         if self._budget < 0:
             self.flow.known = None
             if had_room:
@@ -155,7 +122,3 @@ class _Pass:
 
 def _starts_bands(line: Line) -> bool:
     return line.token in CONVOLUTIONS and "in" in line.words and line.words["in"].text == "1"
-
-
-def _depth(line: Line) -> int:
-    return int(line.values.get("layers", 1))

@@ -5,6 +5,10 @@ from dataclasses import replace
 
 from seqwright.findings import Code, Edit, Finding, Location, Severity
 
+# For a placeholder whose number is unknown. A file is read once with each, and what the two passes agree on holds for
+# any number. Both have many divisors.
+STAND_INS = 5040, 7920
+
 
 class Faults:
     """Findings that share a code and a `cause` become one, which counts the places and mends them all."""
@@ -32,6 +36,11 @@ class Faults:
     def __iter__(self) -> Iterator[Finding]:
         merged = (_merged(*places.values()) for places in self._groups.values())
         return iter(sorted(merged, key=lambda finding: finding.line or 0))
+
+
+def agreed(first: Faults, second: Faults) -> list[Finding]:
+    others = set(second)
+    return [finding for finding in first if finding in others]
 
 
 def _merged(first: Finding, *others: Finding) -> Finding:

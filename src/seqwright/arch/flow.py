@@ -23,6 +23,7 @@ class Flow:
     known: Layout | None  # none after a fault whose repair is not certain, until a line states its whole input
     shape: Shape
     faults: Faults
+    features: int  # `NFEAT`
     has_bands: bool  # whether the file seems to use both feature axes at once
     labels: int | None = None  # once a line has said `NLABEL`
     in_block: bool = False  # where an added line would upset the count of `RES`
@@ -42,6 +43,7 @@ class Flow:
 
     def emit(self, line: Line, layer: Layer, after: Layout | None = None) -> None:
         """Add `layer`, which leaves the layout as it is or as `after`."""
+        # Compiled layers state their channels, and after a fault only the layout knows the width.
         shape = layer.shape(self.shape.with_width(self.layout.width))
         if shape.width > _MOST_FEATURES or (shape.windows != self.shape.windows and _too_long(shape)):
             what = f"has {shape.width:,} features" if shape.width > _MOST_FEATURES else "spans billions of inputs"

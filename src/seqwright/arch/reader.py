@@ -69,12 +69,14 @@ def spanning(words: list[Word]) -> Location:
 def is_arch(path: Path) -> bool:
     """Whether most of the file's first lines start with a token, whatever faults they have."""
     try:
+        if not path.is_file():  # to read a pipe would empty it
+            return False
         with path.open("rb") as file:
             start = file.read(2**16)
-    except (OSError, ValueError):
+    except OSError:
         return False
     # Without its NUL bytes UTF-16 is told too, and can then be refused as such.
-    text = start.replace(b"\0", b"").decode("ascii", "ignore")
+    text = start.replace(b"\0", b"").decode("utf-8-sig", "ignore")
     lines = [code for line in text.splitlines() if (code := line.partition("#")[0]).strip()]
     matches = [match for line in lines if (match := _LOOKS_LIKE_A_LAYER.fullmatch(line))]
     layers = [match for match in matches if match[1].upper() in _KNOWN]
@@ -83,7 +85,7 @@ def is_arch(path: Path) -> bool:
 
 def read_rows(path: Path) -> list[Row]:
     file, rows = Location.of(path).file, []
-    for number, text in enumerate(read_text(path).split("\n"), 1):
+    for number, text in enumerate(re.split("[\r\n]", read_text(path)), 1):
         code, mark, _ = text.partition("#")
         if not code.strip():
             continue
@@ -193,6 +195,9 @@ class Reader:
             help = "write `NFEAT` and `NLABEL` in capitals"
             self._faults.add("error", Code.MALFORMED_LINE, message, word.at, help, fix=fix, cause="placeholder")
         if slot.name == "bias":
+            if word.text not in ("0", "1"):
+                message = f"{quoted(word.text)} keeps the bias: only the exact text `0` removes it"
+                self._faults.add("warning", Code.INVALID_VALUE, message, word.at, "write 0 or 1", cause=word.text)
             return word.text != "0"
         text = _PLACEHOLDER.sub(lambda match: str(self._placeholders[match[0]]), proper)
         number = (_WHOLE if slot.whole else _REAL).match(text)

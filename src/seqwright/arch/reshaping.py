@@ -1,5 +1,7 @@
 """`V`, `RO` and `PD`. The first two only rename axes, unless features must change their order."""
 
+import math
+
 from seqwright.arch.flow import Flow
 from seqwright.arch.layout import BATCH, TIME, Layout, shown
 from seqwright.arch.reader import Line, spanning
@@ -43,7 +45,7 @@ def _report_view(flow: Flow, line: Line, sizes: list[int], following: Line | Non
     message = f"this `V` {fault}: it gets {shown(layout.axes)}"
 
     # At the start of a file, the first convolution tells which of the two usual lines was meant.
-    at_start = layout.fits((TIME, None, 1, BATCH)) and not any("in_channels" in dict(each) for each in flow.layers)
+    at_start = layout.axes == (TIME, flow.features, 1, BATCH)
     if not (at_start and following and following.token in CONVOLUTIONS and following["in"] in (1, layout.width)):
         raise refusal(code, message, help=help)
     if following["in"] == layout.width:
@@ -55,11 +57,8 @@ def _report_view(flow: Flow, line: Line, sizes: list[int], following: Line | Non
 
 
 def _stated_width(layout: Layout, sizes: list[int]) -> int:
-    width = 1
-    for axis, size in zip(layout.axes, sizes, strict=True):
-        if isinstance(taken := size or axis, int):
-            width *= abs(taken)
-    return width
+    axes = (size or axis for axis, size in zip(layout.axes, sizes, strict=True))
+    return abs(math.prod(axis for axis in axes if isinstance(axis, int)))
 
 
 def reorder(flow: Flow, line: Line) -> None:

@@ -15,7 +15,7 @@ RECURRENT: dict[str, type[Rnn | Gru | Lstm]] = {"RNN": Rnn, "GRU": Gru, "LSTM": 
 def recurrent(flow: Flow, line: Line) -> None:
     flow.expect(line, (line["in"], BATCH, TIME, 1))
     size, both = line["out"], line["bidirectional"] > 0
-    layer = RECURRENT[line.token](size=size, depth=line["layers"], bidirectional=both, dropout=line.values["dropout"])
+    layer = RECURRENT[line.token](size=size, depth=line["levels"], bidirectional=both, dropout=line.values["dropout"])
     flow.emit(line, layer, flow.layout.resized(0, size * (1 + both)))
 
 

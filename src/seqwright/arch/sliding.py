@@ -17,6 +17,10 @@ from seqwright.layers.tds import Tds
 
 _SAME = -1
 _MOST_WEIGHTS = 2**40
+_POOLS: dict[str, tuple[type[Layer], type[Layer], dict[str, object]]] = {
+    "M": (MaxPool, MaxPool2d, {}),
+    "A": (MeanPool, MeanPool2d, {"count_padding": True}),
+}
 
 
 @dataclass(frozen=True)
@@ -120,32 +124,21 @@ def pooling(flow: Flow, line: Line) -> None:
     if any(flow.layout.axes[axis] == BATCH for axis in slides):
         message = f"`{line.token}` pools axes 0 and 1, which would mix the examples of {flow.described()}"
         raise refusal(Code.AXIS_LAYOUT, message, help="put it among the convolutions, where time is axis 0")
+    in_time, in_plane, keys = _POOLS[line.token]
     time = slides.pop(flow.layout.axes.index(TIME), _Slide())
+    keys = keys | {"kernel": time.kernel, "stride": time.stride, "padding": time.time_padding()}
     if not slides and not time.does_nothing:
-        keys = {"kernel": time.kernel, "stride": time.stride, "padding": time.time_padding()}
-        mean = {"count_padding": True}
-        flow.emit(line, MaxPool.model_validate(keys) if line.token == "M" else MeanPool.model_validate(keys | mean))
-    for axis, band in slides.items():
+        flow.emit(line, in_time.model_validate(keys))
+    for axis, band in slides.items():  # both, if time lies elsewhere; pooling is separable
         flow.arrange(line, inner=flow.layout.other(axis))
-        flow.emit(
-            line, _pool2d(flow, line, time, band), flow.layout.resized(axis, band.bands_after(flow.layout.size(axis)))
-        )
-
-
-def _pool2d(flow: Flow, line: Line, time: _Slide, band: _Slide) -> Layer:
-    channels = flow.layout.size(flow.layout.inner)
-    keys = {
-        "kernel": (time.kernel, band.kernel),
-        "stride": (time.stride, band.stride),
-        "padding": time.time_padding(),
-        "band_padding": band.band_padding(flow.layout.width // channels),
-        "in_channels": channels,
-    }
-    return (
-        MaxPool2d.model_validate(keys)
-        if line.token == "M"
-        else MeanPool2d.model_validate(keys | {"count_padding": True})
-    )
+        bands = flow.layout.size(axis)
+        plane = {
+            "kernel": (time.kernel, band.kernel),
+            "stride": (time.stride, band.stride),
+            "band_padding": band.band_padding(bands),
+            "in_channels": flow.layout.width // bands,
+        }
+        flow.emit(line, in_plane.model_validate(keys | plane), flow.layout.resized(axis, band.bands_after(bands)))
 
 
 def require_odd_kernel(flow: Flow, line: Line) -> None:

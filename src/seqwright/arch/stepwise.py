@@ -65,8 +65,8 @@ def glu(flow: Flow, line: Line) -> None:
     if (size := flow.features_on(line, axis)) % 2:
         message = f"`GLU` halves axis {axis}, which has an odd size in {shown(flow.layout.axes)}"
         raise refusal(Code.SIZE_MISMATCH, message, line.at("axis"), "name the features' axis, and make its size even")
-    flow.arrange(line, inner=flow.layout.other(axis))
-    flow.emit(line, activations.Glu(), flow.layout.resized(axis, size // 2))
+    flow.arrange(line, inner=axis)
+    flow.emit(line, activations.Glu(in_channels=size), flow.layout.resized(axis, size // 2))
 
 
 def log_softmax(flow: Flow, line: Line) -> None:

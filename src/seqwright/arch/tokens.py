@@ -49,7 +49,7 @@ _PADDING, _DILATION, _DROPOUT = Slot("padding", -1).optional(0), Slot("dilation"
 _PLANE = _KERNEL, Slot("kernel_y"), _STRIDE, Slot("stride_y"), _PADDING, Slot("padding_y", -1, default=0)
 _CONV = *_IN_OUT, _KERNEL, _STRIDE, _PADDING, _DILATION
 _ATTENTION = Slot("in"), Slot("feed_forward", spare=1), Slot("heads", spare=1), Slot("context", 0, spare=0)
-_RECURRENT = *_IN_OUT, Slot("layers", 1, 100).optional(1), Slot("bidirectional", -LARGEST, default=0)
+_RECURRENT = *_IN_OUT, Slot("levels", 1, 100).optional(1), Slot("bidirectional", -LARGEST, default=0)
 _SKIP = Slot("from", 0), Slot("to")
 
 # `WN` wraps another line, and `PC` takes a name: the reader sees to both.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from seqwright.arch import Compiled, compile_arch, inspect_arch
+from seqwright.arch import Compiled, compile_arch, needs_of
 from seqwright.checks.report import Report
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.layers import Shape, chain_shapes
@@ -28,8 +28,7 @@ def _check(path: Path, features: int | None, labels: int | None, findings: Findi
         if number is not None and not 1 <= number <= _MOST:
             message = f"`{option}` cannot be {number}"
             raise refusal(Code.INVALID_VALUE, message, Location(option), f"give a number from 1 to {_MOST:,}")
-    within_lines = Findings()
-    needs = inspect_arch(path, within_lines)
+    needs = needs_of(path)
     features = features or needs.stated_features
     if labels is None and needs.labels:
         help = "add `--labels N`: the number of tokens, and one more for the blank of CTC"
@@ -38,7 +37,7 @@ def _check(path: Path, features: int | None, labels: int | None, findings: Findi
         message = "`NFEAT` has no value" if needs.features else "the number of input features is unknown"
         help = "add `--features N`: 1 for raw audio, or else the number of features in a frame"
         findings.add("error", Code.MISSING_KEY, message, needs.features or Location.of(path), help)
-        findings.extend(within_lines)
+        findings.extend(needs.findings)
         return []
 
     start = Shape((features,))
@@ -47,7 +46,7 @@ def _check(path: Path, features: int | None, labels: int | None, findings: Findi
         return []
     shapes = chain_shapes(compiled.layers, start)
     if labels is not None and (width := shapes[-1].width) != labels:
-        at = _last_resizing(compiled, shapes) or Location.of(path)
+        at = _last_resizing(compiled, shapes) or Location.of(path, 1)
         message = f"the network ends with {width:,} features, not with the {labels:,} labels"
         if needs.labels:
             findings.add("error", Code.SIZE_MISMATCH, message, at, "let the last layer give `NLABEL` outputs")

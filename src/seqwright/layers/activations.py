@@ -144,11 +144,16 @@ class Glu(Layer):
 
     kind = "glu"
 
+    in_channels: Count | None = None  # what the layer before gave each band, or else all features
+
     def shape(self, before: Shape) -> Shape:
-        if before.width % 2:
-            message = f"`glu` halves the channels, but gets an odd number: {before.width}"
-            raise refusal(Code.SIZE_MISMATCH, message, help=f"give the layer before it {before.width + 1} channels")
-        return before.with_width(before.width // 2)
+        channels = before.band_channels(self.in_channels, before.width)
+        if channels % 2:
+            message = f"`glu` halves the channels, but gets an odd number: {channels}"
+            raise refusal(Code.SIZE_MISMATCH, message, help=f"give the layer before it {channels + 1} channels")
+        bands = before.width // channels
+        return before.with_bands(bands, channels // 2) if bands > 1 else before.with_width(channels // 2)
 
     def build(self, before: Shape) -> nn.Module:
-        return Stepwise(nn.GLU(), keeps_zero=True)
+        bands = (-1, before.band_channels(self.in_channels, before.width))
+        return Stepwise(lambda values: F.glu(values.unflatten(2, bands)).flatten(2), keeps_zero=True)

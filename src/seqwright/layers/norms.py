@@ -80,7 +80,7 @@ class BatchNorm(Layer):
         return before
 
     def build(self, before: Shape) -> nn.Module:
-        return _BatchNorm(self, self.in_channels or (before.channels if before.channels > 1 else before.width))
+        return _BatchNorm(self, before.band_channels(self.in_channels, before.width))
 
 
 class _BatchNorm(nn.Module):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import torch
 import torch.nn.functional as F
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 from torch import nn
 
 from seqwright.data import Sequences
@@ -29,7 +29,8 @@ def _read(given: Any) -> Any:
     raise invalid(f"`padding` cannot be {quoted(given)}", help, new_value=certain_match(str(given), names))
 
 
-Padding = Annotated[_Padding, PlainValidator(_read)]
+# The serializer that pydantic would derive warns of every pair.
+Padding = Annotated[_Padding, PlainValidator(_read), PlainSerializer(lambda padding: padding)]
 
 
 def for_both(given: Any) -> Any:

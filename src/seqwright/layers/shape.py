@@ -44,7 +44,7 @@ class Shape:
     windows: tuple[Window, ...] = ()  # all that the lengths have passed through
     left: float = 0  # infinite if unbounded
     right: float = 0
-    channels: int = 1  # of each band, for layers that read the features as bands
+    channels: int | None = None  # of each band, if a layer has left the features as bands
 
     @property
     def width(self) -> int:
@@ -77,14 +77,14 @@ class Shape:
         return steps
 
     def with_width(self, width: int) -> Self:
-        return replace(self, features=(*self.features[:-1], width), channels=1)
+        return replace(self, features=(*self.features[:-1], width), channels=None)
 
     def with_bands(self, bands: int, channels: int) -> Self:
         return replace(self.with_width(bands * channels), channels=channels)
 
-    def band_channels(self, stated: int | None) -> int:
+    def band_channels(self, stated: int | None, otherwise: int = 1) -> int:
         """The channels of each band, for a layer whose `in_channels` is `stated`."""
-        return self.dividing(stated or self.channels, "in_channels")
+        return self.dividing(stated or self.channels or otherwise, "in_channels")
 
     def dividing(self, size: int, key: str) -> int:
         """`size`, the value of the setting `key`, if the features fall into groups of so many."""
