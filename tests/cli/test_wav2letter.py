@@ -165,6 +165,14 @@ def test_decode_refuses_with_one_error(cli, run, flag, code, words):
     assert (status, out, re.findall(r"error\[(.*?)\]", err)) == (1, "", [code]) and words in err
 
 
+def test_a_foreign_language_model_is_refused_at_its_flag_unless_allowed(cli, recipe, run):
+    Path("lm.arpa").write_text(re.sub(r"\t(\w)", r"\tx\1", (recipe / "lm.arpa").read_text()))
+    flags = ["wav2letter", "decode", "--am=run", "--test=test.lst", "--beamsize=5", "--lm=lm.arpa", "--lmweight=0.1"]
+    status, _, err = cli(*flags)
+    assert status == 1 and "error[unknown-words]" in err and "--> --lm=lm.arpa" in err
+    assert cli(*flags, "--allow", "unknown-words")[0] == 0
+
+
 def test_check_opens_what_a_file_for_decoding_names(cli, run):
     Path("decode.cfg").write_text("--am=run\n--test=test.lst\n--silweight=-1\n--beamsize=0\n")
     report = json.loads(cli("check", "decode.cfg", "--json")[1])

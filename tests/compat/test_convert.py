@@ -38,8 +38,8 @@ def test_the_printed_config_gives_the_same_run_from_any_folder(cli):
 
 def test_flags_for_decoding_give_the_keys_of_the_output(cli, here):
     Path("run.cfg").write_text("--am=run\n--lexicon=words\n--beamsize=9\n--unkscore=-4\n")
-    status, out, _ = cli("convert", "run.cfg")
-    assert status == 0 and list(parsed(out)) == ["output"]
+    status, out, err = cli("convert", "run.cfg")
+    assert status == 0 and list(parsed(out)) == ["output"] and "no key for `am`" in err
     output = parsed(out)["output"]
     assert (output["lexicon"], output["search"]["beam"], output["search"]["unknown_score"]) == (f"{here}/words", 9, -4)
 

@@ -67,7 +67,7 @@ def test_a_file_that_names_itself_is_read_once():
     ("line", "severity", "code", "repaired"),
     [
         ("--batchsiz=4", "warning", "unknown-key", "--batchsize=4"),
-        ("--Lr_decay=4", "warning", "unknown-key", "--lr_decay=4"),
+        ("--LR=0.5", "warning", "unknown-key", "--lr=0.5"),
         ("lr=0.5", "warning", "malformed-line", "--lr=0.5"),
         ("\u2013lr=0.5", "warning", "malformed-line", "--lr=0.5"),
         ("--lr 0.5", "warning", "malformed-line", "--lr=0.5"),

@@ -22,7 +22,8 @@ from seqwright.compat.wav2letter.runs import find_model, saved_flags
 from seqwright.data import Split
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.model import MODEL_FILE, Model
-from seqwright.model.file import read_file as read_model
+from seqwright.model.blueprint import Override
+from seqwright.model.network import Network
 from seqwright.outputs import Output
 from seqwright.outputs.transcript import Transcript
 from seqwright.settings import Document
@@ -55,15 +56,15 @@ def check_decoding(path: Path, overrides: Sequence[str], allow: Collection[Code]
 
 def open_decoding(given: Sequence[Given], source: Location, findings: Findings, *, greedy: bool) -> Decoding:
     findings.raise_errors()
-    flags, file, output = Flags(given, source, findings), None, None
+    flags, model = Flags(given, source, findings), None
     with findings.scope():  # without a model, the other flags can still be checked
         if flags.require("am", "the model, or the folder of its run") and (named := paths(flags, "am", False)):
             file = find_model(named[0], MODEL_FILE, flags.at("am"))
             flags.inherit(saved_flags(file.parent, findings))
-            output = _speech_output(file, flags)
+            model = _speech_model(file, flags)
 
-    settings = _search_settings(flags, output, greedy)
-    must_exist = file is not None or "datadir" in flags  # without the saved flags, the lists' folder may be unknown
+    settings = _search_settings(flags, model.blueprint.architecture.output if model else None, greedy)
+    must_exist = model is not None or "datadir" in flags  # without the saved flags, the lists' folder may be unknown
     lists = paths(flags, "test", must_exist) if flags.require("test", "the lists to transcribe") else []
     sclite = next(iter(paths(flags, "sclite", must_exist=False)), None)
     is_dump = not greedy and flags["isbeamdump"] and flags.require("sclite", "the folder for the beams")
@@ -71,9 +72,9 @@ def open_decoding(given: Sequence[Given], source: Location, findings: Findings, 
     flags.report_unread()
     findings.raise_errors()
 
-    assert file
+    assert model
     assignments = [str(each.value) for each in flags.assignments if flags.is_fresh(each)]
-    model = Model.load(file, [*overrides_of(settings), *assignments])
+    model = _overridden(model, [*overrides_of(settings), *assignments], findings)
     examples = model.read(lists)
     if 0 < most < len(examples):
         examples = examples.take(np.arange(most))
@@ -82,12 +83,22 @@ def open_decoding(given: Sequence[Given], source: Location, findings: Findings, 
     return Decoding(model, examples, flags["test"], rate_name, show, show_letters, sclite, dump_size)
 
 
-def _speech_output(file: Path, flags: Flags) -> Output[Any, Any]:
-    architecture = read_model(file).blueprint.architecture
-    if [field.kind for field in architecture.fields.values()] not in (["audio", "transcript"], ["audio", "text"]):
+def _speech_model(file: Path, flags: Flags) -> Model:
+    model = Model.load(file)
+    kinds = [field.kind for field in model.blueprint.architecture.fields.values()]
+    if kinds not in (["audio", "transcript"], ["audio", "text"]):
         message = "this model does not turn audio into text"
         raise refusal(Code.INVALID_VALUE, message, flags.at("am"), "score it with `seqwright evaluate`")
-    return architecture.output
+    return model
+
+
+def _overridden(model: Model, overrides: Sequence[Override], findings: Findings) -> Model:
+    """Unlike `Model.load`, this reports to `findings`, where `--allow` and `check --json` apply."""
+    blueprint = model.blueprint.overridden(overrides, findings)
+    findings.raise_errors()
+    network = Network(blueprint.architecture, blueprint.states)
+    network.load_weights(model.network.weights())
+    return Model(blueprint, network.eval())
 
 
 def _search_settings(flags: Flags, output: Output[Any, Any] | None, greedy: bool) -> Document:

@@ -135,7 +135,7 @@ class _Reader:
 
     def _report_unknown(self, written: Written, neighbours: set[str]) -> None:
         known = [*FLAGS, *RENAMED]
-        certain = certain_match(written.name, known)
+        certain = _certain(written.name, known)
         near = certain or nearest(written.name, known)
         near = RENAMED.get(near or "", near)
         is_sure = certain and near and near not in neighbours and _value(FLAGS[near], written.text) is not None
@@ -153,9 +153,7 @@ class _Reader:
             message = f"`{flag.name}` has no value, so it has no effect"
             self.findings.add("warning", Code.MALFORMED_LINE, message, written.name_at, f"write `--{flag.name}=VALUE`")
             return
-        match = certain_match(written.text, flag.choices) or next(
-            (choice for choice in flag.choices if choice == written.text.lower()), None
-        )
+        match = _certain(written.text, flag.choices)
         self.findings.add(
             "error",
             Code.INVALID_VALUE,
@@ -166,6 +164,10 @@ class _Reader:
             else f"it must be {_EXPECTED[type(flag.default)]}",
             fix=written.assigned(match) if match else None,
         )
+
+
+def _certain(typed: str, known: Sequence[str]) -> str | None:
+    return next((name for name in known if name.lower() == typed.lower()), None) or certain_match(typed, known)
 
 
 def _value(flag: Flag, text: str | None) -> Value | None:
