@@ -21,7 +21,7 @@ def measure(config: str) -> tuple[float, float]:
     shuffle = (time.perf_counter() - started) / len(epoch)
     updates = epoch[:STEPS]
     reading, stepping = harness.median_seconds(
-        lambda: [plan.train.batch(indices, learner.device) for batches in updates for indices in batches],
+        lambda: [plan.train.take(indices).padded(learner.device) for batches in updates for indices in batches],
         lambda: [learner.update(batches, step, 1e-5) for step, batches in enumerate(updates)],
         rounds=3,
     )

@@ -84,8 +84,11 @@ class Peer:
 
 
 def best_score(decoder: flashlight.LexiconDecoder, scores: np.ndarray) -> float:
-    """Step by step, since `decode` would also spend time on turning the whole beam into Python objects."""
+    return decoder.decode(scores.ctypes.data, *scores.shape)[0].score
+
+
+def search_only(decoder: flashlight.LexiconDecoder, scores: np.ndarray) -> None:
+    """What is timed: `decode` would also trace every path in the beam, and turn it into a Python object."""
     decoder.decode_begin()
     decoder.decode_step(scores.ctypes.data, *scores.shape)
     decoder.decode_end()
-    return decoder.get_best_hypothesis(0).score

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from seqwright.config import Config
     from seqwright.findings import Finding, RefusedError
     from seqwright.model import Evaluation, Model
-    from seqwright.outputs import Prediction
+    from seqwright.outputs import Prediction, Word
 
 __all__ = [
     "Config",
@@ -19,6 +19,7 @@ __all__ = [
     "Prediction",
     "RefusedError",
     "Report",
+    "Word",
     "check",
     "load",
     "train",
@@ -33,6 +34,7 @@ _MODULES = {
     "Prediction": "outputs",
     "RefusedError": "findings",
     "Report": "checks",
+    "Word": "outputs",
     "check": "api",
     "load": "api",
     "train": "api",

@@ -2,23 +2,42 @@
 
 import os
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
+from seqwright.arch import is_arch
 from seqwright.checks import Report, run_checks
+from seqwright.checks.bare_arch import check_arch
+from seqwright.checks.decoding import check_decoding
 from seqwright.config import ConfigSource
 from seqwright.findings import Code, RefusedError, log
 from seqwright.model import Model
 from seqwright.training import OnChange, run
 
 
-def check(config: ConfigSource, *, overrides: Sequence[str] = (), allow: Collection[str] = ()) -> Report:
+def check(
+    config: ConfigSource,
+    *,
+    overrides: Sequence[str] = (),
+    allow: Collection[str] = (),
+    features: int | None = None,
+    labels: int | None = None,
+) -> Report:
     """Find out in seconds whether a run can work. Faults are in the report; they are not raised.
 
     Args:
-        config: the path of a YAML file, a `Config`, or a dict of the same shape.
+        config: a `Config`, a dict of the same shape, or the path of a YAML, flags or `.arch` file.
         overrides: settings as `KEY=VALUE`, such as `train.epochs=5`.
         allow: codes of findings to overrule.
+        features: for a bare `.arch` file, its NFEAT.
+        labels: for a bare `.arch` file, its NLABEL, the blank included.
     """
-    return run_checks(config, overrides, [Code(code) for code in allow])
+    codes = [Code(code) for code in allow]
+    if isinstance(config, str | os.PathLike):
+        if is_arch(Path(config)):
+            return check_arch(Path(config), features, labels, codes)
+        if report := check_decoding(Path(config), overrides, codes):
+            return report
+    return run_checks(config, overrides, codes)
 
 
 def train(
@@ -39,7 +58,7 @@ def train(
     """
     if resume and restart:
         raise ValueError("pass `resume` or `restart`, not both")
-    report = check(config, overrides=overrides, allow=allow)
+    report = run_checks(config, overrides, [Code(code) for code in allow])
     if report.ok:
         log(report.findings)
     return train_checked(report, "resume" if resume else "restart" if restart else "ask", quiet)
@@ -60,6 +79,6 @@ def load(path: str | os.PathLike[str], *, trust_code: bool = False, overrides: S
 
     Args:
         trust_code: allow the file to import code that it names. No built-in layer names any.
-        overrides: settings of the search as `KEY=VALUE`, such as `output.search.beam=8`.
+        overrides: the search, the lexicon or the language model as `KEY=VALUE`, such as `output.search.beam=8`.
     """
     return Model.load(path, overrides)

@@ -22,7 +22,7 @@ def prepared(here, monkeypatch):
     read, names = preparation.read_fields, []
 
     def spy(config, files, findings):
-        names.append(files["output"].path.name)
+        names.append(files[0]["output"].path.name)
         return read(config, files, findings)
 
     def check(*overrides):
@@ -78,7 +78,7 @@ def test_a_damaged_or_interrupted_entry_is_never_used(prepared, monkeypatch):
 
     shutil.rmtree(cache_folder())
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(preparation, "dump_states", lambda states: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(preparation, "Entry", lambda *parts: (_ for _ in ()).throw(KeyboardInterrupt))
         prepared()
     assert list(cache_folder().iterdir()) == []
 

@@ -20,6 +20,14 @@ inputs:
       - conv: {channels: 8, stride: 2}
 output: {type: transcript}
 """
+SPELLED_OUTPUT = """\
+output:
+  type: transcript
+  criterion: asg
+  tokenizer: {type: lexicon, tokens: tokens.txt, surround: "|"}
+  lexicon: lexicon.txt
+  language_model: lm.arpa
+"""
 TEXT_CONFIG = """\
 data:
   train: {source: train.src, output: train.tgt}
@@ -57,6 +65,20 @@ def speech():
         soundfile.write(f"{index}.wav", np.random.default_rng(index).normal(0, 0.1, 4000), 8000)
     write_lines(Path("train.lst"), [f"u{index} {index}.wav 500 {'yes' if index % 2 else 'no'}" for index in range(20)])
     return SPEECH_CONFIG
+
+
+def spelled():
+    write_lines(Path("tokens.txt"), "|yesno")
+    write_lines(Path("lexicon.txt"), ["yes y e s |", "no n o |"])
+    write_lines(
+        Path("lm.arpa"), ["\\data\\", "ngram 1=4", "\\1-grams:", "-1 <s>", "-1 </s>", "-1 yes", "-1 no", "\\end\\"]
+    )
+    return speech().replace("output: {type: transcript}\n", SPELLED_OUTPUT)
+
+
+def arch():
+    write_lines(Path("net.arch"), ["V -1 1 NFEAT 0", "C NFEAT 8 3 2 -1", "R", "RO 2 0 3 1", "L 8 NLABEL"])
+    return speech().replace("conv: {channels: 8, stride: 2}", "dropout\n      - arch: net.arch")
 
 
 def text():
@@ -162,9 +184,79 @@ FAULTS = {
         "`export`",
     ),
     "horizon": (tracks, swap("per: step", "horizon: 9"), ["error not-supported run.yaml:14"], "`horizon`"),
-    "asg": (speech, swap("transcript}", "transcript, criterion: asg}"), ["error not-supported run.yaml:7"], "asg"),
-    "arch": (text, swap("[{gru: 8}]", "network.arch"), ["error not-supported run.yaml:8"], "`.arch`"),
-    "mfcc": (speech, swap("audio", "audio\n    features: mfcc"), ["error not-supported run.yaml:5"], "`mfcc`"),
+    "tokens of another case": (
+        spelled,
+        content("lexicon.txt", b"yes Y E S |"),
+        ["error unknown-tokens lexicon.txt:1"],
+        "`Y`",
+    ),
+    "letter that is no token": (
+        spelled,
+        line("train.lst", 3, "u2 2.wav 500 noé"),
+        ["warning unknown-tokens train.lst:3"],
+        "`é`",
+    ),
+    "no separator": (spelled, swap("|\n", "", "tokens.txt"), ["error invalid-value run.yaml:10"], "part the words"),
+    "doubled letter": (
+        spelled,
+        lambda: (swap("asg", "asg\n  repeat_labels: 0")(), line("train.lst", 3, "u2 2.wav 500 see")()),
+        ["warning merged-tokens train.lst:3"],
+        "`repeat_labels: 1`",
+    ),
+    "model of other words": (
+        spelled,
+        swap("yes\n-1 no", "ja\n-1 nein", "lm.arpa"),
+        ["error unknown-words run.yaml:12"],
+        "2 of 2 words",
+    ),
+    "weight without a model": (
+        speech,
+        swap("transcript}", "transcript, search: {lm_weight: 2}}"),
+        ["warning no-effect run.yaml:7"],
+        "`lm_weight`",
+    ),
+    "arch without reorder": (
+        arch,
+        swap("RO 2 0 3 1\nL 8", "C 8 NLABEL 1 1\n#", "net.arch"),
+        ["error axis-layout net.arch:4"],
+        "CTC reads",
+    ),
+    "arch of other labels": (
+        arch,
+        lambda: (swap("NLABEL", "30", "net.arch")(), swap("transcript}", "transcript, projection: false}")()),
+        ["error size-mismatch net.arch:5"],
+        "30 channels, but CTC reads 7",
+    ),
+    "layer after an arch": (
+        arch,
+        swap("net.arch", "net.arch\n      - conv: {channels: 9, groups: 9}"),
+        ["error size-mismatch run.yaml:8"],
+        "9 groups",
+    ),
+    "arch for raw audio": (
+        arch,
+        swap("3 2 -1", "250 160 -1", "net.arch"),
+        ["error target-too-long train.lst:1"],
+        "use `raw` features",
+    ),
+    "no frequencies": (
+        speech,
+        swap("audio", "audio\n    features: {high_hz: 8000}"),
+        ["error invalid-value run.yaml:5"],
+        "4,000 Hz",
+    ),
+    "limit on everything": (
+        speech,
+        swap("output:", "train: {lengths: {speech: {max: 0.4}}}\noutput:"),
+        ["error left-out run.yaml:7"],
+        "18 of 18",
+    ),
+    "second list": (
+        speech,
+        lambda: (swap("train.lst", "[train.lst, more.lst]")(), content("more.lst", b"a 0.wav 1 no\nb gone.wav 1 no")()),
+        ["error missing-file more.lst:2"],
+        "`gone.wav`",
+    ),
     "parquet": (tracks, content("train.csv", b"PAR1\0\xff"), ["error not-supported train.csv:None"], "Parquet"),
     "heads": (text, swap("depth: 1", "heads: 3"), ["error size-mismatch run.yaml:11"], "`heads: 2` or `size: 9`"),
     "pooled too early": (tracks, swap("relu", "pool"), ["error no-time-axis run.yaml:11"], "`pool`"),
@@ -258,7 +350,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("set_up", [tracks, classes, speech, text])
+@pytest.mark.parametrize("set_up", [tracks, classes, speech, spelled, arch, text])
 def test_a_sound_set_up_has_no_findings(here, set_up):
     Path("run.yaml").write_text(set_up())
     report = seqwright.check("run.yaml")

@@ -45,7 +45,7 @@ def test_a_wrong_call_exits_with_2(cli, tracks, arguments):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["export m --to onnx", "onmt-main train", "train run.yaml --devices 2", "check n.arch --features 4"]
+    "arguments", ["export m --to onnx", "onmt-main train", "train run.yaml --devices 2", "check c.yml --model-type X"]
 )
 def test_what_is_still_to_come_is_refused_by_name(cli, tracks, arguments):
     status, _, err = cli(*arguments.split())

@@ -57,7 +57,7 @@ def test_padding_enters_no_loss(toy, tmp_path, input_type, output_type):
     if output_type == "text":
         config["output"]["decoder"] = {"depth": 1, "dropout": 0}
     plan = seqwright.check(config).plan
-    network, batch = Learner(plan).network.train(), plan.train.batch(np.arange(8), torch.device("cpu"))
+    network, batch = Learner(plan).network.train(), plan.train.take(np.arange(8)).padded(torch.device("cpu"))
 
     def loss_and_gradients(padding):
         def padded(each):
@@ -75,7 +75,10 @@ def test_padding_enters_no_loss(toy, tmp_path, input_type, output_type):
 def test_the_table_of_layers_is_the_truth(toy, tmp_path, input_type, output_type):
     report = seqwright.check(toy.config(input_type, output_type, tmp_path))
     assert [finding for finding in report.findings if finding.severity != "note"] == []
-    network, batch = Learner(report.plan).network.eval(), report.plan.train.batch(np.arange(5), torch.device("cpu"))
+    network, batch = (
+        Learner(report.plan).network.eval(),
+        report.plan.train.take(np.arange(5)).padded(torch.device("cpu")),
+    )
     assert report.parameters == sum(parameter.numel() for parameter in network.parameters())
     [branch], sequences = network.branches, batch["x"]
     modules, shapes = [*branch.front_ends, *branch.layers], report.plan.blueprint.architecture.shapes("x")

@@ -48,9 +48,11 @@ def test_a_run_ends_at_the_first_limit_with_an_evaluation(overrides, evaluated):
     assert list(log("dev")) == evaluated
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "adam", "sgd"])
+@pytest.mark.parametrize(
+    "optimizer", ["adamw", "{type: adam, amsgrad: true}", "sgd", "rmsprop", "adadelta", "adagrad", "novograd"]
+)
 def test_each_optimizer_learns_and_resumes_exactly(optimizer):
-    settings = [f"train.optimizer={optimizer}", "train.decay=none", "train.warmup=3"]
+    settings = [f"train.optimizer={optimizer}", "train.decay=none", "train.warmup=3", "train.weight_decay=0.001"]
     whole = train(*settings, "train.epochs=20", "run_dir=whole")
     train(*settings, "train.epochs=7")
     parts = train(*settings, "train.epochs=20")
@@ -170,3 +172,85 @@ def test_training_leaves_the_callers_random_numbers_alone():
     state = torch.get_rng_state()
     train()
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def rates(steps_per_epoch=10, **settings):
+    schedule = Schedule(Train(learning_rate=1, warmup=0, **settings), steps_per_epoch)
+    return np.array([schedule.rate(step, 0) for step in range(schedule.steps)])
+
+
+def test_wav2letters_schedules():
+    updates = np.arange(1, 61)
+    np.testing.assert_allclose(
+        rates(steps=60, decay={"type": "exponential", "factor": 0.5, "every": 40}), 0.5 ** (updates / 40)
+    )
+    np.testing.assert_allclose(rates(steps=60, decay="quarter_cosine"), np.cos(np.pi * updates / 120), atol=0.02)
+    halved = rates(epochs=6, decay="none", halve={"from_epoch": 3, "every": 2})
+    np.testing.assert_allclose(halved, np.repeat([1, 1, 0.5, 0.5, 0.25, 0.25], 10))
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "rmsprop", "adadelta", "adagrad"])
+def test_weight_decay_shrinks_matrices_by_the_rate(optimizer):
+    def stepped(decay):
+        plan = seqwright.check(
+            "run.yaml", overrides=[f"train.optimizer={optimizer}", f"train.weight_decay={decay}"]
+        ).plan
+        learner = Learner(plan)
+        before = {name: tensor.clone() for name, tensor in learner.network.weights().items()}
+        learner.update(plan.updates(0)[0], 0, 0.01)
+        return before, learner.network.weights()
+
+    (before, plain), (_, decayed) = stepped(0), stepped(5)
+    for name, tensor in before.items():
+        torch.testing.assert_close(plain[name] - decayed[name], 0.05 * tensor * (tensor.ndim > 1), atol=1e-6, rtol=0)
+
+
+def test_the_output_can_have_a_rate_and_an_optimizer_of_its_own():
+    def changes(*overrides):
+        plan = seqwright.check(
+            "run.yaml", overrides=["train.optimizer=sgd", "train.learning_rate=0.1", *overrides]
+        ).plan
+        learner = Learner(plan)
+        before = {name: tensor.clone() for name, tensor in learner.network.weights().items()}
+        learner.update(plan.updates(0)[0], 0, 0.05)
+        return {name: tensor - before[name] for name, tensor in learner.network.weights().items()}
+
+    plain = changes()
+    for rate in (0, 0.3):
+        for name, change in changes(f"train.output.learning_rate={rate}").items():
+            torch.testing.assert_close(
+                change, plain[name] * (rate / 0.1 if name.startswith("head") else 1), atol=1e-6, rtol=0
+            )
+    for name, change in changes("train.output={optimizer: adam, learning_rate: 0.002}").items():
+        assert torch.allclose(change.abs(), torch.tensor(0.001), atol=1e-5) == name.startswith("head")
+
+
+def test_a_run_can_start_from_a_model_and_keeps_its_scaling():
+    first = train("run_dir=first")
+    write_tracks(Path("train.csv"), 50, seed=1)
+    plan = seqwright.check("run.yaml", overrides=["train.start_from=first"]).plan
+    assert plan.blueprint.states == first.blueprint.states != seqwright.check("run.yaml").plan.blueprint.states
+    torch.testing.assert_close(Learner(plan).network.weights(), first.network.weights(), atol=0, rtol=0)
+    assert refusal_code("train.start_from=first", "inputs.track.layers.0.conv.channels=9") == "checkpoint-mismatch"
+    assert refusal_code("train.start_from=first", "inputs.track.columns=[b, a]") == "not-supported"
+    assert refusal_code("train.start_from=nowhere") == "missing-file"
+
+
+def test_limits_on_length_leave_examples_out_and_say_so():
+    everything = seqwright.check("run.yaml").plan.train["track"].lengths
+    report = seqwright.check("run.yaml", overrides=["train.lengths.track={min: 4, max: 7}"])
+    assert sorted(report.plan.train["track"].lengths) == sorted(everything[(everything >= 4) & (everything <= 7)])
+    counts = [(everything < 4).sum(), (everything > 7).sum()]
+    assert [finding.message.split(" of ")[0] for finding in report.findings] == [
+        f"this limit leaves out {n}" for n in counts
+    ]
+
+
+def test_several_files_train_as_their_concatenation():
+    header, *rows = Path("train.csv").read_text().splitlines()
+    middle = next(index for index, row in enumerate(rows) if row.startswith("t12,"))
+    for name, part in (("a.csv", rows[:middle]), ("b.csv", rows[middle:])):
+        Path(name).write_text("\n".join([header, *part]))
+    whole, parts = train("run_dir=whole"), train("data.train=[a.csv, b.csv]", "data.test=[a.csv, b.csv]")
+    torch.testing.assert_close(whole.network.weights(), parts.network.weights(), atol=0, rtol=0)
+    assert parts.evaluate() == whole.evaluate("train.csv")

@@ -1,6 +1,6 @@
 """The data stage: read, split, fit on the training data, and store. Each split is prepared once and cached."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from seqwright.config import Config
-from seqwright.data import OUTPUT, DataFile, Split
+from seqwright.data import OUTPUT, Split
 from seqwright.data.cache import Entry, cached, stored_path
-from seqwright.data.settings import open_files
+from seqwright.data.settings import OpenPart, open_files
 from seqwright.findings import Code, Findings, counted, refusal
 from seqwright.model import States
 from seqwright.model.architecture import dump_states
@@ -19,12 +19,15 @@ from seqwright.model.splits import ReadFields, encode_fields, read_fields
 _MOST_SET_ASIDE = 5000  # examples; more would slow each evaluation, and tell little more
 
 
-def prepare(config: Config, train: Mapping[str, DataFile], findings: Findings) -> tuple[States, dict[str, Split]]:
+def prepare(
+    config: Config, train: Sequence[OpenPart], kept: States, findings: Findings
+) -> tuple[States, dict[str, Split]]:
+    """The fitted states, those `kept` from another model among them, and the splits by name."""
     entries: list[Entry] = []
     set_aside = config.data.dev_share if config.data.dev is None else None
     with findings.scope():
-        key = _key(config, train, set_aside)
-        entries.append(cached(key, _opened_at(train), partial(_prepare_train, config, train, set_aside)))
+        key = _key(config, train, [set_aside, dump_states(kept)])
+        entries.append(cached(key, _opened_at(train), partial(_prepare_train, config, train, set_aside, kept)))
         findings.extend(entries[0].findings)
     states = config.parse_states(entries[0].states) if entries else None
 
@@ -44,17 +47,21 @@ def prepare(config: Config, train: Mapping[str, DataFile], findings: Findings) -
     return states, {name: split for entry in entries for name, split in entry.splits.items()}
 
 
-def _key(config: Config, files: Mapping[str, DataFile], role: Any) -> Any:
-    fields = {name: [str(files[name].path), field.data_settings()] for name, field in config.fields.items()}
+def _key(config: Config, files: Sequence[OpenPart], role: Any) -> Any:
+    fields = {
+        name: [[str(part[name].path) for part in files], field.data_settings()] for name, field in config.fields.items()
+    }
     return [fields, config.data.group_by, role]
 
 
-def _prepare_train(config: Config, files: Mapping[str, DataFile], set_aside: float | None, folder: Path) -> Entry:
+def _prepare_train(
+    config: Config, files: Sequence[OpenPart], set_aside: float | None, kept: States, folder: Path
+) -> Entry:
     findings = Findings()
     parts = {"train": _read(config, files, findings)}
     if set_aside:
         parts = _set_aside(parts["train"], set_aside)
-    states = config.fit(parts["train"], findings)
+    states = config.fit(parts["train"], kept, findings)
     splits = {
         name: encode_fields(config, states, fields, findings, partial(stored_path, folder, name))
         for name, fields in parts.items()
@@ -63,13 +70,13 @@ def _prepare_train(config: Config, files: Mapping[str, DataFile], set_aside: flo
     return Entry(splits, dump_states(states), list(findings), _watched(files) + fitted_from)
 
 
-def _prepare_other(config: Config, files: Mapping[str, DataFile], name: str, states: States, folder: Path) -> Entry:
+def _prepare_other(config: Config, files: Sequence[OpenPart], name: str, states: States, folder: Path) -> Entry:
     findings = Findings()
     split = encode_fields(config, states, _read(config, files, findings), findings, partial(stored_path, folder, name))
     return Entry({name: split}, {}, list(findings), _watched(files))
 
 
-def _read(config: Config, files: Mapping[str, DataFile], findings: Findings) -> ReadFields:
+def _read(config: Config, files: Sequence[OpenPart], findings: Findings) -> ReadFields:
     fields = read_fields(config, files, findings)
     if not len(fields[OUTPUT]):
         raise refusal(Code.NO_EXAMPLES, "this file holds no examples", fields[OUTPUT].places.whole, "check its path")
@@ -89,10 +96,12 @@ def _set_aside(fields: ReadFields, share: float) -> dict[str, ReadFields]:
     return {part: {name: field.take(indices) for name, field in fields.items()} for part, indices in parts.items()}
 
 
-def _opened_at(files: Mapping[str, DataFile]) -> int:
+def _opened_at(files: Sequence[OpenPart]) -> int:
     """The shapes stage may have read the training files well before they are prepared."""
-    return min(file.opened_at for file in files.values())
+    return min(file.opened_at for part in files for file in part.values())
 
 
-def _watched(files: Mapping[str, DataFile]) -> list[Path]:
-    return list(dict.fromkeys(path for file in files.values() for path in (file.path, *file.named_files)))
+def _watched(files: Sequence[OpenPart]) -> list[Path]:
+    return list(
+        dict.fromkeys(path for part in files for file in part.values() for path in (file.path, *file.named_files))
+    )

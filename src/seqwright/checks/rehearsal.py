@@ -78,7 +78,7 @@ def _use(model: Model, plan: Plan) -> None:
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, MODEL_FILE))
         loaded = Model.load(folder)
-    predict_split(loaded.network, loaded.blueprint.architecture, sample)
+    predict_split(loaded.network, loaded.blueprint, sample)
 
 
 def _installed_memory() -> float:

@@ -1,20 +1,28 @@
 """The stages in order. Each reports all that it finds, and an error keeps the later, costlier ones from running."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
+from torch import Tensor
+
+from seqwright.checks.arch_files import ArchFiles
 from seqwright.checks.preparation import prepare
 from seqwright.checks.rehearsal import rehearse
 from seqwright.checks.report import Report
+from seqwright.compat import foreign_loader
 from seqwright.config import Config, ConfigSource, read_document
-from seqwright.data import DataFile, Split
+from seqwright.data import OUTPUT, DataFile, Split
 from seqwright.data.settings import open_files
-from seqwright.findings import Code, Findings, counted, refusal
+from seqwright.findings import Code, Findings, counted, refusal, under
 from seqwright.model import Blueprint, States
 from seqwright.model.lengths import check_alignment, long_enough, report_short, scorable, trainable
+from seqwright.model.start import Start
 from seqwright.model.summary import summarize
+from seqwright.outputs import Tables
 from seqwright.settings import validate
 from seqwright.training import Plan
-from seqwright.training.plan import plan_batches
+from seqwright.training.plan import plan_batches, within_limits
 
 
 def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Collection[Code] = ()) -> Report:
@@ -22,22 +30,38 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
     findings = Findings(allowed)
     with findings.scope():
         # Settings
-        document = read_document(source, overrides, findings)
+        loader = foreign_loader(Path(source)) if isinstance(source, str | os.PathLike) else None
+        document = read_document(loader or source, overrides, findings)
         report.origins = document.origins
-        config = validate(Config, document)
-        allowed.update(config.allow)
-        config.check_sections_agree(findings)
+        written = validate(Config, document)
+        allowed.update(written.allow)
+        written.check_sections_agree(findings)
         findings.raise_errors()
 
         # Shapes
-        files = open_files(config.data.train, config.fields, config.data.group_by)
-        _check_group_by(config, files, findings)
-        config = config.complete(files, findings)
+        files = open_files(written.data.train, written.fields, written.data.group_by)
+        _check_group_by(written, files[0], findings)
+
+        def complete(labels: int | None) -> tuple[Config, bool]:
+            arch_files = ArchFiles(document.origins, written.output.reader, labels, findings)
+            try:
+                return written.complete(files[0], arch_files, findings), arch_files.found
+            finally:
+                report.origins = arch_files.origins
+
+        config, needs_labels = complete(None)
+        with under("train", "start_from"):
+            start = Start.read(config.train.start_from, config) if config.train.start_from else None
 
         # Data
-        states, splits = prepare(config, files, findings)
+        states, splits = prepare(config, files, start.states(config) if start else {}, findings)
+        if needs_labels:
+            config, _ = complete(config.output_width(states))
+        config.check_last_width(states)
         report.layers = summarize(config, states)
-        plan = _plan(config, states, splits, findings)
+        with under("train", "start_from"):
+            weights = start.weights(config, states) if start else {}
+        plan = _plan(config, states, splits, weights, findings)
 
         # Rehearsal
         report.forecast = rehearse(plan, report.parameters or 0)
@@ -58,10 +82,15 @@ def _check_group_by(config: Config, files: Mapping[str, DataFile], findings: Fin
         findings.add("warning", Code.NO_EFFECT, message, ("data", "group_by"), "remove it")
 
 
-def _plan(config: Config, states: States, splits: Mapping[str, Split], findings: Findings) -> Plan:
+def _plan(
+    config: Config, states: States, splits: Mapping[str, Split], weights: Mapping[str, Tensor], findings: Findings
+) -> Plan:
     for split in splits.values():
         check_alignment(config, split, findings)
-    train = trainable(config, splits["train"], findings)
+    train = trainable(config, within_limits(config, config.train, splits["train"], findings), findings)
+    tables: Tables = {}
+    with findings.scope(OUTPUT):
+        tables = config.output.tables(states[OUTPUT], splits["train"][OUTPUT], {}, findings)
     findings.raise_errors()
 
     dev = scorable(config, splits["dev"], findings)
@@ -82,5 +111,5 @@ def _plan(config: Config, states: States, splits: Mapping[str, Split], findings:
         )
     config = config.model_copy(update={"train": schedule.settings})
     assert config.run_dir
-    blueprint = Blueprint(config, states, config.model_dump(mode="json"))
-    return Plan(blueprint, config.train, train, dev, batcher, schedule, config.run_dir)
+    blueprint = Blueprint(config, states, config.model_dump(mode="json"), tables)
+    return Plan(blueprint, config.train, train, dev, batcher, schedule, config.run_dir, weights)

@@ -29,11 +29,12 @@ Allow = Annotated[
 Json = Annotated[bool, Parameter(help="Print JSON.", show_default=False)]
 Flag = Annotated[bool, Parameter(show_default=False)]
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
+Size = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lt=2**31))]
 
 _DEMOS = ("series", "speech", "translation")
 # What the interface reserves for features still to come.
-_RESERVED_COMMANDS = ("export", "report", "convert", "wav2letter", "onmt-main", "onmt-build-vocab")
-_RESERVED_FLAGS = ("--model-type", "--model", "--auto-config", "--features", "--labels")
+_RESERVED_COMMANDS = ("export", "report", "onmt-main", "onmt-build-vocab")
+_RESERVED_FLAGS = ("--model-type", "--model", "--auto-config")
 
 
 @app.command(sort_key=0)
@@ -54,17 +55,29 @@ def demo(kind: str = "series", folder: Path | None = None, /) -> int:
 
 
 @app.command(sort_key=1)
-def check(file: Path, /, *, json: Json = False, fix: Flag = False, overrides: Overrides = (), allow: Allow = ()) -> int:
+def check(
+    file: Path,
+    /,
+    *,
+    json: Json = False,
+    fix: Flag = False,
+    features: Size = None,
+    labels: Size = None,
+    overrides: Overrides = (),
+    allow: Allow = (),
+) -> int:
     """Find out in seconds whether a run can work.
 
     Args:
-        file: The config.
+        file: A config, a wav2letter flags file, or a bare .arch file.
         fix: Apply the edits that are certain, keeping the original as FILE.orig.
+        features: For a bare .arch file, its NFEAT.
+        labels: For a bare .arch file, its NLABEL, the blank included.
     """
-    codes = _codes(allow)
+    codes = terminal.codes(allow)
     from seqwright.cli import commands
 
-    return commands.check(file, overrides, codes, as_json=json, fix=fix)
+    return commands.check(file, overrides, codes, as_json=json, fix=fix, features=features, labels=labels)
 
 
 @app.command(sort_key=2)
@@ -89,7 +102,7 @@ def train(
         raise terminal.UsageError("pass `--resume` or `--restart`, not both")
     if devices > 1:
         raise refusal(Code.NOT_SUPPORTED, "`--devices` is not supported yet", help="train in one process")
-    codes = _codes(allow)
+    codes = terminal.codes(allow)
     from seqwright.cli import commands
 
     return commands.train(config, overrides, codes, "resume" if resume else "restart" if restart else "ask")
@@ -117,6 +130,7 @@ def predict(
     json: Json = False,
     n_best: Count = 1,
     probabilities: Flag = False,
+    words: Flag = False,
     overrides: Overrides = (),
 ) -> int:
     """Predict, in input order: text as lines, values and classes as CSV.
@@ -127,20 +141,36 @@ def predict(
         output: Write to this file instead of standard output.
         n_best: Give this many texts for each example, best first.
         probabilities: Add the probability of each class.
+        words: Give each word of a transcript with its start, end and confidence.
     """
     if not inputs:
         raise terminal.UsageError("name the file to predict for, after the model")
     from seqwright.cli import commands
 
-    return commands.predict(model, inputs, output, overrides, as_json=json, n_best=n_best, probabilities=probabilities)
+    return commands.predict(
+        model, inputs, output, overrides, as_json=json, n_best=n_best, probabilities=probabilities, words=words
+    )
 
 
-def _codes(names: Sequence[str]) -> list[Code]:
-    known = [code.value for code in Code]
-    for name in names:
-        if name not in known:
-            raise terminal.UsageError(f"no finding has the code {quoted(name)}; {suggestion(name, known, 'codes')}")
-    return [Code(name) for name in names]
+@app.command(sort_key=5)
+def convert(file: Path, /, *, overrides: Overrides = (), allow: Allow = ()) -> int:
+    """Print the native config for another tool's.
+
+    Args:
+        file: A wav2letter flags file.
+    """
+    codes = terminal.codes(allow)
+    from seqwright.cli.convert import convert
+
+    return convert(file, overrides, codes)
+
+
+@app.command(sort_key=6)
+def wav2letter(*arguments: str) -> int:
+    """Run wav2letter's train, continue, fork, test or decode, with its own flags."""
+    from seqwright.cli.wav2letter import main
+
+    return main(arguments)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -157,6 +187,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if "check" in arguments[:1] and any(argument.partition("=")[0] == flag for argument in arguments):
                 raise refusal(Code.NOT_SUPPORTED, f"`{flag}`, for other tools' files, is not supported yet")
         with terminal.showing_messages():
+            if arguments and arguments[0] == wav2letter.__name__:
+                return wav2letter(*arguments[1:])  # its flags follow rules of their own
             return int(app(arguments, exit_on_error=False) or 0)
     except CycloptsError:
         return 2  # it has said why

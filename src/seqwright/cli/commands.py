@@ -3,27 +3,42 @@
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from seqwright import api
-from seqwright.checks import Report
+from seqwright.arch import is_arch
+from seqwright.checks import Report, run_checks
 from seqwright.cli import tables, terminal
+from seqwright.config import ConfigSource
 from seqwright.demo import write_demo
 from seqwright.files import write_atomically, writing
 from seqwright.findings import Code, Fixer, Location, listed
 from seqwright.model import MODEL_FILE, Model
 from seqwright.model.model import DataFiles
 from seqwright.outputs import Prediction
+from seqwright.outputs.lines import word_lines
 from seqwright.training import OnChange, Train
 
 _MOST_ROUNDS_OF_FIXES = 10
 _DEMO_PREDICTIONS = 5
 
 
-def check(file: Path, overrides: Sequence[str], allow: Collection[Code], *, as_json: bool, fix: bool) -> int:
-    report = api.check(file, overrides=overrides, allow=allow)
-    fixer = Fixer()
+def check(
+    file: Path,
+    overrides: Sequence[str],
+    allow: Collection[Code],
+    *,
+    as_json: bool,
+    fix: bool,
+    features: int | None,
+    labels: int | None,
+) -> int:
+    if (features or labels) and file.is_file() and not is_arch(file):
+        raise terminal.UsageError("`--features` and `--labels` are for a bare `.arch` file; a config decides both")
+    run = partial(api.check, file, overrides=overrides, allow=allow, features=features, labels=labels)
+    report, fixer = run(), Fixer()
     # A repair lets the next stage run, which may find more.
     for _ in range(_MOST_ROUNDS_OF_FIXES if fix else 0):
         with writing(file):
@@ -31,7 +46,7 @@ def check(file: Path, overrides: Sequence[str], allow: Collection[Code], *, as_j
         if not diff:
             break
         terminal.say(diff)
-        report = api.check(file, overrides=overrides, allow=allow)
+        report = run()
     if as_json:
         terminal.print_lines([json.dumps(report.to_json())])
     else:
@@ -47,9 +62,17 @@ def _show_report(report: Report, *, stderr: bool) -> None:
     console.print(tables.conclusion(report), soft_wrap=True)
 
 
-def train(config: Path, overrides: Sequence[str], allow: Collection[Code], on_change: OnChange) -> int:
-    report = api.check(config, overrides=overrides, allow=allow)
+def train(config: ConfigSource, overrides: Sequence[str], allow: Collection[Code], on_change: OnChange) -> int:
+    return train_checked(checked(config, overrides, allow), on_change)
+
+
+def checked(config: ConfigSource, overrides: Sequence[str], allow: Collection[Code]) -> Report:
+    report = run_checks(config, overrides, allow)
     _show_report(report, stderr=True)
+    return report
+
+
+def train_checked(report: Report, on_change: OnChange) -> int:
     if not report.ok or not report.plan:
         return 1
     api.train_checked(report, on_change)
@@ -81,6 +104,7 @@ def predict(
     as_json: bool,
     n_best: int,
     probabilities: bool,
+    words: bool,
 ) -> int:
     model = _load(path, overrides)
     settings = model.blueprint.architecture.output
@@ -88,12 +112,16 @@ def predict(
         raise terminal.UsageError(f"`--n-best` does not apply to a `{settings.kind}` output")
     if probabilities and not settings.has_probabilities:
         raise terminal.UsageError(f"`--probabilities` does not apply to a `{settings.kind}` output")
+    if words and not settings.has_words:
+        raise terminal.UsageError(f"`--words` does not apply to a `{settings.kind}` output")
+    if words and n_best > 1 and not as_json:
+        raise terminal.UsageError("with `--n-best`, `--words` needs `--json`")
     sources = _data_files(inputs, model.blueprint.architecture.inputs)
     read = [file for source in sources for file in (source.values() if isinstance(source, dict) else [source])]
     if output and output.resolve() in {Path(str(file)).resolve() for file in (*read, path, path / MODEL_FILE)}:
         raise terminal.UsageError(f"`--output` would overwrite `{output}`, which this command reads")
 
-    lines = _prediction_lines(model, sources, as_json=as_json, n_best=n_best, probabilities=probabilities)
+    lines = _prediction_lines(model, sources, as_json=as_json, n_best=n_best, probabilities=probabilities, words=words)
     if output:
         write_atomically(output, "".join(f"{line}\n" for line in lines).encode())
     else:
@@ -102,18 +130,36 @@ def predict(
 
 
 def _prediction_lines(
-    model: Model, sources: Sequence[DataFiles], *, as_json: bool = False, n_best: int = 1, probabilities: bool = False
+    model: Model,
+    sources: Sequence[DataFiles],
+    *,
+    as_json: bool = False,
+    n_best: int = 1,
+    probabilities: bool = False,
+    words: bool = False,
 ) -> Iterable[str]:
     predictions: list[Prediction] = []
     ids: list[str] = []
     for source in sources:
         found, names = model.predict_file(source, n_best=n_best)
         ids += names or [str(len(predictions) + index + 1) for index in range(len(found))]
-        predictions += found if probabilities else [replace(each, probabilities=None) for each in found]
+        predictions += [_as_asked(each, probabilities, words) for each in found]
     if as_json:
         pairs = zip(ids, predictions, strict=True)
         return (json.dumps({"id": name, **each.to_json()}, ensure_ascii=False) for name, each in pairs)
-    return model.blueprint.architecture.output.lines(predictions, ids, model.blueprint.group_by or "id")
+    id_name = model.blueprint.group_by or "id"
+    if words:
+        return word_lines(predictions, ids, id_name)
+    return model.blueprint.architecture.output.lines(predictions, ids, id_name)
+
+
+def _as_asked(prediction: Prediction, probabilities: bool, words: bool) -> Prediction:
+    return replace(
+        prediction,
+        alternatives=[_as_asked(each, probabilities, words) for each in prediction.alternatives],
+        probabilities=prediction.probabilities if probabilities else None,
+        words=prediction.words if words else [],
+    )
 
 
 def _load(path: Path, overrides: Sequence[str] = ()) -> Model:

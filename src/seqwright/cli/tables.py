@@ -39,8 +39,10 @@ def layer_table(report: Report) -> Table:
 
 
 def conclusion(report: Report) -> str:
-    if not report.ok or not report.plan or not report.forecast:
+    if not report.ok:
         return f"refused: {counted(sum(finding.severity == 'error' for finding in report.findings), 'error')}"
+    if not report.plan or not report.forecast:
+        return "ok" if report.parameters is None else f"ok: {report.parameters:,} parameters"
     plan, forecast = report.plan, report.forecast
     memory = f", {forecast.peak_memory / 1e9:.1f} GB of memory" if forecast.peak_memory else ""
     return (

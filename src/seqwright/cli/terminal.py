@@ -3,17 +3,26 @@
 import io
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.text import Text
 
-from seqwright.findings import Finding, render
+from seqwright.findings import Code, Finding, quoted, render, suggestion
 
 
 class UsageError(Exception):
     """The call itself is wrong."""
+
+
+def codes(names: Sequence[str]) -> list[Code]:
+    """What `--allow` names."""
+    known = [code.value for code in Code]
+    for name in names:
+        if name not in known:
+            raise UsageError(f"no finding has the code {quoted(name)}; {suggestion(name, known, 'codes')}")
+    return [Code(name) for name in names]
 
 
 def console(*, stderr: bool) -> Console:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from seqwright.arch import is_arch
 from seqwright.config.schema import Config
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.settings import Document, read_assignment, read_yaml
@@ -40,6 +41,9 @@ def read_document(source: ConfigSource, overrides: Sequence[str], findings: Find
 
 def _read_file(path: Path, findings: Findings) -> Document:
     at, help = Location.of(path, 1), "write a config with the sections `data`, `inputs` and `output`"
+    if is_arch(path):
+        help = "name it as an input's `layers` in a config, or with `--arch` in a flags file"
+        raise refusal(Code.INVALID_YAML, "this is an `.arch` file, which holds a network and no data", at, help)
     document = read_yaml(path, findings)
     values = document.values
     if not isinstance(values, dict):

@@ -30,7 +30,7 @@ class Config(Architecture):
 
     def _check_files_match_fields(self, findings: Findings) -> None:
         fields = list(self.fields)
-        for split, files in self.data.splits.items():
+        for split, (files, *_) in self.data.splits.items():
             if isinstance(files, Path):
                 continue
             unknown = [name for name in files if name not in fields]
@@ -58,6 +58,12 @@ class Config(Architecture):
         if train.batch_unit not in units:
             message = f"no input or output of this model has {train.batch_unit} to count"
             findings.add("error", Code.INVALID_VALUE, message, ("train", "batch_unit"), f"use one of {listed(units)}")
+        for name in train.lengths.keys() - self.fields.keys():
+            message, help = (
+                f"{quoted(name)} is neither an input nor `{OUTPUT}`",
+                suggestion(name, self.fields, "fields"),
+            )
+            findings.add("error", Code.UNKNOWN_KEY, message, ("train", "lengths", name), help)
         optimizer = train.optimizer
         if train.learning_rate and train.learning_rate > optimizer.highest_sane_rate:
             message = f"`{optimizer.kind}` will very likely diverge at a rate of {train.learning_rate:g}"

@@ -1,8 +1,7 @@
 """Reading recordings in the model's format: one channel, at its sample rate."""
 
-import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +16,11 @@ class AudioError(Exception):
     """Why a recording cannot be used."""
 
 
-def is_audio(content: bytes) -> bool:
-    try:
-        soundfile.info(io.BytesIO(content))
-    except soundfile.SoundFileError:
-        return False
-    return True
+def is_audio(path: Path) -> bool:
+    """A pipe is not looked into, as it can be read only once."""
+    with suppress(AudioError):
+        return path.is_file() and bool(audio_format(path))
+    return False
 
 
 def audio_format(path: Path) -> tuple[int, int]:
@@ -31,17 +29,17 @@ def audio_format(path: Path) -> tuple[int, int]:
         return sound.samplerate, sound.channels
 
 
-def read_audio(path: Path, sample_rate: int) -> NDArray[np.float32]:
-    """(samples,), nominally between -1 and 1."""
+def read_audio(path: Path, sample_rate: int) -> Iterator[NDArray[np.float32]]:
+    """Samples, nominally between -1 and 1, in blocks: a recording may be hours long, whatever its header says."""
     with _opened(path) as sound:
-        # In blocks, as a damaged header may claim any length.
-        blocks = [np.zeros(0, np.float32)]
-        while len(block := sound.read(_BLOCK, dtype="float32", always_2d=True)):
-            blocks.append(block.mean(axis=1))
-        samples, rate = np.concatenate(blocks), sound.samplerate
-    if not np.isfinite(samples).all():
-        raise AudioError("it holds samples that are not finite")
-    return samples if rate == sample_rate else soxr.resample(samples, rate, sample_rate)
+        resampler = None if sound.samplerate == sample_rate else soxr.ResampleStream(sound.samplerate, sample_rate, 1)
+        size = max(1, _BLOCK * min(sound.samplerate, sample_rate) // sample_rate)
+        while len(block := sound.read(size, dtype="float32", always_2d=True)):
+            if not np.isfinite(samples := block.mean(axis=1)).all():
+                raise AudioError("it holds samples that are not finite")
+            yield resampler.resample_chunk(samples) if resampler else samples
+        last = np.zeros(0, np.float32)
+        yield resampler.resample_chunk(last, last=True) if resampler else last
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from seqwright.findings import Finding, Location
 from seqwright.settings import Record
 
 # Raise this when reading, fitting or encoding gives another result.
-_LAYOUT = 1
+_LAYOUT = 2
 _MANIFEST = "manifest.json"
 
 # Size and the times of the last write and the last change of any kind; none for a missing file.

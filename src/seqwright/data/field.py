@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+import numpy as np
+
 from seqwright.data.examples import Examples, Item
 from seqwright.data.file import DataFile
-from seqwright.data.store import Array
+from seqwright.data.store import Array, Stored
 from seqwright.findings import Findings
 from seqwright.settings import Choice, Name, Record
 
@@ -31,12 +33,31 @@ class Field(Choice, Generic[Item, State]):
         """Learn from the training examples. `peers` holds the inputs of the same examples."""
 
     @abstractmethod
-    def encode(self, examples: Examples[Item], state: State, findings: Findings) -> Iterator[Array]:
-        """One array (steps, *features) for each example, faulty ones included, so that the fields stay aligned."""
+    def encode(self, examples: Examples[Item], state: State, findings: Findings) -> Iterator[Array | Iterator[Array]]:
+        """One array (steps, *features) for each example, faulty ones included, so that the fields stay aligned.
+
+        An example that may be too long for memory comes as an iterator of its blocks.
+        """
+
+    def varies(self) -> bool:
+        """Whether training sees this field through `vary`."""
+        return False
+
+    def vary(self, examples: Stored, state: State, random: np.random.Generator) -> list[Array]:
+        """A random variant of each example, for one training step."""
+        raise NotImplementedError
 
     def texts(self, examples: Examples[Item]) -> Sequence[str] | None:
         """The examples as typed, if metrics need them."""
         return None
+
+    def symbols(self, state: State) -> Sequence[str]:
+        """What the network's weights take each id or channel of this field to mean."""
+        return self.channels()
+
+    def step_duration(self) -> float:
+        """One stored step in the unit that users count in: seconds for audio, and otherwise steps."""
+        return 1
 
     def columns_read(self) -> Sequence[str]:
         """The columns of a table that these settings name."""

@@ -1,5 +1,6 @@
 """A data file, from which each field takes what it needs: recordings, texts, labels or numbers."""
 
+import os
 import re
 import time
 import unicodedata
@@ -126,26 +127,38 @@ class DataFile:
             raise refusal(Code.MISSING_KEY, message, help="add `column: NAME`, or give each field a file of its own")
         text = unicodedata.normalize("NFC", self._text.replace("\r", " "))
         lines = [line.strip() for line in text.removesuffix("\n").split("\n")] if text else []
-        return Examples(lines, Places(str(self.path), np.arange(1, len(lines) + 1)))
+        return Examples(lines, Places.within(self.path, np.arange(1, len(lines) + 1)))
 
-    def recordings(self, column: str | None, findings: Findings) -> Examples[Path]:
-        """The paths in `column` of a table, or else those of a list, or else this file itself."""
+    def recordings(self, column: str | None, findings: Findings, first_folder: Path | None = None) -> Examples[Path]:
+        """The paths in `column` of a table, or else those of a list, or else this file itself.
+
+        They are relative to this file, unless they are found in `first_folder`.
+        """
         if self._is_recording():
-            examples = Examples([self.path], Places(str(self.path), np.zeros(1, np.int64)), [self.path.name])
-        elif column is not None:
-            names = self._one_per_group(self.table.column(column).to_pylist(), column, findings)
-            examples = Examples([self.path.parent / name for name in names.items], names.places, names.ids)
-        elif not self.is_listing and re.match(r"\S*[,;]", self._text):
-            message = f"`{Location.of(self.path)}` is a table, so `column` must say where the recordings are"
-            raise refusal(Code.MISSING_KEY, message, help=f"add `column`, one of {listed(self.table.names)}")
+            examples = Examples([self.path], Places.within(self.path, np.zeros(1, np.int64)), [self.path.name])
         else:
-            examples = Examples(self._listing.recordings, self._listing.places, self._listing.ids)
+            names = self._recording_names(column, findings)
+            paths = [
+                first_folder / name
+                if first_folder and os.path.lexists(first_folder / name)
+                else self.path.parent / name
+                for name in names.items
+            ]
+            examples = Examples(paths, names.places, names.ids)
         self.named_files += examples.items
         return examples
 
+    def _recording_names(self, column: str | None, findings: Findings) -> Examples[str]:
+        if column is not None:
+            return self._one_per_group(self.table.column(column).to_pylist(), column, findings)
+        if not self.is_listing and re.match(r"\S*[,;]", self._text):
+            message = f"`{Location.of(self.path)}` is a table, so `column` must say where the recordings are"
+            raise refusal(Code.MISSING_KEY, message, help=f"add `column`, one of {listed(self.table.names)}")
+        return Examples(self._listing.recordings, self._listing.places, self._listing.ids)
+
     def _is_recording(self) -> bool:
         """Also a damaged one, so that it is reported as such and not as a faulty list."""
-        if is_audio(self._content) or b"\0" in self._content[:1024]:
+        if is_audio(self.path) or b"\0" in self._content[:1024]:
             return True
         return bool(re.fullmatch(AUDIO_SUFFIX, self.path.suffix)) and not self.is_listing
 
@@ -178,7 +191,7 @@ class DataFile:
 
     def _grouped(self, items: list[Parsed]) -> Examples[Parsed]:
         first_rows = np.array([rows[0] for rows in self._groups.rows], np.int64)
-        return Examples(items, Places(str(self.path), self.table.lines[first_rows]), self._groups.ids)
+        return Examples(items, Places.within(self.path, self.table.lines[first_rows]), self._groups.ids)
 
     @cached_property
     def _groups(self) -> _Groups:

@@ -23,13 +23,15 @@ def is_listing(text: str, folder: Path) -> bool:
     """Whether the first line names a recording. A sentence may have a number as its third word, too."""
     line = text.lstrip()[:8192].partition("\n")[0].strip()
     plain = _LINE.fullmatch(line)
-    return bool(_LINE_WITH_SUFFIX.fullmatch(line) or (plain and os.path.isfile(folder / plain[2])))  # noqa: PTH113
+    return bool(
+        _LINE_WITH_SUFFIX.fullmatch(line) or (plain and any(map(os.path.isfile, (folder / plain[2], plain[2]))))
+    )
 
 
 @dataclass(frozen=True)
 class Listing:
     ids: list[str]
-    recordings: list[Path]
+    recordings: list[str]  # as typed
     transcripts: list[str]
     places: Places
 
@@ -40,10 +42,10 @@ class Listing:
         for number, line in enumerate(map(str.strip, text.replace("\r", " ").split("\n")), 1):
             if match := _LINE_WITH_SUFFIX.fullmatch(line) or _LINE.fullmatch(line):
                 ids.append(match[1])
-                recordings.append(path.parent / match[2])
+                recordings.append(match[2])
                 transcripts.append(unicodedata.normalize("NFC", " ".join((match[3] or "").split())))
                 lines.append(number)
             elif line:
                 message, help = "this line does not list a recording", "write `id path milliseconds transcript`"
                 findings.add("error", Code.MALFORMED_LINE, message, Location.of(path, number), help, cause=path)
-        return cls(ids, recordings, transcripts, Places(str(path), np.array(lines, np.int64)))
+        return cls(ids, recordings, transcripts, Places.within(path, np.array(lines, np.int64)))

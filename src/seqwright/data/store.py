@@ -1,9 +1,10 @@
 """Prepared examples. Each is a view, (start, length), into one flat array per field."""
 
 import hashlib
-import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import mmap
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -37,30 +38,41 @@ class Stored:
 
     @classmethod
     def pack(
-        cls, arrays: Iterable[Array], examples: Examples[Any], texts: Sequence[str] | None, path: Path | None = None
+        cls,
+        arrays: Iterable[Array | Iterator[Array]],
+        examples: Examples[Any],
+        texts: Sequence[str] | None,
+        path: Path | None = None,
     ) -> Self:
-        """Join the encoded `examples`, in memory or, one at a time, in files at `path` that are then mapped."""
+        """Join the encoded `examples` in files at `path`, or in temporary ones, which are then mapped."""
         lengths, last, digest = [], np.zeros(0, np.float32), hashlib.sha256()
-        with path.with_suffix(".values").open("wb") if path else io.BytesIO() as sink:
-            for last in arrays:
-                sink.write(content := last.tobytes())
-                digest.update(len(content).to_bytes(8) + content)
-                lengths.append(len(last))
-            content = sink.getvalue() if isinstance(sink, io.BytesIO) else b""
-        columns = {"lengths": np.array(lengths, np.int64), "lines": examples.places.lines}
+        with path.with_suffix(".values").open("w+b") if path else tempfile.TemporaryFile() as sink:
+            for example in arrays:
+                lengths.append(0)
+                for last in [example] if isinstance(example, np.ndarray) else example:
+                    sink.write(content := last.tobytes())
+                    digest.update(content)
+                    lengths[-1] += len(last)
+            sink.flush()
+            values = mmap.mmap(sink.fileno(), 0, access=mmap.ACCESS_READ) if sink.tell() else b""
+        columns = {
+            "lengths": np.array(lengths, np.int64),
+            "parts": examples.places.parts,
+            "lines": examples.places.lines,
+        }
+        digest.update(np.array(lengths, np.int64).tobytes())
         strings = {"ids": examples.ids, "texts": texts}
-        layout = {"dtype": last.dtype.str, "features": last.shape[1:], "file": examples.places.file}
+        layout = {"dtype": last.dtype.str, "features": last.shape[1:], "files": examples.places.files}
         layout["digest"] = digest.hexdigest()
         index = pa.table(
             columns
             | {name: pa.array(items, pa.large_string()) for name, items in strings.items() if items is not None},
             metadata={"layout": json.dumps(layout)},
         )
-        if path is None:
-            return cls._from_index(index, content)
-        with pyarrow.ipc.new_file(str(path.with_suffix(".index")), index.schema) as writer:
-            writer.write_table(index)
-        return cls.open(path)
+        if path:
+            with pyarrow.ipc.new_file(str(path.with_suffix(".index")), index.schema) as writer:
+                writer.write_table(index)
+        return cls.open(path) if path else cls._from_index(index, values)
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -68,12 +80,12 @@ class Stored:
         return cls._from_index(index, pa.memory_map(str(path.with_suffix(".values"))).read_buffer())
 
     @classmethod
-    def _from_index(cls, index: pa.Table, content: bytes) -> Self:
+    def _from_index(cls, index: pa.Table, content: bytes | mmap.mmap) -> Self:
         layout = json.loads(index.schema.metadata[b"layout"])
         lengths = index["lengths"].to_numpy()
         values = np.frombuffer(content, layout["dtype"]).reshape(lengths.sum(), *layout["features"])
         ids, texts = (index[name] if name in index.column_names else None for name in ("ids", "texts"))
-        places = Places(layout["file"], index["lines"].to_numpy())
+        places = Places(layout["files"], index["parts"].to_numpy(), index["lines"].to_numpy())
         return cls(values, np.cumsum(lengths) - lengths, lengths, places, ids, texts, layout["digest"])
 
     def __len__(self) -> int:
@@ -96,13 +108,25 @@ class Stored:
         starts, lengths, places = self.starts[indices], self.lengths[indices], self.places.take(indices)
         return replace(self, starts=starts, lengths=lengths, places=places, ids=ids, texts=texts)
 
-    def padded(self, indices: Indices) -> Sequences:
-        starts, lengths = self.starts[indices], self.lengths[indices]
+    def pieces(self, index: int, spans: Sequence[slice]) -> Self:
+        """Parts of one example, each as an example."""
+        starts, stops = np.array([[span.start, span.stop] for span in spans], np.int64).reshape(-1, 2).T
+        return replace(
+            self.take(np.full(len(spans), index)), starts=self.starts[index] + starts, lengths=stops - starts
+        )
+
+    def with_arrays(self, arrays: Sequence[Array]) -> Self:
+        """The same examples with other values."""
+        lengths = np.array([len(array) for array in arrays], np.int64)
+        return replace(self, values=np.concatenate(arrays), starts=np.cumsum(lengths) - lengths, lengths=lengths)
+
+    def padded(self) -> Sequences:
+        starts, lengths = self.starts, self.lengths
         dtype = np.float32 if self.values.dtype.kind == "f" else np.int64
-        values = np.zeros((len(indices), lengths.max(), *self.values.shape[1:]), dtype)
+        values = np.zeros((len(self), lengths.max(), *self.values.shape[1:]), dtype)
         for row, (start, length) in enumerate(zip(starts.tolist(), lengths.tolist(), strict=True)):
             values[row, :length] = self.values[start : start + length]
-        return Sequences(torch.from_numpy(values), torch.from_numpy(lengths))
+        return Sequences(torch.from_numpy(values), torch.tensor(lengths))
 
 
 @dataclass(frozen=True)
@@ -132,5 +156,9 @@ class Split:
     def take(self, indices: Indices) -> Self:
         return type(self)({name: field.take(indices) for name, field in self.fields.items()})
 
-    def batch(self, indices: Indices, device: torch.device) -> Batch:
-        return {name: field.padded(indices).to(device) for name, field in self.fields.items()}
+    def with_arrays(self, arrays: Mapping[str, Sequence[Array]]) -> Self:
+        """The same examples, with other values in the fields that `arrays` names."""
+        return type(self)({**self.fields, **{name: self[name].with_arrays(own) for name, own in arrays.items()}})
+
+    def padded(self, device: torch.device) -> Batch:
+        return {name: field.padded().to(device) for name, field in self.fields.items()}

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from torch import nn
 
-from seqwright.data import DataFile, Examples, Field
+from seqwright.data import DataFile, Examples, Field, Stored
 from seqwright.data.examples import Item
 from seqwright.data.field import State
 from seqwright.findings import Findings
@@ -22,6 +22,7 @@ class Surroundings:
     encoder: Sequence[Layer]  # the layers that follow its front end
     purpose: Purpose
     taken_columns: Sequence[str]  # those that other fields read from its file
+    keeps_step: bool  # whether the target or another input must match it step for step
 
 
 class Input(Field[Item, State]):
@@ -53,3 +54,11 @@ class Input(Field[Item, State]):
     @abstractmethod
     def describe_length(self, steps: int) -> str:
         """A stored length in the user's own unit."""
+
+    def help_for_stride(self, stride: int) -> str | None:
+        """What to change in this input if its layers, with that total stride, leave too few steps."""
+        return None
+
+    def cuts(self, examples: Stored, state: State) -> dict[int, list[slice]]:
+        """The pieces of each example that is too long to predict for at once, by its index."""
+        return {}

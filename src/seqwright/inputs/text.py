@@ -1,12 +1,12 @@
 """Text, as embedded tokens."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from torch import nn
 
-from seqwright.data import Array, DataFile, Examples
+from seqwright.data import DataFile, Examples
 from seqwright.data.field import Peer
 from seqwright.findings import Code, Findings, counted
 from seqwright.inputs.base import Input, Surroundings
@@ -17,15 +17,14 @@ from seqwright.layers.embedding import Embedding
 from seqwright.layers.recurrent import Lstm
 from seqwright.layers.transformer import Transformer
 from seqwright.settings import Count
-from seqwright.tokens import SentencePiece, Space, TextField, Vocabulary
-from seqwright.tokens.field import encode_texts
+from seqwright.tokens import SentencePiece, Space, TextField, TextState
 
 _EMBEDDING_SIZE = 128
 
 
-class Text(TextField[Vocabulary], Input[str, Vocabulary]):
+class Text(TextField[TextState], Input[str, TextState]):
     kind = "text"
-    state_type = Vocabulary
+    state_type = TextState
     network_keys: ClassVar[set[str]] = Input.network_keys | {"embedding"}
 
     embedding: Count | None = None  # the width that suits the first layer
@@ -49,18 +48,15 @@ class Text(TextField[Vocabulary], Input[str, Vocabulary]):
                 )
         return Examples([unicodedata.normalize("NFC", str(text)).strip() for text in given.items], given.places)
 
-    def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> Vocabulary:
-        return self.fit_vocabulary(train)
-
-    def encode(self, examples: Examples[str], state: Vocabulary, findings: Findings) -> Iterator[Array]:
-        return encode_texts(examples, state, findings)
+    def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> TextState:
+        return TextState(vocabulary=self.fit_vocabulary(train, (), findings))
 
     def shape(self) -> Shape:
         assert self.embedding
         return Shape((self.embedding,))
 
-    def front_end(self, state: Vocabulary) -> nn.Module:
-        return Stepwise(Embedding(state.size, self.shape().width), keeps_zero=False)
+    def front_end(self, state: TextState) -> nn.Module:
+        return Stepwise(Embedding(state.vocabulary.size, self.shape().width), keeps_zero=False)
 
     def describe_length(self, steps: int) -> str:
         return counted(steps, "token")

@@ -2,8 +2,9 @@
 
 from seqwright.model.architecture import Architecture, States
 from seqwright.model.blueprint import Blueprint
+from seqwright.model.file import MODEL_FILE
 from seqwright.model.inference import Evaluation
-from seqwright.model.model import MODEL_FILE, Model
+from seqwright.model.model import Model
 from seqwright.model.network import Network
 from seqwright.model.summary import LayerSummary
 

@@ -1,13 +1,13 @@
 """The settings of a whole model, and the one place that resolves which inputs share, join or tie."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 import pydantic
 
 from seqwright.data import OUTPUT, DataFile, Examples, Field
-from seqwright.findings import Code, Findings, Key, RefusedError, listed, quoted, suggestion, under
+from seqwright.findings import Code, Findings, Key, RefusedError, counted, listed, quoted, refusal, suggestion, under
 from seqwright.inputs import AnyInput, Input
 from seqwright.inputs.base import Surroundings
 from seqwright.layers import Layer, Shape, chain_shapes
@@ -16,6 +16,18 @@ from seqwright.settings import Record, Settings, invalid
 
 # What each field fitted on the training data, by name.
 States = Mapping[str, Record]
+
+
+@dataclass(frozen=True)
+class Expanded:
+    """Layers, with those that files hold in place of the files."""
+
+    layers: list[Layer]
+    ends_in_scores: bool  # so that the output needs no projection
+
+
+# From the key of an input's layers, those layers and the shape that enters them.
+Expand = Callable[[Key, Sequence[Layer], Shape], Expanded]
 
 
 def key_of(field: str) -> Key:
@@ -90,7 +102,7 @@ class Architecture(Settings):
             for name, input in self.inputs.items()
         }
 
-    def complete(self, files: Mapping[str, DataFile], findings: Findings) -> Self:
+    def complete(self, files: Mapping[str, DataFile], expand: Expand, findings: Findings) -> Self:
         """Fill in every default that the training `files` decide, and follow the shapes into the output."""
         output: Output[Any, Any] | None = None
         with findings.scope(OUTPUT):
@@ -103,13 +115,35 @@ class Architecture(Settings):
                 inputs[name] = completed._complete_input(name, files, findings)
         completed = completed.model_copy(update={"inputs": inputs})
         if len(inputs) == len(self.inputs):
-            for name in completed.encoded:
-                with findings.scope():
-                    completed.shapes(name)
+            completed = completed._expanded(expand, findings)
         findings.raise_fatal()
         with findings.scope(OUTPUT):
             return completed.model_copy(update={"output": completed.output.attach(completed.sources(), findings)})
         raise RefusedError(findings)
+
+    def _expanded(self, expand: Expand, findings: Findings) -> Self:
+        """With layers that have been followed to their end."""
+        result, ends_in_scores = self, False
+        for owner in dict.fromkeys(map(self.owner, self.encoded)):
+            with findings.scope():
+                expanded = expand(("inputs", owner, "layers"), self.layers(owner), self.joined_shape(owner))
+                input = self.inputs[owner].model_copy(update={"layers": expanded.layers})
+                result = result.model_copy(update={"inputs": {**result.inputs, owner: input}})
+                ends_in_scores = expanded.ends_in_scores and len(self.encoded) == 1
+                for name in (name for name in self.encoded if self.owner(name) == owner):
+                    result.shapes(name)
+        return result.model_copy(update={"output": self.output.with_defaults(projection=not ends_in_scores)})
+
+    def output_width(self, states: States) -> int:
+        return self.output.shape(self.sources(), states[OUTPUT]).width
+
+    def check_last_width(self, states: States) -> None:
+        width, wanted = sum(self.shapes(name)[-1].width for name in self.encoded), self.output_width(states)
+        if not self.output.projects() and width != wanted:
+            owner = self.owner(self.encoded[-1])
+            message = f"the network ends with {counted(width, 'channel')}, but {self.output.reader} reads {wanted:,}"
+            help = "in an `.arch` file, write `NLABEL` as the last size; or let the output set `projection: true`"
+            raise refusal(Code.SIZE_MISMATCH, message, ("inputs", owner, "layers", len(self.layers(owner)) - 1), help)
 
     def _complete_input(self, name: str, files: Mapping[str, DataFile], findings: Findings) -> Input[Any, Any]:
         input, file, layers = self.inputs[name], files[name], list(self.layers(name))
@@ -125,14 +159,17 @@ class Architecture(Settings):
             help = "leave it out of this input: the model would only learn to copy it"
             findings.add("error", Code.TARGET_IN_INPUT, message, ("columns",), help)
         taken = [column for columns in beside.values() for column in columns]
-        input = input.complete(file, Surroundings(layers, self.output.purpose, taken), findings)
+        purpose, is_joined = self.output.purpose, bool(input.join) or len(self.parts(name)) > 1
+        keeps_step = is_joined or purpose == "steps" or (purpose == "alignment" and len(self.inputs) > 1)
+        input = input.complete(file, Surroundings(layers, purpose, taken, keeps_step), findings)
         return input.model_copy(update={"layers": layers if self.owner(name) == name else None})
 
-    def fit(self, train: Mapping[str, Examples[Any]], findings: Findings) -> States:
+    def fit(self, train: Mapping[str, Examples[Any]], kept: States, findings: Findings) -> States:
+        """Fit the fields whose states are not among those `kept` from another model."""
         peers = {name: (self.fields[name], train[name]) for name in self.inputs}
-        tied, states = self.output.tied_inputs(), {}
+        tied, states = self.output.tied_inputs(), dict(kept)
         for name, field in self.fields.items():
-            if name not in tied:
+            if name not in tied and name not in kept:
                 with findings.scope(*key_of(name)):
                     states[name] = field.fit(train[name], peers, findings)
         findings.raise_fatal()

@@ -1,13 +1,19 @@
 """All of a model but its weights."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from seqwright.data import OUTPUT
-from seqwright.findings import Code, Findings, listed, refusal
+from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.model.architecture import Architecture, States
+from seqwright.outputs import Output, Tables
 from seqwright.settings import Document, read_assignment, validate
+
+# `KEY=VALUE` as for `--set`, or a key and a value that knows where it was written.
+Override = str | tuple[Key, Document]
 
 
 @dataclass(frozen=True)
@@ -15,19 +21,38 @@ class Blueprint:
     architecture: Architecture  # complete
     states: States
     config: Mapping[str, Any]  # the whole config of its run, as JSON
+    tables: Tables
 
-    def overridden(self, assignment: str) -> Self:
-        """With a setting changed as by `--set`. Only those of use in prediction can change once a model is trained."""
-        findings, adjustable = Findings(), self.architecture.output.prediction_keys
-        key, value = read_assignment(assignment, findings)
-        findings.raise_errors()
-        if len(key) < 3 or key[0] != OUTPUT or key[1] not in adjustable:
-            help = f"only keys under {listed(f'output.{name}' for name in adjustable)} can" if adjustable else None
-            at = value.origins.written[()].location
-            raise refusal(Code.INVALID_VALUE, "this setting cannot change in a trained model", at, help)
+    def has_tables(self, tables: Tables) -> bool:
+        return self.tables.keys() == tables.keys() and all(
+            np.array_equal(array, tables[key][name]) for key, own in self.tables.items() for name, array in own.items()
+        )
+
+    def with_output(self, output: Output[Any, Any]) -> Self:
+        architecture = self.architecture.model_copy(update={"output": output})
+        written = architecture.model_dump(mode="json", include={OUTPUT})
+        return replace(self, architecture=architecture, config={**self.config, **written})
+
+    def overridden(self, overrides: Sequence[Override], findings: Findings) -> Self:
+        """With settings changed as by `--set`. Only those of use in prediction can change once a model is trained."""
+        adjustable = self.architecture.output.prediction_keys
         document = Document.from_python({name: self.config[name] for name in Architecture.model_fields})
-        architecture = validate(Architecture, document.overridden(key, value), check_paths=False)
-        return type(self)(architecture, self.states, {**self.config, **architecture.model_dump(mode="json")})
+        changes = [read_assignment(each, findings) if isinstance(each, str) else each for each in overrides]
+        for key, value in changes:
+            if len(key) < 2 or key[0] != OUTPUT or key[1] not in adjustable:
+                help = f"only {listed(f'output.{name}' for name in adjustable)} can" if adjustable else None
+                at = value.origins.written[()].location
+                raise refusal(Code.INVALID_VALUE, "this setting cannot change in a trained model", at, help)
+            document = document.overridden(key, value)
+        output = validate(Architecture, document, check_paths=False).output
+        if all(key[1] not in output.table_keys for key, _ in changes):
+            return self.with_output(output)
+        kept = {name: table for name, table in self.tables.items() if all(key[1] != name for key, _ in changes)}
+        own, tables = Findings(), self.tables
+        with own.scope(OUTPUT):
+            tables = output.tables(self.states[OUTPUT], None, kept, own)
+        findings.extend(map(document.origins.locate, own))
+        return replace(self.with_output(output), tables=tables)
 
     @property
     def group_by(self) -> str | None:

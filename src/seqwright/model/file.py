@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import os
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,8 +19,10 @@ from seqwright.files import write_atomically
 from seqwright.findings import Code, Location, RefusedError, refusal
 from seqwright.model.architecture import Architecture, dump_states
 from seqwright.model.blueprint import Blueprint
+from seqwright.outputs import Tables
 
 FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
 
 _VERSION = "seqwright_format"
 _CHECKSUM = "sha256"
@@ -36,6 +40,7 @@ class Contents:
 def write_file(path: Path, contents: Contents) -> None:
     tensors = {f"network/{name}": tensor for name, tensor in contents.weights.items()}
     tensors |= {f"training/{name}": tensor for name, tensor in contents.training_tensors.items()}
+    tensors |= _table_tensors(contents.blueprint.tables)
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     metadata = {_VERSION: str(FORMAT_VERSION), "config": json.dumps(contents.blueprint.config)}
     metadata |= {f"fitted/{name}": state for name, state in dump_states(contents.blueprint.states).items()}
@@ -43,6 +48,23 @@ def write_file(path: Path, contents: Contents) -> None:
         metadata["training"] = contents.training_position
     metadata[_CHECKSUM] = _checksum(metadata, tensors)
     write_atomically(path, safetensors.torch.save(tensors, metadata))
+
+
+def _table_tensors(tables: Tables) -> dict[str, Tensor]:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are read-only, and only read
+        return {
+            f"tables/{key}/{name}": torch.from_numpy(table[name]) for key, table in tables.items() for name in table
+        }
+
+
+def _tables(tensors: Mapping[str, Tensor], keys: Sequence[str]) -> Tables:
+    arrays = {name: tensor.numpy() for name, tensor in _below("tables/", tensors).items()}
+    return {key: table for key in keys if (table := _below(f"{key}/", arrays))}
+
+
+def model_file(path: str | os.PathLike[str]) -> Path:
+    """A run's folder stands for its best model."""
+    return Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
 
 
 def read_file(path: Path) -> Contents:
@@ -61,7 +83,8 @@ def read_file(path: Path) -> Contents:
     try:
         config = json.loads(metadata["config"])
         architecture = Architecture.model_validate({name: config[name] for name in Architecture.model_fields})
-        blueprint = Blueprint(architecture, architecture.parse_states(_below("fitted/", metadata)), config)
+        states = architecture.parse_states(_below("fitted/", metadata))
+        blueprint = Blueprint(architecture, states, config, _tables(tensors, architecture.output.table_keys))
     except ValidationError as error:
         message = f"this model uses what this version of seqwright lacks: {error.errors()[0]['msg']}"
         raise refusal(Code.BAD_MODEL_FILE, message, Location.of(path), "upgrade seqwright") from None

@@ -1,7 +1,7 @@
 """Running a network over a split: predictions, the loss, and metrics beside the baselines."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from seqwright.model.network import Network
 from seqwright.outputs import Encoded, Metrics, Prediction
 
 _STEPS_PER_BATCH = 3000  # padded; enough to keep a processor busy, and less memory than a training step
+_EXAMPLES_PER_SHARE = 50
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,32 @@ class Evaluation:
         return asdict(self)
 
 
-def _encode(network: Network, architecture: Architecture, split: Split) -> Iterator[tuple[Indices, Encoded]]:
+def _encode(
+    network: Network, architecture: Architecture, split: Split, skipped: Collection[int] = ()
+) -> Iterator[tuple[Indices, Encoded]]:
     """The examples that are long enough, a batch at a time."""
     network.eval()
-    usable = np.flatnonzero(long_enough(architecture, split))
+    usable = np.setdiff1d(np.flatnonzero(long_enough(architecture, split)), list(skipped))
     costs = np.max(list(front_steps(architecture, split).values()), axis=0)[usable]
     for batch in Batcher([costs], _STEPS_PER_BATCH, costs).longest_first():
-        yield usable[batch], network(split.batch(usable[batch], network.device))
+        yield usable[batch], network(split.take(usable[batch]).padded(network.device))
+
+
+def _cuts(blueprint: Blueprint, split: Split) -> dict[int, list[slice]]:
+    (name, input), *others = blueprint.architecture.inputs.items()
+    joinable = blueprint.architecture.output.joins_pieces and not others
+    return input.cuts(split[name], blueprint.states[name]) if joinable else {}
+
+
+def _predict_in_pieces(network: Network, blueprint: Blueprint, split: Split, n_best: int) -> dict[int, Prediction]:
+    """For the examples that are too long to take at once."""
+    name, input = next(iter(blueprint.architecture.inputs.items()))
+    found = {}
+    for index, spans in _cuts(blueprint, split).items():
+        pieces = predict_split(network, blueprint, Split({name: split[name].pieces(index, spans)}), n_best)
+        offsets = [span.start * input.step_duration() for span in spans]
+        found[index] = blueprint.architecture.output.joined(pieces, offsets, n_best)
+    return found
 
 
 def _in_order(
@@ -51,11 +71,27 @@ def _in_order(
 
 
 @torch.no_grad()
-def predict_split(network: Network, architecture: Architecture, split: Split, n_best: int = 1) -> list[Prediction]:
-    found: dict[int, Prediction] = {}
-    for indices, encoded in _encode(network, architecture, split):
+def predict_split(network: Network, blueprint: Blueprint, split: Split, n_best: int = 1) -> list[Prediction]:
+    architecture, found = blueprint.architecture, _predict_in_pieces(network, blueprint, split, n_best)
+    for indices, encoded in _encode(network, architecture, split, skipped=list(found)):
         found.update(zip(indices.tolist(), network.head.predict(encoded, n_best), strict=True))
     return _in_order(found, len(split), architecture, n_best)
+
+
+@torch.no_grad()
+def tune_search(network: Network, blueprint: Blueprint, dev: Split) -> tuple[Blueprint, str]:
+    """With the output's search fitted to `dev`, and a line that says how."""
+    # Batches come longest first, and the output may stop early, so they are drawn from a random share at a time.
+    shares = np.array_split(np.random.default_rng(0).permutation(len(dev)), -(-len(dev) // _EXAMPLES_PER_SHARE))
+    batches = (
+        (share[indices], encoded)
+        for share in shares
+        for indices, encoded in _encode(
+            network, blueprint.architecture, dev.take(share), _cuts(blueprint, dev.take(share))
+        )
+    )
+    output, outcome = blueprint.architecture.output.tuned(network.head, batches, dev[OUTPUT])
+    return blueprint.with_output(output), outcome
 
 
 @torch.no_grad()
@@ -63,9 +99,9 @@ def score_split(network: Network, blueprint: Blueprint, split: Split, only: str 
     """The metrics, with the mean `loss`. With `only`, the work that this metric does not need is saved."""
     architecture, output = blueprint.architecture, blueprint.architecture.output
     predicts = only not in ("loss", *output.metrics_of_loss(0))
-    found: dict[int, Prediction] = {}
+    found = _predict_in_pieces(network, blueprint, split, 1)  # their targets cannot be cut, so they have no loss
     total, weight = 0.0, 0.0
-    for indices, encoded in _encode(network, architecture, split):
+    for indices, encoded in _encode(network, architecture, split, skipped=list(found)):
         batch_total, batch_weight = network.head.loss(encoded, encoded.inputs[OUTPUT])
         total, weight = total + float(batch_total), weight + float(batch_weight)
         if predicts:

@@ -82,7 +82,9 @@ def report_short(
             needed = input.describe_length(architecture.shapes(name)[-1].shortest())
             fault = f"has {input.describe_length(given)}, but the network needs {needed}" if given else "is empty"
             message = f"this example {fault}; {len(short):,} of {counted(len(split), 'example')} too short{outcome}"
-            help = "remove such examples" + (", or use `same` padding in the layers" if given else "")
+            help = "remove such examples" + (
+                ", or pad the layers: `padding: same`, which is -1 in an `.arch` file" if given else ""
+            )
             findings.add(severity, Code.INPUT_TOO_SHORT, message, split[name].places[int(short[0])], help)
 
 
@@ -114,6 +116,7 @@ def trainable(architecture: Architecture, split: Split, findings: Findings) -> S
         help = "check that the text belongs to this input, or use longer tokens such as words"
         if 0 < fitting < stride:
             help = f"lower the layers' total stride from {stride} to {fitting}, or use longer tokens such as words"
+        help = architecture.inputs[name].help_for_stride(stride) or help
         findings.add(_severity(cramped), Code.TARGET_TOO_LONG, message, targets.places[index], help)
     return split.take(np.flatnonzero(usable & ~cramped))
 

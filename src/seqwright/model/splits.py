@@ -1,19 +1,26 @@
 """From files to a split. Training, evaluation and prediction all come this way."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from seqwright.data import DataFile, Examples, Split, Stored
+from seqwright.data import Examples, Split, Stored
+from seqwright.data.settings import OpenPart
 from seqwright.findings import Code, Findings, counted, quoted
 from seqwright.model.architecture import Architecture, States, key_of
 
 ReadFields = Mapping[str, Examples[Any]]
 
 
-def read_fields(architecture: Architecture, files: Mapping[str, DataFile], findings: Findings) -> ReadFields:
-    """Read the fields that `files` names, and check that they describe the same examples."""
+def read_fields(architecture: Architecture, parts: Sequence[OpenPart], findings: Findings) -> ReadFields:
+    """Read the fields that `parts` name, and check that they describe the same examples."""
+    read = [_read_part(architecture, files, findings) for files in parts]
+    findings.raise_fatal()
+    return {name: Examples.joined([fields[name] for fields in read]) for name in read[0]}
+
+
+def _read_part(architecture: Architecture, files: OpenPart, findings: Findings) -> ReadFields:
     fields = {}
     for name, file in files.items():
         with findings.scope(*key_of(name)):
@@ -21,7 +28,6 @@ def read_fields(architecture: Architecture, files: Mapping[str, DataFile], findi
     for first, second in combinations(fields.values(), 2):
         if _differ(first, second, findings):
             break
-    findings.raise_fatal()
     return fields
 
 
@@ -52,7 +58,7 @@ def encode_fields(
     findings: Findings,
     path_of: Callable[[int], Path | None] = lambda index: None,
 ) -> Split:
-    """Encode each field into memory or, given `path_of` its index, to disk."""
+    """Encode each field into a temporary file, or the one at the `path_of` its index."""
     stored = {}
     for index, (name, examples) in enumerate(fields.items()):
         field = architecture.fields[name]

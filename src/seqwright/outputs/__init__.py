@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from seqwright.outputs.base import Encoded, Head, Metrics, Output, Prediction, Source
+from seqwright.outputs.base import Encoded, Head, Metrics, Output, Prediction, Source, Tables, Word
 from seqwright.outputs.classes import Classes
 from seqwright.outputs.text import Text
 from seqwright.outputs.transcript import Transcript
@@ -11,4 +11,4 @@ from seqwright.settings import OneOf
 
 AnyOutput = Annotated[Output[Any, Any], OneOf("output type", [Values, Classes, Transcript, Text])]
 
-__all__ = ["AnyOutput", "Encoded", "Head", "Metrics", "Output", "Prediction", "Source"]
+__all__ = ["AnyOutput", "Encoded", "Head", "Metrics", "Output", "Prediction", "Source", "Tables", "Word"]

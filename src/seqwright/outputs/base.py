@@ -1,14 +1,14 @@
 """What every output provides: a head with its loss and predictions, metrics, and baselines to set them against."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from torch import Tensor, nn
 
-from seqwright.data import Batch, DataFile, Field, Sequences, Split, Stored
+from seqwright.data import Array, Batch, DataFile, Field, Sequences, Split, Stored
 from seqwright.data.examples import Indices, Item
 from seqwright.data.field import State
 from seqwright.findings import Findings
@@ -19,6 +19,21 @@ from seqwright.settings import Record
 Metrics = dict[str, Any]
 
 
+# Arrays that only prediction needs, such as a language model's, by the setting that they come from and by name.
+Tables = Mapping[str, Mapping[str, Array]]
+
+
+@dataclass(frozen=True)
+class Word:
+    word: str
+    start: float  # seconds into a recording; steps into any other input
+    end: float
+    confidence: float  # from 0 to 1
+
+    def shifted(self, offset: float) -> Self:
+        return replace(self, start=round(self.start + offset, 3), end=round(self.end + offset, 3))
+
+
 @dataclass(frozen=True)
 class Prediction:
     """What a model says about one example."""
@@ -27,6 +42,7 @@ class Prediction:
     score: float | None = None  # a log-probability
     alternatives: list["Prediction"] = field(default_factory=list)  # the n best, from this one down, if asked for
     probabilities: Mapping[str, Any] | None = None  # by class: a number, or an array of one per step
+    words: list[Word] = field(default_factory=list)  # of a transcript
 
     def to_json(self) -> dict[str, Any]:
         record: dict[str, Any] = {"value": _plain(self.value), "score": self.score}
@@ -34,6 +50,8 @@ class Prediction:
             record["alternatives"] = [alternative.to_json() for alternative in self.alternatives]
         if self.probabilities:
             record["probabilities"] = {name: _plain(value) for name, value in self.probabilities.items()}
+        if self.words:
+            record["words"] = list(map(asdict, self.words))
         return record
 
 
@@ -71,11 +89,17 @@ class Head(nn.Module):
         """What each of `Output.tied_inputs` uses in place of a front end of its own."""
         raise NotImplementedError
 
+    def use_tables(self, tables: Tables) -> None:
+        """Until this is called, as during training, predictions do without them."""
+
 
 class Output(Field[Item, State]):
     prediction_keys: ClassVar[Sequence[str]] = ()  # sections that may change after training
+    table_keys: ClassVar[Sequence[str]] = ()  # those of them that `tables` are made from
     has_alternatives: ClassVar[bool] = False
     has_probabilities: ClassVar[bool] = False
+    has_words: ClassVar[bool] = False
+    joins_pieces: ClassVar[bool] = False  # whether a long input may be cut, and the predictions `joined`
 
     # Settings and shapes
 
@@ -97,6 +121,15 @@ class Output(Field[Item, State]):
     @abstractmethod
     def head(self, sources: Mapping[str, Source], state: State) -> Head: ...
 
+    @property
+    def reader(self) -> str:
+        """What a message calls the part that reads the layers' result."""
+        return f"the `{self.kind}` output"
+
+    def projects(self) -> bool:
+        """False if the layers themselves must end with the output's width."""
+        return True
+
     def tied_inputs(self) -> Sequence[str]:
         """The inputs that take `tied_settings`, `tied_state` and a module of the head instead of having their own."""
         return ()
@@ -116,6 +149,23 @@ class Output(Field[Item, State]):
     def for_empty_input(self) -> Prediction | None:
         """The answer to an input too short for the network, if there is a natural one."""
         return None
+
+    def joined(self, pieces: Sequence[Prediction], offsets: Sequence[float], n_best: int) -> Prediction:
+        """The prediction for an input that was cut into pieces, which start at `offsets`."""
+        raise NotImplementedError
+
+    # Search
+
+    def tables(self, state: State, train: Stored | None, kept: Tables, findings: Findings) -> Tables:
+        """Read or build what is not among those `kept`. A trained model no longer has the targets in `train`."""
+        return {}
+
+    def tunes(self) -> bool:
+        return False
+
+    def tuned(self, head: Head, batches: Iterable[tuple[Indices, Encoded]], targets: Stored) -> tuple[Self, str]:
+        """With the settings of the search that suit these dev examples best, and a line that says which."""
+        raise NotImplementedError
 
     # Results
 

@@ -1,8 +1,5 @@
 """How outputs without a decoder read their sources: side by side, at each step or after pooling."""
 
-import csv
-import io
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -16,15 +13,17 @@ from seqwright.data.field import State
 from seqwright.findings import Code, Findings
 from seqwright.layers import Pooling, Purpose, Shape, pool
 from seqwright.outputs.base import Output, Source, encoded_shapes
+from seqwright.outputs.lines import csv_line
 
 
 class Readout(nn.Module):
-    """Joins the sources and projects them to `size`. The padding of the result is not masked."""
+    """Joins the sources and projects them to `size`, if given. The padding of the result is not masked."""
 
-    def __init__(self, sources: Mapping[str, Source], size: int, pooling: Pooling | None = None) -> None:
+    def __init__(self, sources: Mapping[str, Source], size: int | None, pooling: Pooling | None) -> None:
         super().__init__()
         self.pooling = pooling
-        self.projection = nn.Linear(sum(shape.width for shape in encoded_shapes(sources)), size)
+        width = sum(shape.width for shape in encoded_shapes(sources))
+        self.projection = nn.Identity() if size is None else nn.Linear(width, size)
 
     def forward(self, sources: Sequence[Sequences]) -> Sequences:
         if self.pooling:
@@ -40,7 +39,17 @@ def readout_shape(sources: Mapping[str, Source], size: int, pooled: bool = False
     return replace(shape.seeing_all(ahead=True), has_time=False) if pooled else shape
 
 
-class Labelling(Output[Item, State]):
+class ReadoutOutput(Output[Item, State]):
+    projection: bool | None = None  # true, unless an `.arch` file has its own
+
+    def projects(self) -> bool:
+        return self.projection is not False
+
+    def readout(self, sources: Mapping[str, Source], state: State, pooling: Pooling | None = None) -> Readout:
+        return Readout(sources, self.shape(sources, state).width if self.projects() else None, pooling)
+
+
+class Labelling(ReadoutOutput[Item, State]):
     """An output with one answer for each step, or one for each sequence."""
 
     unit = None
@@ -80,18 +89,7 @@ class Labelling(Output[Item, State]):
         self, ids: Sequence[str], id_name: str, names: Sequence[str], examples: Iterable[Iterable[Sequence[Any]]]
     ) -> Iterator[str]:
         """CSV lines for `examples`, each given as its rows of cells under `names`."""
-        yield _csv_line([id_name, *(["step"] if self.per_step else []), *names])
+        yield csv_line([id_name, *(["step"] if self.per_step else []), *names])
         for name, rows in zip(ids, examples, strict=True):
             for step, cells in enumerate(rows):
-                yield _csv_line([name, *([step] if self.per_step else []), *cells])
-
-
-# What a spreadsheet would run as a formula. Signed numbers, such as the class `-1`, are harmless.
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?!\d+\.?\d*$)")
-
-
-def _csv_line(cells: Sequence[Any]) -> str:
-    line = io.StringIO()
-    as_text = (f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else str(cell) for cell in cells)
-    csv.writer(line).writerow(as_text)
-    return line.getvalue().removesuffix("\r\n")
+                yield csv_line([name, *([step] if self.per_step else []), *cells])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from rapidfuzz.distance import Levenshtein
 
@@ -9,23 +10,22 @@ from seqwright.data import Array, Examples
 from seqwright.data.field import Peer
 from seqwright.findings import Code, Findings, Severity, counted
 from seqwright.outputs.base import Output, Prediction
-from seqwright.settings import Record
-from seqwright.tokens import TextField, Vocabulary
-from seqwright.tokens.field import encode_texts
+from seqwright.tokens import TextField, TextState
 
 _MOST_EMPTY = 0.25
 
 
-class WrittenState(Record):
-    vocabulary: Vocabulary
+class WrittenState(TextState):
     commonest: str
 
 
 class Written(TextField[WrittenState], Output[str, WrittenState]):
     state_type = WrittenState
+    has_alternatives = True
+    joins_pieces = True
 
     def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> WrittenState:
-        vocabulary = self.fit_vocabulary(train, *(peers[name][1] for name in self.tied_inputs()))
+        vocabulary = self.fit_vocabulary(train, [peers[name][1] for name in self.tied_inputs()], findings)
         return WrittenState(vocabulary=vocabulary, commonest=Counter(filter(None, train.items)).most_common(1)[0][0])
 
     def encode(self, examples: Examples[str], state: WrittenState, findings: Findings) -> Iterator[Array]:
@@ -36,13 +36,32 @@ class Written(TextField[WrittenState], Output[str, WrittenState]):
             message = f"this target is empty; {len(empty):,} of {counted(len(examples), 'example')} have no text"
             help = "unless the model is to say nothing here, fill it in"
             findings.add(severity, Code.MISSING_VALUE, message, examples.places[empty[0]], help)
-        return encode_texts(examples, state.vocabulary, findings)
+        return super().encode(examples, state, findings)
 
     def for_empty_input(self) -> Prediction:
         return Prediction("")
 
+    def joined(self, pieces: Sequence[Prediction], offsets: Sequence[float], n_best: int) -> Prediction:
+        best: list[tuple[float, tuple[Prediction, ...]]] = [(0.0, ())]
+        for piece in pieces:
+            choices = [each for each in piece.alternatives if each.score is not None] or [piece]
+            longer = [(total + (each.score or 0), (*parts, each)) for total, parts in best for each in choices]
+            best = sorted(longer, key=lambda pair: -pair[0])[:n_best]
+        return ranked([_concatenated(parts, offsets, total) for total, parts in best], n_best)
+
     def lines(self, predictions: Sequence[Prediction], ids: Sequence[str], id_name: str) -> Iterator[str]:
         return (each.value for prediction in predictions for each in prediction.alternatives or [prediction])
+
+
+def ranked(best_first: Sequence[Prediction], n_best: int) -> Prediction:
+    """The first, with the others as its alternatives. Empty ones fill the list, so that every example has as many."""
+    filled = [*best_first, *[Prediction("")] * n_best][:n_best]
+    return replace(filled[0], alternatives=filled) if n_best > 1 else filled[0]
+
+
+def _concatenated(parts: Sequence[Prediction], offsets: Sequence[float], score: float) -> Prediction:
+    words = [word.shifted(offset) for part, offset in zip(parts, offsets, strict=True) for word in part.words]
+    return Prediction(" ".join(part.value for part in parts if part.value), score, words=words)
 
 
 def word_error_rate(hypotheses: Sequence[str], references: Sequence[str]) -> float | None:

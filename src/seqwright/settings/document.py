@@ -1,6 +1,6 @@
 """Settings as a loader returns them: plain values, and where each came from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -36,6 +36,17 @@ class Origins:
             elif isinstance(part, int) or (*found, 0) not in self.written:  # else a list written without its key
                 return self.written[found], key[depth:]
         return self.written[found], ()
+
+    def spliced(self, key: Key, index: int, items: Sequence[Origin]) -> Self:
+        """After the item at `index` of the list at `key` has been replaced by `items`."""
+        written = {(*key, index + offset): origin for offset, origin in enumerate(items)}
+        for other, origin in self.written.items():
+            position = other[len(key)] if other[:-1][: len(key)] == key else None
+            if not isinstance(position, int) or position < index:
+                written[other] = origin
+            elif position > index:
+                written[(*key, position + len(items) - 1, *other[len(key) + 1 :])] = origin
+        return type(self)(written)
 
     def locate(self, finding: Finding) -> Finding:
         """Turn the keys of a finding into a location and an edit."""

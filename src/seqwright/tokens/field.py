@@ -3,21 +3,29 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
-from seqwright.data import Array, DataFile, Examples
-from seqwright.data.field import ColumnField, State
+from seqwright.data import Array, DataFile, Examples, Stored
+from seqwright.data.field import ColumnField
 from seqwright.findings import Code, Findings, Severity, listed, refusal, under
-from seqwright.tokens.tokenizers import AnyTokenizer, Tokenizer
-from seqwright.tokens.vocabulary import Vocabulary
+from seqwright.settings import Record
+from seqwright.tokens.tokenizers import AnyTokenizer, AnyVocabulary, Tokenizer
+from seqwright.tokens.vocabulary import NO_TOKEN, Vocabulary
 
 _CHUNK = 10_000  # lines tokenized at a time
 # Some unknown words are normal in new text. These shares of unknown tokens are not.
 _WORRYING_SHARE = 0.1
 _HOPELESS_SHARE = 0.4
 _FEWEST_TO_JUDGE = 200  # tokens
+
+
+class TextState(Record):
+    vocabulary: AnyVocabulary
+
+
+State = TypeVar("State", bound=TextState)
 
 
 class TextField(ColumnField[str, State]):
@@ -39,16 +47,30 @@ class TextField(ColumnField[str, State]):
     def files_read(self) -> Sequence[Path]:
         return self.tokenizer.files_read() if self.tokenizer else ()
 
-    def fit_vocabulary(self, train: Examples[str], *shared: Examples[str]) -> Vocabulary:
+    def symbols(self, state: State) -> Sequence[str]:
+        return state.vocabulary.tokens
+
+    def encode(self, examples: Examples[str], state: State, findings: Findings) -> Iterator[Array]:
+        return _encode_texts(examples, state.vocabulary, findings)
+
+    def varies(self) -> bool:
+        return bool(self.tokenizer and self.tokenizer.sampling_rate)
+
+    def vary(self, examples: Stored, state: State, random: np.random.Generator) -> list[Array]:
+        assert self.tokenizer
+        rate = self.tokenizer.sampling_rate
+        return [np.array(state.vocabulary.sample(text, rate, random), np.int32) for text in examples.text_list()]
+
+    def fit_vocabulary(self, train: Examples[str], shared: Sequence[Examples[str]], findings: Findings) -> Vocabulary:
         assert self.tokenizer
         if not any(train.items):
             help = "check that this is the right file, and that it holds the text"
             raise refusal(Code.NO_EXAMPLES, "every text in this file is empty", train.places.whole, help)
         with under("tokenizer"):
-            return self.tokenizer.fit([text for examples in (train, *shared) for text in examples.items])
+            return self.tokenizer.fit([text for examples in (train, *shared) for text in examples.items], findings)
 
 
-def encode_texts(examples: Examples[str], vocabulary: Vocabulary, findings: Findings) -> Iterator[Array]:
+def _encode_texts(examples: Examples[str], vocabulary: Vocabulary, findings: Findings) -> Iterator[Array]:
     """Token ids, and a finding if too many are unknown."""
     total, first = 0, 0
     unknown: Counter[str] = Counter()
@@ -60,12 +82,21 @@ def encode_texts(examples: Examples[str], vocabulary: Vocabulary, findings: Find
                 first = first if unknown else index
                 pieces = zip(vocabulary.pieces(text), ids, strict=True)
                 unknown.update(piece for piece, token in pieces if token == vocabulary.unknown)
+                ids = [token for token in ids if token != NO_TOKEN]
             yield np.array(ids, np.int32)
 
-    share = unknown.total() / max(total, 1)
-    if share > _WORRYING_SHARE:
-        severity: Severity = "error" if share > _HOPELESS_SHARE and total >= _FEWEST_TO_JUDGE else "warning"
-        commonest = listed(piece for piece, _ in unknown.most_common(5))
+    share, commonest = unknown.total() / max(total, 1), listed(piece for piece, _ in unknown.most_common(5))
+    severity: Severity = "error" if share > _HOPELESS_SHARE and total >= _FEWEST_TO_JUDGE else "warning"
+    if unknown and vocabulary.unknown == NO_TOKEN:
+        message = (
+            f"this text holds characters that are no tokens; {unknown.total():,} of the file's {total:,} "
+            f"({share:.0%}) are left out of its targets, most often {commonest}"
+        )
+        help = (
+            "check that the case of the text matches the tokens; add its words to the lexicon, or these to the tokens"
+        )
+        findings.add(severity, Code.UNKNOWN_TOKENS, message, examples.places[first], help)
+    elif share > _WORRYING_SHARE:
         message = f"{share:.0%} of the tokens in this file are not in the vocabulary, most often {commonest}"
         help = "check that its language and case match the training text, or use subwords: `tokenizer: sentencepiece`"
         findings.add(severity, Code.UNKNOWN_TOKENS, message, examples.places[first], help)

@@ -1,23 +1,26 @@
 """A fitted tokenizer: all that is needed to turn text into ids and back."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Literal
+from typing import ClassVar, Literal
 
+import numpy as np
 import sentencepiece
 
 from seqwright.settings import Record
 
 UNKNOWN = "<unk>"
+NO_TOKEN = -1  # the id of unknown pieces in a vocabulary that has no token for them
 
 
 class Vocabulary(Record):
-    """Token `i` has id `i`. The next id, `spare`, is the network's: a blank, or the start and end of a text."""
+    """Token `i` has id `i`. The next id, `spare`, is the network's: the start and end of a text."""
 
-    split: Literal["space", "characters", "sentencepiece"]
+    takes_spellings: ClassVar[bool] = False  # from a lexicon; else it spells every word itself
+
     tokens: list[str]
     unknown: int
-    sentencepiece_model: bytes | None = None
 
     @property
     def spare(self) -> int:
@@ -28,32 +31,106 @@ class Vocabulary(Record):
         """The number of ids, the spare one included."""
         return len(self.tokens) + 1
 
+    @abstractmethod
     def pieces(self, text: str) -> list[str]:
         """One piece for each id of `encode`. Unknown ones stand as they were typed."""
-        if self.split == "sentencepiece":
-            return list(self._processor.encode(text, out_type=str))
-        return split_plainly(text, self.split)
+
+    @abstractmethod
+    def surface(self, token: int) -> str:
+        """What a token adds to a text, with a space where it starts or ends a word."""
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        if self.split == "sentencepiece":
-            return list(self._processor.encode(list(texts)))
-        return [[self._ids.get(piece, self.unknown) for piece in self.pieces(text)] for text in texts]
+        return [[self.ids.get(piece, self.unknown) for piece in self.pieces(text)] for text in texts]
+
+    def sample(self, text: str, rate: float, random: np.random.Generator) -> list[int]:
+        """The ids of `text`, with that share of its words split in a random one of their ways."""
+        return self.encode([text])[0]
 
     def decode(self, ids: Sequence[int]) -> str:
-        if self.split == "sentencepiece":
-            text = self._processor.decode(list(ids))
-        else:
-            text = (" " if self.split == "space" else "").join(self.tokens[index] for index in ids)
-        return " ".join(text.split())
+        return " ".join("".join(map(self.surface, ids)).split())
+
+    def word_spans(self, ids: Sequence[int]) -> list[slice]:
+        """Where each word stands in `ids`. Tokens that only part words are in none."""
+        spans: list[slice] = []
+        in_word = False
+        for index, surface in enumerate(map(self.surface, ids)):
+            if surface.strip():
+                start = spans.pop().start if in_word and not surface.startswith(" ") else index
+                spans.append(slice(start, index + 1))
+            in_word = bool(surface.strip()) and not surface.endswith(" ")
+        return spans
+
+    # What a search over words needs
+
+    @property
+    def separator(self) -> int | None:
+        """The token that does nothing but part words."""
+        return None
+
+    @property
+    def ends_texts_with_separator(self) -> bool:
+        return False
+
+    def listed_words(self) -> Collection[str]:
+        """The words that it was made for, if it was made from a list of them."""
+        return ()
+
+    def spellings(self, word: str, listed: Sequence[Sequence[str]] = ()) -> list[list[int]]:
+        """The ways to write `word` inside a text; none if tokens are lacking. A lexicon has `listed` these for it."""
+        return [ids for ids in self.encode([word]) if ids and self.unknown not in ids]
 
     @cached_property
-    def _ids(self) -> dict[str, int]:
+    def ids(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.tokens)}
+
+
+class Words(Vocabulary):
+    split: Literal["space"] = "space"
+
+    def pieces(self, text: str) -> list[str]:
+        return text.split()
+
+    def surface(self, token: int) -> str:
+        return f" {self.tokens[token]} "
+
+    def listed_words(self) -> Collection[str]:
+        return [token for token in self.tokens if token != UNKNOWN]
+
+
+class Letters(Vocabulary):
+    split: Literal["characters"] = "characters"
+
+    def pieces(self, text: str) -> list[str]:
+        return list(" ".join(text.split()))
+
+    def surface(self, token: int) -> str:
+        return self.tokens[token]
+
+    @property
+    def separator(self) -> int | None:
+        return self.ids.get(" ")
+
+    def spellings(self, word: str, listed: Sequence[Sequence[str]] = ()) -> list[list[int]]:
+        return [ids if self.separator is None else [*ids, self.separator] for ids in super().spellings(word)]
+
+
+class Subwords(Vocabulary):
+    split: Literal["sentencepiece"] = "sentencepiece"
+    sentencepiece_model: bytes
+
+    def pieces(self, text: str) -> list[str]:
+        return list(self._processor.encode(text, out_type=str))
+
+    def surface(self, token: int) -> str:
+        return self.tokens[token].replace("▁", " ")
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        # For a list, SentencePiece starts threads, which takes longer than one text does.
+        return [self._processor.encode(texts[0])] if len(texts) == 1 else list(self._processor.encode(list(texts)))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return " ".join(self._processor.decode(list(ids)).split())
 
     @cached_property
     def _processor(self) -> sentencepiece.SentencePieceProcessor:
         return sentencepiece.SentencePieceProcessor(model_proto=self.sentencepiece_model)
-
-
-def split_plainly(text: str, split: Literal["space", "characters"]) -> list[str]:
-    return text.split() if split == "space" else list(" ".join(text.split()))

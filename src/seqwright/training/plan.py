@@ -1,14 +1,17 @@
 """Everything that a run needs, resolved: what `check` hands to the trainer."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
 from seqwright.data import Split
 from seqwright.data.batching import Batcher
 from seqwright.data.examples import Indices
+from seqwright.findings import Code, Findings, Severity, counted
 from seqwright.model import Architecture, Blueprint
 from seqwright.model.lengths import front_steps
 from seqwright.training.schedule import Schedule
@@ -24,6 +27,7 @@ class Plan:
     batcher: Batcher
     schedule: Schedule
     run_dir: Path
+    first_weights: Mapping[str, Tensor]  # those of `start_from`; else none
 
     def updates(self, epoch: int) -> list[list[Indices]]:
         """The batches of each step of an epoch."""
@@ -31,13 +35,31 @@ class Plan:
         return [batches[start : start + together] for start in range(0, len(batches), together)]
 
 
+def within_limits(architecture: Architecture, settings: Train, train: Split, findings: Findings) -> Split:
+    kept = np.ones(len(train), np.bool_)
+    for name, limits in settings.lengths.items():
+        lengths = (train[name].lengths * architecture.fields[name].step_duration()).round(9)
+        for key, outside in (("min", lengths < limits.min), ("max", lengths > (limits.max or math.inf))):
+            kept &= ~outside
+            if count := int(outside.sum()):
+                first = int(outside.argmax())
+                message = (
+                    f"this limit leaves out {count:,} of {counted(len(train), 'training example')}, "
+                    f"such as {train[name].places[first]}, of length {lengths[first]:.4g}"
+                )
+                severity: Severity = "error" if outside.all() else "warning" if outside.mean() > 0.5 else "note"
+                help = "move or remove the limit to train on them"
+                findings.add(severity, Code.LEFT_OUT, message, ("train", "lengths", name, key), help)
+    return train.take(np.flatnonzero(kept))
+
+
 def plan_batches(architecture: Architecture, settings: Train, train: Split) -> tuple[Batcher, Schedule]:
     """The schedule holds the settings with every default filled in."""
     settings = settings.for_examples(len(train), architecture.output.default_selection())
     assert settings.batch_size
     steps = front_steps(architecture, train)
-    counted = [steps[name] for name, field in architecture.fields.items() if field.unit == settings.batch_unit]
-    costs = np.max(counted, axis=0) if counted else None
+    limited = [steps[name] for name, field in architecture.fields.items() if field.unit == settings.batch_unit]
+    costs = np.max(limited, axis=0) if limited else None
     batcher = Batcher(list(steps.values()), settings.batch_size, costs)
     steps_per_epoch = math.ceil(len(batcher) / settings.accumulate)
     return batcher, Schedule(settings.for_epoch(steps_per_epoch), steps_per_epoch)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from seqwright.files import writing
 from seqwright.findings import Code, Key, Location, dotted, listed, refusal
-from seqwright.model import MODEL_FILE, Model
+from seqwright.model import MODEL_FILE
 from seqwright.model.architecture import dump_states
 from seqwright.model.file import Contents, read_file, write_file
 from seqwright.settings import Record
@@ -21,6 +21,10 @@ OnChange = Literal["ask", "resume", "restart"]
 
 # Data is compared by content, so that it may move.
 _HARMLESS_CHANGES = {("run_dir",), ("allow",), ("data",), ("train", "device"), *(("train", key) for key in BUDGET_KEYS)}
+_OTHER_OPTIMIZER = {
+    ("train", "output"),
+    *(("train", *part, "optimizer", key) for part in ((), ("output",)) for key in ("type", "amsgrad")),
+}
 _CHOICES = "pass `--resume` to go on from its checkpoint, or `--restart` to move it aside"
 
 
@@ -66,7 +70,7 @@ class RunFolder:
             log.write(json.dumps(entry) + "\n")
 
     def save_model(self, learner: Learner) -> None:
-        Model(self.plan.blueprint, learner.network).save(self.model)
+        write_file(self.model, Contents(self.plan.blueprint, learner.network.weights(), {}))
 
     def save_checkpoint(self, learner: Learner, position: Position) -> None:
         with writing(self.log):
@@ -97,12 +101,12 @@ class RunFolder:
             raise refusal(Code.RUN_EXISTS, message, keys[0] if keys else at, _CHOICES)
 
         learner.network.load_weights(saved.weights)
-        if ("train", "optimizer", "type") not in keys:
+        if not _OTHER_OPTIMIZER.intersection(keys):
             learner.load_optimizer_tensors(saved.training_tensors)
-        if self.model.exists() and saved.blueprint.config != blueprint.config:
+        if saved.blueprint.config != blueprint.config or not saved.blueprint.has_tables(blueprint.tables):
             # The best weights may never be bettered, but settings such as the beam's width must reach their file.
-            write_file(self.model, Contents(blueprint, read_file(self.model).weights, {}))
-        if keys:
+            if self.model.exists():
+                write_file(self.model, Contents(blueprint, read_file(self.model).weights, {}))
             write_file(self.checkpoint, replace(saved, blueprint=blueprint))
         update: dict[str, Any] = {"digests": self._digests}
         if not self.model.exists() or "dev" in splits or ("train", "select_by") in keys:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from seqwright.training.decays import Moment
 from seqwright.training.settings import Train
 
 
@@ -28,13 +29,6 @@ class Schedule:
         assert settings.learning_rate
         progress = max(self.progress(middle, seconds), 1e-9)
         warm_at = settings.warmup if settings.warmup < 1 else progress * settings.warmup / middle
-        if progress < warm_at:
-            return settings.learning_rate * progress / warm_at
-        decayed = (progress - warm_at) / max(1 - warm_at, 1e-9)
-        factors = {
-            "linear": 1 - decayed,
-            "cosine": (1 + math.cos(math.pi * decayed)) / 2,
-            "inverse_sqrt": math.sqrt(warm_at / progress if warm_at else 1 / (step + 1)),
-            "none": 1.0,
-        }
-        return settings.learning_rate * factors[settings.decay]
+        warmed = min(progress / warm_at, 1) if warm_at else 1
+        halved = settings.halve.at(step // self.steps_per_epoch + 1) if settings.halve else 1
+        return settings.learning_rate * warmed * settings.decay.at(Moment(step, progress, warm_at)) * halved

@@ -1,14 +1,14 @@
 """The `train` section."""
 
 import math
-from collections.abc import Collection
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 import torch
 from pydantic import AfterValidator
 
 from seqwright.findings import quoted
-from seqwright.settings import Count, NonNegative, Positive, Settings, Whole, invalid
+from seqwright.settings import AnyPath, Count, NonNegative, Positive, Settings, Whole, invalid
+from seqwright.training.decays import AnyDecay, Halving, Linear
 from seqwright.training.optimizers import AdamW, AnyOptimizer
 
 # With no batch size or budget given, an epoch has about this many batches, and a run about this many steps.
@@ -29,9 +29,22 @@ def _known_device(name: str) -> str:
     raise invalid(f"`device` cannot be {quoted(name)}", "write `auto`, `cpu`, `cuda` or `cuda:N`")
 
 
-class Train(Settings):
-    reserved: ClassVar[Collection[str]] = ("start_from",)
+class OutputTraining(Settings):
+    """For the output's own weights, where they differ from the rest: a decoder, a projection, or ASG's transitions."""
 
+    optimizer: AnyOptimizer | None = None
+    learning_rate: NonNegative | None = None  # 0 freezes them
+    weight_decay: NonNegative | None = None
+
+
+class Limits(Settings):
+    """On a field's length: in seconds for audio, and otherwise in rows or tokens."""
+
+    min: NonNegative = 0
+    max: Positive | None = None
+
+
+class Train(Settings):
     # The run ends at the first of these that it reaches.
     epochs: Count | None = None
     steps: Count | None = None
@@ -41,13 +54,17 @@ class Train(Settings):
     batch_size: Count | None = None
     batch_unit: Literal["examples", "tokens", "frames"] = "examples"
     accumulate: Count = 1  # batches in one step
+    lengths: dict[str, Limits] = {}  # noqa: RUF012 (pydantic copies defaults)
 
     optimizer: AnyOptimizer = AdamW()
     learning_rate: Positive | None = None  # at its peak
     weight_decay: NonNegative | None = None
     warmup: NonNegative = 0.1  # below 1, a share of the budget; from 1, steps
-    decay: Literal["linear", "cosine", "inverse_sqrt", "none"] = "linear"
+    decay: AnyDecay = Linear()
+    halve: Halving | None = None
     clip_norm: NonNegative = 1.0  # 0 turns clipping off
+    output: OutputTraining | None = None
+    start_from: AnyPath | None = None  # a model file or a run's folder
 
     evaluate_every: Count | None = None  # steps
     select_by: str | None = None
@@ -57,12 +74,14 @@ class Train(Settings):
     def for_examples(self, examples: int, select_by: str) -> Self:
         """With the defaults that follow from the number of training examples."""
         batch_size = 2 ** round(math.log2(min(max(examples / _BATCHES_PER_EPOCH, 8), 64)))
-        return self.with_defaults(
+        filled = self.with_defaults(
             batch_size=_STEPS_PER_BATCH.get(self.batch_unit, batch_size),
             learning_rate=self.optimizer.usual_rate,
             weight_decay=self.optimizer.usual_weight_decay,
             select_by=select_by,
         )
+        output = self.output and self.output.with_defaults(**dict(filled))
+        return filled.model_copy(update={"output": output})
 
     def for_epoch(self, steps: int) -> Self:
         """With the defaults that follow from the `steps` of an epoch."""

@@ -12,7 +12,7 @@ from seqwright import ops
 from seqwright.data.examples import Indices
 from seqwright.findings import Location
 from seqwright.model import Model
-from seqwright.model.inference import score_split
+from seqwright.model.inference import score_split, tune_search
 from seqwright.training.display import Display
 from seqwright.training.learner import Learner, Update
 from seqwright.training.plan import Plan
@@ -31,6 +31,12 @@ def run(plan: Plan, on_change: OnChange = "ask", quiet: bool = False) -> Model:
         trainer = Trainer(plan, on_change, display)
         trainer.train()
     model = Model.load(trainer.folder.model).to(trainer.learner.device)
+    if plan.blueprint.architecture.output.tunes():
+        blueprint, outcome = tune_search(model.network, plan.blueprint, plan.dev)
+        display.say(outcome)
+        if blueprint.config != model.blueprint.config:
+            Model(blueprint, model.network).save(trainer.folder.model)
+            model = Model.load(trainer.folder.model).to(trainer.learner.device)
     give_verdict(model, plan, trainer.position.best_step, display)
     return model
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seqwright.cli import terminal
 from seqwright.compat.wav2letter.syntax import Written, parse_arguments
-from seqwright.findings import Code, Location, quoted, suggestion
+from seqwright.findings import Code, Location, quoted
 from seqwright.training import OnChange
 
 _OPERANDS = {"continue": "the folder of the run", "fork": "the model"}
@@ -47,13 +47,6 @@ def parse(command: str, arguments: Sequence[str]) -> Call:
     ):
         raise terminal.UsageError(f"`--{bare}` needs a value")
 
-    allow = [_code(flag.text or "") for flag in flags if flag.name == "allow"]
+    allow = terminal.codes([flag.text or "" for flag in flags if flag.name == "allow"])
     on_change = "resume" if command == "continue" else _ON_CHANGE[changes[0]] if changes else "ask"
     return Call(command, operand, [flag for flag in flags if flag.name != "allow"], allow, on_change)
-
-
-def _code(name: str) -> Code:
-    known = [code.value for code in Code]
-    if name not in known:
-        raise terminal.UsageError(f"no finding has the code {quoted(name)}; {suggestion(name, known, 'codes')}")
-    return Code(name)

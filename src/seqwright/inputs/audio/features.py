@@ -1,105 +1,174 @@
-"""Log-mel features as wav2letter defines them (`mfsc`), in a module that can be exported."""
+"""The kinds of audio features: their settings, their shapes and the modules that compute them."""
 
-from typing import Annotated, Literal
+from abc import abstractmethod
+from typing import Annotated, Literal, Self
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from seqwright.data import Scaler, Sequences
+from seqwright.data import Scaler
 from seqwright.data.scaler import Scaling
 from seqwright.findings import Code, refusal
-from seqwright.layers import Shape, Window
-from seqwright.settings import Choice, Count, OneOf, Positive
-
-_FULL_SCALE = 32768  # the floor of 1 below the logarithm is meant for 16-bit sample values
-_PRE_EMPHASIS = 0.97
+from seqwright.inputs.audio.normalization import OwnNormalization
+from seqwright.inputs.audio.spectra import Cepstra, Deltas, LogMel, Magnitudes, fft_size
+from seqwright.layers import Layer, Shape, Window
+from seqwright.layers.activations import Relu
+from seqwright.layers.base import Stepwise
+from seqwright.layers.conv import Conv
+from seqwright.layers.dropout import SpecAugment
+from seqwright.layers.norms import BatchNorm
+from seqwright.settings import Choice, Count, NonNegative, OneOf, Positive, Whole, invalid
 
 Milliseconds = Annotated[Positive, Field(le=1000)]
+Frames = Annotated[Whole, Field(le=1_000_000)]
 
 
-class Mfsc(Choice):
-    kind = "mfsc"
-
-    filters: Count = 40
-    window_ms: Milliseconds = 25
-    hop_ms: Milliseconds = 10
+class Features(Choice):
     # `training`: by each band's mean and deviation over the training data, which keeps the features causal.
     # `utterance`: by one mean and deviation for each recording. `bands`: the same, but with a mean for each band.
     normalize: Literal["training", "utterance", "bands"] = "training"
+    context: tuple[Frames, Frames] | None = None  # before and after a frame, in place of the whole recording
+
+    @model_validator(mode="after")
+    def _context_is_of_use(self) -> Self:
+        if self.context and self.normalize == "training":
+            message = "`context` is for statistics of the recording, but `normalize` takes those of the training data"
+            raise invalid(message, "set `normalize` to `utterance` or `bands`", key=("context",))
+        if self.context == (0, 0):
+            raise invalid("a frame cannot be normalised by itself alone", "try `[300, 0]`", key=("context",))
+        return self
+
+    @abstractmethod
+    def frames(self, sample_rate: int) -> Shape:
+        """What `extractor` gives."""
+
+    @abstractmethod
+    def extractor(self, sample_rate: int) -> nn.Sequential:
+        """From (batch, samples) to features that are not yet normalised."""
+
+    def first_layers(self) -> list[Layer]:
+        """What the default networks start with."""
+        return []
+
+    def shape(self, sample_rate: int) -> Shape:
+        shape = self.frames(sample_rate)
+        if self.normalize == "training":
+            return shape
+        return shape.through(self._context_window) if self._context_window else shape.seeing_all(ahead=True)
+
+    def build(self, sample_rate: int, scaler: Scaler) -> nn.Module:
+        if self.normalize == "training":
+            return self.extractor(sample_rate).append(Stepwise(Scaling(scaler), keeps_zero=False))
+        return self.extractor(sample_rate).append(OwnNormalization(self.normalize == "bands", self._context_window))
+
+    @property
+    def _context_window(self) -> Window | None:
+        return Window(sum(self.context) + 1, 1, *self.context) if self.context else None
+
+
+class Raw(Features):
+    """The samples, as one channel."""
+
+    kind = "raw"
+
+    def frames(self, sample_rate: int) -> Shape:
+        return Shape((1,))
+
+    def extractor(self, sample_rate: int) -> nn.Sequential:
+        return nn.Sequential(Stepwise(_as_channel, keeps_zero=True))
+
+    def first_layers(self) -> list[Layer]:
+        return [
+            Conv(channels=128, kernel=256, stride=128),
+            BatchNorm(),
+            Relu(),
+        ]  # to about the frame rate of a spectrum
+
+
+def _as_channel(samples: Tensor) -> Tensor:
+    return samples[:, :, None]
+
+
+class Pow(Features):
+    """The magnitude spectrum. In spite of wav2letter's name for it, it is not squared."""
+
+    kind = "pow"
+
+    window_ms: Milliseconds = 25
+    hop_ms: Milliseconds = 10
 
     def window(self, sample_rate: int) -> Window:
         return Window(round(sample_rate * self.window_ms / 1000), round(sample_rate * self.hop_ms / 1000))
 
-    def shape(self, sample_rate: int) -> Shape:
+    def frames(self, sample_rate: int) -> Shape:
         window = self.window(sample_rate)
         if window.span < 2 or window.stride < 1:
             message = f"at {sample_rate} Hz, a window would hold {window.span} samples and move by {window.stride}"
             raise refusal(Code.INVALID_VALUE, message, help="`window_ms` and `hop_ms` are milliseconds: try 25 and 10")
-        if self.filters > (bins := _fft_size(window) // 2 + 1):
-            message = f"{self.filters} filters are more than the {bins} frequencies in a window"
+        return Shape((fft_size(window) // 2 + 1,)).through(window)
+
+    def extractor(self, sample_rate: int) -> nn.Sequential:
+        return nn.Sequential(Magnitudes(self.window(sample_rate)))
+
+
+class Mfsc(Pow):
+    """Log-mel features."""
+
+    kind = "mfsc"
+
+    filters: Count = 40
+    low_hz: NonNegative = 0
+    high_hz: Positive | None = None  # half the sample rate
+    deltas: Annotated[Whole, Field(le=100)] = 0  # frames each way, for slopes that triple the width
+
+    def frames(self, sample_rate: int) -> Shape:
+        spectrum, highest = super().frames(sample_rate), sample_rate / 2
+        if self.filters > spectrum.width:
+            message = f"{self.filters} filters are more than the {spectrum.width} frequencies in a window"
             raise refusal(Code.SIZE_MISMATCH, message, ("filters",), "use 40 or 80 filters, or a longer window")
-        shape = Shape((self.filters,)).through(window)
-        return shape if self.normalize == "training" else shape.seeing_all(ahead=True)
+        if (self.high_hz or 0) > highest:
+            message = f"audio at {sample_rate:,} Hz holds nothing above {highest:,.0f} Hz"
+            raise refusal(Code.INVALID_VALUE, message, ("high_hz",), "lower it, or remove it")
+        if self.low_hz >= (self.high_hz or highest):
+            message = f"the filters would start at {self.low_hz:,.0f} Hz, and end at {self.high_hz or highest:,.0f} Hz"
+            raise refusal(Code.INVALID_VALUE, message, ("low_hz",), "lower it, or remove it")
+        shape, reach = spectrum.with_width(self._static_width), 2 * self.deltas
+        return shape.through(Window(2 * reach + 1, 1, reach, reach)).with_width(3 * shape.width) if reach else shape
+
+    def extractor(self, sample_rate: int) -> nn.Sequential:
+        static = self._static(sample_rate)
+        return static.append(Deltas(self.deltas)) if self.deltas else static
+
+    def first_layers(self) -> list[Layer]:
+        return [SpecAugment(frequency_width=self._static_width // 8)]
+
+    @property
+    def _static_width(self) -> int:
+        return self.filters
+
+    def _static(self, sample_rate: int) -> nn.Sequential:
+        high_hz, window = self.high_hz or sample_rate / 2, self.window(sample_rate)
+        return super().extractor(sample_rate).append(LogMel(self.filters, self.low_hz, high_hz, window, sample_rate))
 
 
-AnyFeatures = Annotated[Mfsc, OneOf("feature type", [Mfsc], default=Mfsc.kind, reserved=("raw", "pow", "mfcc"))]
+class Mfcc(Mfsc):
+    kind = "mfcc"
+
+    coefficients: Count = 13
+
+    @model_validator(mode="after")
+    def _enough_filters(self) -> Self:
+        if self.coefficients > self.filters:
+            message = f"{self.filters} filters cannot give {self.coefficients} coefficients"
+            raise invalid(message, "use fewer coefficients", code=Code.SIZE_MISMATCH, key=("coefficients",))
+        return self
+
+    @property
+    def _static_width(self) -> int:
+        return self.coefficients
+
+    def _static(self, sample_rate: int) -> nn.Sequential:
+        return super()._static(sample_rate).append(Cepstra(self.filters, self.coefficients))
 
 
-def _fft_size(window: Window) -> int:
-    return 1 << (window.span - 1).bit_length()
-
-
-def _mel_filters(count: int, fft_size: int, sample_rate: int) -> NDArray[np.float32]:
-    """(bins, filters): triangles of height one, evenly spaced in mels and linear in bins."""
-    mels = np.linspace(0, 2595 * np.log10(1 + sample_rate / 2 / 700), count + 2)
-    corners = 700 * (10 ** (mels / 2595) - 1) * fft_size / sample_rate
-    bins = np.arange(fft_size // 2 + 1)[:, None]
-    rising = (bins - corners[:-2]) / (corners[1:-1] - corners[:-2])
-    falling = (corners[2:] - bins) / (corners[2:] - corners[1:-1])
-    return np.asarray(np.minimum(rising, falling).clip(min=0), np.float32)
-
-
-class LogMel(nn.Module):
-    """(batch, samples) to (batch, frames, filters), not normalised."""
-
-    taper: Tensor
-    filters: Tensor
-
-    def __init__(self, settings: Mfsc, sample_rate: int) -> None:
-        super().__init__()
-        self.window = settings.window(sample_rate)
-        self.fft_size = _fft_size(self.window)
-        taper = torch.tensor(np.hamming(self.window.span) * _FULL_SCALE, dtype=torch.float32)
-        self.register_buffer("taper", taper, persistent=False)
-        filters = torch.tensor(_mel_filters(settings.filters, self.fft_size, sample_rate))
-        self.register_buffer("filters", filters, persistent=False)
-
-    def forward(self, audio: Sequences) -> Sequences:
-        frames = audio.values.unfold(1, self.window.span, self.window.stride)
-        previous = torch.cat([frames[..., :1], frames[..., :-1]], -1)
-        spectrum = torch.fft.rfft(frames.sub(previous, alpha=_PRE_EMPHASIS) * self.taper, self.fft_size)
-        magnitudes = (spectrum.real.square() + spectrum.imag.square()).sqrt()
-        return audio.with_masked((magnitudes @ self.filters).clamp(min=1).log(), self.window.lengths(audio.lengths))
-
-
-class Features(nn.Module):
-    def __init__(self, settings: Mfsc, sample_rate: int, scaler: Scaler) -> None:
-        super().__init__()
-        self.normalize = settings.normalize
-        self.log_mel = LogMel(settings, sample_rate)
-        self.scaling = Scaling(scaler)
-
-    def forward(self, audio: Sequences) -> Sequences:
-        features: Sequences = self.log_mel(audio)
-        if self.normalize == "training":
-            return features.with_masked(self.scaling(features.values))
-        frames = features.lengths[:, None, None]
-        mean = features.values.sum(1, keepdim=True) / frames
-        if self.normalize == "utterance":
-            mean = mean.mean(2, keepdim=True)
-        centred = features.with_masked(features.values - mean).values
-        variance = centred.square().sum(1, keepdim=True).mean(2, keepdim=True) / frames
-        return features.with_values(centred * (variance + 1e-8).rsqrt())
+AnyFeatures = Annotated[Features, OneOf("feature type", [Mfsc, Mfcc, Pow, Raw], default=Mfsc.kind)]

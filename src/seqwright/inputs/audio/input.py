@@ -5,38 +5,50 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+import soxr
 import torch
 from pydantic import Field
 from torch import nn
 
-from seqwright.data import Array, DataFile, Examples, Scaler, Sequences
+from seqwright.data import Array, DataFile, Examples, Scaler, Sequences, Stored
 from seqwright.data.audio import AudioError, audio_format, read_audio
 from seqwright.data.field import ColumnField, Peer
-from seqwright.findings import Code, Findings, Location, counted, under
-from seqwright.inputs.audio.features import AnyFeatures, Features, LogMel, Mfsc
+from seqwright.findings import Code, Findings, Location, counted, refusal, under
+from seqwright.inputs.audio.features import AnyFeatures, Mfsc
+from seqwright.inputs.audio.pauses import cut_at_pauses
 from seqwright.inputs.base import Input, Surroundings
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.activations import Relu
 from seqwright.layers.chain import Residual
 from seqwright.layers.conv import Conv
-from seqwright.layers.dropout import Dropout, SpecAugment
+from seqwright.layers.dropout import Dropout
 from seqwright.layers.norms import BatchNorm
-from seqwright.settings import Count
+from seqwright.settings import Count, Record, Share
 
 _SPEECH_RATE = 16_000  # Hz; higher rates add cost to speech, and nothing else
 _SAMPLED_RECORDINGS = 200  # enough to settle the sample rate and the bands' statistics
+_LONG_SECONDS = 30  # up to here, a recording is never cut
+_RAW_STRIDE = 64  # layers that take this many steps at a time were made for samples
 
 
-class Audio(ColumnField[Path, Scaler], Input[Path, Scaler]):
+class AudioState(Record):
+    scaler: Scaler
+    longest: int  # samples, among the training recordings that were looked at
+
+
+class Audio(ColumnField[Path, AudioState], Input[Path, AudioState]):
     kind = "audio"
-    state_type = Scaler
+    state_type = AudioState
     unit = "frames"
+    network_keys: ClassVar[set[str]] = Input.network_keys | {"speed_perturbation"}
 
+    paths_from: Literal["list", "working_directory"] = "list"  # where a relative path is looked for first
     sample_rate: Annotated[Count, Field(le=768_000)] | None = None  # the training data's, up to 16 kHz
     features: AnyFeatures = Mfsc()
+    speed_perturbation: Annotated[Share, Field(le=0.5)] = 0  # in training, up to this much faster or slower
 
     def default_layers(self, purpose: Purpose) -> list[Layer]:
         # Letters need a frame every 20 ms, and labels of steps need every frame.
@@ -46,14 +58,17 @@ class Audio(ColumnField[Path, Scaler], Input[Path, Scaler]):
             Residual(layers=[Conv(channels=128, kernel=5, dilation=dilation), BatchNorm(), Relu(), Dropout()])
             for dilation in (1, 2, 3, 1)
         ]
-        return [SpecAugment(frequency_width=self.features.filters // 8), *front, *blocks]
+        return [*self.features.first_layers(), *front, *blocks]
 
     def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
         self.require_column(file)
+        if self.speed_perturbation and around.keeps_step:
+            message = "recordings cannot change speed while a target or another input must match them step for step"
+            raise refusal(Code.INVALID_VALUE, message, ("speed_perturbation",), "remove it")
         if self.sample_rate:
             return self
         rates: Counter[int] = Counter()
-        for path in _sample(file.recordings(self.column, findings).items):
+        for path in _sample(file.recordings(self.column, findings, self._first_folder).items):
             with suppress(AudioError):  # reading the data reports it
                 rates[audio_format(path)[0]] += 1
         return self.with_defaults(
@@ -65,8 +80,15 @@ class Audio(ColumnField[Path, Scaler], Input[Path, Scaler]):
         assert self.sample_rate
         return self.sample_rate
 
+    @property
+    def _first_folder(self) -> Path | None:
+        return Path.cwd() if self.paths_from == "working_directory" else None
+
+    def data_settings(self) -> dict[str, Any]:
+        return super().data_settings() | {"paths_from": str(self._first_folder)}
+
     def read(self, file: DataFile, findings: Findings) -> Examples[Path]:
-        return self._checked(file.recordings(self.column, findings), findings)
+        return self._checked(file.recordings(self.column, findings, self._first_folder), findings)
 
     def from_python(self, given: Examples[Any], findings: Findings) -> Examples[Path]:
         for index, example in enumerate(given.items):
@@ -92,32 +114,61 @@ class Audio(ColumnField[Path, Scaler], Input[Path, Scaler]):
                 findings.add("note", Code.CONVERTED_AUDIO, message, at, help, cause=cause)
         return examples
 
-    def fit(self, train: Examples[Path], peers: Mapping[str, Peer], findings: Findings) -> Scaler:
-        log_mel = LogMel(self.features, self.rate)
+    def fit(self, train: Examples[Path], peers: Mapping[str, Peer], findings: Findings) -> AudioState:
+        extractor, frames = self.features.extractor(self.rate), self.features.frames(self.rate)
+        lengths = [0]
 
         def features() -> Iterator[Array]:
             for path in _sample(train.items):
+                lengths.append(0)
                 with suppress(AudioError):  # `encode` reports it
-                    samples = torch.from_numpy(read_audio(path, self.rate))
-                    if len(samples) >= log_mel.window.span:
-                        yield log_mel(Sequences(samples[None], torch.tensor([len(samples)]))).values[0].numpy()
+                    for block in read_audio(path, self.rate):
+                        lengths[-1] += len(block)
+                        if frames.lengths(len(block)):
+                            yield (
+                                extractor(Sequences(torch.tensor(block[None]), torch.tensor([len(block)])))
+                                .values[0]
+                                .numpy()
+                            )
 
-        return Scaler.fit(features(), self.features.filters)
+        return AudioState(scaler=Scaler.fit(features(), frames.width), longest=max(lengths))
 
-    def encode(self, examples: Examples[Path], state: Scaler, findings: Findings) -> Iterator[Array]:
-        for index, path in enumerate(examples.items):
+    def encode(self, examples: Examples[Path], state: AudioState, findings: Findings) -> Iterator[Iterator[Array]]:
+        def blocks(index: int) -> Iterator[Array]:
             try:
-                yield read_audio(path, self.rate)
+                yield from read_audio(examples.items[index], self.rate)
             except AudioError as error:
                 _report_unreadable(examples, index, error, findings)
-                yield np.zeros(0, np.float32)
+
+        return map(blocks, range(len(examples)))
+
+    def cuts(self, examples: Stored, state: AudioState) -> dict[int, list[slice]]:
+        long = np.flatnonzero(examples.lengths > max(_LONG_SECONDS * self.rate, 2 * state.longest))
+        return {index: cut_at_pauses(examples[index], self.rate, state.longest) for index in long.tolist()}
+
+    def varies(self) -> bool:
+        return self.speed_perturbation > 0
+
+    def vary(self, examples: Stored, state: AudioState, random: np.random.Generator) -> list[Array]:
+        # In whole percents, as resampling is quickest at simple ratios.
+        most = max(1, round(100 * self.speed_perturbation))
+        speeds = random.integers(100 - most, 100 + most, len(examples), endpoint=True)
+        return [soxr.resample(examples[index], speed, 100, "LQ") for index, speed in enumerate(speeds.tolist())]
 
     def shape(self) -> Shape:
         with under("features"):
             return self.features.shape(self.rate)
 
-    def front_end(self, state: Scaler) -> nn.Module:
-        return Features(self.features, self.rate, state)
+    def front_end(self, state: AudioState) -> nn.Module:
+        return self.features.build(self.rate, state.scaler)
+
+    def step_duration(self) -> float:
+        return 1 / self.rate
+
+    def help_for_stride(self, stride: int) -> str | None:
+        if stride < _RAW_STRIDE or self.shape().stride == 1:
+            return None
+        return f"layers with a stride of {stride} are made for samples: use `raw` features, not `{self.features.kind}`"
 
     def describe_length(self, steps: int) -> str:
         return f"{steps / self.rate:.3g} s"

@@ -16,7 +16,7 @@ from seqwright.layers import Shape
 from seqwright.outputs.base import Head, Metrics, Prediction, Source
 from seqwright.outputs.classes.head import UNSEEN, ClassesHead
 from seqwright.outputs.classes.metrics import SIGNS, classification_metrics
-from seqwright.outputs.readout import Labelling, Readout, readout_shape
+from seqwright.outputs.readout import Labelling, readout_shape
 from seqwright.settings import Record, Share
 
 _FEWEST_TO_JUDGE = 20  # labels
@@ -33,7 +33,7 @@ class Classes(Labelling[list[str], ClassesState], ColumnField[list[str], Classes
     kind = "classes"
     has_probabilities = True
     state_type = ClassesState
-    network_keys: ClassVar[set[str]] = {"pooling", "label_smoothing", "metrics"}
+    network_keys: ClassVar[set[str]] = {"projection", "pooling", "label_smoothing", "metrics"}
     reserved: ClassVar[Collection[str]] = ("columns", "weights")
 
     label_smoothing: Share = 0.0
@@ -72,6 +72,9 @@ class Classes(Labelling[list[str], ClassesState], ColumnField[list[str], Classes
             findings.add("warning", Code.MISSING_VALUE, message, train.places[index], "fill it in, or remove it")
         return ClassesState(classes=sorted(counts, key=_natural_order), majority=majority)
 
+    def symbols(self, state: ClassesState) -> Sequence[str]:
+        return state.classes
+
     def encode(self, examples: Examples[list[str]], state: ClassesState, findings: Findings) -> Iterator[Array]:
         ids = {name: index for index, name in enumerate(state.classes)}
         for index, labels in enumerate(examples.items):
@@ -85,7 +88,7 @@ class Classes(Labelling[list[str], ClassesState], ColumnField[list[str], Classes
         return readout_shape(sources, len(state.classes), pooled=not self.per_step)
 
     def head(self, sources: Mapping[str, Source], state: ClassesState) -> Head:
-        return ClassesHead(Readout(sources, len(state.classes), self.pooling), state.classes, self.label_smoothing)
+        return ClassesHead(self.readout(sources, state, self.pooling), state.classes, self.label_smoothing)
 
     def metric_signs(self) -> dict[str, int]:
         return SIGNS | dict.fromkeys(self.metrics, -1)

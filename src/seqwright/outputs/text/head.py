@@ -1,7 +1,5 @@
 """The network's end for free text: teacher forcing in training, beam search in prediction."""
 
-from dataclasses import replace
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -11,6 +9,7 @@ from seqwright.data import Sequences
 from seqwright.layers.base import Stepwise
 from seqwright.outputs.base import Encoded, Head, Prediction
 from seqwright.outputs.text.decoder import TransformerDecoder
+from seqwright.outputs.written import ranked
 from seqwright.search import beam_search
 from seqwright.settings import Count, NonNegative, Settings
 from seqwright.tokens import Vocabulary
@@ -57,7 +56,6 @@ class TextHead(Head):
         for found in beam_search(
             self.decoder, encoded.sources, self.vocabulary.spare, width, limits, search.length_penalty
         ):
-            ranked = [Prediction(self.vocabulary.decode(each.tokens), each.score) for each in found[:n_best]]
-            ranked += [Prediction("")] * (n_best - len(ranked))  # so that every example has as many
-            predictions.append(replace(ranked[0], alternatives=ranked) if n_best > 1 else ranked[0])
+            best = [Prediction(self.vocabulary.decode(each.tokens), each.score) for each in found[:n_best]]
+            predictions.append(ranked(best, n_best))
         return predictions

@@ -15,7 +15,7 @@ from seqwright.outputs.text.decoder import TransformerDecoder
 from seqwright.outputs.text.head import Search, TextHead
 from seqwright.outputs.written import Written, WrittenState, word_error_rate
 from seqwright.settings import Names, Record, Share
-from seqwright.tokens import SentencePiece, TextField
+from seqwright.tokens import SentencePiece, TextField, TextState
 
 _SCORERS: dict[str, Callable[[Sequence[str], Sequence[str]], float | None]] = {
     # `force` only silences a remark about text that looks tokenized.
@@ -29,7 +29,6 @@ _SCORERS: dict[str, Callable[[Sequence[str], Sequence[str]], float | None]] = {
 class Text(Written):
     kind = "text"
     prediction_keys = ("search",)
-    has_alternatives = True
     network_keys: ClassVar[set[str]] = {"decoder", "search", "label_smoothing"}
 
     decoder: Blocks = Blocks()  # unless its size is set, as wide as the first source
@@ -74,7 +73,7 @@ class Text(Written):
         return {"tokenizer": self.tokenizer}
 
     def tied_state(self, state: WrittenState) -> Record:
-        return state.vocabulary
+        return TextState(vocabulary=state.vocabulary)
 
     def shape(self, sources: Mapping[str, Source], state: WrittenState) -> Shape:
         return Shape((state.vocabulary.size,)).seeing_all(ahead=True)

@@ -10,7 +10,7 @@ from seqwright.data.field import Peer
 from seqwright.findings import Code, Findings, counted, listed, quoted, refusal, suggestion
 from seqwright.layers import Shape
 from seqwright.outputs.base import Head, Metrics, Prediction, Source
-from seqwright.outputs.readout import Labelling, Readout, readout_shape
+from seqwright.outputs.readout import Labelling, readout_shape
 from seqwright.outputs.values.head import Anchor, Loss, ValuesHead
 from seqwright.outputs.values.least_squares import LeastSquares
 from seqwright.outputs.values.metrics import SIGNS, haversine_km, regression_metrics
@@ -27,7 +27,7 @@ class ValuesState(Record):
 class Values(Labelling[Array, ValuesState]):
     kind = "values"
     state_type = ValuesState
-    network_keys: ClassVar[set[str]] = {"pooling", "loss", "metrics"}
+    network_keys: ClassVar[set[str]] = {"projection", "pooling", "loss", "metrics"}
     reserved: ClassVar[Collection[str]] = ("horizon",)
 
     columns: Names | None = None  # in a file of its own, every numeric one
@@ -115,7 +115,7 @@ class Values(Labelling[Array, ValuesState]):
         return readout_shape(sources, len(self.columns_read()), pooled=not self.per_step)
 
     def head(self, sources: Mapping[str, Source], state: ValuesState) -> Head:
-        readout = Readout(sources, len(self.columns_read()), self.pooling)
+        readout = self.readout(sources, state, self.pooling)
         return ValuesHead(readout, state.learnt, state.anchors, self.loss)
 
     def metric_signs(self) -> dict[str, int]:

@@ -1,0 +1,94 @@
+"""wav2letter's spectral features, as modules that can be exported. Each maps `Sequences` to `Sequences`."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from seqwright.data import Sequences
+from seqwright.layers import Window
+
+_FULL_SCALE = 32768  # the floor of 1 below the logarithm is meant for 16-bit sample values
+_PRE_EMPHASIS = 0.97
+_MEL_KNEE_HZ = 700  # mels grow with the logarithm of the frequency plus this
+_LIFTER = 22
+
+
+def fft_size(window: Window) -> int:
+    return 1 << (window.span - 1).bit_length()
+
+
+class Magnitudes(nn.Module):
+    """(batch, samples) to (batch, frames, frequencies)."""
+
+    taper: Tensor
+
+    def __init__(self, window: Window) -> None:
+        super().__init__()
+        self.window = window
+        taper = torch.tensor(np.hamming(window.span) * _FULL_SCALE, dtype=torch.float32)
+        self.register_buffer("taper", taper, persistent=False)
+
+    def forward(self, audio: Sequences) -> Sequences:
+        frames = audio.values.unfold(1, self.window.span, self.window.stride)
+        previous = torch.cat([frames[..., :1], frames[..., :-1]], -1)
+        spectrum = torch.fft.rfft(frames.sub(previous, alpha=_PRE_EMPHASIS) * self.taper, fft_size(self.window))
+        magnitudes = (spectrum.real.square() + spectrum.imag.square()).sqrt()
+        return audio.with_masked(magnitudes, self.window.lengths(audio.lengths))
+
+
+class _Projection(nn.Module):
+    matrix: Tensor
+
+    def __init__(self, matrix: NDArray[np.float64]) -> None:
+        super().__init__()
+        self.register_buffer("matrix", torch.tensor(matrix, dtype=torch.float32), persistent=False)
+
+    def forward(self, frames: Sequences) -> Sequences:
+        return frames.with_values(frames.values @ self.matrix)
+
+
+class LogMel(_Projection):
+    """Triangles of height one, evenly spaced in mels and linear in frequency."""
+
+    def __init__(self, filters: int, low_hz: float, high_hz: float, window: Window, sample_rate: int) -> None:
+        corners = np.geomspace(low_hz + _MEL_KNEE_HZ, high_hz + _MEL_KNEE_HZ, filters + 2) - _MEL_KNEE_HZ
+        hz = np.fft.rfftfreq(fft_size(window), 1 / sample_rate)[:, None]
+        rising = (hz - corners[:-2]) / (corners[1:-1] - corners[:-2])
+        falling = (corners[2:] - hz) / (corners[2:] - corners[1:-1])
+        super().__init__(np.minimum(rising, falling).clip(min=0))
+
+    def forward(self, frames: Sequences) -> Sequences:
+        return frames.with_values(super().forward(frames).values.clamp(min=1).log())
+
+
+class Cepstra(_Projection):
+    """A cosine transform, with the higher coefficients lifted to the size of the lower ones."""
+
+    def __init__(self, filters: int, coefficients: int) -> None:
+        bands, orders = np.arange(filters)[:, None] + 0.5, np.arange(coefficients)
+        lifter = 1 + _LIFTER / 2 * np.sin(np.pi * orders / _LIFTER)
+        super().__init__(np.sqrt(2 / filters) * np.cos(np.pi * orders * bands / filters) * lifter)
+
+
+class Deltas(nn.Module):
+    """Appends the slope over `reach` frames each way, and the slope of that. Each example's edge frames repeat."""
+
+    def __init__(self, reach: int) -> None:
+        super().__init__()
+        self.reach = reach
+
+    def forward(self, frames: Sequences) -> Sequences:
+        slopes = self._slopes(frames.values, frames.lengths)
+        return frames.with_masked(torch.cat([frames.values, slopes, self._slopes(slopes, frames.lengths)], 2))
+
+    def _slopes(self, values: Tensor, lengths: Tensor) -> Tensor:
+        positions = torch.arange(values.shape[1], device=values.device)
+
+        def shifted(by: int) -> Tensor:
+            within = torch.minimum(positions + by, lengths[:, None] - 1).clamp(min=0)
+            return values.gather(1, within[:, :, None].expand_as(values))
+
+        distances = range(1, self.reach + 1)
+        weighted = torch.stack([distance * (shifted(distance) - shifted(-distance)) for distance in distances])
+        return weighted.sum(0) / sum(2 * distance**2 for distance in distances)

@@ -1,0 +1,111 @@
+"""The losses that learn a transcript without knowing which frames belong to which label."""
+
+from abc import abstractmethod
+from typing import Annotated, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqwright import ops
+from seqwright.data import Array, Sequences, Stored
+from seqwright.data.examples import Indices
+from seqwright.layers.base import Scheduled
+from seqwright.settings import Choice, OneOf, Whole
+from seqwright.tokens import Characters, Lexicon, Tokenizer
+
+
+class Alignment(Scheduled):
+    """A criterion's part of the network."""
+
+    @abstractmethod
+    def forward(self, scores: Sequences, targets: Sequences) -> tuple[Tensor, Tensor]:
+        """Each example's loss, infinite if its frames are too few, and the number of labels that it was taken on."""
+
+    @abstractmethod
+    def emissions(self, scores: Tensor) -> Tensor:
+        """What a path adds up."""
+
+    def transition_scores(self) -> Array | None:
+        return None
+
+
+class Criterion(Choice):
+    has_blank: ClassVar[bool]
+    usual_repeat_labels: ClassVar[int]
+    usual_tokenizer: ClassVar[Tokenizer]
+
+    @abstractmethod
+    def frames_needed(self, targets: Stored) -> Indices: ...
+
+    @abstractmethod
+    def build(self, classes: int) -> Alignment: ...
+
+
+class Ctc(Criterion):
+    kind = "ctc"
+    has_blank = True
+    usual_repeat_labels = 0
+    usual_tokenizer = Characters()
+
+    def frames_needed(self, targets: Stored) -> Indices:
+        """One for each label, and a blank between two equal ones."""
+        repeats = [np.count_nonzero(np.diff(targets[index]) == 0) for index in range(len(targets))]
+        return targets.lengths + np.array(repeats, np.int64)
+
+    def build(self, classes: int) -> Alignment:
+        return _Ctc()
+
+
+class _Ctc(Alignment):
+    def forward(self, scores: Sequences, targets: Sequences) -> tuple[Tensor, Tensor]:
+        blank = scores.values.shape[2] - 1
+        return ops.ctc_loss(scores.values, targets.values, scores.lengths, targets.lengths, blank), targets.lengths
+
+    def emissions(self, scores: Tensor) -> Tensor:
+        return scores.log_softmax(-1)
+
+
+class Asg(Criterion):
+    kind = "asg"
+    has_blank = False
+    usual_repeat_labels = 1
+    usual_tokenizer = Lexicon(surround="|")  # with no blank, the silence at both ends needs a token
+
+    self_transition: float = 0  # the first score of staying in a class
+    linear_steps: Whole = 0  # these first updates spread each target evenly over its frames
+
+    def frames_needed(self, targets: Stored) -> Indices:
+        return targets.lengths
+
+    def build(self, classes: int) -> Alignment:
+        return _Asg(self, classes)
+
+
+class _Asg(Alignment):
+    def __init__(self, settings: Asg, classes: int) -> None:
+        super().__init__()
+        self.linear_steps = settings.linear_steps
+        self.transitions = nn.Parameter(torch.zeros(classes, classes).fill_diagonal_(settings.self_transition))
+
+    def forward(self, scores: Sequences, targets: Sequences) -> tuple[Tensor, Tensor]:
+        if self.training and self.step < self.linear_steps:
+            targets = _spread(targets, scores)
+        losses = ops.asg_loss(scores.values, self.transitions, targets.values, scores.lengths, targets.lengths)
+        return losses, targets.lengths
+
+    def emissions(self, scores: Tensor) -> Tensor:
+        return scores
+
+    def transition_scores(self) -> Array:
+        return self.transitions.detach().cpu().numpy()
+
+
+def _spread(targets: Sequences, scores: Sequences) -> Sequences:
+    """A label for each frame, which leaves one alignment."""
+    frames = torch.arange(scores.values.shape[1], device=scores.values.device)
+    positions = frames * targets.lengths[:, None] // scores.lengths[:, None]
+    return Sequences(targets.values.gather(1, positions * scores.real()), scores.lengths)
+
+
+AnyCriterion = Annotated[Criterion, OneOf("criterion", [Ctc, Asg], default=Ctc.kind)]

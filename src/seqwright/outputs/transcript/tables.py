@@ -1,0 +1,150 @@
+"""What the search knows about words: a lexicon and a language model, each read from a file or built from training."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationInfo, model_validator
+
+from seqwright.data import Array, Stored
+from seqwright.findings import Code, Findings, Location, counted, listed, quoted, refusal
+from seqwright.outputs.transcript.labels import Labels
+from seqwright.search import NgramModel, Spellings, estimate_ngrams, read_arpa
+from seqwright.settings import Count, FilePath, Settings, existing_file, invalid
+from seqwright.tokens import Vocabulary
+from seqwright.tokens.lexicon import Entry, read_lexicon
+
+TRAIN = "train"  # in place of a path: built from the training transcripts
+_ORDERS = {"word": 3, "token": 6}
+_SPACE = "|"  # a space's name in a model of tokens, as in wav2letter's
+
+
+def _train_or_file(given: Any, info: ValidationInfo) -> str | Path:
+    return TRAIN if given == TRAIN else existing_file(given, info)
+
+
+LexiconSource = Annotated[Literal["train"] | Path, PlainValidator(_train_or_file), PlainSerializer(str)]
+
+
+class LanguageModel(Settings):
+    path: FilePath | None = None  # of an ARPA file; without one, a model is estimated from the training transcripts
+    unit: Literal["word", "token"] = "word"
+    order: Annotated[Count, Field(le=30)] | None = None  # 3 for words, 6 for tokens
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path and self.order:
+            raise invalid("a file has its own order", "remove `order`, or `path` to estimate a model", key=("order",))
+        return self
+
+    def completed(self) -> Self:
+        return self if self.path else self.with_defaults(order=_ORDERS[self.unit])
+
+    def load(self, vocabulary: Vocabulary, labels: Labels, train: Stored | None, findings: Findings) -> NgramModel:
+        if self.path:
+            return read_arpa(self.path, findings)
+        train, names = _required(train), class_names(vocabulary, labels)
+        assert self.order
+        if self.unit == "word":
+            return estimate_ngrams((text.split() for text in train.text_list()), self.order)
+        return estimate_ngrams(([names[label] for label in train[index]] for index in range(len(train))), self.order)
+
+
+def _short_form(given: Any) -> Any:
+    return {} if given == TRAIN else {"path": given} if isinstance(given, str | os.PathLike) else given
+
+
+AnyLanguageModel = Annotated[LanguageModel, BeforeValidator(_short_form)]
+
+
+def class_names(vocabulary: Vocabulary, labels: Labels) -> list[str]:
+    """What a model of tokens calls each class but the blank."""
+    repeats = [f"<{count + 1}>" for count in range(labels.repeats)]
+    return [_SPACE if token == " " else token for token in vocabulary.tokens] + repeats
+
+
+def _required(train: Stored | None) -> Stored:
+    if train is None:
+        help = "name a file, or set this in the config and run `seqwright train --resume`"
+        raise refusal(Code.INVALID_VALUE, "a trained model no longer has its training transcripts", help=help)
+    return train
+
+
+@dataclass(frozen=True)
+class WordList:
+    """The words that a search may find, and the labels that spell them."""
+
+    words: list[str]
+    spellings: Spellings
+
+    @classmethod
+    def spell(cls, words: Mapping[str, Sequence[Sequence[str]]], vocabulary: Vocabulary, labels: Labels) -> Self:
+        """From the spellings that are listed for each word, if any. Words that cannot be spelled are left out."""
+        ways = {word: own for word, listed in words.items() if (own := vocabulary.spellings(word, listed))}
+        packed = [(index, labels.pack(way)) for index, own in enumerate(ways.values()) for way in own]
+        spellings = Spellings(
+            tokens=np.array([label for _, way in packed for label in way], np.int32),
+            lengths=np.array([len(way) for _, way in packed], np.int32),
+            words=np.array([index for index, _ in packed], np.int32),
+        )
+        return cls(list(ways), spellings)
+
+    @classmethod
+    def load(
+        cls, source: str | Path, vocabulary: Vocabulary, labels: Labels, train: Stored | None, findings: Findings
+    ) -> Self:
+        if isinstance(source, str):
+            words = Counter(word for text in _required(train).text_list() for word in text.split())
+            return cls.spell({word: () for word, _ in words.most_common()}, vocabulary, labels)
+        entries = read_lexicon(source, findings)
+        spelled = cls.spell({word: entry.spellings for word, entry in entries.items()}, vocabulary, labels)
+        spelled._report_unspelled(entries, source, findings)
+        spelled._report_unused_spellings(entries, vocabulary, source, findings)
+        return spelled
+
+    def _report_unspelled(self, entries: Mapping[str, Entry], path: Path, findings: Findings) -> None:
+        spelled = set(self.words)
+        if lost := [word for word in entries if word not in spelled and word != "<unk>"]:
+            message = (
+                f"the model's tokens cannot spell {len(lost):,} of the {counted(len(entries), 'word')} here, "
+                f"so the search never finds them: {listed(lost, 5)}"
+            )
+            at, help = Location.of(path, entries[lost[0]].line), "check that the lexicon fits the tokens, case included"
+            if not spelled:
+                raise refusal(Code.UNKNOWN_TOKENS, message, at, help)
+            findings.add("warning" if len(lost) > len(spelled) / 10 else "note", Code.UNKNOWN_TOKENS, message, at, help)
+
+    @staticmethod
+    def _report_unused_spellings(
+        entries: Mapping[str, Entry], vocabulary: Vocabulary, path: Path, findings: Findings
+    ) -> None:
+        """A spelling by letters says nothing that the word does not. Any other was meant to be used."""
+        for word, entry in () if vocabulary.takes_spellings else entries.items():
+            if any("".join(way).strip("|_▁") != word for way in entry.spellings):
+                message = (
+                    f"the tokenizer spells words its own way, so spellings such as that of {quoted(word)} are unused"
+                )
+                help = "to learn these spellings, set `tokenizer: lexicon`"
+                findings.add("note", Code.NO_EFFECT, message, Location.of(path, entry.line), help)
+                return
+
+    def arrays(self) -> dict[str, Array]:
+        names = np.frombuffer(bytearray("\n".join(self.words).encode()), np.uint8)
+        return {"names": names, **vars(self.spellings)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        spellings = Spellings(arrays["tokens"], arrays["lengths"], arrays["words"])
+        return cls(arrays["names"].tobytes().decode().split("\n"), spellings)
+
+
+def model_ids(names: Iterable[str], model: NgramModel) -> Array:
+    """The id that scores each name. Case counts only where it tells two of the model's words apart."""
+    exact = {word: index for index, word in enumerate(model.words)}
+    folded = {word.casefold(): index for word, index in reversed(exact.items())}
+    ids = [exact.get(name, folded.get(name.casefold(), model.unknown)) for name in names]
+    return np.array(ids, np.int32)

@@ -1,0 +1,222 @@
+"""From recordings of a language of tones to words: both criteria, the search, word times and long recordings."""
+
+import csv
+import functools
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+import seqwright
+from seqwright.outputs.transcript.search import Search
+from seqwright.outputs.transcript.tuning import tune
+from seqwright.outputs.written import word_error_rate
+from seqwright.search import estimate_ngrams
+from seqwright.training.learner import Learner
+from tests.toys import RATE, write_lines
+
+WORDS = ("ab", "baa", "cab", "ca", "bc", "acb", "cb", "b")
+SET_UPS = {
+    "ctc": {"language_model": "train"},
+    "asg": {"criterion": {"type": "asg", "linear_steps": 10}, "lexicon": "train", "language_model": {"unit": "token"}},
+    "words": {"tokenizer": "space", "language_model": {"order": 2}},
+}
+
+
+def speak(words, random):
+    """The samples, and each word's start and end in seconds. Each letter is a tone that swells and fades."""
+    parts, spans = [np.zeros(RATE // 5)], []
+    for word in words:
+        start = sum(map(len, parts))
+        for letter in word:
+            time = np.arange(random.integers(600, 800)) / RATE
+            parts.append(0.3 * np.sin(2 * np.pi * (500 + 1000 * "abc".index(letter)) * time) * np.hanning(len(time)))
+        spans.append((start / RATE, sum(map(len, parts)) / RATE))
+        parts.append(np.zeros(RATE // 8))
+    samples = np.concatenate(parts)
+    return samples + random.normal(0, 0.005, len(samples)), spans
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, random = tmp_path_factory.mktemp("tones"), np.random.default_rng(0)
+    for split, count in (("train", 200), ("dev", 12)):
+        texts = [random.choice(WORDS, random.integers(1, 4)) for _ in range(count)]
+        for index, words in enumerate(texts):
+            soundfile.write(folder / f"{split}{index}.wav", speak(words, random)[0], RATE)
+        write_lines(
+            folder / f"{split}.lst", [f"u{n} {split}{n}.wav 0 {' '.join(words)}" for n, words in enumerate(texts)]
+        )
+    return folder
+
+
+def config(folder, run_dir, output, speed=0.0, **train):
+    stride = 8 if output.get("tokenizer") == "space" else 3  # a frame must see a whole word
+    layers = [
+        {"conv": {"channels": 32, "kernel": 2 * stride - 1, "stride": stride}},
+        "batch_norm",
+        "relu",
+        {"conv": {"channels": 32, "kernel": 5}},
+        "relu",
+    ]
+    return {
+        "run_dir": run_dir,
+        "data": {"train": folder / "train.lst", "dev": folder / "dev.lst"},
+        "inputs": {
+            "x": {
+                "type": "audio",
+                "features": {"filters": 8},
+                "speed_perturbation": speed,
+                "layers": layers,
+            }
+        },
+        "output": {"type": "transcript", **output},
+        "train": {"steps": 200, "batch_size": 8, "learning_rate": 0.01, "evaluate_every": 100, **train},
+    }
+
+
+@pytest.fixture(scope="module")
+def run(folder):
+    @functools.cache
+    def train(name):
+        seqwright.train(config(folder, folder / name, SET_UPS[name]), quiet=True)
+        return folder / name
+
+    return train
+
+
+def record(path, words, seed=1):
+    samples, spans = speak(words, np.random.default_rng(seed))
+    soundfile.write(path, samples, RATE)
+    return spans
+
+
+GREEDY = ["output.lexicon=null", "output.language_model=null"]
+
+
+@pytest.mark.parametrize("name", SET_UPS)
+@pytest.mark.parametrize("overrides", [[], GREEDY], ids=["beam", "greedy"])
+def test_words_are_found_at_their_times(run, folder, tmp_path, name, overrides):
+    model, said = seqwright.load(run(name), overrides=overrides), ["cab", "baa", "ab"]
+    assert model.evaluate(folder / "dev.lst").metrics["wer"] < 10
+    spans = record(tmp_path / "new.wav", said)
+    [prediction] = model.predict([tmp_path / "new.wav"])
+    assert prediction.value.split() == [word.word for word in prediction.words] == said
+    for word, (start, end) in zip(prediction.words, spans, strict=True):
+        assert start - 0.12 < word.start < word.end < end + 0.12 and 0.3 < word.confidence <= 1
+
+
+@pytest.mark.parametrize("name", ["ctc", "asg"])
+def test_a_lexicon_allows_only_its_words(run, tmp_path, name):
+    record(tmp_path / "new.wav", ["bcab", "ab"])
+    [greedy] = seqwright.load(run(name), overrides=GREEDY).predict([tmp_path / "new.wav"])
+    [searched] = seqwright.load(run(name), overrides=["output.search.threshold=500"]).predict(
+        [tmp_path / "new.wav"], n_best=3
+    )
+    assert set(greedy.value.split()) - set(WORDS)
+    assert all(set(each.value.split()) <= set(WORDS) for each in searched.alternatives)
+    scores = [each.score for each in searched.alternatives]
+    assert len({each.value for each in searched.alternatives}) == 3 and scores == sorted(scores, reverse=True)
+
+
+def test_the_model_file_holds_its_lexicon_and_language_model(run, folder, here):
+    """Two words are spelled alike, so only the language model, here in capitals, can tell them apart."""
+    write_lines(Path("lexicon.txt"), [f"{word} {' '.join(word)} |" for word in WORDS] + ["abbey a b |"])
+    estimate_ngrams([["CAB", "ABBEY"], ["AB", "BAA", "CA", "BC", "ACB", "CB", "B"]] * 5, 2).write_arpa(Path("lm.arpa"))
+    output = {"lexicon": "lexicon.txt", "tokenizer": "lexicon", "language_model": "lm.arpa", "search": {"lm_weight": 2}}
+    live = seqwright.train(config(folder, "run", output), quiet=True)
+    assert (live.blueprint.architecture.output.search.lm_weight, live.blueprint.tables.keys()) == (
+        2,
+        {"lexicon", "language_model"},
+    )
+    record(Path("new.wav"), ["cab", "ab"])
+    Path("lexicon.txt").unlink()
+    Path("lm.arpa").unlink()
+    assert seqwright.load("run").predict(["new.wav"])[0].value == "cab abbey"
+
+    estimate_ngrams([["cab", "ab"], ["abbey", "baa", "ca"]] * 5, 2).write_arpa(Path("other.arpa"))
+    assert (
+        seqwright.load("run", overrides=["output.language_model=other.arpa"]).predict(["new.wav"])[0].value == "cab ab"
+    )
+    for override, code in (("gone.arpa", "missing-file"), ("train", "invalid-value"), ("new.wav", "not-supported")):
+        with pytest.raises(seqwright.RefusedError) as refused:
+            seqwright.load("run", overrides=[f"output.language_model={override}"])
+        assert [finding.code for finding in refused.value.findings] == [code]
+
+
+def test_tuning_finds_the_bottom_of_a_slanted_valley():
+    def errors(search):
+        return 4 * (search.word_score - 2 * search.lm_weight + 3) ** 2 + (search.lm_weight - 3.25) ** 2
+
+    best = tune(Search(), ["lm_weight", "word_score"], errors)
+    assert (best.lm_weight, best.word_score) == (3.25, 3.5)
+    assert tune(Search(), ["word_score"], errors) == Search(word_score=-1.0)
+
+
+def test_tuned_weights_reach_the_model_file_and_beat_the_first_ones(folder, here):
+    settings = config(
+        folder,
+        "run",
+        {"tokenizer": "space", "language_model": "train", "search": {"word_score": -12, "tune": True}},
+    )
+    tuned = seqwright.train(settings, quiet=True).evaluate(folder / "dev.lst")
+    assert seqwright.load("run").evaluate(folder / "dev.lst") == tuned
+    first = seqwright.load("run", overrides=["output.search.word_score=-12", "output.search.lm_weight=1"])
+    assert tuned.metrics["wer"] < first.evaluate(folder / "dev.lst").metrics["wer"]
+
+
+def test_a_long_recording_is_transcribed_in_pieces(run, cli, here):
+    said = np.random.default_rng(0).choice(WORDS, 120).tolist()
+    spans = record(Path("long.wav"), said)
+    assert spans[-1][1] > 35
+    model = seqwright.load(run("words"))
+    [prediction] = model.predict(["long.wav"], n_best=2)
+    assert word_error_rate([prediction.value], [" ".join(said)]) < 5
+    assert prediction.alternatives[1].value != prediction.value and prediction.alternatives[1].score <= prediction.score
+    timed = [
+        [word for word, (start, end) in zip(said, spans, strict=True) if start - 0.06 < each.start < end + 0.06]
+        for each in prediction.words
+    ]
+    assert np.mean([each.word in there for each, there in zip(prediction.words, timed, strict=True)]) > 0.95
+
+    write_lines(Path("long.lst"), [f"long long.wav 0 {' '.join(said)}"])
+    assert model.evaluate("long.lst").metrics["wer"] == word_error_rate([prediction.value], [" ".join(said)])
+    rows = list(csv.DictReader(io.StringIO(cli("predict", run("words"), "long.wav", "--words")[1])))
+    assert [(row["id"], row["word"], float(row["start"])) for row in rows] == [
+        ("long.wav", each.word, each.start) for each in prediction.words
+    ]
+    assert "words" not in json.loads(cli("predict", run("words"), "long.wav", "--json")[1])
+    assert len(json.loads(cli("predict", run("words"), "long.wav", "--json", "--words")[1])["words"]) == len(rows)
+
+
+def test_variation_is_drawn_for_each_step_and_resumes_exactly(folder, here):
+    write_lines(Path("lexicon.txt"), [f"{word} {spelling}" for word in WORDS for spelling in (word, " ".join(word))])
+    output = {"tokenizer": {"type": "lexicon", "lexicon": "lexicon.txt", "sampling": 0.5}}
+    plan = seqwright.check(config(folder, "run", output, speed=0.1)).plan
+    plain = plan.train.take(np.arange(64))
+    varied = Learner(plan)._variation(plain, np.random.default_rng(0))
+    ratios = varied["x"].lengths / plain["x"].lengths
+    assert 0.9 < ratios.min() < 0.95 and 1.05 < ratios.max() < 1.12
+    vocabulary = plan.blueprint.states["output"].vocabulary
+    assert [vocabulary.decode(varied["output"][index]) for index in range(64)] == plain["output"].text_list()
+    assert (varied["output"].lengths > plain["output"].lengths).any()
+
+    def train(run_dir, steps):
+        seqwright.train(config(folder, run_dir, output, 0.1, steps=steps, decay="none", warmup=0), quiet=True)
+        return seqwright.load(f"{run_dir}/checkpoint.safetensors").network.weights()
+
+    train("parts", 3)
+    torch.testing.assert_close(train("parts", 6), train("whole", 6), atol=0, rtol=0)
+
+
+def test_a_recording_is_not_sped_up_past_what_the_network_needs(folder, here):
+    settings = config(folder, "run", {"tokenizer": "space"}, speed=0.5)
+    settings["inputs"]["x"]["layers"] = [{"conv": {"channels": 4, "kernel": 45, "padding": "valid"}}]
+    plan = seqwright.check(settings).plan
+    varied = Learner(plan)._variation(plan.train, np.random.default_rng(0))
+    frames = plan.blueprint.architecture.shapes("x")[-1].lengths(varied["x"].lengths)
+    assert (frames >= varied["output"].lengths).all() and (varied["x"].lengths < plan.train["x"].lengths).any()
