@@ -7,13 +7,13 @@ Scores are those of the best paths, averaged over utterances. Merging by history
 """
 
 import argparse
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 import harness
 import numpy as np
 import torch
-from flashlight_peer import Peer, Task, best_score, our_decoder
+from flashlight_peer import Peer, Task, best_score, our_decoder, search_only
 
 from seqwright.search import FrameDecoder, FrameSearch
 
@@ -43,7 +43,7 @@ def golden(args: argparse.Namespace) -> tuple[Task, FrameSearch]:
 def real(args: argparse.Namespace) -> tuple[Task, FrameSearch]:
     tokens = args.tokens.read_text(encoding="utf-8").split()
     with np.load(args.scores) as arrays:
-        utterances = [np.ascontiguousarray(array, np.float32) for array in arrays.values()]
+        utterances = [np.ascontiguousarray(array, np.float32) for array in islice(arrays.values(), args.limit)]
     if utterances[0].shape[1] != len(tokens) + 1:
         raise SystemExit(f"expected {len(tokens)} tokens and a blank, but there are {utterances[0].shape[1]} classes")
     if args.separator not in tokens:
@@ -61,11 +61,9 @@ def measure(task: Task, ours: FrameDecoder, peer: Peer, search: FrameSearch) -> 
         merging = search.model_copy(update={"merge": merge})
         return lambda: [ours.decode(scores, merging)[0].score for scores in task.utterances]
 
-    works = [
-        lambda: [best_score(theirs, scores) for scores in task.utterances],
-        *map(merging_by, ("history", "context")),
-    ]
-    scores, seconds = np.array([work() for work in works]), harness.median_seconds(*works)
+    works = [merging_by("history"), merging_by("context")]
+    scores = np.array([[best_score(theirs, each) for each in task.utterances], *(work() for work in works)])
+    seconds = harness.median_seconds(lambda: [search_only(theirs, each) for each in task.utterances], *works)
     equal = int((abs(scores[0] - scores[1]) < TOLERANCE).sum())
     return [
         *(f"{time * 1e3:.1f}" for time in seconds),
@@ -85,6 +83,7 @@ def arguments() -> argparse.Namespace:
             mode.add_argument(name, type=Path)
         mode.add_argument("--beams", type=int, nargs="+", default=[100, 500, 2500])
         if load is real:
+            mode.add_argument("--limit", type=int, help="decode only so many utterances")
             mode.add_argument("--separator", default="|")
             for name in ("threshold", "lm_weight", "word_score"):
                 mode.add_argument(f"--{name.replace('_', '-')}", type=float, default=getattr(FrameSearch(), name))

@@ -63,9 +63,8 @@ if __name__ == "__main__":
     parser.add_argument("--vocabulary", type=int, default=200_000)
     parser.add_argument("--order", type=int, default=4)
     args = parser.parse_args()
-    print(
-        f"\n{harness.hardware()}\n\n{harness.row('Work', 'Seconds', 'Process MB')}\n{harness.row('---', '---:', '---:')}"
-    )
+    print(f"\n{harness.hardware()}\n")
+    print(harness.row("Work", "Seconds", "Process MB"), harness.row("---", "---:", "---:"), sep="\n")
     with tempfile.TemporaryDirectory() as folder:
         arpa = Path(folder, "model.arpa")
         write_model(arpa, args.words, args.vocabulary, args.order)

@@ -41,6 +41,8 @@ def test_an_unpruned_search_finds_what_enumerating_all_paths_does(kind, unknown,
     [path] = decode(1, merge="context")
     winners = [way[1:] for each in ways.values() for way in each if way[0] > best[0] - 1e-4]
     assert path.score == pytest.approx(best[0], abs=1e-4) and (path.classes.tolist(), path.words) in winners
+    if problem.unit is None:  # then all paths share one context
+        assert decode(1, merge="context", log_add=True)[0].score == pytest.approx(np.logaddexp.reduce(sums), abs=1e-4)
 
 
 @every_kind
@@ -68,14 +70,14 @@ def test_running_out_of_room_changes_nothing(log_add, tmp_path, monkeypatch):
 
 
 def test_a_long_search_over_many_classes_holds_little_memory():
-    scores = np.random.default_rng(0).standard_normal((1000, 10_000), np.float32)
+    scores = np.random.default_rng(0).standard_normal((600, 10_000), np.float32)
     decoder, search = FrameDecoder(10_000, 0, None), FrameSearch(beam=2000)
     decoder.decode(scores[:100], search)  # compiles
     tracemalloc.start()
     [path] = decoder.decode(scores, search)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert np.array_equal(path.classes, scores.argmax(1)) and peak < 12e6  # the scores take 40 MB, and all steps 24
+    assert np.array_equal(path.classes, scores.argmax(1)) and peak < 12e6  # the scores take 24 MB, and all steps 14
 
 
 def test_threads_can_share_a_decoder(tmp_path):

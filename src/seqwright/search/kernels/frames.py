@@ -27,15 +27,14 @@ def search(graph: Graph, options: Options, work: Workspace, scores: Array, ranki
         if tally.steps + min(options.beam, len(work.pool)) > len(work.trail):
             return frame
         empty_pool(work)
-        # A sum cannot be taken back, so log_add first finds the best candidate, which settles who passes the threshold.
+        # A sum cannot be taken back, so log_add takes two passes. The first finds the best candidate, which settles
+        # who passes the threshold, and the second sums those from zero.
         for passes_left in range(int(options.log_add), -1, -1):
             for index in range(tally.candidates):
                 work.pool[index].mass = 0.0
             tally.margin = 0.0 if passes_left else options.threshold
             tally.floor = tally.best - tally.margin
-            tally.review_at = len(work.pool) + 1 if options.log_add else options.beam + 1
-            for index in range(tally.hypotheses):
-                _extend(graph, options, work, work.beam[index], scores[frame], rankings[frame])
+            _offer_moves(graph, options, work, scores[frame], rankings[frame])
             if is_full(work):
                 return frame
         fill_beam(work, options)
@@ -44,29 +43,37 @@ def search(graph: Graph, options: Options, work: Workspace, scores: Array, ranki
 
 
 @inline
-def _extend(graph: Graph, options: Options, work: Workspace, parent: Row, scores: Array, ranking: Array) -> None:
-    """Offer every move from `parent` that can reach the floor."""
-    tally, lexicon = work.tally[0], graph.lexicon
+def _offer_moves(graph: Graph, options: Options, work: Workspace, scores: Array, ranking: Array) -> None:
+    """Offer every move that can reach the floor. Lingering is cheap and usually best, so it sets the floor first."""
+    tally, lexicon, top = work.tally[0], graph.lexicon, len(ranking) - 1
     least = scores[ranking[len(ranking) - options.token_beam]]
-    if parent.last == NONE and graph.separator == NONE and not graph.free:
+    for index in range(tally.hypotheses):
+        _linger(graph, options, work, work.beam[index], scores, least if graph.free else -math.inf)
+    if work.beam[0].last == NONE and graph.separator == NONE and not graph.free:
         least = -math.inf  # on ASG's first frame there is nothing to linger on, so some word must begin
-    _linger(graph, options, work, parent, scores, least if graph.free else -math.inf)
+    top -= ranking[top] == graph.blank  # the best class that can be a token
+    review_at = options.beam + 1
 
-    # The root may have thousands of children. It tries the best classes first, and stops at the first hopeless one.
-    at_root = parent.node == ROOT
-    first = lexicon.children[parent.node]
-    reach = parent.score + _most_to_gain(graph, options, parent)
-    for index in range(len(ranking) if at_root else lexicon.children[parent.node + 1] - first):
-        token = ranking[len(ranking) - 1 - index] if at_root else lexicon.tokens[first + index]
-        if scores[token] < least or reach + scores[token] < tally.floor:
-            if at_root:
-                break
+    for index in range(tally.hypotheses):
+        parent = work.beam[index]
+        reach = parent.score + _most_to_gain(graph, options, parent)
+        if reach + scores[ranking[top]] < tally.floor:
             continue
-        child = lexicon.initials[token] if at_root else first + index
-        if child != NONE:
-            _descend(graph, options, work, parent, child, token, _emitting(graph, options, work, parent, scores, token))
-            if tally.candidates >= tally.review_at:
+        # The root may have thousands of children. It tries the best classes first, and stops at a hopeless one.
+        at_root, first = parent.node == ROOT, lexicon.children[parent.node]
+        for place in range(top + 1 if at_root else lexicon.children[parent.node + 1] - first):
+            token = ranking[top - place] if at_root else lexicon.tokens[first + place]
+            if scores[token] < least or reach + scores[token] < tally.floor:
+                if at_root:
+                    break
+                continue
+            child = lexicon.initials[token] if at_root else first + place
+            if child != NONE:
+                score = _emitting(graph, options, work, parent, scores, token)
+                _descend(graph, options, work, parent, child, token, score)
+            if tally.candidates >= review_at and not options.log_add:
                 raise_floor(work, options.beam)
+                review_at = tally.candidates + options.beam
 
 
 @inline

@@ -87,20 +87,21 @@ HYPOTHESIS = np.dtype(
         ("word", np.int32),  # that ended on the last frame
         ("step", np.int32),  # its newest step in the trail
         ("slot", np.int32),  # in the hash table
-    ]
+    ],
+    align=True,
 )
-STEP = np.dtype([("previous", np.int32), ("last", np.int32), ("word", np.int32)])
+STEP = np.dtype([("previous", np.int32), ("last", np.int32), ("word", np.int32)], align=True)
 TALLY = np.dtype(
     [
         ("frames", np.int64),  # that have been searched
         ("hypotheses", np.int64),  # in the beam
         ("steps", np.int64),  # in the trail
         ("candidates", np.int64),  # in the pool
-        ("review_at", np.int64),  # the number of candidates at which to raise the floor next
         ("best", np.float64),  # among the candidates
         ("floor", np.float64),  # no candidate below it can enter the next beam
         ("margin", np.float64),  # how far the floor may lie below the best
-    ]
+    ],
+    align=True,
 )
 
 

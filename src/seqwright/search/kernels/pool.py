@@ -69,7 +69,6 @@ def offer(
 def raise_floor(work: Workspace, beam: int) -> int:
     """Lift the floor to the `beam`-th best candidate. Returns how many that lie right on it still fit in the beam."""
     tally = work.tally[0]
-    tally.review_at = tally.candidates + beam
     count = 0
     for index in range(tally.candidates):
         work.scratch[count] = work.pool[index].score
@@ -89,23 +88,25 @@ def fill_beam(work: Workspace, options: Options) -> None:
             if work.pool[index].mass > 1:
                 work.pool[index].score += math.log(work.pool[index].mass)
     ties = raise_floor(work, options.beam)
-    count = best = 0
-    for index in range(tally.candidates):
-        candidate = work.pool[index]
-        ties -= candidate.score == tally.floor
-        if candidate.score > tally.floor or (candidate.score == tally.floor and ties >= 0):
-            step = work.trail[tally.steps]
-            step.previous, step.last, step.word = candidate.step, candidate.last, candidate.word
-            candidate.step = tally.steps
-            work.beam[count] = candidate
-            best = count if candidate.score > work.beam[best].score else best
-            tally.steps += 1
-            count += 1
+    count, floor = 0, tally.floor
+    for index in range(tally.candidates):  # each is copied, and the next overwrites it unless it stays: no branch
+        score = work.pool[index].score
+        work.beam[count] = work.pool[index]
+        ties -= score == floor
+        count += (score > floor) | ((score == floor) & (ties >= 0))
+    best, highest = 0, -math.inf
+    for index in range(count):
+        kept, step = work.beam[index], work.trail[tally.steps + index]
+        step.previous, step.last, step.word = kept.step, kept.last, kept.word
+        kept.step = tally.steps + index
+        if kept.score > highest:
+            best, highest = index, kept.score
     # The best goes first, where it sets a high floor for the next frame at once.
     work.beam[count] = work.beam[0]
     work.beam[0] = work.beam[best]
     work.beam[best] = work.beam[count]
     tally.hypotheses = count
+    tally.steps += count
 
 
 @inline

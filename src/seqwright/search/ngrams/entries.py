@@ -68,7 +68,7 @@ class EntryParser:
             values = texts.cast(pa.float32())
         except pa.ArrowInvalid:  # it does not say where
             values = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, "nan").cast(pa.float32())
-        numbers = values.to_numpy()
+        numbers: Array = values.to_numpy()
         self._report(
             ~(numbers < np.inf),
             lines,
