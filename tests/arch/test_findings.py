@@ -41,6 +41,7 @@ MENDED = [
     (f"V -1 1 40 0; C NFEAT 8 3 1 -1; {CLOSE}", "error size-mismatch 1", f"{OPEN}; {CLOSE}"),
     (f"V -1 1 NFEAT 4; C NFEAT 8 3 1 -1; {CLOSE}", "error axis-layout 1", f"{OPEN}; {CLOSE}"),
     (f"C NFEAT 8 3 1 -1; {CLOSE}", "error axis-layout 1", f"RO 0 2 1 3; C NFEAT 8 3 1 -1; {CLOSE}"),
+    ("C NFEAT NLABEL 1 1", "error axis-layout 1; error axis-layout 1", "RO 0 2 1 3; C NFEAT NLABEL 1 1; RO 2 0 3 1"),
     (f"{OPEN}; L 8 NLABEL", "error axis-layout 3", f"{OPEN}; {CLOSE}"),
     (f"{OPEN}; C 8 NLABEL 1 1", "error axis-layout 3", f"{OPEN}; C 8 NLABEL 1 1; RO 2 0 3 1"),
     (

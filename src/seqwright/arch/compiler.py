@@ -7,7 +7,7 @@ from pathlib import Path
 from seqwright.arch.blocks import SHORTCUTS, compile_block, take_block
 from seqwright.arch.faults import STAND_INS, Faults, agreed
 from seqwright.arch.flow import Flow
-from seqwright.arch.layout import BATCH, TIME, Layout
+from seqwright.arch.layout import BATCH, TIME, Layout, Pattern
 from seqwright.arch.reader import MOST_LAYERS, Line, Reader, Row, read_rows
 from seqwright.arch.rules import compile_line
 from seqwright.arch.tokens import CONVOLUTIONS
@@ -60,7 +60,7 @@ class _Pass:
 
     @property
     def width(self) -> int | None:
-        return self.flow.known and self.flow.known.width
+        return self.flow.known.width if self.flow.known else None
 
     def _compile(self, rest: deque[Line]) -> None:
         flow = self.flow
@@ -109,7 +109,10 @@ class _Pass:
 
     def _check_end(self, last: Line, reader: str) -> None:
         flow, layout = self.flow, self.flow.known
-        if layout is None or layout.fits(wanted := (layout.width, TIME, BATCH, 1)):
+        if layout is None:
+            return
+        wanted: Pattern = layout.width, TIME, BATCH, 1
+        if layout.fits(wanted):
             return
         what = "labels" if layout.width == flow.labels else "features"
         message = f"the network ends as {flow.described()}, but {reader} reads ({what}, time, batch)"

@@ -29,7 +29,7 @@ class Faults:
         cause: Hashable = None,
     ) -> None:
         # A repeated block passes its lines several times, and each is reported once.
-        places = self._groups.setdefault((code, cause or at), {})
+        places = self._groups.setdefault((code, cause or (at, message)), {})
         places.setdefault(at, Finding(severity, code, message, at, help, fix))
         self.errors += severity == "error"
 

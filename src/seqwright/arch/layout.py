@@ -12,6 +12,8 @@ BATCH: Final = "batch"
 Axis = int | Literal["time", "batch"]  # features by their number
 Pattern = tuple[Axis | None, ...]  # `None` fits any axis
 
+_NAMED: tuple[Axis, ...] = TIME, BATCH
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -66,7 +68,7 @@ class Layout:
         """The axes after `V sizes`, unless time or the batch would be mixed with anything else."""
         axes = [old if size == 0 else size for old, size in zip(self.axes, sizes, strict=True)]
         if -1 in axes:
-            missing = [name for name in (TIME, BATCH) if name not in axes]
+            missing: list[Axis] = [name for name in _NAMED if name not in axes]
             stated = -math.prod(axis for axis in axes if isinstance(axis, int))
             axes[axes.index(-1)] = missing[0] if missing else self.width // stated
         return tuple(axes) if _runs(axes) == _runs(self.axes) else None
@@ -74,13 +76,15 @@ class Layout:
 
 def _runs(axes: Sequence[Axis]) -> list[Axis]:
     """The order in memory, with neighbouring features as one number: what a reshape must leave as it is."""
-    runs: list[Axis] = [1]
+    runs: list[Axis] = []
+    features = 1
     for axis in axes:
         if isinstance(axis, int):
-            runs[-1] *= axis
+            features *= axis
         else:
-            runs += [axis, 1]
-    return runs
+            runs += [features, axis]
+            features = 1
+    return [*runs, features]
 
 
 def shown(axes: Sequence[Axis | str | None]) -> str:

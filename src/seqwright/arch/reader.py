@@ -84,7 +84,8 @@ def is_arch(path: Path) -> bool:
 
 
 def read_rows(path: Path) -> list[Row]:
-    file, rows = Location.of(path).file, []
+    file = Location.of(path).file
+    rows: list[Row] = []
     for number, text in enumerate(re.split("[\r\n]", read_text(path)), 1):
         code, mark, _ = text.partition("#")
         if not code.strip():
@@ -191,9 +192,9 @@ class Reader:
     def _value(self, line: Line, slot: Slot, word: Word) -> float | None:
         """The number that wav2letter would read, if `slot` can take it."""
         if (proper := _PLACEHOLDER.sub(lambda match: match[0].upper(), word.text)) != word.text:
-            message, fix = f"unknown name {quoted(word.text)}", Edit(word.at, proper)
+            message, edit = f"unknown name {quoted(word.text)}", Edit(word.at, proper)
             help = "write `NFEAT` and `NLABEL` in capitals"
-            self._faults.add("error", Code.MALFORMED_LINE, message, word.at, help, fix=fix, cause="placeholder")
+            self._faults.add("error", Code.MALFORMED_LINE, message, word.at, help, fix=edit, cause="placeholder")
         if slot.name == "bias":
             if word.text not in ("0", "1"):
                 message = f"{quoted(word.text)} keeps the bias: only the exact text `0` removes it"

@@ -147,6 +147,6 @@ class Transpose(Layer):
         channels = before.band_channels(self.in_channels)
 
         def transpose(values: Tensor) -> Tensor:
-            return values.unflatten(2, (-1, channels)).mT.flatten(2)
+            return torch.unflatten(values, 2, (-1, channels)).mT.flatten(2)
 
         return Stepwise(transpose, keeps_zero=True)

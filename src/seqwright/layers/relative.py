@@ -135,31 +135,29 @@ class _RelativeAttention(nn.Module):
         self.key_value = nn.Linear(width, 2 * self.heads * head_size, bias=False)
         self.output = nn.Linear(self.heads * head_size, width, bias=False)
         self.positions = uniform((2 * self.context - 1, head_size), 0.1) if self.context else None
-        self.drop = Drop(settings.dropout)  # of the weights, so torch's attention applies it
+        self.drop = Drop(settings.dropout)  # of the weights
 
     def forward(self, sequences: Sequences) -> Sequences:
         queries, keys_values = self.query(sequences.values), self.key_value(sequences.values)
-        rate = self.drop.rate if self.drop.training else 0.0
-        if self.positions is None and not rate:
+        if self.positions is None and not (self.drop.training and self.drop.rate):
             attended = ops.attention(queries, keys_values, self.heads, sequences.lengths, self.causal)
         else:
-            queries = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)  # (batch, heads, time, head size)
-            keys, values = keys_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4).unbind()
-            bias = self._bias(queries, sequences.real())
-            attended = F.scaled_dot_product_attention(queries, keys, values, bias, rate).transpose(1, 2).flatten(2)
+            attended = self._attend(queries, keys_values, sequences.real())
         return sequences.with_masked(self.output(attended))
 
-    def _bias(self, queries: Tensor, real: Tensor) -> Tensor:
-        """What the positions and the masks add to the scores: (batch, heads, queries, keys)."""
+    def _attend(self, queries: Tensor, keys_values: Tensor, real: Tensor) -> Tensor:
+        """Written out, as the positions need a whole matrix of scores and its gradient anyway."""
+        queries = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
         batch, heads, time, head_size = queries.shape
+        queries = queries * head_size**-0.5
+        keys, values = keys_values.unflatten(2, (2, heads, -1)).permute(2, 0, 3, 1, 4).unbind()
         steps = torch.arange(time, device=queries.device)
-        offsets = steps - steps[:, None]
-        if self.positions is None:
-            scores = queries.new_zeros(time, time)
-        else:
+        offsets, scores = steps - steps[:, None], queries @ keys.mT  # both end in (queries, keys)
+        if self.positions is not None:
             # One row for each offset that occurs, as a table may be far longer than the batch.
             rows = (torch.arange(1 - time, time, device=queries.device) + self.context).clamp(0, 2 * self.context)
-            table = F.pad(self.positions, (0, 0, 1, 1)).index_select(0, rows) * head_size**-0.5
-            scores = (queries @ table.T).gather(3, (offsets + (time - 1)).expand(batch, heads, time, time))
+            by_offset = queries @ F.pad(self.positions, (0, 0, 1, 1)).index_select(0, rows).T
+            scores = scores + by_offset.gather(3, (offsets + (time - 1)).expand(batch, heads, time, time))
         visible = real[:, None, None, :] & (offsets <= 0) if self.causal else real[:, None, None, :]
-        return torch.where(visible, scores, torch.finfo(scores.dtype).min)
+        weights = torch.where(visible, scores, torch.finfo(scores.dtype).min).softmax(3)
+        return torch.matmul(self.drop(weights), values).transpose(1, 2).flatten(2)
