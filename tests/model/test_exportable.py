@@ -1,25 +1,28 @@
-"""No layer or front end may need rewriting for export: one network that holds them all must run in ONNX Runtime."""
+"""No layer or front end may need rewriting for export: each must run in ONNX Runtime at sizes it was not traced at."""
 
 import numpy as np
 import pytest
 import torch
 
 from seqwright.data import Scaler, Sequences
-from seqwright.layers import LAYERS, Shape
+from seqwright.findings import Findings
+from seqwright.inputs.audio.input import AudioState
+from seqwright.layers import Shape, build_chain
 from seqwright.layers.attention import Blocks
 from seqwright.model import Architecture, Network
 from seqwright.outputs.text.decoder import TransformerDecoder
 from seqwright.outputs.values.output import ValuesState
-from seqwright.tokens import Space
-from tests.layers.cases import CASES, parse, random_batch
+from seqwright.tokens import Space, TextState
+from tests.layers.cases import EXPORTED, KINDS, parse, random_batch
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
-# Those that keep the length sit in residuals, so that no layer's error fades before the end.
-EVERY_LAYER = [
-    {"conv": {"channels": 6, "kernel": 4, "stride": 2, "dilation": 2}},
-    *({"residual": [case, {"linear": 6}]} for case in CASES if parse([case])[0].shape(Shape((6,))).lengths(9) == 9),
+STRIDED = {"conv": {"channels": 6, "kernel": 4, "stride": 2, "dilation": 2}}
+LENGTH_CHANGES = [
+    STRIDED,
     {"conv": {"channels": 6, "kernel": 2, "groups": 3, "padding": 2}},
+    {"pad": {"steps": [2, 1], "value": 0.5}},
+    {"conv2d": {"channels": 2, "stride": 2}},
     {"max_pool": 2},
     {"conv": {"channels": 6, "kernel": 2, "padding": "valid"}},
     {"mean_pool": 3},
@@ -49,14 +52,14 @@ def build():
                 "layers": [{"linear": 4}],
             },
             "words": {"type": "text", "embedding": 4, "layers": [{"pool": "last"}]},
-            "track": {"type": "series", "columns": ["a", "b"], "layers": EVERY_LAYER},
+            "track": {"type": "series", "columns": ["a", "b"], "layers": LENGTH_CHANGES},
         },
         "output": {"type": "values", "columns": ["y"], "relative_to": ["b"], "per": "sequence", "pooling": "mean"},
     }
     one = Scaler(mean=[1], deviation=[2])
     states = {
-        "speech": Scaler(mean=[0] * 10, deviation=[1] * 10),
-        "words": Space().fit(["a b c d e"]),
+        "speech": AudioState(scaler=Scaler(mean=[0] * 10, deviation=[1] * 10), longest=8000),
+        "words": TextState(vocabulary=Space().fit(["a b c d e"], Findings())),
         "track": Scaler(mean=[1, 2], deviation=[3, 0.5]),
         "output": ValuesState(targets=one, learnt=one, anchors=[("track", 1)], least_squares=None),
     }
@@ -75,11 +78,36 @@ def inputs(lengths):
     return tuple(tensor for each in padded for tensor in (each.values, each.lengths))
 
 
-def test_the_network_holds_every_layer():
-    def kinds(layers):
-        return {kind for layer in layers for kind in (layer.kind, *kinds(getattr(layer, "layers", ())))}
+class SideBySide(torch.nn.Module):
+    """Every layer on the same input, so that no error fades in a later one. A stride makes the length a formula."""
 
-    assert kinds(parse(EVERY_LAYER)) == {member.kind for member in LAYERS.members}
+    def __init__(self):
+        super().__init__()
+        self.strided, *layers = (build_chain(parse([case]), Shape((6,))) for case in (STRIDED, *EXPORTED))
+        self.layers = torch.nn.ModuleList(layers)
+
+    def forward(self, values, lengths):
+        sequences = self.strided(Sequences(values, lengths))
+        return [layer(sequences).values for layer in self.layers]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
+@torch.no_grad()
+def test_every_layer_exports(tmp_path):
+    assert {layer.kind for layer in parse(EXPORTED)} == KINDS
+    torch.manual_seed(0)
+    graph, traced, free = SideBySide().eval(), random_batch([40, 61, 23]), torch.export.Dim.DYNAMIC
+    shapes = [{0: free, 1: free}, {0: free}]
+    # The exporter's optimizer is slow on so large a graph; the whole network below goes through it.
+    program = torch.onnx.export(
+        graph, (traced.values, traced.lengths), dynamic_shapes=shapes, optimize=False, verbose=False
+    )
+    program.save(tmp_path / "layers.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "layers.onnx")
+    for batch in map(random_batch, ([13], [1, 30], [150, 2, 77, 18, 64])):
+        results = session.run(None, {"values": batch.values.numpy(), "lengths": batch.lengths.numpy()})
+        for case, result, expected in zip(EXPORTED, results, graph(batch.values, batch.lengths), strict=True):
+            np.testing.assert_allclose(result, expected, atol=1e-4, rtol=1e-4, err_msg=str(case))
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
