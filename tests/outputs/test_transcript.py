@@ -23,8 +23,8 @@ WORDS = ("ab", "baa", "cab", "ca", "bc", "acb", "cb", "b")
 SET_UPS = {
     "ctc": {"language_model": "train"},
     "asg": {"criterion": {"type": "asg", "linear_steps": 10}, "lexicon": "train", "language_model": {"unit": "token"}},
-    "words": {"tokenizer": "space", "language_model": {"order": 2}},
 }
+STEPS = {"ctc": 500, "asg": 200}
 
 
 def speak(words, random):
@@ -55,9 +55,8 @@ def folder(tmp_path_factory):
 
 
 def config(folder, run_dir, output, speed=0.0, **train):
-    stride = 8 if output.get("tokenizer") == "space" else 3  # a frame must see a whole word
     layers = [
-        {"conv": {"channels": 32, "kernel": 2 * stride - 1, "stride": stride}},
+        {"conv": {"channels": 32, "kernel": 5, "stride": 3}},
         "batch_norm",
         "relu",
         {"conv": {"channels": 32, "kernel": 5}},
@@ -69,7 +68,7 @@ def config(folder, run_dir, output, speed=0.0, **train):
         "inputs": {
             "x": {
                 "type": "audio",
-                "features": {"filters": 8},
+                "features": {"filters": 8, "normalize": "utterance"},
                 "speed_perturbation": speed,
                 "layers": layers,
             }
@@ -83,7 +82,7 @@ def config(folder, run_dir, output, speed=0.0, **train):
 def run(folder):
     @functools.cache
     def train(name):
-        seqwright.train(config(folder, folder / name, SET_UPS[name]), quiet=True)
+        seqwright.train(config(folder, folder / name, SET_UPS[name], steps=STEPS[name]), quiet=True)
         return folder / name
 
     return train
@@ -127,7 +126,7 @@ def test_the_model_file_holds_its_lexicon_and_language_model(run, folder, here):
     """Two words are spelled alike, so only the language model, here in capitals, can tell them apart."""
     write_lines(Path("lexicon.txt"), [f"{word} {' '.join(word)} |" for word in WORDS] + ["abbey a b |"])
     estimate_ngrams([["CAB", "ABBEY"], ["AB", "BAA", "CA", "BC", "ACB", "CB", "B"]] * 5, 2).write_arpa(Path("lm.arpa"))
-    output = {"lexicon": "lexicon.txt", "tokenizer": "lexicon", "language_model": "lm.arpa", "search": {"lm_weight": 2}}
+    output = {"criterion": "asg", "lexicon": "lexicon.txt", "language_model": "lm.arpa", "search": {"lm_weight": 2}}
     live = seqwright.train(config(folder, "run", output), quiet=True)
     assert (live.blueprint.architecture.output.search.lm_weight, live.blueprint.tables.keys()) == (
         2,
@@ -148,6 +147,15 @@ def test_the_model_file_holds_its_lexicon_and_language_model(run, folder, here):
         assert [finding.code for finding in refused.value.findings] == [code]
 
 
+def test_whole_words_as_tokens_take_a_language_model(toy, trained, here):
+    run, test = trained("audio", "transcript"), toy.files("test", "audio", "transcript")
+    estimate_ngrams(map(str.split, toy.path("train", "transcript-out").read_text().splitlines()), 2).write_arpa(
+        Path("lm.arpa")
+    )
+    greedy = seqwright.load(run).evaluate(test).metrics["wer"]
+    assert seqwright.load(run, overrides=["output.language_model=lm.arpa"]).evaluate(test).metrics["wer"] <= greedy < 10
+
+
 def test_tuning_finds_the_bottom_of_a_slanted_valley():
     def errors(search):
         return 4 * (search.word_score - 2 * search.lm_weight + 3) ** 2 + (search.lm_weight - 3.25) ** 2
@@ -161,11 +169,12 @@ def test_tuned_weights_reach_the_model_file_and_beat_the_first_ones(folder, here
     settings = config(
         folder,
         "run",
-        {"tokenizer": "space", "language_model": "train", "search": {"word_score": -12, "tune": True}},
+        {"criterion": "asg", "language_model": "train", "search": {"word_score": -60, "tune": True}},
+        steps=60,
     )
     tuned = seqwright.train(settings, quiet=True).evaluate(folder / "dev.lst")
     assert seqwright.load("run").evaluate(folder / "dev.lst") == tuned
-    first = seqwright.load("run", overrides=["output.search.word_score=-12", "output.search.lm_weight=1"])
+    first = seqwright.load("run", overrides=["output.search.word_score=-60", "output.search.lm_weight=1"])
     assert tuned.metrics["wer"] < first.evaluate(folder / "dev.lst").metrics["wer"]
 
 
@@ -173,7 +182,7 @@ def test_a_long_recording_is_transcribed_in_pieces(run, cli, here):
     said = np.random.default_rng(0).choice(WORDS, 120).tolist()
     spans = record(Path("long.wav"), said)
     assert spans[-1][1] > 35
-    model = seqwright.load(run("words"))
+    model = seqwright.load(run("asg"))
     [prediction] = model.predict(["long.wav"], n_best=2)
     assert word_error_rate([prediction.value], [" ".join(said)]) < 5
     assert prediction.alternatives[1].value != prediction.value and prediction.alternatives[1].score <= prediction.score
@@ -185,12 +194,12 @@ def test_a_long_recording_is_transcribed_in_pieces(run, cli, here):
 
     write_lines(Path("long.lst"), [f"long long.wav 0 {' '.join(said)}"])
     assert model.evaluate("long.lst").metrics["wer"] == word_error_rate([prediction.value], [" ".join(said)])
-    rows = list(csv.DictReader(io.StringIO(cli("predict", run("words"), "long.wav", "--words")[1])))
+    rows = list(csv.DictReader(io.StringIO(cli("predict", run("asg"), "long.wav", "--words")[1])))
     assert [(row["id"], row["word"], float(row["start"])) for row in rows] == [
         ("long.wav", each.word, each.start) for each in prediction.words
     ]
-    assert "words" not in json.loads(cli("predict", run("words"), "long.wav", "--json")[1])
-    assert len(json.loads(cli("predict", run("words"), "long.wav", "--json", "--words")[1])["words"]) == len(rows)
+    assert "words" not in json.loads(cli("predict", run("asg"), "long.wav", "--json")[1])
+    assert len(json.loads(cli("predict", run("asg"), "long.wav", "--json", "--words")[1])["words"]) == len(rows)
 
 
 def test_variation_is_drawn_for_each_step_and_resumes_exactly(folder, here):
