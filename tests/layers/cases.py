@@ -38,7 +38,7 @@ EXPORTED = [
     {"pad": {"steps": [3, 1], "value": 0.5}},
     {"pad": {"features": [0, 2], "value": -1}},
     {"transpose": 2},
-    *({"pool": how} for how in ("mean", "max", "last")),
+    *({"pool": how} for how in ("mean", "max", "last", "attention")),
     {"residual": [{"conv": 6}, "batch_norm", "tanh"]},
     {"residual": [{"conv": {"channels": 4, "padding": "causal"}}]},
     {
@@ -54,6 +54,8 @@ EXPORTED = [
         }
     },
     {"tds": {"kernel": 3, "in_channels": 3, "norm_over": "sequence"}},
+    {"tcn": {"channels": 8, "kernel": 2, "depth": 1}},
+    {"inception": {"channels": 2, "kernels": [4, 1], "bottleneck": 3, "depth": 1}},
     {"lstm": 5},
     {"lstm": {"size": 3, "depth": 2, "bidirectional": True, "biases": 1}},
     {"gru": 5},
@@ -85,6 +87,9 @@ CASES = [
     {"residual": {"layers": ["tanh"], "scale": 0.5}},
     {"tds": {"kernel": 3, "in_channels": 2}},
     {"tds": {"kernel": 4, "feed_forward": 5, "padding": "causal"}},
+    {"tcn": {"channels": 16, "kernel": 2, "depth": 2}},
+    {"tcn": {"channels": 16, "depth": 2, "causal": False, "weight_norm": False}},
+    {"inception": {"channels": 4, "kernels": 2, "bottleneck": 0, "depth": 4}},
     {"rnn": 12},
     {"relative_transformer": {"depth": 2, "heads": 2, "context": 4}},
     {"relative_transformer": {"heads": 4, "context": 0, "norm": "branch"}},

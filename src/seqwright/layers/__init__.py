@@ -6,15 +6,17 @@ from seqwright.layers.base import LAYERS, Layer, Layers, Purpose
 from seqwright.layers.chain import Chain, Residual, build_chain, chain_shapes
 from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import Dropout, SpecAugment
+from seqwright.layers.inception import Inception
 from seqwright.layers.linear import Linear
 from seqwright.layers.norms import BatchNorm, LayerNorm
 from seqwright.layers.padding import Pad
-from seqwright.layers.pooling import MaxPool, MeanPool, Pool, Pooling, pool
+from seqwright.layers.pooling import MaxPool, MeanPool, Pool, Pooling, pool, pooling_module
 from seqwright.layers.positions import LearnedPositions, SinusoidalPositions
 from seqwright.layers.recurrent import Gru, Lstm, Rnn
 from seqwright.layers.relative import Conformer, RelativeTransformer
 from seqwright.layers.shape import Shape, Window
 from seqwright.layers.skips import Skips
+from seqwright.layers.tcn import Tcn
 from seqwright.layers.tds import Tds
 from seqwright.layers.transformer import Transformer
 
@@ -38,6 +40,8 @@ LAYERS.members += [
     Residual,
     Skips,
     Tds,
+    Tcn,
+    Inception,
     Lstm,
     Gru,
     Rnn,
@@ -61,4 +65,5 @@ __all__ = [
     "build_chain",
     "chain_shapes",
     "pool",
+    "pooling_module",
 ]

@@ -14,8 +14,8 @@ from seqwright.layers.shape import Shape
 from seqwright.settings import Choice, OneOf
 
 # What an output does with an encoder's result, which decides the default layers: label each step, find a shorter
-# sequence in the steps, sum them up in one vector, or attend to them.
-Purpose = Literal["steps", "alignment", "summary", "attention"]
+# sequence in the steps, sum them up in one vector, continue them over a horizon, or attend to them.
+Purpose = Literal["steps", "alignment", "summary", "forecast", "attention"]
 
 
 class Layer(Choice):

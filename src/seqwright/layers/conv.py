@@ -1,7 +1,7 @@
 """Convolution over time."""
 
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 
 from seqwright import ops
 from seqwright.data import Sequences
@@ -38,19 +38,23 @@ class Conv(Layer):
         return before.through(self.window).with_width(self.channels)
 
     def build(self, before: Shape) -> nn.Module:
-        return _Conv(self, before.width)
+        return Convolution(self, before.width)
 
 
-class _Conv(Weighted):
+class Convolution(Weighted):
     def __init__(self, settings: Conv, width: int) -> None:
         shape = (settings.channels, width // settings.groups, settings.kernel)
         super().__init__(shape, settings.bias, settings.init, settings.weight_norm)
         self.window, self.dilation, self.groups = settings.window, settings.dilation, settings.groups
 
     def forward(self, sequences: Sequences) -> Sequences:
-        window, values, weight = self.window, sequences.values, self.effective_weight()
+        values = self.convolve(sequences.values).contiguous()
+        return sequences.with_masked(values, self.window.lengths(sequences.lengths))
+
+    def convolve(self, values: Tensor) -> Tensor:
+        """(batch, time, channels) in and out. The result's padding is not zero."""
+        window, weight = self.window, self.effective_weight()
         both = min(window.before, window.after)
         if window.before != window.after:
             values = F.pad(values, (0, 0, window.before - both, window.after - both))
-        values = ops.conv1d(values.mT, weight, self.bias, window.stride, both, self.dilation, self.groups)
-        return sequences.with_masked(values.mT.contiguous(), window.lengths(sequences.lengths))
+        return ops.conv1d(values.mT, weight, self.bias, window.stride, both, self.dilation, self.groups).mT

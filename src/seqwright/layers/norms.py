@@ -100,6 +100,8 @@ class _BatchNorm(nn.Module):
         if not self.training:
             return sequences.with_masked(self._normalize(rows, from_batch=False).view_as(sequences.values))
         real = sequences.real().flatten().nonzero()[:, 0]
+        if len(real) == len(rows) > 1:
+            return sequences.with_values(self._normalize(rows, from_batch=True).view_as(sequences.values))
         # One row has no spread, so it takes the running statistics.
         normalized = self._normalize(rows.index_select(0, real), from_batch=len(real) > 1)
         return sequences.with_values(torch.zeros_like(rows).index_add_(0, real, normalized).view_as(sequences.values))

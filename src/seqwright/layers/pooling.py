@@ -14,10 +14,11 @@ from seqwright.layers.padding import Padding, padded_window
 from seqwright.layers.shape import Shape, Window
 from seqwright.settings import Count, invalid
 
-Pooling = Literal["mean", "max", "last"]
+Weightless = Literal["mean", "max", "last"]
+Pooling = Literal["mean", "max", "last", "attention"]
 
 
-def pool(sequences: Sequences, how: Pooling) -> Sequences:
+def pool(sequences: Sequences, how: Weightless) -> Sequences:
     """One step for each sequence, made of its real steps."""
     values, lengths = sequences.values, sequences.lengths[:, None, None]
     if how == "mean":
@@ -26,6 +27,15 @@ def pool(sequences: Sequences, how: Pooling) -> Sequences:
         pooled = values.masked_fill(~sequences.mask(), -torch.inf).amax(1, keepdim=True)
     else:
         pooled = values.gather(1, (lengths - 1).expand(-1, 1, values.shape[2]))
+    return _one_step(sequences, pooled)
+
+
+def pooling_module(how: Pooling, width: int) -> nn.Module:
+    """From `Sequences` of `width` channels to `Sequences` of one step."""
+    return _AttentionPool(width) if how == "attention" else _Pool(how)
+
+
+def _one_step(sequences: Sequences, pooled: Tensor) -> Sequences:
     return replace(sequences, values=pooled, lengths=torch.ones_like(sequences.lengths))
 
 
@@ -40,16 +50,30 @@ class Pool(Layer):
         return replace(before.require_time("`pool`").seeing_all(ahead=True), has_time=False)
 
     def build(self, before: Shape) -> nn.Module:
-        return _Pool(self.how)
+        return pooling_module(self.how, before.width)
 
 
 class _Pool(nn.Module):
-    def __init__(self, how: Pooling) -> None:
+    def __init__(self, how: Weightless) -> None:
         super().__init__()
         self.how = how
 
     def forward(self, sequences: Sequences) -> Sequences:
         return pool(sequences, self.how)
+
+
+class _AttentionPool(nn.Module):
+    """A mean weighted by `softmax(query · step / sqrt(width))`. It starts as the plain mean."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query = nn.Parameter(torch.zeros(width, 1))
+        self.scale = width**-0.5
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        values = sequences.values
+        scores = (values @ (self.query * self.scale)).masked_fill(~sequences.mask(), -torch.inf)
+        return _one_step(sequences, scores.softmax(1).mT @ values)
 
 
 def require_real_steps(window: Window, key: str) -> None:
@@ -100,8 +124,8 @@ class _Sliding(nn.Module):
         self.window = window
 
     def padded(self, values: Tensor, fill: float) -> Tensor:
-        """(batch, channels, padded time)"""
-        return F.pad(values.mT, (self.window.before, self.window.after), value=fill)
+        """(batch, channels, padded time), with the channels still last in memory, where torch pools fastest."""
+        return F.pad(values, (0, 0, self.window.before, self.window.after), value=fill).mT
 
 
 class MaxOverTime(_Sliding):

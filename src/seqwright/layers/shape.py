@@ -23,6 +23,8 @@ class Window:
     after: int = 0
 
     def lengths(self, steps: Lengths) -> Lengths:
+        if self.stride == 1 and self.before + self.after == self.span - 1:
+            return steps  # the usual case, which then costs a network no operator
         room = steps + (self.before + self.after - self.span)
         fits = (room >= 0) * (steps > 0)
         return (room * fits // self.stride + 1) * fits
