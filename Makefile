@@ -9,7 +9,7 @@ demo: .venv/.core
 	$(BIN)/seqwright demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: setup
 	$(BIN)/ruff check

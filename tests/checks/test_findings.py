@@ -183,7 +183,7 @@ FAULTS = {
         ["error not-supported run.yaml:15"],
         "`export`",
     ),
-    "horizon": (tracks, swap("per: step", "horizon: 9"), ["error not-supported run.yaml:14"], "`horizon`"),
+    "horizon": (tracks, swap("per: step", "horizon: 9"), ["error input-too-short train.csv:2"], "`horizon`"),
     "tokens of another case": (
         spelled,
         content("lexicon.txt", b"yes Y E S |"),
@@ -257,7 +257,7 @@ FAULTS = {
         ["error missing-file more.lst:2"],
         "`gone.wav`",
     ),
-    "parquet": (tracks, content("train.csv", b"PAR1\0\xff"), ["error not-supported train.csv:None"], "Parquet"),
+    "parquet": (tracks, content("train.csv", b"PAR1\0\xff"), ["error unreadable-file train.csv:None"], "Parquet"),
     "heads": (text, swap("depth: 1", "heads: 3"), ["error size-mismatch run.yaml:11"], "`heads: 2` or `size: 9`"),
     "pooled too early": (tracks, swap("relu", "pool"), ["error no-time-axis run.yaml:11"], "`pool`"),
     "stride under step targets": (

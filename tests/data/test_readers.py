@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import soundfile
 
-from seqwright.data import DataFile
+from seqwright.data import DataFile, Layout
 from seqwright.data.audio import read_audio
 from seqwright.findings import Findings
 
 
 def opened(tmp_path, content):
     (tmp_path / "data").write_bytes(content.encode())
-    return DataFile(tmp_path / "data", None, False)
+    return DataFile(tmp_path / "data", Layout(), False)
 
 
 def test_only_a_line_feed_ends_a_line_so_parallel_files_stay_aligned(tmp_path):
@@ -38,4 +38,5 @@ def test_audio_is_mixed_down_and_resampled_whatever_its_suffix(tmp_path, rate, c
 
     gains = np.linspace(0.5, 1.5, channels) if channels > 1 else np.ones(1)
     soundfile.write(tmp_path / "clip.raw", tone(rate)[:, None] * gains, rate, format=format)
-    np.testing.assert_allclose(read_audio(tmp_path / "clip.raw", 16000)[200:-200], tone(16000)[200:-200], atol=1e-3)
+    samples = np.concatenate([*read_audio(tmp_path / "clip.raw", 16000)])
+    np.testing.assert_allclose(samples[200:-200], tone(16000)[200:-200], atol=1e-3)

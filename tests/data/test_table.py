@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from seqwright.data import DataFile
+from seqwright.data import DataFile, Layout
 from seqwright.findings import Findings, RefusedError
 
 CLEAN = "id,größe,b\nx,1.5,-2\nx,0.25,3e2\ny,7,8\n"
@@ -15,7 +15,7 @@ EXPECTED = {"x": [[1.5, -2], [0.25, 300]], "y": [[7, 8]]}
 def read(tmp_path, content, columns=("größe", "b"), group_by="id"):
     path, findings = tmp_path / "any name.txt", Findings()
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    examples = DataFile(path, group_by, False).numbers(columns, findings)
+    examples = DataFile(path, Layout(group_by=group_by), False).numbers(columns, findings)
     findings.raise_errors()
     return examples
 
@@ -55,29 +55,29 @@ def test_columns_without_a_header_are_numbered(tmp_path):
 def test_the_configs_names_settle_whether_there_is_a_header(tmp_path):
     for content, column, expected in (("a b\tyes\nc\tno\n", "c1", ["yes", "no"]), ("id,0,1\nx,5,6\n", "id", ["x"])):
         (tmp_path / "t").write_text(content)
-        assert DataFile(tmp_path / "t", None, False, [column]).texts(column, Findings()).items == expected
+        assert DataFile(tmp_path / "t", Layout(), False, [column]).texts(column, Findings()).items == expected
 
 
 @pytest.mark.parametrize("texts", [['"open', "middle", 'shut"'], ['"Hello" she said', '5" nail']])
 def test_quotes_in_tab_separated_text_are_the_texts_own(tmp_path, texts):
     (tmp_path / "t").write_text("text\tlabel\n" + "".join(f"{text}\tx\n" for text in texts))
-    assert DataFile(tmp_path / "t", None, False).texts("text", Findings()).items == texts
+    assert DataFile(tmp_path / "t", Layout(), False).texts("text", Findings()).items == texts
 
 
 def test_a_blank_row_of_a_single_column_keeps_its_place(tmp_path):
     (tmp_path / "t").write_text("text\nfine\n\nok\n\n")
-    assert DataFile(tmp_path / "t", None, False).texts("text", Findings()).items == ["fine", "", "ok"]
+    assert DataFile(tmp_path / "t", Layout(), False).texts("text", Findings()).items == ["fine", "", "ok"]
 
 
 def test_numbers_that_32_bits_would_blur_get_a_warning(tmp_path):
     (tmp_path / "t").write_text("t,x (m;s)\n" + "".join(f"{1700000000 + row},{1000.1 + row}\n" for row in range(40)))
-    DataFile(tmp_path / "t", None, False).numbers(["t", "x (m;s)"], findings := Findings())
+    DataFile(tmp_path / "t", Layout(), False).numbers(["t", "x (m;s)"], findings := Findings())
     assert [(each.code, "`t`" in each.message) for each in findings] == [("lost-precision", True)]
 
 
 def test_a_column_of_dressed_up_numbers_is_not_passed_over_as_text(tmp_path):
     (tmp_path / "t").write_text("day,iso,minus,spaced,share,word\n01.08.1980,1980-08-01,\u22123.5,1 009,12%,x1\n")
-    assert DataFile(tmp_path / "t", None, False).table.numeric_names() == ["minus", "spaced", "share"]
+    assert DataFile(tmp_path / "t", Layout(), False).table.numeric_names() == ["minus", "spaced", "share"]
 
 
 def test_lines_are_counted_through_blank_lines_and_quoted_breaks(tmp_path):

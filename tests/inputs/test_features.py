@@ -35,7 +35,7 @@ def tone(hertz):
 
 def build(settings, rate=8000):
     width = settings.shape(rate).width
-    return settings.build(rate, Scaler(mean=[9] * width, deviation=[2] * width))
+    return settings.build(rate, Scaler(mean=[9] * width, deviation=[2] * width, low=[0] * width, high=[20] * width))
 
 
 def test_features_equal_wav2letters(shared):

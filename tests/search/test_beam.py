@@ -8,7 +8,7 @@ import torch
 from seqwright.data import Sequences
 from seqwright.layers.attention import Blocks
 from seqwright.outputs.text.decoder import TransformerDecoder
-from seqwright.search import beam_search, best_paths
+from seqwright.search import beam_search
 from tests.layers.cases import random_batch
 
 BOUNDARY = 3
@@ -73,8 +73,3 @@ def test_a_beam_of_one_is_greedy(decoder, sources):
     for row, [found] in enumerate(beam_search(decoder, sources, BOUNDARY, 1, torch.tensor([8, 8, 8]), 1.0)):
         best = uncached(decoder, torch.tensor([[BOUNDARY, *found.tokens]]), alone(sources, row))[0].argmax(1).tolist()
         assert best[:8] == [*found.tokens, BOUNDARY][:8]
-
-
-def test_the_best_path_merges_repeats_and_stops_at_the_length():
-    scores = 9 * torch.eye(3)[torch.tensor([[0, 0, 2, 0, 1, 1], [2, 1, 0, 0, 0, 0]])]
-    assert [path.tokens for path in best_paths(scores, torch.tensor([6, 2]), blank=2)] == [[0, 0, 1], [1]]

@@ -7,6 +7,7 @@ from pathlib import Path
 from torch import Tensor
 
 from seqwright.checks.arch_files import ArchFiles
+from seqwright.checks.layers import check_layers
 from seqwright.checks.preparation import prepare
 from seqwright.checks.rehearsal import rehearse
 from seqwright.checks.report import Report
@@ -39,8 +40,8 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         findings.raise_errors()
 
         # Shapes
-        files = open_files(written.data.train, written.fields, written.data.group_by)
-        _check_group_by(written, files[0], findings)
+        files = open_files(written.data.train, written.fields, written.data)
+        _check_layout(written, files[0], findings)
 
         def complete(labels: int | None) -> tuple[Config, bool]:
             arch_files = ArchFiles(document.origins, written.output.reader, labels, findings)
@@ -58,7 +59,8 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         if needs_labels:
             config, _ = complete(config.output_width(states))
         config.check_last_width(states)
-        report.layers = summarize(config, states)
+        report.layers = summarize(config, states, splits["train"])
+        check_layers(config, states, splits["train"], findings)
         with under("train", "start_from"):
             weights = start.weights(config, states) if start else {}
         plan = _plan(config, states, splits, weights, findings)
@@ -71,15 +73,16 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
     return report
 
 
-def _check_group_by(config: Config, files: Mapping[str, DataFile], findings: Findings) -> None:
-    if (group_by := config.data.group_by) is None:
-        return
+def _check_layout(config: Config, files: Mapping[str, DataFile], findings: Findings) -> None:
     tables = [files[name] for name, field in config.fields.items() if field.reads_table()]
-    if tables and not any(file.table.matches(group_by) for file in tables):
-        tables[0].require_columns({("data", "group_by"): group_by})
-    if not tables:
-        message = "`group_by` has no effect: no input or output reads a table"
-        findings.add("warning", Code.NO_EFFECT, message, ("data", "group_by"), "remove it")
+    for key in ("group_by", "time"):
+        if (column := getattr(config.data, key)) is None:
+            continue
+        if not tables:
+            message = f"`{key}` has no effect: no input or output reads a table"
+            findings.add("warning", Code.NO_EFFECT, message, ("data", key), "remove it")
+        elif not any(file.table.matches(column) for file in tables):
+            tables[0].require_columns({("data", key): column})
 
 
 def _plan(
@@ -101,7 +104,9 @@ def _plan(
             message = f"no example of the {name} data is left"
             raise refusal(Code.NO_EXAMPLES, message, splits[name].places.whole, "see the findings on their lengths")
 
-    batcher, schedule = plan_batches(config, config.train, train)
+    batcher, schedule = plan_batches(
+        config, config.train.for_dev(dev, bool(config.data.dev or config.data.split)), train
+    )
     if schedule.steps and config.train.warmup >= max(schedule.steps, 1):
         message = (
             f"the run ends after {counted(schedule.steps, 'step')}, before its warm-up of {config.train.warmup:,.0f}"

@@ -27,6 +27,7 @@ Allow = Annotated[
     Sequence[str], Parameter(help="Overrule the findings with this code. Repeatable.", show_default=False)
 ]
 Json = Annotated[bool, Parameter(help="Print JSON.", show_default=False)]
+TrustCode = Annotated[bool, Parameter(help="Let the model import the modules that it names.", show_default=False)]
 Flag = Annotated[bool, Parameter(show_default=False)]
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
 Size = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lt=2**31))]
@@ -109,7 +110,9 @@ def train(
 
 
 @app.command(sort_key=3)
-def evaluate(model: Path, /, *data: str, json: Json = False, overrides: Overrides = ()) -> int:
+def evaluate(
+    model: Path, /, *data: str, json: Json = False, trust_code: TrustCode = False, overrides: Overrides = ()
+) -> int:
     """Score a model in the data's own units, beside the trivial baselines.
 
     Args:
@@ -118,7 +121,7 @@ def evaluate(model: Path, /, *data: str, json: Json = False, overrides: Override
     """
     from seqwright.cli import commands
 
-    return commands.evaluate(model, data, overrides, as_json=json)
+    return commands.evaluate(model, data, overrides, as_json=json, trust_code=trust_code)
 
 
 @app.command(sort_key=4)
@@ -131,6 +134,7 @@ def predict(
     n_best: Count = 1,
     probabilities: Flag = False,
     words: Flag = False,
+    trust_code: TrustCode = False,
     overrides: Overrides = (),
 ) -> int:
     """Predict, in input order: text as lines, values and classes as CSV.
@@ -148,7 +152,15 @@ def predict(
     from seqwright.cli import commands
 
     return commands.predict(
-        model, inputs, output, overrides, as_json=json, n_best=n_best, probabilities=probabilities, words=words
+        model,
+        inputs,
+        output,
+        overrides,
+        as_json=json,
+        n_best=n_best,
+        probabilities=probabilities,
+        words=words,
+        trust_code=trust_code,
     )
 
 

@@ -80,8 +80,10 @@ def train_checked(report: Report, on_change: OnChange) -> int:
     return 0
 
 
-def evaluate(path: Path, data: Sequence[str], overrides: Sequence[str], *, as_json: bool) -> int:
-    model = _load(path, overrides)
+def evaluate(
+    path: Path, data: Sequence[str], overrides: Sequence[str], *, as_json: bool, trust_code: bool = False
+) -> int:
+    model = _load(path, overrides, trust_code)
     sources = _data_files(data, model.blueprint.architecture.fields)
     if len(sources) > 1:
         fields = listed(model.blueprint.architecture.fields)
@@ -105,8 +107,9 @@ def predict(
     n_best: int,
     probabilities: bool,
     words: bool,
+    trust_code: bool,
 ) -> int:
-    model = _load(path, overrides)
+    model = _load(path, overrides, trust_code)
     settings = model.blueprint.architecture.output
     if n_best > 1 and not settings.has_alternatives:
         raise terminal.UsageError(f"`--n-best` does not apply to a `{settings.kind}` output")
@@ -140,17 +143,21 @@ def _prediction_lines(
 ) -> Iterable[str]:
     predictions: list[Prediction] = []
     ids: list[str] = []
+    is_named = False
     for source in sources:
         found, names = model.predict_file(source, n_best=n_best)
+        is_named |= bool(names)
         ids += names or [str(len(predictions) + index + 1) for index in range(len(found))]
         predictions += [_as_asked(each, probabilities, words) for each in found]
     if as_json:
         pairs = zip(ids, predictions, strict=True)
         return (json.dumps({"id": name, **each.to_json()}, ensure_ascii=False) for name, each in pairs)
-    id_name = model.blueprint.group_by or "id"
+    layout = model.blueprint.data
+    # One long series has no name to give.
+    id_name = layout.group_by or ("" if layout.window and not is_named and len(sources) == 1 else "id")
     if words:
         return word_lines(predictions, ids, id_name)
-    return model.blueprint.architecture.output.lines(predictions, ids, id_name)
+    return model.blueprint.architecture.output.lines(predictions, ids, id_name, layout.time or "step")
 
 
 def _as_asked(prediction: Prediction, probabilities: bool, words: bool) -> Prediction:
@@ -162,8 +169,8 @@ def _as_asked(prediction: Prediction, probabilities: bool, words: bool) -> Predi
     )
 
 
-def _load(path: Path, overrides: Sequence[str] = ()) -> Model:
-    return api.load(path, overrides=overrides).to(Train().torch_device())
+def _load(path: Path, overrides: Sequence[str] = (), trust_code: bool = False) -> Model:
+    return api.load(path, trust_code=trust_code, overrides=overrides).to(Train().torch_device())
 
 
 def _data_files(arguments: Sequence[str], fields: Collection[str]) -> list[DataFiles]:

@@ -29,13 +29,17 @@ def layer_table(report: Report) -> Table:
         (
             layer.name,
             f"({', '.join(map(str, layer.shape))})",
+            " to ".join(f"{steps:,}" for steps in dict.fromkeys(layer.lengths or ())) or "-",
             f"{layer.parameters:,}",
             f"{layer.stride:,}",
             "unbounded" if layer.receptive_field is None else f"{layer.receptive_field:,}",
+            f"{layer.shortest_input:,}",
         )
         for layer in report.layers
     )
-    return _table(("layer", "shape", "parameters", "stride", "receptive field"), rows, left=2)
+    return _table(
+        ("layer", "shape", "steps", "parameters", "stride", "receptive field", "shortest input"), rows, left=2
+    )
 
 
 def conclusion(report: Report) -> str:
@@ -53,11 +57,17 @@ def conclusion(report: Report) -> str:
 
 
 def evaluation_tables(evaluation: Evaluation) -> list[Table]:
-    """The model beside the baselines, then the detail by column or class if it fits a screen."""
-    tables = [_metrics(counted(evaluation.examples, "example"), {"model": evaluation.metrics, **evaluation.baselines})]
-    detail = evaluation.metrics.get("columns", {})
-    if 1 < len(detail) <= _MOST_DETAIL_ROWS:
-        tables.append(_metrics("model, in detail", detail))
+    """The model beside the baselines. Then, if they fit a screen: the same by column or class, and the confusion."""
+    rivals = {"model": evaluation.metrics, **evaluation.baselines}
+    tables = [_metrics(counted(evaluation.examples, "example"), rivals)]
+    if 1 < len(columns := evaluation.metrics.get("columns", {})) <= _MOST_DETAIL_ROWS:
+        rows = {
+            f"{column}: {rival}": scores["columns"][column] for column in columns for rival, scores in rivals.items()
+        }
+        tables.append(_metrics("in detail", rows))
+    if 0 < len(confusion := evaluation.metrics.get("confusion", {})) <= _MOST_DETAIL_ROWS:
+        counts = ([true, *(f"{guesses.get(name, 0):,}" for name in confusion)] for true, guesses in confusion.items())
+        tables.append(_table(["true \\ predicted", *confusion], counts))
     return tables
 
 

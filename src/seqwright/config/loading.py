@@ -7,6 +7,8 @@ from typing import Any
 
 from seqwright.arch import is_arch
 from seqwright.config.schema import Config
+from seqwright.data.division import PARTS
+from seqwright.data.given import IN_MEMORY, Given
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.settings import Document, read_assignment, read_yaml
 
@@ -20,13 +22,8 @@ _FOREIGN_KEYS = {"model_dir", "params", "infer", "auto_config"}
 
 def read_document(source: ConfigSource, overrides: Sequence[str], findings: Findings) -> Document:
     """`overrides` are `KEY=VALUE`, as for `--set`."""
-    if isinstance(source, Config):
-        document, run_dir = (
-            Document.from_python(source.model_dump(mode="json", exclude_unset=True)),
-            Path("runs", "model"),
-        )
-    elif isinstance(source, Mapping):
-        document, run_dir = Document.from_python(dict(source)), Path("runs", "model")
+    if isinstance(source, Config | Mapping):
+        document, run_dir = Document.from_python(_python_values(source)), Path("runs", "model")
     elif callable(source):
         document, run_dir = source(findings), Path("runs", "model")
     else:
@@ -37,6 +34,18 @@ def read_document(source: ConfigSource, overrides: Sequence[str], findings: Find
     if document.values.get("run_dir") is None:
         return Document({**document.values, "run_dir": run_dir}, document.origins)
     return document
+
+
+def _python_values(source: Config | Mapping[str, Any]) -> dict[str, Any]:
+    """Data in memory is wrapped, so that nothing takes it for settings."""
+    if isinstance(source, Config):
+        values = source.model_dump(mode="json", exclude_unset=True)
+        held = {name: parts[0] for name, parts in source.data.splits.items() if IN_MEMORY in str(values["data"][name])}
+        return values | {"data": values["data"] | held}
+    if not isinstance(data := source.get("data"), dict):
+        return dict(source)
+    wrapped = {name: Given.wrapping(data[name], f"config['data'][{name!r}]") for name in PARTS if name in data}
+    return {**source, "data": data | wrapped}
 
 
 def _read_file(path: Path, findings: Findings) -> Document:

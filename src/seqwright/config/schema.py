@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection
-from pathlib import Path
 from typing import ClassVar
 
 from seqwright.data import OUTPUT, Data
@@ -10,6 +9,7 @@ from seqwright.findings import Code, Findings, Location, listed, nearest, quoted
 from seqwright.model import Architecture
 from seqwright.settings import AnyPath
 from seqwright.training import Train
+from seqwright.training.settings import LAST
 
 
 class Config(Architecture):
@@ -22,16 +22,17 @@ class Config(Architecture):
 
     def check_sections_agree(self, findings: Findings) -> None:
         self._check_files_match_fields(findings)
+        self._check_windows(findings)
         self._check_training(findings)
         self._check_run_dir(findings)
-        if self.data.dev is not None and self.data.dev_share != Data.model_fields["dev_share"].default:
-            message = "`dev_share` has no effect: `dev` names the dev data"
+        if (self.data.dev or self.data.split) and self.data.dev_share != Data.model_fields["dev_share"].default:
+            message = f"`dev_share` has no effect: `{'dev' if self.data.dev else 'split'}` says what the dev data is"
             findings.add("warning", Code.NO_EFFECT, message, ("data", "dev_share"), "remove one of the two")
 
     def _check_files_match_fields(self, findings: Findings) -> None:
         fields = list(self.fields)
         for split, (files, *_) in self.data.splits.items():
-            if isinstance(files, Path):
+            if not isinstance(files, dict):
                 continue
             unknown = [name for name in files if name not in fields]
             missing = [name for name in fields if name not in files]
@@ -48,8 +49,16 @@ class Config(Architecture):
                 )
                 findings.add("error", Code.MISSING_KEY, message, ("data", split), help)
 
+    def _check_windows(self, findings: Findings) -> None:
+        key = ("data", "window") if self.data.window else (OUTPUT, "horizon") if self.output.forecast_rows() else None
+        for name, field in self.fields.items() if key else ():
+            if not field.by_rows:
+                message = f"rows are cut into windows, but `{name}` is of type `{field.kind}`, which has none"
+                help = "use `series` inputs with a `values` or `classes` output"
+                findings.add("error", Code.INVALID_VALUE, message, key or (), help)
+
     def _check_training(self, findings: Findings) -> None:
-        train, metrics = self.train, [*self.output.metric_signs(), "loss"]
+        train, metrics = self.train, [*self.output.metric_signs(), "loss", LAST]
         if train.select_by is not None and train.select_by not in metrics:
             message = f"a `{self.output.kind}` output has no metric {quoted(train.select_by)}"
             help = suggestion(train.select_by, metrics, "metrics")

@@ -3,6 +3,7 @@
 from seqwright.data.examples import Examples, Places
 from seqwright.data.field import OUTPUT, Field
 from seqwright.data.file import DataFile
+from seqwright.data.layout import Layout
 from seqwright.data.scaler import Scaler
 from seqwright.data.sequences import Sequences
 from seqwright.data.settings import Data
@@ -16,6 +17,7 @@ __all__ = [
     "DataFile",
     "Examples",
     "Field",
+    "Layout",
     "Places",
     "Scaler",
     "Sequences",

@@ -68,7 +68,7 @@ def cached(key: Any, read_since: int, prepare: Callable[[Path], Entry]) -> Entry
             if any(stamp is None or stamp[2] > read_since for stamp in stamps.values()):
                 return entry  # a file changed while we read it: good for this run, but not to keep
             fields = {name: list(split.fields) for name, split in entry.splits.items()}
-            findings = [_renamed(finding, lambda file: str(Path(file).absolute())) for finding in entry.findings]
+            findings = [_renamed(finding, _absolute) for finding in entry.findings]
             manifest = _Manifest(fields=fields, states=dict(entry.states), findings=findings, stamps=stamps)
             Path(partial, _MANIFEST).write_text(manifest.model_dump_json(), encoding="utf-8")
             # An entry appears whole or not at all. Runs that map the stale one keep their view of it.
@@ -93,6 +93,10 @@ def _open(folder: Path) -> Entry | None:
         return None  # absent or damaged; either way it is prepared again
     findings = [_renamed(finding, lambda file: Location.of(file).file) for finding in manifest.findings]
     return Entry(splits, manifest.states, findings, list(manifest.stamps))
+
+
+def _absolute(file: str) -> str:
+    return str(Path(file).absolute()) if os.path.lexists(file) else file  # else it names data passed from Python
 
 
 def _renamed(finding: Finding, rename: Callable[[str], str]) -> Finding:

@@ -3,18 +3,42 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from seqwright.data.examples import Indices
+from seqwright.data.examples import Indices, Places
 from seqwright.findings import Code, Findings, Location, counted, refusal
 
 _DELIMITERS = ("\t", ";", ",", "|")
 _HEAD = 2**20  # characters, enough for the first lines of any table
+
+
+@dataclass(frozen=True)
+class LineMap:
+    """Where the lines of a text came from: one file, or several that follow one another."""
+
+    name: str
+    files: Sequence[str]
+    starts: Indices  # the line of the text on which each file starts
+    firsts: Indices  # that line's number in its file
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        return cls(str(path), [str(path)], np.ones(1, np.int64), np.ones(1, np.int64))
+
+    def places(self, lines: Indices) -> Places:
+        parts = np.searchsorted(self.starts, lines, side="right") - 1
+        return Places(self.name, self.files, parts, lines - self.starts[parts] + self.firsts[parts])
+
+    def at(self, line: int) -> Location:
+        return self.places(np.array([line]))[0]
 
 
 def find_delimiter(body: str) -> str:
@@ -25,10 +49,12 @@ def find_delimiter(body: str) -> str:
     return (*steady, *present, ",")[0]
 
 
-def read_cells(body: str, delimiter: str, path: Path, first_line: int, findings: Findings) -> tuple[pa.Table, Indices]:
+def read_cells(
+    body: str, delimiter: str, origin: LineMap, first_line: int, findings: Findings
+) -> tuple[pa.Table, Indices]:
     """The rows, the header included, as trimmed text. Blank ones are left out unless there is only one column."""
     body = body.replace("\r", " ").rstrip("\n") + "\n"  # Arrow would end a row at a stray CR
-    quoting = _has_quoting(body, delimiter, path, first_line)
+    quoting = _has_quoting(body, delimiter, origin, first_line)
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -54,7 +80,7 @@ def read_cells(body: str, delimiter: str, path: Path, first_line: int, findings:
         )
     except (pa.ArrowInvalid, csv.Error) as error:
         raise refusal(
-            Code.MALFORMED_LINE, f"this is not a table: {error}", Location.of(path), "save it as CSV"
+            Code.MALFORMED_LINE, f"this is not a table: {error}", Location.of(origin.name), "save it as CSV"
         ) from None
 
     # A quoted cell may span lines, so a row starts where the rows above it end.
@@ -68,18 +94,18 @@ def read_cells(body: str, delimiter: str, path: Path, first_line: int, findings:
 
     for row in ragged:
         if row.text.replace(delimiter, "").strip():
-            message = f"this row has {counted(row.actual_columns, 'cell')}, but line {first_line} has {width}"
+            message = f"this row has {counted(row.actual_columns, 'cell')}, but the first has {width}"
             help = "start the file with its header, give every row the same cells, and quote those with a delimiter"
-            at = Location.of(path, int(lines[row.number - 1]))
-            findings.add("error", Code.MALFORMED_LINE, message, at, help, cause=path)
+            at = origin.at(int(lines[row.number - 1]))
+            findings.add("error", Code.MALFORMED_LINE, message, at, help, cause=origin.name)
 
     cells = pa.table([pc.utf8_trim_whitespace(column) for column in cells.columns], names)
     sizes = np.sum([pc.binary_length(column).to_numpy() for column in cells.columns], axis=0)
     is_row = (sizes > 0) | (width == 1)
-    return cells.filter(is_row), lines[kept][is_row]
+    return cells if is_row.all() else cells.filter(is_row), lines[kept][is_row]
 
 
-def _has_quoting(body: str, delimiter: str, path: Path, first_line: int) -> bool:
+def _has_quoting(body: str, delimiter: str, origin: LineMap, first_line: int) -> bool:
     """Whether quotes wrap cells. Arrow is lenient: from one stray quote to the next it would take rows for a cell."""
     if '"' not in body:
         return False
@@ -92,7 +118,7 @@ def _has_quoting(body: str, delimiter: str, path: Path, first_line: int) -> bool
     except csv.Error:
         if delimiter == "\t":
             return False  # most writers of tab-separated text quote nothing, and its quotes are the text's own
-        message, at = "a quote in this row does not close at the end of its cell", Location.of(path, first_line + ended)
+        message, at = "a quote in this row does not close at the end of its cell", origin.at(first_line + ended)
         help = 'wrap the whole cell in quotes, and write a quote inside it as `""`'
         raise refusal(Code.MALFORMED_LINE, message, at, help) from None
     return True

@@ -16,27 +16,35 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Places:
+    name: str  # of the whole: a file, a folder, or an expression in Python
     files: Sequence[str]  # none for examples passed from Python
     parts: Indices  # each example's file
     lines: Indices  # each example's first line; 0 if it is the whole file; from Python, its index
 
     @classmethod
-    def within(cls, path: Path | None, lines: Indices) -> Self:
-        return cls([] if path is None else [str(path)], np.zeros_like(lines), lines)
+    def within(cls, path: Path, lines: Indices) -> Self:
+        return cls(str(path), [str(path)], np.zeros_like(lines), lines)
+
+    @classmethod
+    def in_python(cls, name: str, indices: Indices) -> Self:
+        return cls(name, [], np.zeros_like(indices), indices)
 
     @classmethod
     def joined(cls, places: Sequence[Self]) -> Self:
-        """Of those that each lie `within` one file."""
-        parts = np.repeat(np.arange(len(places)), [len(each.lines) for each in places])
-        return cls([each.files[0] for each in places], parts, np.concatenate([each.lines for each in places]))
+        firsts = np.cumsum([0, *(len(each.files) for each in places)])
+        parts = np.concatenate([each.parts + first for each, first in zip(places, firsts, strict=False)])
+        files = [file for each in places for file in each.files]
+        return cls(places[0].name, files, parts, np.concatenate([each.lines for each in places]))
 
     def __getitem__(self, index: int) -> Location:
         line = int(self.lines[index])
-        return Location.of(self.files[self.parts[index]], line or None) if self.files else Location(f"examples[{line}]")
+        return (
+            Location.of(self.files[self.parts[index]], line or None) if self.files else Location(f"{self.name}[{line}]")
+        )
 
     @property
     def whole(self) -> Location:
-        return Location.of(self.files[0]) if self.files else Location("examples")
+        return Location.of(self.name)
 
     def take(self, indices: Indices) -> Self:
         return replace(self, parts=self.parts[indices], lines=self.lines[indices])
@@ -50,7 +58,7 @@ class Examples(Generic[Item]):
 
     @classmethod
     def from_python(cls, items: Sequence[Item]) -> Self:
-        return cls(items, Places.within(None, np.arange(len(items))))
+        return cls(items, Places.in_python("examples", np.arange(len(items))))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

@@ -24,6 +24,7 @@ class Field(Choice, Generic[Item, State]):
     state_type: ClassVar[type[Record]]
     unit: ClassVar[Literal["frames", "tokens"] | None]  # what this field's steps count as in a batch size
     network_keys: ClassVar[set[str]]  # settings that leave the prepared data as it is
+    by_rows: ClassVar[bool] = False  # whether an example is rows of a table, which can be cut into windows
 
     @abstractmethod
     def read(self, file: DataFile, findings: Findings) -> Examples[Item]: ...
@@ -65,6 +66,13 @@ class Field(Choice, Generic[Item, State]):
 
     def reads_table(self) -> bool:
         return bool(self.columns_read())
+
+    def allows_missing(self) -> bool:
+        return False
+
+    def has_one_row(self) -> bool:
+        """Whether each example is known to be a single row."""
+        return False
 
     def channels(self) -> Sequence[str]:
         """The names of the stored features, if these are plain numbers that an output can build on."""

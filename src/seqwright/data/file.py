@@ -6,7 +6,7 @@ import time
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,9 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqwright.data.audio import is_audio
+from seqwright.data.delimited import LineMap
 from seqwright.data.examples import Examples, Indices, Places
+from seqwright.data.layout import Layout
 from seqwright.data.listing import AUDIO_SUFFIX, Listing, is_listing
+from seqwright.data.parquet import read_parquet
+from seqwright.data.store import Array
 from seqwright.data.table import Table
+from seqwright.data.times import Times
 from seqwright.files import decode, read_bytes
 from seqwright.findings import (
     Code,
@@ -38,7 +43,7 @@ Parsed = TypeVar("Parsed")
 
 
 @dataclass(frozen=True)
-class _Groups:
+class Groups:
     rows: list[Indices]  # per example, in the file's order
     ids: list[str] | None
 
@@ -46,34 +51,43 @@ class _Groups:
 class DataFile:
     """Reads and parses at most once, and only when asked. The format is told by content."""
 
-    def __init__(
-        self, path: Path, group_by: str | None, holds_several_fields: bool, columns: Collection[str] = ()
-    ) -> None:
+    def __init__(self, path: Path, layout: Layout, holds_several_fields: bool, columns: Collection[str] = ()) -> None:
         """`columns` are those that the config names in this file."""
-        self._wanted = [*columns, *filter(None, [group_by])]
-        self.path = path
+        self.path, self.layout, self.holds_several_fields = path, layout, holds_several_fields
+        self.location = Location.of(path)
         self.opened_at = time.time_ns()  # before anything is read
-        self.group_by = group_by
-        self.holds_several_fields = holds_several_fields
-        self.named_files: list[Path] = []  # the recordings that were handed out, for the cache to watch
+        self.named_files: list[Path] = []  # the recordings that were handed out
+        self._roles = [name for name in (layout.group_by, layout.time) if name]
+        self._wanted = [*columns, *self._roles]
+        self._has_reported = False
+
+    @cached_property
+    def identity(self) -> str:
+        """What the cache knows this data by, for as long as the `watched` files stay the same."""
+        return str(self.path)
+
+    def watched(self) -> list[Path]:
+        return [self.path, *self.named_files]
 
     @cached_property
     def table(self) -> Table:
         """Of a list of recordings, this is what stands in place of the transcripts, without a header."""
+        if self._is_parquet:
+            return read_parquet(self._content, self.path)
         if self.is_listing:
-            return Table.of_words(self._listing.transcripts, self._listing.places.lines, self.path)
-        return self._parse(partial(Table.parse, wanted=self._wanted))
+            return Table.of_words(self._listing.transcripts, self._listing.places)
+        return self._parse(lambda text, path, findings: Table.parse(text, LineMap.of(path), findings, self._wanted))
 
     @cached_property
     def is_listing(self) -> bool:
-        return is_listing(self._text, self.path.parent)
+        return not self._is_parquet and is_listing(self._text, self.path.parent)
 
     def require_columns(self, names: Mapping[Key, str]) -> None:
         """Refuse unknown columns at the settings that name them: for the training file, the config is the suspect."""
-        table, findings = self.table, []
+        findings = []
         for key, name in names.items():
-            if not table.matches(name):
-                message = f"`{Location.of(self.path)}` has no column {quoted(name)}"
+            if not (table := self.table).matches(name):
+                message = f"`{self.location}` has no column {quoted(name)}"
                 match = certain_match(name, table.names)
                 fix = SetKey(key, match) if match and match not in names.values() else None
                 help = suggestion(name, table.names, "columns")
@@ -81,16 +95,18 @@ class DataFile:
         if findings:
             raise RefusedError(findings)
 
-    def settle_numeric_columns(self, columns: list[str] | None, taken: Sequence[str], findings: Findings) -> list[str]:
+    def settle_numeric_columns(
+        self, columns: list[str] | None, taken: Sequence[str], findings: Findings, optional: bool = False
+    ) -> list[str]:
         """The setting `columns` or, in its absence, the numeric columns that no other field has `taken`."""
         if columns:
             self.require_columns({("columns", index): name for index, name in enumerate(columns)})
             return columns
-        table, roles = self.table, [*taken, *filter(None, [self.group_by])]
+        table, roles = self.table, [*taken, *self._roles]
         with_role = {table.names[index] for name in roles for index in table.matches(name)}
         columns = [name for name in table.numeric_names() if name not in with_role]
-        if not columns:
-            message = f"`{Location.of(self.path)}` has no numeric column left to read"
+        if not columns and not optional:
+            message = f"`{self.location}` has no numeric column left to read"
             raise refusal(Code.MISSING_COLUMN, message, help=f"name the `columns`, from {listed(table.names)}")
         message = f"reading {counted(len(columns), 'numeric column')}: {listed(columns)}"
         if others := [name for name in table.names if name not in with_role and name not in columns]:
@@ -98,14 +114,22 @@ class DataFile:
         findings.add("note", Code.INFERRED_SETTING, message, help="set `columns` to choose others")
         return columns
 
-    def numbers(self, columns: Sequence[str], findings: Findings) -> Examples[NDArray[np.float32]]:
-        """(rows, columns) for each example."""
-        values = self.table.numbers(columns, findings)
-        return self._grouped([values[rows] for rows in self._groups.rows])
+    def own_columns(self) -> list[str]:
+        """The columns of one field that has a table to itself. None if this file may just as well be lines of text."""
+        if self.holds_several_fields or not self._can_only_be_table:
+            return []
+        return [name for name in self.table.names if name not in self._roles]
 
-    def labels(self, column: str, findings: Findings) -> Examples[list[str]]:
+    def numbers(self, columns: Sequence[str], findings: Findings, keep_missing: bool = False) -> Examples[Array]:
+        """(rows, columns) for each example."""
+        return self._by_group(self.table.numbers(columns, findings, keep_missing))
+
+    def flags(self, columns: Sequence[str], findings: Findings, keep_missing: bool) -> Examples[Array]:
+        return self._by_group(self.table.flags(columns, findings, keep_missing))
+
+    def labels(self, column: str, findings: Findings, may_be_empty: bool = False) -> Examples[list[str]]:
         """A label for each row of each example."""
-        cells = self.table.filled_texts(column, findings)
+        cells = self.table.texts(column) if may_be_empty else self.table.filled_texts(column, findings)
         return self._grouped([[cells[row] for row in rows] for rows in self._groups.rows])
 
     def texts(self, column: str | None, findings: Findings, may_be_empty: bool = True) -> Examples[str]:
@@ -114,6 +138,9 @@ class DataFile:
             cells = self.table.texts(column) if may_be_empty else self.table.filled_texts(column, findings)
             return self._one_per_group(cells, column, findings)
         listing = self._listing if self.is_listing else None
+        if self.holds_several_fields and not listing and (self._can_only_be_table or self._text.strip()):
+            message = "this field shares its file with others, so `column` must say where it is"
+            raise refusal(Code.MISSING_KEY, message, help="add `column: NAME`, or give each field a file of its own")
         examples = Examples(listing.transcripts, listing.places, listing.ids) if listing else self._lines()
         for index, text in enumerate(() if may_be_empty else examples.items):
             if not text:
@@ -122,9 +149,6 @@ class DataFile:
         return examples
 
     def _lines(self) -> Examples[str]:
-        if self.holds_several_fields and self._text.strip():
-            message = "this field shares its file with others, so `column` must say where it is"
-            raise refusal(Code.MISSING_KEY, message, help="add `column: NAME`, or give each field a file of its own")
         text = unicodedata.normalize("NFC", self._text.replace("\r", " "))
         lines = [line.strip() for line in text.removesuffix("\n").split("\n")] if text else []
         return Examples(lines, Places.within(self.path, np.arange(1, len(lines) + 1)))
@@ -152,7 +176,7 @@ class DataFile:
         if column is not None:
             return self._one_per_group(self.table.column(column).to_pylist(), column, findings)
         if not self.is_listing and re.match(r"\S*[,;]", self._text):
-            message = f"`{Location.of(self.path)}` is a table, so `column` must say where the recordings are"
+            message = f"`{self.location}` is a table, so `column` must say where the recordings are"
             raise refusal(Code.MISSING_KEY, message, help=f"add `column`, one of {listed(self.table.names)}")
         return Examples(self._listing.recordings, self._listing.places, self._listing.ids)
 
@@ -162,13 +186,49 @@ class DataFile:
             return True
         return bool(re.fullmatch(AUDIO_SUFFIX, self.path.suffix)) and not self.is_listing
 
-    def report_scattered(self, findings: Findings) -> None:
+    # Sequences
+
+    def has_sequences(self) -> bool:
+        """Whether anything says which rows belong together."""
+        return bool(self.layout.group_by or self._own_groups())
+
+    def require_sequences(self) -> None:
+        """Other fields may do with a row an example, but a series needs its groups."""
+        if self.layout.group_by and not self._own_groups():
+            self.table.column(self.layout.group_by)
+
+    def sequence_lengths(self) -> Indices:
+        return np.array(list(map(len, self._groups.rows)), np.int64)
+
+    def stamps(self, ahead: int) -> list[list[str]]:
+        """What to call the rows of each sequence or, given `ahead`, so many rows after it: by time, or by number."""
+        if self._times is None:
+            return [
+                list(map(str, range(rows, rows + ahead) if ahead else range(rows))) for rows in self.sequence_lengths()
+            ]
+        times = self._times
+        return [
+            times.following(rows, ahead) if ahead else [times.typed[row] for row in rows] for rows in self._groups.rows
+        ]
+
+    def has_time(self) -> bool:
+        return bool(self.layout.time and self.table.matches(self.layout.time))
+
+    def report_oddities(self, findings: Findings) -> None:
+        """Of the rows' order. Several fields may ask, but the user hears of them once."""
+        if not self._has_reported:
+            self._has_reported = True
+            self._report_scattered(findings)
+            if self._times:
+                self._times.check(self.table, self._groups.rows, bool(self.layout.window), findings)
+
+    def _report_scattered(self, findings: Findings) -> None:
         """Rows sorted by time interleave all groups. A few that come back are more likely an id used twice."""
         gaps = [np.flatnonzero(np.diff(rows) > 1) for rows in self._groups.rows]
-        if self._groups.ids and 2 * sum(map(len, gaps)) < len(self.table.lines) - len(gaps):
+        if self._groups.ids and 2 * sum(map(len, gaps)) < len(self.table) - len(gaps):
             for name, rows, after in zip(self._groups.ids, self._groups.rows, gaps, strict=True):
                 if len(after):
-                    at = Location.of(self.path, int(self.table.lines[rows[after[0] + 1]]))
+                    at = self.table.places[rows[after[0] + 1]]
                     message = f"{quoted(name)} comes back after other rows, and goes on as one sequence"
                     help = "if these are two sequences, give each its own id"
                     findings.add("note", Code.SCATTERED_ROWS, message, at, help, cause=self.path)
@@ -176,34 +236,53 @@ class DataFile:
     def report_varying(self, example: int, varies: NDArray[np.bool_], column: str, findings: Findings) -> None:
         """For a column that must hold one value a sequence; `varies` marks the rows that differ from the first."""
         if varies.any():
-            lines = self.table.lines[self._groups.rows[example]]
-            message = f"column {quoted(column)} changes within the sequence that starts on line {lines[0]}"
+            places = self.table.places.take(self._groups.rows[example])
+            message = f"column {quoted(column)} changes within the sequence that starts at {places[0]}"
             help = "give all rows of a sequence the same value; for a target at each row, set `per: step`"
-            at = Location.of(self.path, int(lines[varies.argmax()]))
-            findings.add("error", Code.VARYING_TARGET, message, at, help, cause=(self.path, column))
+            findings.add(
+                "error", Code.VARYING_TARGET, message, places[int(varies.argmax())], help, cause=(self.path, column)
+            )
 
     def _one_per_group(self, cells: list[str], column: str, findings: Findings) -> Examples[str]:
-        for example, rows in enumerate(self._groups.rows if self.group_by else ()):
-            if filled := [cells[row] for row in rows if cells[row]]:  # a text may stand on one row only
+        for example, rows in enumerate(self._groups.rows):
+            if len(rows) > 1 and (
+                filled := [cells[row] for row in rows if cells[row]]
+            ):  # a text may stand on one row only
                 varies = np.array([cells[row] not in ("", filled[0]) for row in rows])
                 self.report_varying(example, varies, column, findings)
         return self._grouped([next((cells[row] for row in rows if cells[row]), "") for rows in self._groups.rows])
 
+    def _by_group(self, values: Array) -> Examples[Array]:
+        return self._grouped([values[rows] for rows in self._groups.rows])
+
     def _grouped(self, items: list[Parsed]) -> Examples[Parsed]:
         first_rows = np.array([rows[0] for rows in self._groups.rows], np.int64)
-        return Examples(items, Places.within(self.path, self.table.lines[first_rows]), self._groups.ids)
+        return Examples(items, self.table.places.take(first_rows), self._groups.ids)
+
+    def _own_groups(self) -> Groups | None:
+        """Those that need no `group_by`."""
+        return Groups([np.arange(len(self.table))], None) if self.layout.window else None
 
     @cached_property
-    def _groups(self) -> _Groups:
-        """Groups in the order of their first rows, which need not be adjacent. Without their column, each row."""
-        if self.group_by is None or not self.table.matches(self.group_by):
-            return _Groups(list(np.arange(len(self.table.lines))[:, None]), None)
+    def _times(self) -> Times | None:
+        return (
+            Times.read(self.table, self.layout.time, self._groups.rows)
+            if self.layout.time and self.has_time()
+            else None
+        )
+
+    @cached_property
+    def _groups(self) -> Groups:
+        """Groups in the order of their first rows, which need not be adjacent. With nothing to go by, each row."""
+        group_by = self.layout.group_by
+        if group_by is None or not self.table.matches(group_by):
+            return self._own_groups() or Groups(list(np.arange(len(self.table))[:, None]), None)
         findings = Findings()
         rows: dict[str, list[int]] = {}
-        for row, name in enumerate(self.table.filled_texts(self.group_by, findings)):
+        for row, name in enumerate(self.table.filled_texts(group_by, findings)):
             rows.setdefault(name, []).append(row)
         findings.raise_errors()
-        return _Groups([np.array(group) for group in rows.values()], list(rows))
+        return Groups([np.array(group) for group in rows.values()], list(rows))
 
     @cached_property
     def _listing(self) -> Listing:
@@ -216,6 +295,14 @@ class DataFile:
         findings.raise_errors()
         return parsed
 
+    @property
+    def _is_parquet(self) -> bool:
+        return self._content[:4] == self._content[-4:] == b"PAR1"
+
+    @property
+    def _can_only_be_table(self) -> bool:
+        return self._is_parquet
+
     @cached_property
     def _content(self) -> bytes:
         return read_bytes(self.path)
@@ -225,6 +312,9 @@ class DataFile:
         try:
             return decode(self._content, self.path)
         except RefusedError:
+            if self._content.startswith(b"PAR1"):
+                message = "this Parquet file is cut off, or the config does not name its `column`"
+                raise refusal(Code.UNREADABLE_FILE, message, self.location, "copy it again, or add `column`") from None
             if name := _binary_format(self._content):
                 message = f"{name} files are not supported yet"
                 raise refusal(Code.NOT_SUPPORTED, message, Location.of(self.path), "save the data as CSV") from None
@@ -232,8 +322,6 @@ class DataFile:
 
 
 def _binary_format(content: bytes) -> str | None:
-    if content.startswith(b"PAR1"):
-        return "Parquet"
     if content.startswith(b"PK\3\4"):
         return "spreadsheet and zip"
     # A TFRecord starts with its first record's length, in eight bytes.

@@ -1,7 +1,7 @@
-"""Per-column means and deviations, fitted on training data."""
+"""Per-column statistics, fitted on training data, and scaling by them."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -10,43 +10,80 @@ from torch import Tensor, nn
 from seqwright.data.store import Array
 from seqwright.settings import Record
 
+ScalingKind = Literal["standard", "min_max", "none"]
+
 
 class Scaler(Record):
     mean: list[float]
     deviation: list[float]  # of the population; 0 for a constant column
+    low: list[float]
+    high: list[float]
 
     @classmethod
     def fit(cls, arrays: Iterable[Array], width: int) -> Self:
-        """From (rows, width) arrays, in one pass."""
-        rows, origin, sums, squares = 0, np.zeros(width), np.zeros(width), np.zeros(width)
-        for array in filter(len, arrays):
-            if not rows:
-                origin = array[0].astype(np.float64)  # summing around a real value keeps a large offset from cancelling
-            centred = array - origin
-            rows, sums, squares = rows + len(array), sums + centred.sum(0), squares + np.square(centred).sum(0)
-        mean = sums / max(rows, 1)
-        variance = np.maximum(squares / max(rows, 1) - mean**2, 0)
-        return cls(mean=(origin + mean).tolist(), deviation=np.sqrt(variance).tolist())
+        """From (rows, width) arrays, in one pass. NaN stands for a missing value."""
+        counts, origin, sums, squares = np.zeros((4, width))
+        low, high = np.full((2, width), np.nan)
+        for rows in row_blocks(arrays):
+            low, high = np.fmin(low, np.fmin.reduce(rows)), np.fmax(high, np.fmax.reduce(rows))
+            # Summing around a real value keeps a large offset from cancelling.
+            origin = np.where(counts > 0, origin, np.nan_to_num(low))
+            centred = np.nan_to_num(rows - origin)
+            counts, sums, squares = counts + (rows == rows).sum(0), sums + centred.sum(0), squares + (centred**2).sum(0)
+        mean = sums / np.maximum(counts, 1)
+        deviation = np.sqrt(np.maximum(squares / np.maximum(counts, 1) - mean**2, 0))
+        low, high = np.nan_to_num([low, high]).tolist()
+        return cls(mean=(origin + mean).tolist(), deviation=deviation.tolist(), low=low, high=high)
 
     @property
     def divisors(self) -> list[float]:
         return [deviation or 1.0 for deviation in self.deviation]
 
+    def filled(self, rows: Array) -> Array:
+        """With the mean for what is missing."""
+        return np.where(missing, np.array(self.mean, rows.dtype), rows) if (missing := np.isnan(rows)).any() else rows
+
+    def terms(self, kind: ScalingKind) -> tuple[Array, Array]:
+        """What to subtract, and what to divide by. A constant column is only shifted."""
+        mean, low, high = np.array([self.mean, self.low, self.high])
+        if kind == "none":
+            return np.zeros_like(mean), np.ones_like(mean)
+        if kind == "min_max":
+            return low, np.where(high > low, high - low, 1)
+        # Standardised, the ones of a rare flag would be huge. Only zeros and ones have this variance.
+        is_flag = (low == 0) & (high == 1) & np.isclose(np.square(self.deviation), mean * (1 - mean), rtol=1e-6, atol=0)
+        return np.where(is_flag, 0, mean), np.where(is_flag, 1, self.divisors)
+
+
+def row_blocks(arrays: Iterable[Array], numbers: int = 2**20) -> Iterable[Array]:
+    """The rows of `arrays`, joined or cut into blocks of about that many numbers: few calls, and little memory."""
+    held: list[Array] = []
+    size = 0
+    for array in arrays:
+        step = max(1, numbers // max(array.shape[1], 1))
+        for start in range(0, len(array), step):
+            held.append(array[start : start + step])
+            if (size := size + held[-1].size) >= numbers:
+                yield np.concatenate(held, dtype=np.float64)
+                held, size = [], 0
+    if held:
+        yield np.concatenate(held, dtype=np.float64)
+
 
 class Scaling(nn.Module):
-    """Standardises the last axis, and undoes it."""
+    """Scales the last axis, and undoes it."""
 
-    mean: Tensor
+    offsets: Tensor
     divisors: Tensor
 
-    def __init__(self, scaler: Scaler) -> None:
+    def __init__(self, scaler: Scaler, kind: ScalingKind = "standard") -> None:
         super().__init__()
         # The scaler is saved with the fitted state, not among the weights.
-        self.register_buffer("mean", torch.tensor(scaler.mean), persistent=False)
-        self.register_buffer("divisors", torch.tensor(scaler.divisors), persistent=False)
+        for name, term in zip(("offsets", "divisors"), scaler.terms(kind), strict=True):
+            self.register_buffer(name, torch.tensor(term, dtype=torch.float32), persistent=False)
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values - self.mean) / self.divisors
+        return (values - self.offsets) / self.divisors
 
     def undo(self, values: Tensor) -> Tensor:
-        return values * self.divisors + self.mean
+        return values * self.divisors + self.offsets

@@ -1,42 +1,58 @@
 """The `data` section: which files hold which split."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
+from seqwright.data.division import PARTS, ReadFields, by_examples, by_time, set_aside
 from seqwright.data.field import Field
 from seqwright.data.file import DataFile
-from seqwright.findings import counted
-from seqwright.settings import FilePath, Name, Settings, Share, existing_file, invalid, not_supported
+from seqwright.data.given import Given, GivenData
+from seqwright.data.layout import Layout
+from seqwright.data.numbered import NumberedFiles, is_numbered, numbered_files
+from seqwright.findings import Code, Location, counted, listed
+from seqwright.settings import Positive, Share, absolute_path, existing_file, invalid
 
-# One file that holds every field, or a file for each field by name.
-Part = Path | dict[str, Path]
+Source = Path | Given
+# One source that holds every field, or one for each field by name.
+Part = Source | dict[str, Source]
 OpenPart = Mapping[str, DataFile]
 
 
-def _read_paths(given: Any, info: ValidationInfo) -> list[Path]:
-    for index, path in enumerate(given) if isinstance(given, list) else [(None, given)]:
-        if "%d" in str(path):
-            raise not_supported(
-                "a pattern of numbered files", "join them into one file", () if index is None else (index,)
-            )
-    return (
-        _PATHS.validate_python(given, context=info.context) if isinstance(given, list) else [existing_file(given, info)]
-    )
+def _read_path(given: Any, info: ValidationInfo) -> Path:
+    """Of a file, a folder, or a pattern of numbered files."""
+    path = absolute_path(given)
+    if not is_numbered(path):
+        return existing_file(given, info)
+    if info.context and info.context["check_paths"] and not numbered_files(path):
+        help = "correct the path; it is relative to the file that names it"
+        if folders := sorted(each.name for each in path.glob("*") if each.is_dir()):
+            help = f"name a folder for each input and for `output`; here are {listed(folders)}"
+        raise invalid(f"there are no files at `{Location.of(path)}`", help, code=Code.MISSING_FILE)
+    return path
 
 
-_PATHS = TypeAdapter(Annotated[list[FilePath], pydantic.Field(min_length=1)])
-_PATHS_PER_FIELD = TypeAdapter(dict[str, Annotated[list[Path], PlainValidator(_read_paths)]])
+_PATHS = TypeAdapter(Annotated[list[Annotated[Path, PlainValidator(_read_path)]], pydantic.Field(min_length=1)])
+
+
+def _read_sources(given: Any, info: ValidationInfo) -> Sequence[Source]:
+    if isinstance(given, list):
+        return _PATHS.validate_python(given, context=info.context)
+    return [given if isinstance(given, Given) else _read_path(given, info)]
+
+
+_SOURCES_PER_FIELD = TypeAdapter(dict[str, Annotated[Any, PlainValidator(_read_sources)]])
 
 
 def _read_parts(given: Any, info: ValidationInfo) -> Sequence[Part]:
+    given = Given.wrapping(given, f"data[{info.field_name!r}]")
     if not isinstance(given, dict):
-        return _read_paths(given, info)
-    paths = _PATHS_PER_FIELD.validate_python(given, context=info.context)
+        return _read_sources(given, info)
+    paths = _SOURCES_PER_FIELD.validate_python(given, context=info.context)
     for (first, own), (second, other) in pairwise(paths.items()):
         if len(own) != len(other):
             message = f"`{second}` has {counted(len(other), 'file')}, but `{first}` has {len(own)}"
@@ -56,32 +72,59 @@ def _write_parts(parts: Sequence[Part]) -> Any:
 Files = Annotated[Sequence[Part], PlainValidator(_read_parts), PlainSerializer(_write_parts)]
 
 
-class Data(Settings):
-    reserved: ClassVar[Collection[str]] = ("time", "window", "split")
-
+class Data(Layout):
     train: Files
     dev: Files | None = None
     test: Files | None = None
-    group_by: Name | None = None
+    split: Annotated[list[Positive], pydantic.Field(min_length=2, max_length=3)] | None = None  # of `train`
+    split_by: Literal["time", "groups"] | None = None  # by time with a `window`
     dev_share: Annotated[Share, pydantic.Field(gt=0)] = 0.1
+
+    @pydantic.model_validator(mode="after")
+    def _split_makes_sense(self) -> Self:
+        sizes = self.split or []
+        if any(size >= 1 for size in sizes) and not all(size.is_integer() for size in sizes):
+            help = "write shares, as in `[0.7, 0.1, 0.2]`, or whole numbers"
+            raise invalid("`split` mixes shares and counts", help, key=("split",))
+        if all(size < 1 for size in sizes) and sum(sizes) > 1 + 1e-6:
+            raise invalid(f"these shares come to {sum(sizes):g}", "lower them to 1 in all", key=("split",))
+        if twice := next((name for name in PARTS[1 : len(sizes)] if name in self.splits), None):
+            raise invalid(
+                f"`split` and `{twice}` both say what the {twice} data is", "keep one of the two", key=(twice,)
+            )
+        for key in ("window_step", *["split_by"] * (self.split_by == "time")):
+            if getattr(self, key) and not self.window:
+                raise invalid(f"`{key}` needs a `window`", "add one, or remove this", key=(key,))
+        return self
 
     @property
     def splits(self) -> dict[str, Files]:
-        named = {"train": self.train, "dev": self.dev, "test": self.test}
-        return {name: files for name, files in named.items() if files is not None}
+        return {name: files for name in PARTS if (files := getattr(self, name)) is not None}
+
+    def divide(self, fields: ReadFields, lead: int, kinds: Sequence[Hashable] | None) -> dict[str, ReadFields]:
+        """The splits that the examples of `train` give. See `by_time` for `lead`, and `set_aside` for `kinds`."""
+        if self.dev is not None:
+            return {"train": fields}
+        if self.window and self.split_by != "groups":
+            return by_time(fields, self.split or [1 - self.dev_share, self.dev_share], lead)
+        return by_examples(fields, self.split) if self.split else set_aside(fields, self.dev_share, kinds)
 
 
-def open_files(parts: Files, fields: Mapping[str, Field[Any, Any]], group_by: str | None) -> list[OpenPart]:
-    return [_open_part(part, fields, group_by) for part in parts]
+def open_files(parts: Files, fields: Mapping[str, Field[Any, Any]], layout: Layout) -> list[OpenPart]:
+    return [_open_part(part, fields, layout) for part in parts]
 
 
-def _open_part(files: Part, fields: Mapping[str, Field[Any, Any]], group_by: str | None) -> OpenPart:
+def _open_part(part: Part, fields: Mapping[str, Field[Any, Any]], layout: Layout) -> OpenPart:
     """The file of each field. Fields that name the same path share one reader."""
-    paths = {name: files if isinstance(files, Path) else files[name] for name in fields}
-    readers = {}
-    for path in set(paths.values()):
-        own = [field for name, field in fields.items() if paths[name] == path]
+    sources = {name: part[name] if isinstance(part, dict) else part for name in fields}
+    readers: dict[Source, DataFile] = {}
+    for source in set(sources.values()):
+        own = [field for name, field in fields.items() if sources[name] == source]
         # Two fields may be told to read the same lines, as for a model that learns to copy.
-        several = len(own) > 1 and (isinstance(files, Path) or any(field.reads_table() for field in own))
-        readers[path] = DataFile(path, group_by, several, [name for field in own for name in field.columns_read()])
-    return {name: readers[path] for name, path in paths.items()}
+        several = len(own) > 1 and (not isinstance(part, dict) or any(field.reads_table() for field in own))
+        if isinstance(source, Given):
+            readers[source] = GivenData(source, layout, several, all(field.has_one_row() for field in own))
+        else:
+            reader = NumberedFiles if is_numbered(source) else DataFile
+            readers[source] = reader(source, layout, several, [name for field in own for name in field.columns_read()])
+    return {name: readers[source] for name, source in sources.items()}

@@ -62,7 +62,12 @@ class Stored:
         }
         digest.update(np.array(lengths, np.int64).tobytes())
         strings = {"ids": examples.ids, "texts": texts}
-        layout = {"dtype": last.dtype.str, "features": last.shape[1:], "files": examples.places.files}
+        layout = {
+            "dtype": last.dtype.str,
+            "features": last.shape[1:],
+            "name": examples.places.name,
+            "files": examples.places.files,
+        }
         layout["digest"] = digest.hexdigest()
         index = pa.table(
             columns
@@ -85,7 +90,7 @@ class Stored:
         lengths = index["lengths"].to_numpy()
         values = np.frombuffer(content, layout["dtype"]).reshape(lengths.sum(), *layout["features"])
         ids, texts = (index[name] if name in index.column_names else None for name in ("ids", "texts"))
-        places = Places(layout["files"], index["parts"].to_numpy(), index["lines"].to_numpy())
+        places = Places(layout["name"], layout["files"], index["parts"].to_numpy(), index["lines"].to_numpy())
         return cls(values, np.cumsum(lengths) - lengths, lengths, places, ids, texts, layout["digest"])
 
     def __len__(self) -> int:
@@ -108,12 +113,9 @@ class Stored:
         starts, lengths, places = self.starts[indices], self.lengths[indices], self.places.take(indices)
         return replace(self, starts=starts, lengths=lengths, places=places, ids=ids, texts=texts)
 
-    def pieces(self, index: int, spans: Sequence[slice]) -> Self:
-        """Parts of one example, each as an example."""
-        starts, stops = np.array([[span.start, span.stop] for span in spans], np.int64).reshape(-1, 2).T
-        return replace(
-            self.take(np.full(len(spans), index)), starts=self.starts[index] + starts, lengths=stops - starts
-        )
+    def views(self, owners: Indices, offsets: Indices, lengths: Indices) -> Self:
+        """Parts of the examples `owners`, each as an example."""
+        return replace(self.take(owners), starts=self.starts[owners] + offsets, lengths=lengths)
 
     def with_arrays(self, arrays: Sequence[Array]) -> Self:
         """The same examples with other values."""

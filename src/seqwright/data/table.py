@@ -1,11 +1,11 @@
-"""Delimited text as a table of cells, where every row knows its line."""
+"""A table of cells, where every row knows its place."""
 
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from seqwright.data.delimited import find_delimiter, read_cells
-from seqwright.data.examples import Indices
+from seqwright.data.delimited import LineMap, find_delimiter, read_cells
+from seqwright.data.examples import Places
 from seqwright.findings import Code, Findings, Location, quoted, refusal, suggestion
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -32,45 +32,64 @@ _SAMPLED_ROWS = 1000
 class Table:
     """Cells stay text until a field says what it needs, so that a bad one can be shown as it was typed."""
 
-    path: Path
     names: list[str]
     cells: pa.Table  # without the spaces around each
-    lines: Indices  # (rows,)
-    header_line: int
-    decimal_commas: bool
+    places: Places  # of the rows
+    header: Location
+    decimal_commas: bool = False
 
     @classmethod
-    def parse(cls, text: str, path: Path, findings: Findings, wanted: Collection[str]) -> Self:
-        body = text.lstrip("\n")
+    def parse(
+        cls, text: str, origin: LineMap, findings: Findings, wanted: Collection[str], has_header: bool | None = None
+    ) -> Self:
+        body, whole = text.lstrip("\n"), Location.of(origin.name)
         first_line = len(text) - len(body) + 1
-        if not body.strip():
-            raise refusal(Code.NO_EXAMPLES, "this file is empty", Location.of(path), "add a header and rows")
+        if not body or body.isspace():
+            raise refusal(Code.NO_EXAMPLES, "this file is empty", whole, "add a header and rows")
         if body.startswith('{"'):
-            raise refusal(Code.NOT_SUPPORTED, "JSONL is not supported yet", Location.of(path, first_line), "use CSV")
+            raise refusal(Code.NOT_SUPPORTED, "JSONL is not supported yet", origin.at(first_line), "use CSV")
         delimiter = find_delimiter(body)
-        cells, lines = read_cells(body, delimiter, path, first_line, findings)
+        cells, lines = read_cells(body, delimiter, origin, first_line, findings)
         if not len(cells):
-            raise refusal(Code.NO_EXAMPLES, "all cells are empty", Location.of(path), "add a header and rows")
+            raise refusal(Code.NO_EXAMPLES, "all cells are empty", whole, "add a header and rows")
         first, *rest = ([*row.values()] for row in cells.slice(0, 2).to_pylist())
-        if rest and len(first) > 2 and not any(first[1:]):
+        header = origin.at(int(lines[0]))
+        if rest and len(first) > 2 and not any(first[1:]) and not is_numeric(first[0]):
             message, help = "this line looks like a title, not a header", "start the file with its header"
-            raise refusal(Code.MALFORMED_LINE, message, Location.of(path, int(lines[0])), help)
-        if _is_header(first, rest[0] if rest else first, wanted):
+            raise refusal(Code.MALFORMED_LINE, message, header, help)
+        if _is_header(first, rest[0] if rest else first, wanted) if has_header is None else has_header:
             names, skipped = [unicodedata.normalize("NFC", name) for name in first], 1
         else:
             names, skipped = [f"c{index}" for index in range(len(first))], 0
         cells = cells.slice(skipped)
         if not len(cells) and findings.ok:
-            raise refusal(Code.NO_EXAMPLES, "this file has a header, but no examples", Location.of(path), "add rows")
+            raise refusal(Code.NO_EXAMPLES, "this file has a header, but no examples", whole, "add rows")
         commas = delimiter != "," and any(_matching(column, _DECIMAL_COMMA).any() for column in _sample(cells).columns)
-        return cls(path, names, cells, lines[skipped:], int(lines[0]), commas)
+        return cls(names, cells, origin.places(lines[skipped:]), header, commas)
 
     @classmethod
-    def of_words(cls, texts: Sequence[str], lines: Indices, path: Path) -> Self:
+    def of_words(cls, texts: Sequence[str], places: Places) -> Self:
         """A row for each text, and a cell for each word. Short rows end in empty cells."""
         columns = list(zip_longest(*(text.split() or [""] for text in texts), fillvalue=""))
         names = [f"c{index}" for index in range(len(columns))]
-        return cls(path, names, pa.table(list(map(pa.array, columns)), names), lines, int(lines[0]), False)
+        return cls(names, pa.table(list(map(pa.array, columns)), names), places, places[0])
+
+    @classmethod
+    def of_columns(cls, cells: pa.Table, places: Places) -> Self:
+        """From what `as_text` gives."""
+        if not len(cells):
+            raise refusal(Code.NO_EXAMPLES, "this table has no rows", places.whole, "add some")
+        return cls(
+            [unicodedata.normalize("NFC", name.strip()) for name in cells.column_names], cells, places, places.whole
+        )
+
+    @staticmethod
+    def as_text(typed: pa.Table) -> pa.Table:
+        """So that typed columns meet the same checks as those of a CSV file. Numbers keep every digit."""
+        return pa.table(list(map(_as_text, typed.columns)), typed.column_names)
+
+    def __len__(self) -> int:
+        return len(self.cells)
 
     def matches(self, name: str) -> list[int]:
         """The columns called `name`. Case counts only where it tells two apart."""
@@ -80,7 +99,7 @@ class Table:
         return [index for index, other in enumerate(self.names) if other.casefold() == name.casefold()]
 
     def column(self, name: str) -> pa.ChunkedArray:
-        matches, header = self.matches(name), Location.of(self.path, self.header_line)
+        matches, header = self.matches(name), self.header
         if not matches:
             help = suggestion(name, self.names, "columns")
             raise refusal(Code.MISSING_COLUMN, f"there is no column {quoted(name)}", header, help)
@@ -108,15 +127,40 @@ class Table:
         self._report(empty, name, Code.MISSING_VALUE, "has no value", "fill it in, or remove the row", findings)
         return self.texts(name)
 
-    def numbers(self, names: Sequence[str], findings: Findings) -> NDArray[np.float32]:
-        """(rows, columns). A faulty cell is reported, and stands as zero."""
+    def numbers(self, names: Sequence[str], findings: Findings, keep_missing: bool = False) -> NDArray[np.float32]:
+        """(rows, columns). A faulty cell is reported, and stands as zero; a missing one that is kept, as NaN."""
         values = np.zeros((len(self.cells), len(names)), np.float32)
         for index, name in enumerate(names):
             with findings.scope():
-                values[:, index] = self._numbers(name, findings)
+                values[:, index] = self._numbers(name, findings, keep_missing)
         return values
 
-    def _numbers(self, name: str, findings: Findings) -> NDArray[np.float32]:
+    def flags(self, names: Sequence[str], findings: Findings, keep_missing: bool) -> NDArray[np.float32]:
+        """As `numbers`, where each must be 0 or 1."""
+        values, help = (
+            self.numbers(names, findings, keep_missing),
+            "for numbers, use `type: values`; for one class, name its `column`",
+        )
+        for name, column in zip(names, values.T, strict=True):
+            self._report(
+                (column != 0) & (column != 1) & ~np.isnan(column),
+                name,
+                Code.INVALID_VALUE,
+                "is neither 0 nor 1",
+                help,
+                findings,
+            )
+        return values
+
+    def number(self, cell: str) -> float:
+        """In full precision. Raises `ValueError` for anything else."""
+        if not re.match(_NUMBER, text := cell.replace(",", ".") if self.decimal_commas else cell) or np.isinf(
+            float(text)
+        ):
+            raise ValueError(cell)
+        return float(text)
+
+    def _numbers(self, name: str, findings: Findings, keep_missing: bool) -> NDArray[np.float32]:
         cells = self.column(name)
         if self.decimal_commas:
             # Beside decimal commas, a point may well part thousands, so it must not pass as a decimal point.
@@ -128,15 +172,17 @@ class Table:
         faulty = ~is_number | ~np.isfinite(values)
         if faulty.any():
             missing = _missing(cells)
-            self._report(missing, name, Code.MISSING_VALUE, "has no value", "fill it in, or remove the row", findings)
+            help = "fill it in, remove the row, or set `missing` to say what to do"
+            self._report(missing & (not keep_missing), name, Code.MISSING_VALUE, "has no value", help, findings)
             example = "`-1234,5`, like the others" if self.decimal_commas else "`-1234.5`"
             help = f"write a number such as {example}, with no unit or mark for thousands; or leave the column out"
             self._report(faulty & ~missing, name, Code.NOT_A_NUMBER, "is not a finite number", help, findings)
-        elif np.ptp(exact) > 0 and np.abs(values - exact).max() > _MOST_ROUNDING * exact.std():
+            return np.where(missing & keep_missing, np.float32("nan"), np.where(faulty, np.float32(0), values))
+        if np.ptp(exact) > 0 and np.abs(values - exact).max() > _MOST_ROUNDING * exact.std():
             message = f"column {quoted(name)} varies too little for its size: 32-bit numbers blur its changes"
             help = f"subtract a constant, such as {exact[0]:.0f}, or leave the column out"
-            findings.add("warning", Code.LOST_PRECISION, message, Location.of(self.path, int(self.lines[0])), help)
-        return np.where(faulty, np.float32(0), values)
+            findings.add("warning", Code.LOST_PRECISION, message, self.places[0], help)
+        return np.asarray(values)
 
     def _report(
         self, faulty: NDArray[np.bool_], name: str, code: Code, fault: str, help: str, findings: Findings
@@ -145,8 +191,24 @@ class Table:
             row = int(faulty.argmax())
             cell = self.column(name)[row].as_py()
             message = f"column {quoted(name)} {fault}" + (f": {quoted(cell)}" if cell else "")
-            at = Location.of(self.path, int(self.lines[row]))
-            findings.add("error", code, message, at, help, cause=(self.path, name), times=int(faulty.sum()))
+            findings.add(
+                "error", code, message, self.places[row], help, cause=(self.places.name, name), times=int(faulty.sum())
+            )
+
+
+def is_numeric(cell: str) -> bool:
+    return bool(re.match(_LOOKS_NUMERIC, cell))
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_boolean(column.type):
+        column = column.cast(pa.int8())
+    if pa.types.is_timestamp(column.type):
+        with suppress(pa.ArrowInvalid):  # it has fractions of a second
+            column = column.cast(pa.timestamp("s", column.type.tz))
+    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+        column = pa.chunked_array([[f"<{column.type}>"] * len(column)], pa.string())
+    return pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
 
 
 def _sample(cells: pa.Table) -> pa.Table:
@@ -167,7 +229,7 @@ def _is_header(first: list[str], second: list[str], wanted: Collection[str]) -> 
         return True
     if wanted and all(re.fullmatch(r"c\d+", name) for name in wanted):
         return False
-    numeric = [[bool(re.match(_LOOKS_NUMERIC, cell)) for cell in row] for row in (first, second)]
+    numeric = [list(map(is_numeric, row)) for row in (first, second)]
     named = [cell.lower() not in MISSING for cell in first]
     return not any(numeric[0]) or any(
         name and below and not top for name, top, below in zip(named, *numeric, strict=True)

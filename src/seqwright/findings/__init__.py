@@ -5,7 +5,7 @@ from seqwright.findings.collector import Findings, RefusedError, refusal, under
 from seqwright.findings.fixes import Fixer
 from seqwright.findings.record import Edit, Finding, Key, Location, SetKey, Severity, dotted
 from seqwright.findings.render import log, render
-from seqwright.findings.wording import certain_match, counted, listed, nearest, quoted, suggestion
+from seqwright.findings.wording import certain_match, counted, listed, natural_order, nearest, quoted, suggestion
 
 __all__ = [
     "Code",
@@ -23,6 +23,7 @@ __all__ = [
     "dotted",
     "listed",
     "log",
+    "natural_order",
     "nearest",
     "quoted",
     "refusal",

@@ -27,6 +27,15 @@ class Code(StrEnum):
     SIZE_MISMATCH = "size-mismatch"
     NO_TIME_AXIS = "no-time-axis"
     AXIS_LAYOUT = "axis-layout"
+    UNBOUNDED_STATE = "unbounded-state"
+    UNREAD_STEPS = "unread-steps"
+
+    # Users' own modules
+    MODULE_FAILED = "module-failed"
+    MIXES_EXAMPLES = "mixes-examples"
+    DEPENDS_ON_PADDING = "depends-on-padding"
+    NO_GRADIENT = "no-gradient"
+    UNTRUSTED_CODE = "untrusted-code"
 
     # Data
     MALFORMED_LINE = "malformed-line"
@@ -35,6 +44,10 @@ class Code(StrEnum):
     NOT_A_NUMBER = "not-a-number"
     LOST_PRECISION = "lost-precision"
     SCATTERED_ROWS = "scattered-rows"
+    INVALID_TIME = "invalid-time"
+    TIME_ORDER = "time-order"
+    REPEATED_TIME = "repeated-time"
+    TIME_GAP = "time-gap"
     UNREADABLE_AUDIO = "unreadable-audio"
     CONVERTED_AUDIO = "converted-audio"
     UNEQUAL_COUNTS = "unequal-counts"
@@ -67,6 +80,10 @@ class Code(StrEnum):
 # Errors that are a judgement: the run can go on if the user insists. Past any other there is nothing to run.
 OVERRULABLE_ERRORS = frozenset(
     {
+        Code.MIXES_EXAMPLES,
+        Code.DEPENDS_ON_PADDING,
+        Code.TIME_ORDER,
+        Code.REPEATED_TIME,
         Code.UNLEARNABLE_TARGET,
         Code.TARGET_IN_INPUT,
         Code.UNKNOWN_TOKENS,

@@ -23,7 +23,7 @@ class Fixer:
         """Make the edits that `findings` carry, and return the diff."""
         edits: defaultdict[Path, set[Edit]] = defaultdict(set)
         for finding in findings:
-            if isinstance(finding.fix, Edit):
+            if isinstance(finding.fix, Edit) and _is_plain(Path(finding.fix.location.file)):
                 edits[Path(finding.fix.location.file)].update((finding.fix, *finding.fix.also))
         for path in edits.keys() - self._backed_up:
             backups = (path.with_name(f"{path.name}.orig{number or ''}") for number in count())
@@ -32,11 +32,16 @@ class Fixer:
         return "".join(_edit_file(path, edits[path]) for path in edits)
 
 
+def _is_plain(path: Path) -> bool:
+    """Compressed files are read like any other, but not edited."""
+    return path.is_file() and b"\0" not in path.read_bytes()
+
+
 def _edit_file(path: Path, edits: set[Edit]) -> str:
     original = path.read_bytes().decode()
     mark = _BYTE_ORDER_MARK if original.startswith(_BYTE_ORDER_MARK) else ""
     newline = "\r\n" if "\r\n" in original else "\n"
-    before = re.split(r"(?<=\n)|(?<=\r)(?!\n)", original.removeprefix(mark))
+    before = re.split(r"(?<=\n)" if "\n" in original else r"(?<=\r)", original.removeprefix(mark))
     after = list(before)
     edited_from: dict[int, int] = {}  # the first changed column of each row
     # Right to left, so that an edit does not move the spans of those still to come.

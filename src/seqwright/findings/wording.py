@@ -1,5 +1,6 @@
 """Phrases that many messages share."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from rapidfuzz.distance import OSA
@@ -17,6 +18,11 @@ def listed(names: Iterable[object], most: int = 20) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A key for sorting that puts `2` before `10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,18})", name))], name
 
 
 def nearest(name: str, known: Collection[str]) -> str | None:

@@ -22,6 +22,7 @@ class Surroundings:
     encoder: Sequence[Layer]  # the layers that follow its front end
     purpose: Purpose
     taken_columns: Sequence[str]  # those that other fields read from its file
+    forecast_columns: Sequence[str]  # those whose future the output predicts, if this input is to give their past
     keeps_step: bool  # whether the target or another input must match it step for step
 
 
@@ -33,7 +34,7 @@ class Input(Field[Item, State]):
     join: Name | None = None
 
     @abstractmethod
-    def default_layers(self, purpose: Purpose) -> list[Layer]: ...
+    def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]: ...
 
     @abstractmethod
     def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:

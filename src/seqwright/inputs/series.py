@@ -1,69 +1,102 @@
-"""Numeric columns over time."""
+"""Columns over time: numbers, and categories."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+from pydantic import BeforeValidator
 from torch import nn
 
 from seqwright.data import Array, DataFile, Examples, Scaler
 from seqwright.data.field import Peer
-from seqwright.data.scaler import Scaling
-from seqwright.findings import Code, Findings, Location, counted, listed, refusal
+from seqwright.data.scaler import Scaling, ScalingKind
+from seqwright.data.table import MISSING
+from seqwright.findings import Code, Findings, Location, counted, listed, natural_order, quoted, refusal, suggestion
 from seqwright.inputs.base import Input, Surroundings
+from seqwright.inputs.series_defaults import default_layers
 from seqwright.layers import Layer, Purpose, Shape
-from seqwright.layers.activations import Relu
 from seqwright.layers.base import Stepwise
-from seqwright.layers.conv import Conv
-from seqwright.layers.norms import BatchNorm
-from seqwright.layers.recurrent import Lstm
-from seqwright.layers.transformer import Transformer
-from seqwright.settings import Names
+from seqwright.settings import Name, Names
+
+_MOST_CATEGORIES = 1000
+
+
+def _with_open_values(given: Any) -> Any:
+    return (
+        dict.fromkeys(map(str, given))
+        if isinstance(given, list)
+        else {given: None}
+        if isinstance(given, str)
+        else given
+    )
+
+
+# Columns, each with its values. Those that are not listed come from the training file.
+Categorical = Annotated[dict[Name, Names | None], BeforeValidator(_with_open_values)]
 
 
 class Series(Input[Array, Scaler]):
+    """Its channels are the numeric columns, then any marks of what was missing, then one for each category."""
+
     kind = "series"
     state_type = Scaler
     unit = "frames"
+    by_rows = True
+    network_keys: ClassVar[set[str]] = Input.network_keys | {"scaling"}
 
     columns: Names | None = None  # every numeric one with no other role
+    categorical: Categorical = {}  # noqa: RUF012 (pydantic copies defaults)
+    missing: Literal["refuse", "previous", "mean", "zero", "mask"] = "refuse"
+    scaling: ScalingKind = "standard"
 
-    def default_layers(self, purpose: Purpose) -> list[Layer]:
-        match purpose:
-            case "steps":
-                return [Lstm(size=64)]  # causal: a step's target often stands in a later row
-            case "alignment":
-                return [Conv(channels=64, kernel=5), Relu(), Lstm(size=64, bidirectional=True)]
-            case "attention":
-                return [Conv(channels=128), Relu(), Transformer(depth=2)]
-            case "summary":
-                convolutions = Conv(channels=64, kernel=7), Conv(channels=128, kernel=5), Conv(channels=64, kernel=3)
-                return [layer for conv in convolutions for layer in (conv, BatchNorm(), Relu())]
+    def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]:
+        return default_layers(purpose, file.sequence_lengths())
 
     def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
-        names = file.table.names
-        if file.group_by is None:
-            message = f"nothing says which rows of `{Location.of(file.path)}` form one sequence"
-            help = f"add `group_by` to `data`, naming the column that tells them apart: one of {listed(names)}"
+        if not file.has_sequences():
+            names = file.table.names
+            message = f"nothing says which rows of `{file.location}` form one sequence"
+            help = (
+                f"add `group_by` to `data`, naming the column that tells them apart: one of {listed(names)}; "
+                "or for one long series, add `window`"
+            )
             raise refusal(Code.MISSING_KEY, message, help=help)
-        return self.model_copy(
-            update={"columns": file.settle_numeric_columns(self.columns, around.taken_columns, findings)}
-        )
+        file.require_columns({("categorical", name): name for name in self.categorical})
+        taken = [*around.taken_columns, *self.categorical]
+        named = file.settle_numeric_columns(self.columns, taken, findings, optional=bool(self.categorical))
+        columns = [name for name in named if name not in self.categorical]
+        columns += [name for name in around.forecast_columns if name not in columns]
+        categorical = {name: values or _categories(file, name) for name, values in self.categorical.items()}
+        return self.model_copy(update={"columns": columns or None, "categorical": categorical})
 
     def reads_table(self) -> bool:
         return True
 
     def columns_read(self) -> Sequence[str]:
-        return self.columns or ()
+        return [*self._numeric, *self.categorical]
 
     def channels(self) -> Sequence[str]:
-        return self.columns_read()
+        marks = [f"{name} is missing" for name in self._numeric if self.missing == "mask"]
+        return [
+            *self._numeric,
+            *marks,
+            *(f"{name}={value}" for name, own in self.categorical.items() for value in own or ()),
+        ]
+
+    def allows_missing(self) -> bool:
+        return self.missing != "refuse"
+
+    @property
+    def _numeric(self) -> list[str]:
+        return [name for name in self.columns or () if name not in self.categorical]
 
     def read(self, file: DataFile, findings: Findings) -> Examples[Array]:
-        assert file.group_by
-        file.table.column(file.group_by)  # other fields may do with a row an example, but a series needs its groups
-        file.report_scattered(findings)
-        return file.numbers(self.channels(), findings)
+        file.require_sequences()
+        file.report_oddities(findings)
+        numbers = file.numbers(self._numeric, findings, keep_missing=self.allows_missing())
+        labels = [file.labels(name, findings, may_be_empty=self.allows_missing()).items for name in self.categorical]
+        return self._assembled(numbers, labels, findings)
 
     def from_python(self, given: Examples[Any], findings: Findings) -> Examples[Array]:
         arrays = []
@@ -71,44 +104,92 @@ class Series(Input[Array, Scaler]):
             try:
                 arrays.append(self._as_array(example))
             except (TypeError, ValueError) as error:
-                help = f"pass a data frame, or a (steps, {len(self.channels())}) array of {listed(self.channels())}"
+                array = "" if self.categorical else f", or a (steps, {len(self._numeric)}) array"
+                help = f"pass a data frame{array} of {listed(self.columns_read())}"
                 findings.add("error", Code.INVALID_EXAMPLE, str(error), given.places[index], help, cause=self.kind)
-        return Examples(arrays, given.places)
+        findings.raise_errors()
+        labels = [[list(map(str, _column(example, name))) for example in given.items] for name in self.categorical]
+        return self._assembled(Examples(arrays, given.places), labels, findings)
 
     def _as_array(self, example: Any) -> Array:
-        columns = list(self.channels())
+        columns = self._numeric
         if hasattr(example, "columns"):
-            names = [str(name) for name in example.columns]
-            if missing := [name for name in columns if name not in names]:
+            if missing := [name for name in self.columns_read() if name not in map(str, example.columns)]:
                 raise ValueError(f"this data frame lacks {listed(missing)}")
-            example = np.stack([np.asarray(example[example.columns[names.index(name)]]) for name in columns], 1)
+            example = np.array([_column(example, name) for name in columns]).reshape(len(columns), len(example)).T
+        elif self.categorical:
+            raise TypeError("an array cannot name categories")
         with np.errstate(over="ignore"):
             array = np.asarray(example, np.float32)
         if array.ndim == 1 and len(columns) == 1:
             array = array[:, None]
         if array.ndim != 2 or array.shape[1] != len(columns):
             raise ValueError(f"this example has the shape {array.shape}")
-        if not np.isfinite(array).all():
-            step, column = np.argwhere(~np.isfinite(array))[0]
+        if (faulty := np.isinf(array) if self.allows_missing() else ~np.isfinite(array)).any():
+            step, column = np.argwhere(faulty)[0]
             raise ValueError(f"step {step} of `{columns[column]}` is not a finite number")
         return array
 
+    def _assembled(
+        self, numbers: Examples[Array], labels: Sequence[Sequence[list[str]]], findings: Findings
+    ) -> Examples[Array]:
+        """`labels` are by column, example and row. What stays NaN gets the training mean when it is encoded."""
+        arrays = []
+        for index, rows in enumerate(numbers.items):
+            parts = [_carried_forward(rows) if self.missing == "previous" else rows]
+            if self.missing == "zero":
+                parts = [np.nan_to_num(rows)]
+            if self.missing == "mask":
+                parts.append(np.isnan(rows))
+            for name, own in zip(self.categorical, labels, strict=True):
+                parts.append(self._one_hot(name, own[index], numbers.places[index], findings))
+            arrays.append(np.concatenate(parts, 1, dtype=np.float32) if len(parts) > 1 else parts[0])
+        return replace(numbers, items=arrays)
+
+    def _one_hot(self, column: str, cells: Sequence[str], at: Location, findings: Findings) -> Array:
+        values = self.categorical[column] or []
+        flags = np.array(cells, str)[:, None] == np.array(values)
+        if unseen := [cells[row] for row in np.flatnonzero(~flags.any(1)) if cells[row].lower() not in MISSING]:
+            message = f"column {quoted(column)} has no category {quoted(unseen[0])}, so it counts as none"
+            help = suggestion(unseen[0], values, "categories")
+            findings.add("warning", Code.UNSEEN_CLASS, message, at, help, cause=column, times=len(unseen))
+        return np.asarray(flags)
+
     def fit(self, train: Examples[Array], peers: Mapping[str, Peer], findings: Findings) -> Scaler:
         scaler = Scaler.fit(train.items, len(self.channels()))
-        if constant := [name for name, spread in zip(self.channels(), scaler.deviation, strict=True) if not spread]:
+        if constant := [name for name, spread in zip(self._numeric, scaler.deviation, strict=False) if not spread]:
             message = f"{listed(constant)} never change{'s' * (len(constant) == 1)} in the training data"
             help = "the model can learn nothing from such a column; leave it out of `columns`"
             findings.add("note", Code.CONSTANT_COLUMN, message, train.places.whole, help)
         return scaler
 
     def encode(self, examples: Examples[Array], state: Scaler, findings: Findings) -> Iterator[Array]:
-        return iter(examples.items)  # unscaled: scaling belongs to the network, and so to every export
+        return map(state.filled, examples.items)  # unscaled: scaling belongs to the network, and so to every export
 
     def shape(self) -> Shape:
         return Shape((len(self.channels()),))
 
     def front_end(self, state: Scaler) -> nn.Module:
-        return Stepwise(Scaling(state), keeps_zero=False)
+        return Stepwise(Scaling(state, self.scaling), keeps_zero=False)
 
     def describe_length(self, steps: int) -> str:
         return counted(steps, "row")
+
+
+def _categories(file: DataFile, column: str) -> list[str]:
+    values = sorted(set(file.table.texts(column)) - {""}, key=natural_order)
+    if not 0 < len(values) <= _MOST_CATEGORIES:
+        message = (
+            f"column {quoted(column)} has {len(values):,} different values; a category takes 1 to {_MOST_CATEGORIES:,}"
+        )
+        raise refusal(Code.INVALID_VALUE, message, ("categorical", column), "leave it out, or list the values to use")
+    return values
+
+
+def _column(frame: Any, name: str) -> Array:
+    return np.asarray(frame[next(own for own in frame.columns if str(own) == name)])
+
+
+def _carried_forward(rows: Array) -> Array:
+    latest = np.maximum.accumulate(np.where(np.isnan(rows), 0, np.arange(len(rows))[:, None]))
+    return np.take_along_axis(rows, latest, 0)

@@ -29,7 +29,7 @@ class Text(TextField[TextState], Input[str, TextState]):
 
     embedding: Count | None = None  # the width that suits the first layer
 
-    def default_layers(self, purpose: Purpose) -> list[Layer]:
+    def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]:
         if purpose == "attention":
             return [Transformer()]
         return [Dropout(rate=0.2), Lstm(size=128, bidirectional=True), Dropout(rate=0.2)]

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from seqwright.data import OUTPUT, DataFile, Examples, Field
+from seqwright.data import OUTPUT, DataFile, Examples, Field, Layout
+from seqwright.data.windows import Windows
 from seqwright.findings import Code, Findings, Key, RefusedError, counted, listed, quoted, refusal, suggestion, under
 from seqwright.inputs import AnyInput, Input
 from seqwright.inputs.base import Surroundings
@@ -77,8 +78,11 @@ class Architecture(Settings):
         return self.inputs[host].share_layers_with or host
 
     def layers(self, name: str) -> Sequence[Layer]:
-        owner = self.inputs[self.owner(name)]
-        return owner.default_layers(self.output.purpose) if owner.layers is None else owner.layers
+        return self.inputs[self.owner(name)].layers or ()
+
+    def windows(self, layout: Layout) -> Windows | None:
+        horizon = self.output.forecast_rows()
+        return Windows(layout.window, horizon, self.output.purpose == "steps") if layout.window or horizon else None
 
     def joined_shape(self, name: str) -> Shape:
         """The front ends of `name` and its parts, side by side."""
@@ -146,22 +150,27 @@ class Architecture(Settings):
             raise refusal(Code.SIZE_MISMATCH, message, ("inputs", owner, "layers", len(self.layers(owner)) - 1), help)
 
     def _complete_input(self, name: str, files: Mapping[str, DataFile], findings: Findings) -> Input[Any, Any]:
-        input, file, layers = self.inputs[name], files[name], list(self.layers(name))
+        input, file, owner, purpose = self.inputs[name], files[name], self.owner(name), self.output.purpose
+        if (layers := self.inputs[owner].layers) is None:
+            layers = self.inputs[owner].default_layers(purpose, files[owner])
         if name in self.output.tied_inputs():
             input = input.with_defaults(**self.output.tied_settings())
         if self.owner(name) != name and input.layers is not None:
             message = f"`layers` has no effect: `{name}` passes through the layers of `{self.owner(name)}`"
             findings.add("warning", Code.NO_EFFECT, message, ("layers",), "remove it")
         beside = {other: field.columns_read() for other, field in self.fields.items() if files[other] is file}
+        forecast = beside.pop(OUTPUT, self.output.columns_read()) if self.output.forecast_rows() else ()
         targets = [file.table.matches(column) for column in beside.get(OUTPUT, ())]
         if leaked := [column for column in beside.pop(name) if file.table.matches(column) in filter(None, targets)]:
             message = f"this input reads {listed(leaked)}, which the output is to predict"
             help = "leave it out of this input: the model would only learn to copy it"
             findings.add("error", Code.TARGET_IN_INPUT, message, ("columns",), help)
         taken = [column for columns in beside.values() for column in columns]
-        purpose, is_joined = self.output.purpose, bool(input.join) or len(self.parts(name)) > 1
+        is_joined, is_first = bool(input.join) or len(self.parts(name)) > 1, name == next(iter(self.inputs))
         keeps_step = is_joined or purpose == "steps" or (purpose == "alignment" and len(self.inputs) > 1)
-        input = input.complete(file, Surroundings(layers, purpose, taken, keeps_step), findings)
+        input = input.complete(
+            file, Surroundings(layers, purpose, taken, forecast if is_first else (), keeps_step), findings
+        )
         return input.model_copy(update={"layers": layers if self.owner(name) == name else None})
 
     def fit(self, train: Mapping[str, Examples[Any]], kept: States, findings: Findings) -> States:

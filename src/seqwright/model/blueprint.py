@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from seqwright.data import OUTPUT
+from seqwright.data import OUTPUT, Data
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.model.architecture import Architecture, States
 from seqwright.outputs import Output, Tables
@@ -55,6 +55,5 @@ class Blueprint:
         return replace(self.with_output(output), tables=tables)
 
     @property
-    def group_by(self) -> str | None:
-        name: str | None = self.config["data"]["group_by"]
-        return name
+    def data(self) -> Data:
+        return validate(Data, Document.from_python(self.config["data"]), check_paths=False)

@@ -1,8 +1,10 @@
 """Running a network over a split: predictions, the loss, and metrics beside the baselines."""
 
 import math
+from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from seqwright.outputs import Encoded, Metrics, Prediction
 
 _STEPS_PER_BATCH = 3000  # padded; enough to keep a processor busy, and less memory than a training step
 _EXAMPLES_PER_SHARE = 50
+_NUMBERS_HELD = 2**22
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,9 @@ def _predict_in_pieces(network: Network, blueprint: Blueprint, split: Split, n_b
     name, input = next(iter(blueprint.architecture.inputs.items()))
     found = {}
     for index, spans in _cuts(blueprint, split).items():
-        pieces = predict_split(network, blueprint, Split({name: split[name].pieces(index, spans)}), n_best)
+        starts, stops = np.array([[span.start, span.stop] for span in spans], np.int64).reshape(-1, 2).T
+        views = split[name].views(np.full_like(starts, index), starts, stops - starts)
+        pieces = predict_split(network, blueprint, Split({name: views}), n_best)
         offsets = [span.start * input.step_duration() for span in spans]
         found[index] = blueprint.architecture.output.joined(pieces, offsets, n_best)
     return found
@@ -99,25 +104,34 @@ def score_split(network: Network, blueprint: Blueprint, split: Split, only: str 
     """The metrics, with the mean `loss`. With `only`, the work that this metric does not need is saved."""
     architecture, output = blueprint.architecture, blueprint.architecture.output
     predicts = only not in ("loss", *output.metrics_of_loss(0))
-    found = _predict_in_pieces(network, blueprint, split, 1)  # their targets cannot be cut, so they have no loss
-    total, weight = 0.0, 0.0
-    for indices, encoded in _encode(network, architecture, split, skipped=list(found)):
-        batch_total, batch_weight = network.head.loss(encoded, encoded.inputs[OUTPUT])
-        total, weight = total + float(batch_total), weight + float(batch_weight)
-        if predicts:
-            found.update(zip(indices.tolist(), network.head.predict(encoded, 1), strict=True))
-    metrics: Metrics = {}
-    if predicts:
-        values = [prediction.value for prediction in _in_order(found, len(split), architecture)]
-        metrics = output.score(values, split[OUTPUT], blueprint.states[OUTPUT], only)
-    loss = total / weight if weight else math.nan
+    losses = np.zeros(2)  # their sum, and its weight
+
+    def values(part: Split) -> Iterator[Any]:
+        found = _predict_in_pieces(network, blueprint, part, 1)  # their targets cannot be cut, so they have no loss
+        for indices, encoded in _encode(network, architecture, part, skipped=list(found)):
+            losses[:] += list(map(float, network.head.loss(encoded, encoded.inputs[OUTPUT])))
+            if predicts:
+                found.update(zip(indices.tolist(), network.head.predict(encoded, 1), strict=True))
+        return (each.value for each in _in_order(found, len(part), architecture)) if predicts else iter(())
+
+    # Overlapping windows may have far more targets than their data has rows, so only a part is held at a time.
+    numbers = int(split[OUTPUT].lengths.sum()) * math.prod(split[OUTPUT].values.shape[1:])
+    parts = map(
+        split.take, np.array_split(np.arange(len(split)), min(1 + numbers // _NUMBERS_HELD, max(len(split), 1)))
+    )
+    predicted = chain.from_iterable(map(values, parts))
+    metrics = output.score(predicted, split[OUTPUT], blueprint.states[OUTPUT], only) if predicts else {}
+    deque(predicted, 0)
+    loss = losses[0] / losses[1] if losses[1] else math.nan
     return _as_json(metrics | output.metrics_of_loss(loss) | {"loss": loss})
 
 
 def evaluate_split(network: Network, blueprint: Blueprint, split: Split, only: str | None = None) -> Evaluation:
     output, state = blueprint.architecture.output, blueprint.states[OUTPUT]
-    guesses = output.baselines(split, state)
+    guesses, losses = output.baselines(split, state), output.baseline_losses(split[OUTPUT], state)
     baselines = {name: _as_json(output.score(values, split[OUTPUT], state, only)) for name, values in guesses.items()}
+    for name, loss in losses.items():
+        baselines[name] |= _as_json(output.metrics_of_loss(loss))
     return Evaluation(len(split), score_split(network, blueprint, split, only), baselines)
 
 

@@ -10,8 +10,11 @@ from typing import Any, Self
 
 import torch
 
-from seqwright.data import OUTPUT, Data, Examples, Field, Split
-from seqwright.data.settings import open_files
+from seqwright.data import OUTPUT, Data, DataFile, Examples, Field, Split
+from seqwright.data.division import PARTS, ReadFields
+from seqwright.data.given import IN_MEMORY, Given
+from seqwright.data.settings import OpenPart, open_files
+from seqwright.data.windows import Windows
 from seqwright.files import writing
 from seqwright.findings import Code, Findings, Location, listed, log, refusal
 from seqwright.model.blueprint import Blueprint, Override
@@ -19,14 +22,14 @@ from seqwright.model.file import Contents, damaged, model_file, read_file, write
 from seqwright.model.inference import Evaluation, evaluate_split, predict_split
 from seqwright.model.lengths import check_alignment, report_short, scorable
 from seqwright.model.network import Network
-from seqwright.model.splits import ReadFields, encode_fields, read_fields
+from seqwright.model.splits import divide, encode_fields, read_fields
 from seqwright.outputs import Prediction
 from seqwright.settings import Document, validate
 
 PathLike = str | os.PathLike[str]
-# One file that holds every field, or a file for each field by name. A list of files stands for their examples in turn.
-Paths = PathLike | Sequence[PathLike]
-DataFiles = Paths | Mapping[str, Paths]
+# As a split in a config: one source that holds every field, or a dict of one for each. A source is a file, a folder, a
+# pattern, a list of those, a data frame, or examples as arrays.
+DataFiles = Any
 
 
 class Model:
@@ -38,10 +41,10 @@ class Model:
         network.head.use_tables(blueprint.tables)
 
     @classmethod
-    def load(cls, path: PathLike, overrides: Sequence[Override] = ()) -> Self:
+    def load(cls, path: PathLike, overrides: Sequence[Override] = (), trust_code: bool = False) -> Self:
         """From a model file, or from the folder of a run. `overrides` are `KEY=VALUE`, as for `--set`."""
         file = model_file(path)
-        contents = read_file(file)
+        contents = read_file(file, trust_code)
         blueprint = contents.blueprint
         if overrides:
             with _reporting(Location.of(file)) as findings:
@@ -76,25 +79,67 @@ class Model:
                 for name, input in inputs.items()
             }
             findings.raise_fatal()
-            split = self._prepare(fields, findings)
+            split = self._encode(fields, findings)
+            split = self._predictable(self._windows.latest(split, findings) if self._windows else split, findings)
         return self.predict_split(split, n_best=n_best)
 
     def predict_file(self, data: DataFiles, *, n_best: int = 1) -> tuple[list[Prediction], list[str] | None]:
-        """The predictions for the examples in `data`, which needs no targets, and their ids if it names them."""
-        split = self._read(data, self.blueprint.architecture.inputs)
-        return self.predict_split(split, n_best=n_best), split.ids
+        """The predictions for the examples in `data`, which needs no targets, and their ids if it names them.
 
-    def evaluate(self, data: DataFiles | None = None) -> Evaluation:
-        """Score `data`, by default the config's `test`, beside the trivial baselines."""
-        data = data or self.blueprint.config["data"]["test"]
-        if not data:
-            message = "there is nothing to evaluate on: the config of this model has no `test`"
-            raise refusal(Code.MISSING_KEY, message, help="name the data after the model")
+        With a horizon, each sequence is forecast past its last row. With one answer a window, each window gets one.
+        """
+        architecture, windows = self.blueprint.architecture, self._windows
+        opened, first = self._open(data, architecture.inputs), next(iter(architecture.inputs))
+        with _reporting(opened[0][first].location) as findings:
+            split = self._encode(read_fields(architecture, opened, findings), findings)
+            times = self._times([part[first] for part in opened], split)
+            if windows:
+                split = windows.cut(split, findings) if windows.answers_at_end else windows.latest(split, findings)
+            split = self._predictable(split, findings)
+        predictions = self.predict_split(split, n_best=n_best)
+        if times:
+            predictions = [replace(each, times=own) for each, own in zip(predictions, times, strict=True)]
+        return predictions, split.ids
+
+    def _times(self, files: Sequence[DataFile], sequences: Split) -> list[list[str]] | None:
+        """Those of each prediction's rows, if it has rows of the table."""
+        architecture, windows = self.blueprint.architecture, self._windows
+        name, first = next(iter(architecture.inputs.items()))
+        rows = sequences[name].lengths
+        keeps_rows = (
+            architecture.output.purpose == "steps" and (architecture.shapes(name)[-1].lengths(rows) == rows).all()
+        )
+        if not first.by_rows or not (keeps_rows or (windows and not windows.per_step)):
+            return None
+        stamps = [own for file in files for own in file.stamps(architecture.output.forecast_rows())]
+        if not windows or not windows.answers_at_end:
+            return stamps
+        return [
+            [stamps[owner][start + size - 1]]
+            for owner, start, size in zip(*windows.positions(sequences, Findings()), strict=True)
+        ]
+
+    def evaluate(self, data: DataFiles = None) -> Evaluation:
+        """Score `data`, by default the config's test data, beside the trivial baselines."""
         return evaluate_split(self.network, self.blueprint, self.read(data))
 
-    def read(self, data: DataFiles) -> Split:
-        """The examples in `data`, with their targets."""
-        split = self._read(data, self.blueprint.architecture.fields)
+    def read(self, data: DataFiles = None) -> Split:
+        """The examples in `data`, by default the config's test data, with their targets."""
+        architecture, settings = self.blueprint.architecture, self.blueprint.data
+        is_part = data is None and len(settings.split or ()) == len(PARTS)
+        if data is None:
+            data = self.blueprint.config["data"]["train" if is_part else "test"]
+            if data is None or IN_MEMORY in str(data):
+                reason = "has no `test`" if data is None else "had its data passed from Python"
+                message = f"there is nothing to evaluate on: the config of this model {reason}"
+                raise refusal(Code.MISSING_KEY, message, help="name the data after the model")
+        opened = self._open(data, architecture.fields)
+        with _reporting(opened[0][OUTPUT].location) as findings:
+            fields = read_fields(architecture, opened, findings)
+            split = self._encode(divide(architecture, settings, fields)["test"] if is_part else fields, findings)
+            split = self._windows.cut(split, findings) if self._windows else split
+            check_alignment(architecture, split, findings)
+            split = scorable(architecture, split, findings)
         if not len(split):
             raise refusal(Code.NO_EXAMPLES, "this file holds no examples", split.places.whole, "check its path")
         return split
@@ -114,30 +159,29 @@ class Model:
         help = f"pass a dict with the keys {listed(names)}"
         raise refusal(Code.INVALID_EXAMPLE, "this example does not name every input", at, help)
 
-    def _read(self, data: DataFiles, names: Mapping[str, Field[Any, Any]]) -> Split:
+    @property
+    def _windows(self) -> Windows | None:
+        return self.blueprint.architecture.windows(self.blueprint.data)
+
+    def _open(self, data: DataFiles, names: Mapping[str, Field[Any, Any]]) -> list[OpenPart]:
         if isinstance(data, Mapping) and data.keys() != set(names):
             help = f"name one file for each of {listed(names)}"
             raise refusal(Code.MISSING_KEY, f"files were given for {listed(data)}", help=help)
-        files = validate(Data, Document.from_python({"train": _plain(data)}), check_paths=False).train
-        opened = open_files(files, names, self.blueprint.group_by)
-        with _reporting(Location.of(next(iter(opened[0].values())).path)) as findings:
-            return self._prepare(read_fields(self.blueprint.architecture, opened, findings), findings)
+        given = Given.wrapping(dict(data) if isinstance(data, Mapping) else data, "data")
+        files = validate(Data, Document.from_python({"train": given}), check_paths=False).train
+        return open_files(files, names, self.blueprint.data)
 
-    def _prepare(self, fields: ReadFields, findings: Findings) -> Split:
-        architecture = self.blueprint.architecture
+    def _encode(self, fields: ReadFields, findings: Findings) -> Split:
         with writing(Path(tempfile.gettempdir())):
-            split = encode_fields(architecture, self.blueprint.states, fields, findings)
+            return encode_fields(self.blueprint.architecture, self.blueprint.states, fields, findings)
+
+    def _predictable(self, split: Split, findings: Findings) -> Split:
+        architecture = self.blueprint.architecture
         check_alignment(architecture, split, findings)
-        if OUTPUT in fields or architecture.output.for_empty_input():
+        if architecture.output.for_empty_input():
             return scorable(architecture, split, findings)
         report_short(architecture, split, "error", "", findings)  # a prediction left out would shift the others
         return split
-
-
-def _plain(data: DataFiles) -> Any:
-    if isinstance(data, Mapping):
-        return {name: _plain(paths) for name, paths in data.items()}
-    return data if isinstance(data, str | os.PathLike) else list(data)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from seqwright.data import OUTPUT, Batch, Sequences
+from seqwright.findings import under
 from seqwright.layers import Linear, build_chain
 from seqwright.model.architecture import Architecture, States
 from seqwright.outputs import Encoded, Head
@@ -34,7 +35,8 @@ class Network(nn.Module):
     def __init__(self, architecture: Architecture, states: States) -> None:
         super().__init__()
         output, encoded = architecture.output, architecture.encoded
-        head = output.head(architecture.sources(), states[OUTPUT])
+        with under(OUTPUT):
+            head = output.head(architecture.sources(), states[OUTPUT])
         front_ends = {name: input.front_end(states[name]) for name, input in architecture.inputs.items()}
         for name in output.tied_inputs():
             front_ends[name] = head.tied_front_end()

@@ -1,16 +1,15 @@
 """From files to a split. Training, evaluation and prediction all come this way."""
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import combinations
+from collections.abc import Callable, Sequence
+from itertools import combinations, pairwise
 from pathlib import Path
 from typing import Any
 
-from seqwright.data import Examples, Split, Stored
+from seqwright.data import OUTPUT, Data, Examples, Split, Stored
+from seqwright.data.division import ReadFields
 from seqwright.data.settings import OpenPart
 from seqwright.findings import Code, Findings, counted, quoted
 from seqwright.model.architecture import Architecture, States, key_of
-
-ReadFields = Mapping[str, Examples[Any]]
 
 
 def read_fields(architecture: Architecture, parts: Sequence[OpenPart], findings: Findings) -> ReadFields:
@@ -27,8 +26,28 @@ def _read_part(architecture: Architecture, files: OpenPart, findings: Findings) 
             fields[name] = architecture.fields[name].read(file, findings)
     for first, second in combinations(fields.values(), 2):
         if _differ(first, second, findings):
-            break
-    return fields
+            return fields
+    rows = {name: fields[name] for name in fields if architecture.fields[name].by_rows}
+    if OUTPUT in rows and len(rows) > 1:
+        rows[OUTPUT] = architecture.output.aligned(rows[OUTPUT], list(map(len, next(iter(rows.values())).items)))
+    if architecture.windows(next(iter(files.values())).layout):
+        _require_same_rows(rows, findings)
+    return fields | rows
+
+
+def _require_same_rows(fields: ReadFields, findings: Findings) -> None:
+    for (first, own), (second, other) in pairwise(fields.items()):
+        for index in (index for index in range(len(own)) if len(own.items[index]) != len(other.items[index])):
+            rows, wanted = counted(len(other.items[index]), "row"), len(own.items[index])
+            message = f"`{second}` has {rows} here, but `{first}` has {wanted:,}"
+            help = "to be cut into windows, all files need the same rows"
+            findings.add("error", Code.LENGTH_MISMATCH, message, other.places[index], help, cause=second)
+
+
+def divide(architecture: Architecture, data: Data, fields: ReadFields) -> dict[str, ReadFields]:
+    """The splits that the examples of `data.train` give."""
+    windows = architecture.windows(data)
+    return data.divide(fields, windows.lead if windows else 0, architecture.output.kinds(fields[OUTPUT]))
 
 
 def _differ(first: Examples[Any], second: Examples[Any], findings: Findings) -> bool:
@@ -40,7 +59,11 @@ def _differ(first: Examples[Any], second: Examples[Any], findings: Findings) -> 
         help = "the files must match example for example: look for a lost, split or extra line, such as a header"
         if all(isinstance(item, str) and not item for item in long.items[len(short) :]):
             help = "remove the blank lines at the end of this file"
-        findings.add("error", Code.UNEQUAL_COUNTS, message, long.places[len(short)], help)
+        index, named = len(short), set(short.ids or ())
+        if named and long.ids:
+            index = next((index for index, name in enumerate(long.ids) if name not in named), index)
+            help = f"add {quoted(long.ids[index])} to `{short.places.whole}`, or remove it here"
+        findings.add("error", Code.UNEQUAL_COUNTS, message, long.places[index], help)
         return True
     for index, (one, other) in enumerate(zip(first.ids or (), second.ids or (), strict=False)):
         if one != other:

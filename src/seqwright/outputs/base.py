@@ -1,14 +1,14 @@
 """What every output provides: a head with its loss and predictions, metrics, and baselines to set them against."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from torch import Tensor, nn
 
-from seqwright.data import Array, Batch, DataFile, Field, Sequences, Split, Stored
+from seqwright.data import Array, Batch, DataFile, Examples, Field, Sequences, Split, Stored
 from seqwright.data.examples import Indices, Item
 from seqwright.data.field import State
 from seqwright.findings import Findings
@@ -43,6 +43,7 @@ class Prediction:
     alternatives: list["Prediction"] = field(default_factory=list)  # the n best, from this one down, if asked for
     probabilities: Mapping[str, Any] | None = None  # by class: a number, or an array of one per step
     words: list[Word] = field(default_factory=list)  # of a transcript
+    times: list[str] | None = None  # from a table, the time or the number of each row that is predicted
 
     def to_json(self) -> dict[str, Any]:
         record: dict[str, Any] = {"value": _plain(self.value), "score": self.score}
@@ -50,6 +51,8 @@ class Prediction:
             record["alternatives"] = [alternative.to_json() for alternative in self.alternatives]
         if self.probabilities:
             record["probabilities"] = {name: _plain(value) for name, value in self.probabilities.items()}
+        if self.times:
+            record["times"] = self.times
         if self.words:
             record["words"] = list(map(asdict, self.words))
         return record
@@ -142,6 +145,18 @@ class Output(Field[Item, State]):
 
     # Lengths
 
+    def forecast_rows(self) -> int:
+        """The rows after the input that make up a target, if that is what it predicts."""
+        return 0
+
+    def aligned(self, targets: Examples[Item], rows: Sequence[int]) -> Examples[Item]:
+        """The targets beside inputs of so many `rows`."""
+        return targets
+
+    def kinds(self, targets: Examples[Item]) -> Sequence[Hashable] | None:
+        """What a dev set should have its share of."""
+        return None
+
     def steps_needed(self, targets: Stored) -> Indices:
         """The fewest encoded steps from which each target can be learnt."""
         return np.ones(len(targets), np.int64)
@@ -178,20 +193,26 @@ class Output(Field[Item, State]):
         return next(iter(self.metric_signs()))
 
     @abstractmethod
-    def score(self, values: Sequence[Any], targets: Stored, state: State, only: str | None = None) -> Metrics:
-        """Score the `value` of each prediction. With `only`, costly other metrics may be left out."""
+    def score(self, values: Iterable[Any], targets: Stored, state: State, only: str | None = None) -> Metrics:
+        """Score the `value` of each prediction, in one pass. With `only`, costly other metrics may be left out."""
 
     def metrics_of_loss(self, loss: float) -> Metrics:
         """The metrics that follow from the mean loss, with no prediction."""
         return {}
 
     @abstractmethod
-    def baselines(self, split: Split, state: State) -> dict[str, Sequence[Any]]:
+    def baselines(self, split: Split, state: State) -> dict[str, Iterable[Any]]:
         """The values that each trivial rule would predict."""
 
+    def baseline_losses(self, targets: Stored, state: State) -> dict[str, float]:
+        """The mean loss of those rules that have one."""
+        return {}
+
     @abstractmethod
-    def lines(self, predictions: Sequence[Prediction], ids: Sequence[str], id_name: str) -> Iterator[str]:
-        """The predictions as the lines of a file."""
+    def lines(
+        self, predictions: Sequence[Prediction], ids: Sequence[str], id_name: str, time_name: str
+    ) -> Iterator[str]:
+        """The predictions as the lines of a file. With an empty `id_name`, a table has no ids."""
 
 
 def encoded_shapes(sources: Mapping[str, Source]) -> list[Shape]:

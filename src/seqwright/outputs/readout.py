@@ -1,18 +1,20 @@
 """How outputs without a decoder read their sources: side by side, at each step or after pooling."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
+import numpy as np
 import torch
 from torch import nn
 
-from seqwright.data import Sequences
+from seqwright.data import DataFile, Examples, Sequences
 from seqwright.data.examples import Item
 from seqwright.data.field import State
 from seqwright.findings import Code, Findings
-from seqwright.layers import Pooling, Purpose, Shape, pool
-from seqwright.outputs.base import Output, Source, encoded_shapes
+from seqwright.layers import Pooling, Purpose, Shape, pooling_module
+from seqwright.outputs.base import Output, Prediction, Source, encoded_shapes
 from seqwright.outputs.lines import csv_line
 
 
@@ -22,12 +24,13 @@ class Readout(nn.Module):
     def __init__(self, sources: Mapping[str, Source], size: int | None, pooling: Pooling | None) -> None:
         super().__init__()
         self.pooling = pooling
+        self.pools = nn.ModuleList(pooling_module(pooling, shape.width) for shape in encoded_shapes(sources) if pooling)
         width = sum(shape.width for shape in encoded_shapes(sources))
         self.projection = nn.Identity() if size is None else nn.Linear(width, size)
 
     def forward(self, sources: Sequence[Sequences]) -> Sequences:
         if self.pooling:
-            sources = [pool(source, self.pooling) for source in sources]
+            sources = [pool(source) for pool, source in zip(self.pools, sources, strict=True)]
         values = torch.cat([source.values for source in sources], 2) if len(sources) > 1 else sources[0].values
         return Sequences(self.projection(values), sources[0].lengths)
 
@@ -53,18 +56,47 @@ class Labelling(ReadoutOutput[Item, State]):
     """An output with one answer for each step, or one for each sequence."""
 
     unit = None
+    by_rows = True
 
     per: Literal["step", "sequence"] | None = None  # `sequence` if the target never changes within one
     pooling: Pooling | None = None  # the mean, with `per: sequence`
+    align: Literal["equal", "start", "end"] = "equal"  # where targets stand if they are fewer than the input's rows
+    missing: Literal["refuse", "mask"] = "refuse"
 
-    def with_per(self, varies: bool, findings: Findings) -> Self:
+    def with_per(self, file: DataFile, varies: Callable[[], bool], findings: Findings) -> Self:
         """Fill in `per`, given whether the target `varies` within some sequence."""
-        if self.per is None:
-            reason = "changes within sequences, so it is predicted `per: step`"
-            if not varies:
-                reason = "has one value a sequence, so it is predicted `per: sequence`"
-            findings.add("note", Code.INFERRED_SETTING, f"the target {reason}", help="set `per` to say otherwise")
-        return self.with_defaults(per="step" if varies else "sequence")
+        if self.per:
+            return self
+        if file.layout.window:
+            per, reason = "sequence", "is taken from each window's last row"
+        elif self.align == "start":
+            per, reason = "step", "stands beside the first rows"
+        else:
+            per, reason = ("step", "changes within sequences") if varies() else ("sequence", "has one value a sequence")
+        message = f"the target {reason}, so it is predicted `per: {per}`"
+        findings.add("note", Code.INFERRED_SETTING, message, help="set `per` to say otherwise")
+        return self.with_defaults(per=per)
+
+    def reads_each_row(self, file: DataFile) -> bool:
+        """Else one target stands for all rows of a sequence."""
+        return self.per_step or bool(file.layout.window)
+
+    def has_one_row(self) -> bool:
+        return self.per == "sequence"
+
+    def allows_missing(self) -> bool:
+        return self.missing == "mask"
+
+    @abstractmethod
+    def padded(self, item: Item, before: int, after: int) -> Item:
+        """With so many steps that have no target."""
+
+    def aligned(self, targets: Examples[Item], rows: Sequence[int]) -> Examples[Item]:
+        if self.align == "equal" or not self.per_step:
+            return targets
+        lacking = (max(count - len(cast(Sized, item)), 0) for item, count in zip(targets.items, rows, strict=True))
+        sides = ((count, 0) if self.align == "end" else (0, count) for count in lacking)
+        return replace(targets, items=[self.padded(item, *own) for item, own in zip(targets.items, sides, strict=True)])
 
     @property
     def per_step(self) -> bool:
@@ -83,13 +115,25 @@ class Labelling(ReadoutOutput[Item, State]):
             for shape in shapes:
                 shape.require_time("an output per step")
             return self.model_copy(update={"pooling": None})
-        return self.with_defaults(pooling="mean")
+        return self.with_defaults(pooling="last" if self.align == "end" else "mean")
 
     def table(
-        self, ids: Sequence[str], id_name: str, names: Sequence[str], examples: Iterable[Iterable[Sequence[Any]]]
+        self,
+        predictions: Sequence[Prediction],
+        ids: Sequence[str],
+        id_name: str,
+        time_name: str,
+        names: Sequence[str],
+        examples: Iterable[Iterable[Sequence[Any]]],
     ) -> Iterator[str]:
-        """CSV lines for `examples`, each given as its rows of cells under `names`."""
-        yield csv_line([id_name, *(["step"] if self.per_step else []), *names])
-        for name, rows in zip(ids, examples, strict=True):
+        """CSV lines for `predictions`, whose values `examples` gives as rows of cells under `names`."""
+        classes = (predictions[0].probabilities or ()) if predictions else ()
+        timed = self.per_step or any(each.times for each in predictions)
+        yield csv_line([*[id_name] * bool(id_name), *[time_name] * timed, *names, *(f"p({name})" for name in classes)])
+        for prediction, name, rows in zip(predictions, ids, examples, strict=True):
+            probabilities = list(map(np.atleast_1d, (prediction.probabilities or {}).values()))
             for step, cells in enumerate(rows):
-                yield csv_line([name, *([step] if self.per_step else []), *cells])
+                time = prediction.times[step] if prediction.times else step
+                yield csv_line(
+                    [*[name] * bool(id_name), *[time] * timed, *cells, *(each[step] for each in probabilities)]
+                )

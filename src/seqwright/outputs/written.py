@@ -49,7 +49,9 @@ class Written(TextField[WrittenState], Output[str, WrittenState]):
             best = sorted(longer, key=lambda pair: -pair[0])[:n_best]
         return ranked([_concatenated(parts, offsets, total) for total, parts in best], n_best)
 
-    def lines(self, predictions: Sequence[Prediction], ids: Sequence[str], id_name: str) -> Iterator[str]:
+    def lines(
+        self, predictions: Sequence[Prediction], ids: Sequence[str], id_name: str, time_name: str
+    ) -> Iterator[str]:
         return (each.value for prediction in predictions for each in prediction.alternatives or [prediction])
 
 

@@ -2,7 +2,6 @@
 
 from seqwright.search.beam import Decoder, Hypothesis, beam_search
 from seqwright.search.frames import FrameDecoder, FramePath, FrameSearch, Spellings, best_path
-from seqwright.search.greedy import best_paths
 from seqwright.search.ngrams import NgramModel, estimate_ngrams, read_arpa
 
 __all__ = [
@@ -15,7 +14,6 @@ __all__ = [
     "Spellings",
     "beam_search",
     "best_path",
-    "best_paths",
     "estimate_ngrams",
     "read_arpa",
 ]

@@ -15,6 +15,7 @@ from seqwright.settings.values import (
     Positive,
     Share,
     Whole,
+    absolute_path,
     existing_file,
 )
 from seqwright.settings.yaml import read_assignment, read_yaml
@@ -36,6 +37,7 @@ __all__ = [
     "Settings",
     "Share",
     "Whole",
+    "absolute_path",
     "existing_file",
     "invalid",
     "not_supported",

@@ -1,6 +1,6 @@
 """Families of settings, of which a config picks one member by name."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -13,6 +13,11 @@ from seqwright.settings.base import Settings, invalid, not_supported, restated
 
 class Choice(Settings):
     kind: ClassVar[str]  # the member's name in a config
+
+    @classmethod
+    def variant(cls, keys: Mapping[str, Any]) -> type["Choice"]:
+        """The class for these settings, where one key changes so much that it has a class of its own."""
+        return cls
 
 
 @dataclass(eq=False)
@@ -38,7 +43,11 @@ class OneOf:
         return {choice.kind: keys} if self.nested else {"type": choice.kind, **keys}
 
     def _read(self, given: Any, info: ValidationInfo) -> Choice:
-        if isinstance(given, Choice) and type(given) in self.members:
+        if (
+            isinstance(given, Choice)
+            and given.kind in self._names
+            and self._member(given.kind, (), "").variant(dict(given)) is type(given)
+        ):
             return given
         if isinstance(given, str):
             return self._member(given, (), "new_value").model_validate({}, context=info.context)
@@ -54,7 +63,7 @@ class OneOf:
                 message = f"unknown key {quoted(typo)}"
                 raise invalid(message, "did you mean `type`?", code=Code.UNKNOWN_KEY, key=(typo,), new_name="type")
             raise invalid("`type` is missing", f"add `type`, one of {listed(self._names)}", code=Code.MISSING_KEY)
-        return self._member(str(name), ("type",), "new_value").model_validate(keys, context=context)
+        return self._member(str(name), ("type",), "new_value").variant(keys).model_validate(keys, context=context)
 
     def _read_nested(self, given: dict[str, Any], context: Any) -> Choice:
         if len(given) != 1:

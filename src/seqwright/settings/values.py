@@ -44,7 +44,7 @@ def _distinct(names: list[str]) -> list[str]:
     return names
 
 
-def _absolute(value: Any) -> Path:
+def absolute_path(value: Any) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
         raise invalid(f"expected a path, not {quoted(value)}", "write the path of one file")
     # Not `resolve`: a link keeps the name that the user knows, and its neighbours.
@@ -53,7 +53,7 @@ def _absolute(value: Any) -> Path:
 
 def existing_file(value: Any, info: ValidationInfo) -> Path:
     """A path that must lead to a file, unless it is read back from a model file, which needs no other."""
-    path = _absolute(value)
+    path = absolute_path(value)
     if not info.context or not info.context["check_paths"] or os.path.isfile(path):  # noqa: PTH113 (never raises)
         return path
     shown = f"`{Location.of(path)}`"
@@ -76,5 +76,5 @@ Share = Annotated[float, Field(ge=0, lt=1), _Number]
 Name = Annotated[str, BeforeValidator(_name)]
 Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_distinct)]
 
-AnyPath = Annotated[Path, BeforeValidator(_absolute)]
+AnyPath = Annotated[Path, BeforeValidator(absolute_path)]
 FilePath = Annotated[Path, BeforeValidator(existing_file)]

@@ -75,6 +75,7 @@ class Learner:
             batch_loss.backward()
             loss, weight = loss + batch_loss.item(), weight + batch_weight.item()
 
+        weight = weight or 1.0  # every target was missing
         gradients = [tensor.grad for tensor in self._parameters.values() if tensor.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients, foreach=True).item() / weight
         if not math.isfinite(loss + norm):

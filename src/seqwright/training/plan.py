@@ -55,9 +55,10 @@ def within_limits(architecture: Architecture, settings: Train, train: Split, fin
 
 def plan_batches(architecture: Architecture, settings: Train, train: Split) -> tuple[Batcher, Schedule]:
     """The schedule holds the settings with every default filled in."""
-    settings = settings.for_examples(len(train), architecture.output.default_selection())
-    assert settings.batch_size
     steps = front_steps(architecture, train)
+    numbers = sum(steps[name].mean() * input.shape().width for name, input in architecture.inputs.items())
+    settings = settings.for_examples(len(train), numbers, architecture.output.default_selection())
+    assert settings.batch_size
     limited = [steps[name] for name, field in architecture.fields.items() if field.unit == settings.batch_unit]
     costs = np.max(limited, axis=0) if limited else None
     batcher = Batcher(list(steps.values()), settings.batch_size, costs)

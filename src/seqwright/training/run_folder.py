@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, Literal
 
+from seqwright.data.division import PARTS
 from seqwright.files import writing
 from seqwright.findings import Code, Key, Location, dotted, listed, refusal
 from seqwright.model import MODEL_FILE
@@ -20,7 +21,13 @@ from seqwright.training.settings import BUDGET_KEYS
 OnChange = Literal["ask", "resume", "restart"]
 
 # Data is compared by content, so that it may move.
-_HARMLESS_CHANGES = {("run_dir",), ("allow",), ("data",), ("train", "device"), *(("train", key) for key in BUDGET_KEYS)}
+_HARMLESS_CHANGES = {
+    ("run_dir",),
+    ("allow",),
+    *(("data", split) for split in PARTS),
+    ("train", "device"),
+    *(("train", key) for key in BUDGET_KEYS),
+}
 _OTHER_OPTIMIZER = {
     ("train", "output"),
     *(("train", *part, "optimizer", key) for part in ((), ("output",)) for key in ("type", "amsgrad")),
@@ -79,7 +86,11 @@ class RunFolder:
         write_file(self.checkpoint, Contents(self.plan.blueprint, weights, tensors, position.model_dump_json()))
 
     def _restore(self, learner: Learner, on_change: OnChange) -> Position:
-        saved, blueprint, at = read_file(self.checkpoint), self.plan.blueprint, Location.of(self.checkpoint)
+        saved, blueprint, at = (
+            read_file(self.checkpoint, trust_code=True),
+            self.plan.blueprint,
+            Location.of(self.checkpoint),
+        )
         restart = "pass `--restart` to move the old run aside, or set another `run_dir`"
         if saved.training_position is None:
             raise refusal(Code.CHECKPOINT_MISMATCH, "this is a model file, not a checkpoint", at, restart)
@@ -106,7 +117,7 @@ class RunFolder:
         if saved.blueprint.config != blueprint.config or not saved.blueprint.has_tables(blueprint.tables):
             # The best weights may never be bettered, but settings such as the beam's width must reach their file.
             if self.model.exists():
-                write_file(self.model, Contents(blueprint, read_file(self.model).weights, {}))
+                write_file(self.model, Contents(blueprint, read_file(self.model, trust_code=True).weights, {}))
             write_file(self.checkpoint, replace(saved, blueprint=blueprint))
         update: dict[str, Any] = {"digests": self._digests}
         if not self.model.exists() or "dev" in splits or ("train", "select_by") in keys:

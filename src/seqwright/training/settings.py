@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 import torch
 from pydantic import AfterValidator
 
+from seqwright.data import OUTPUT, Split
 from seqwright.findings import quoted
 from seqwright.settings import AnyPath, Count, NonNegative, Positive, Settings, Whole, invalid
 from seqwright.training.decays import AnyDecay, Halving, Linear
@@ -17,6 +18,10 @@ _STEPS_PER_RUN = 3000
 _STEPS_PER_BATCH = {"tokens": 2048, "frames": 4096}
 _MOST_STEPS_BETWEEN_EVALUATIONS = 5000
 
+_NUMBERS_PER_BATCH = 2**22  # of the inputs; very wide examples come fewer at a time
+_FEWEST_TO_SELECT = 100  # targets; on fewer, the best score is mostly luck
+
+LAST = "last"  # as `select_by`: keep the last model, whatever its score
 BUDGET_KEYS = frozenset({"epochs", "steps", "minutes", "patience"})
 
 
@@ -71,9 +76,14 @@ class Train(Settings):
     seed: Whole = 0
     device: Annotated[str, AfterValidator(_known_device)] = "auto"
 
-    def for_examples(self, examples: int, select_by: str) -> Self:
-        """With the defaults that follow from the number of training examples."""
-        batch_size = 2 ** round(math.log2(min(max(examples / _BATCHES_PER_EPOCH, 8), 64)))
+    def for_dev(self, dev: Split, is_chosen: bool) -> Self:
+        """A few examples that we set aside cannot pick a model better than the end of a falling rate does."""
+        too_few = not is_chosen and dev[OUTPUT].lengths.sum() < _FEWEST_TO_SELECT
+        return self.with_defaults(select_by=LAST) if too_few and self.decay == Linear() and not self.patience else self
+
+    def for_examples(self, examples: int, numbers: float, select_by: str) -> Self:
+        """With the defaults that follow from the number of training examples, and the `numbers` in a typical one."""
+        batch_size = 2 ** round(math.log2(max(min(examples / _BATCHES_PER_EPOCH, _NUMBERS_PER_BATCH / numbers, 64), 8)))
         filled = self.with_defaults(
             batch_size=_STEPS_PER_BATCH.get(self.batch_unit, batch_size),
             learning_rate=self.optimizer.usual_rate,

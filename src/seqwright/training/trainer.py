@@ -17,6 +17,7 @@ from seqwright.training.display import Display
 from seqwright.training.learner import Learner, Update
 from seqwright.training.plan import Plan
 from seqwright.training.run_folder import OnChange, RunFolder
+from seqwright.training.settings import LAST
 from seqwright.training.verdict import give_verdict
 
 _STEPS_BETWEEN_RECORDS = 100
@@ -30,13 +31,13 @@ def run(plan: Plan, on_change: OnChange = "ask", quiet: bool = False) -> Model:
     with torch.random.fork_rng(devices=[]), torch.enable_grad(), display:
         trainer = Trainer(plan, on_change, display)
         trainer.train()
-    model = Model.load(trainer.folder.model).to(trainer.learner.device)
+    model = Model.load(trainer.folder.model, trust_code=True).to(trainer.learner.device)
     if plan.blueprint.architecture.output.tunes():
         blueprint, outcome = tune_search(model.network, plan.blueprint, plan.dev)
         display.say(outcome)
         if blueprint.config != model.blueprint.config:
             Model(blueprint, model.network).save(trainer.folder.model)
-            model = Model.load(trainer.folder.model).to(trainer.learner.device)
+            model = Model.load(trainer.folder.model, trust_code=True).to(trainer.learner.device)
     give_verdict(model, plan, trainer.position.best_step, display)
     return model
 
@@ -121,7 +122,10 @@ class Trainer:
     def _report(self, update: Update, rate: float, records: bool) -> None:
         tally, where, progress = self._tally, self._where(), self._progress()
         tally.add(update)
-        loss, seconds_left = tally.loss / tally.weight, self.position.seconds * (1 - progress) / max(progress, 1e-9)
+        loss, seconds_left = (
+            tally.loss / (tally.weight or 1),
+            self.position.seconds * (1 - progress) / max(progress, 1e-9),
+        )
         self.display.step(self.position.step, where["epoch"], loss, tally.speed, progress, seconds_left)
         if records:
             speed = round(tally.speed, 1)
@@ -138,11 +142,13 @@ class Trainer:
         """Score the dev data, keep the model if it is the best so far, and write a checkpoint."""
         blueprint, select_by = self.plan.blueprint, self.plan.settings.select_by
         assert select_by
+        keeps_last = select_by == LAST
+        select_by = blueprint.architecture.output.default_selection() if keeps_last else select_by
         metrics = score_split(self.learner.network, blueprint, self.plan.dev, only=select_by)
         signs = blueprint.architecture.output.metric_signs() | {"loss": -1}
         # Accuracy and error rates often tie on a small dev set, and then the loss decides.
         rank = tuple(-1e300 if metrics[name] is None else signs[name] * metrics[name] for name in (select_by, "loss"))
-        is_best = self.position.best is None or rank > self.position.best
+        is_best = keeps_last or self.position.best is None or rank > self.position.best
         if is_best:
             self.folder.save_model(self.learner)
             self._move(best=rank, best_step=self.position.step, evaluations_since_best=0)
@@ -150,7 +156,7 @@ class Trainer:
             self._move(evaluations_since_best=self.position.evaluations_since_best + 1)
         self.folder.record({**self._where(), "dev": {name: metrics[name] for name in signs if name in metrics}})
         self._save()
-        self.display.evaluation({name: metrics[name] for name in ("loss", select_by)}, is_best)
+        self.display.evaluation({name: metrics[name] for name in ("loss", select_by)}, is_best and not keeps_last)
         self._tally = _Tally(time.monotonic())
 
     def _save(self) -> None:

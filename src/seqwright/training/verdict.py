@@ -5,6 +5,7 @@ from seqwright.model import MODEL_FILE, Model
 from seqwright.model.inference import evaluate_split
 from seqwright.training.display import Display, number
 from seqwright.training.plan import Plan
+from seqwright.training.settings import LAST
 
 
 def give_verdict(model: Model, plan: Plan, step: int, display: Display) -> None:
@@ -16,7 +17,7 @@ def give_verdict(model: Model, plan: Plan, step: int, display: Display) -> None:
         return
     rival = max(rivals, key=lambda name: sign * rivals[name])
     comparison = f"dev {metric} {number(score)}, against {number(rivals[rival])} for the baseline `{rival}`"
-    display.say(f"best model, from step {step:,}: {comparison}")
+    display.say(f"{'last' if plan.settings.select_by == LAST else 'best'} model, from step {step:,}: {comparison}")
     if rivals[rival] in ((0,) if sign < 0 else (1, 100)):
         display.say("that baseline is perfect, so this dev data cannot show what the model is worth")
     elif score is None or sign * score <= sign * rivals[rival]:

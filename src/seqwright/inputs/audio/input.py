@@ -50,7 +50,7 @@ class Audio(ColumnField[Path, AudioState], Input[Path, AudioState]):
     features: AnyFeatures = Mfsc()
     speed_perturbation: Annotated[Share, Field(le=0.5)] = 0  # in training, up to this much faster or slower
 
-    def default_layers(self, purpose: Purpose) -> list[Layer]:
+    def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]:
         # Letters need a frame every 20 ms, and labels of steps need every frame.
         strides = {"steps": (1, 1), "alignment": (2, 1), "summary": (2, 2), "attention": (2, 2)}[purpose]
         front = [layer for s in strides for layer in (Conv(channels=128, kernel=5, stride=s), BatchNorm(), Relu())]

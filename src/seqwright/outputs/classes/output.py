@@ -1,65 +1,68 @@
-"""The `classes` output."""
+"""The `classes` output: one class for each step or sequence."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stored
-from seqwright.data.field import ColumnField, Peer
+from seqwright.data.field import Peer
 from seqwright.data.table import MISSING
-from seqwright.findings import Code, Findings, quoted, suggestion
-from seqwright.layers import Shape
+from seqwright.findings import Code, Findings, counted, natural_order, quoted, suggestion
 from seqwright.outputs.base import Head, Metrics, Prediction, Source
-from seqwright.outputs.classes.head import UNSEEN, ClassesHead
+from seqwright.outputs.classes.base import Categories, ClassesState
+from seqwright.outputs.classes.head import UNLABELLED, UNSEEN, ClassesHead
 from seqwright.outputs.classes.metrics import SIGNS, classification_metrics
-from seqwright.outputs.readout import Labelling, readout_shape
-from seqwright.settings import Record, Share
+from seqwright.outputs.classes.sets import ClassSets
+from seqwright.settings import Choice
 
 _FEWEST_TO_JUDGE = 20  # labels
+_UNSEEN_NAME = "(not in training)"
 
 
-class ClassesState(Record):
-    classes: list[str]  # as typed
-    majority: str
+class Classes(Categories[list[str]]):
+    """Labels come from a table's column, a list's transcripts, or lines: there, spaces part the labels of steps.
 
+    An empty label stands for a missing one.
+    """
 
-class Classes(Labelling[list[str], ClassesState], ColumnField[list[str], ClassesState]):
-    """Labels come from a table's column, a list's transcripts, or lines: there, spaces part the labels of steps."""
+    @classmethod
+    def variant(cls, keys: Mapping[str, Any]) -> type[Choice]:
+        return cls if keys.get("columns") is None and keys.get("separator") is None else ClassSets
 
-    kind = "classes"
-    has_probabilities = True
-    state_type = ClassesState
-    network_keys: ClassVar[set[str]] = {"projection", "pooling", "label_smoothing", "metrics"}
-    reserved: ClassVar[Collection[str]] = ("columns", "weights")
-
-    label_smoothing: Share = 0.0
-    metrics: list[Literal["nll"]] = []  # noqa: RUF012 (pydantic copies defaults)
-
-    def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
-        if self.column is None:
+    def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Any:
+        columns = [self.column] if self.column else file.own_columns()
+        if len(columns) > 1:
+            message = f"the targets have {counted(len(columns), 'column')}, so each is a class that is there or not"
+            findings.add("note", Code.INFERRED_SETTING, message, help="set `column` if one of them names the class")
+            return ClassSets(**dict(self) | {"columns": columns}).complete(file, inputs, findings)
+        if not columns:
             return self.with_defaults(per="sequence")
         self.require_column(file)
-        labels = () if self.per else file.labels(self.column, Findings()).items
-        return self.with_per(any(len(set(row)) > 1 for row in labels), findings)
+
+        def varies() -> bool:
+            return any(len(set(row) - {""}) > 1 for row in file.labels(columns[0], Findings(), may_be_empty=True).items)
+
+        return self.with_defaults(column=columns[0]).with_per(file, varies, findings)
 
     def read(self, file: DataFile, findings: Findings) -> Examples[list[str]]:
-        if self.per_step and self.column is not None:
-            return file.labels(self.column, findings)
-        texts = file.texts(self.column, findings, may_be_empty=self.per_step)
+        if self.reads_each_row(file) and self.column is not None:
+            return file.labels(self.column, findings, may_be_empty=self.allows_missing())
+        texts = file.texts(self.column, findings, may_be_empty=self.per_step or self.allows_missing())
         return Examples([text.split() if self.per_step else [text] for text in texts.items], texts.places, texts.ids)
 
-    def texts(self, examples: Examples[list[str]]) -> Sequence[str]:
-        return [json.dumps(labels) for labels in examples.items]  # an id cannot name a class unseen in training
+    def padded(self, item: list[str], before: int, after: int) -> list[str]:
+        return [*[""] * before, *item, *[""] * after]
+
+    def kinds(self, examples: Examples[list[str]]) -> Sequence[Hashable] | None:
+        return None if self.per_step else [labels[-1] for labels in examples.items]
 
     def fit(self, train: Examples[list[str]], peers: Mapping[str, Peer], findings: Findings) -> ClassesState:
-        counts = Counter(label for labels in train.items for label in labels) or Counter([""])
-        majority = counts.most_common(1)[0][0]
+        counts = Counter(label for labels in train.items for label in labels if label) or Counter([""])
         if len(counts) == 1:
-            message = f"every label is {quoted(majority)}, so there is nothing to learn"
+            message = f"every label is {quoted(next(iter(counts)))}, so there is nothing to learn"
             findings.add("error", Code.UNLEARNABLE_TARGET, message, train.places.whole, "check which labels are read")
         elif counts.total() >= _FEWEST_TO_JUDGE and len(counts) > 0.75 * counts.total():
             message = f"{counts.total():,} labels fall into {len(counts):,} classes, so most occur only once"
@@ -70,53 +73,52 @@ class Classes(Labelling[list[str], ClassesState], ColumnField[list[str], Classes
             index = next(index for index, labels in enumerate(train.items) if words[0] in labels)
             message = f"{quoted(words[0])} looks like a missing label among numbers, but is learnt as a class"
             findings.add("warning", Code.MISSING_VALUE, message, train.places[index], "fill it in, or remove it")
-        return ClassesState(classes=sorted(counts, key=_natural_order), majority=majority)
-
-    def symbols(self, state: ClassesState) -> Sequence[str]:
-        return state.classes
+        classes = sorted(counts, key=natural_order)
+        return ClassesState(classes=classes, counts=[counts[name] for name in classes], labelled=counts.total())
 
     def encode(self, examples: Examples[list[str]], state: ClassesState, findings: Findings) -> Iterator[Array]:
-        ids = {name: index for index, name in enumerate(state.classes)}
+        ids = {name: index for index, name in enumerate(state.classes)} | {"": UNLABELLED}
         for index, labels in enumerate(examples.items):
             if unseen := next((label for label in labels if label not in ids), None):
                 message = f"no training example has the class {quoted(unseen)}, so it counts as an error"
-                help, cause = suggestion(unseen, ids, "classes"), examples.places.whole
+                help, cause = suggestion(unseen, state.classes, "classes"), examples.places.whole
                 findings.add("warning", Code.UNSEEN_CLASS, message, examples.places[index], help, cause=cause)
             yield np.array([ids.get(label, UNSEEN) for label in labels], np.int32)
 
-    def shape(self, sources: Mapping[str, Source], state: ClassesState) -> Shape:
-        return readout_shape(sources, len(state.classes), pooled=not self.per_step)
-
     def head(self, sources: Mapping[str, Source], state: ClassesState) -> Head:
-        return ClassesHead(self.readout(sources, state, self.pooling), state.classes, self.label_smoothing)
+        weights = self.class_weights(state, [state.labelled / len(state.counts) / count for count in state.counts])
+        return ClassesHead(self.readout(sources, state, self.pooling), state.classes, weights, self.label_smoothing)
 
     def metric_signs(self) -> dict[str, int]:
         return SIGNS | dict.fromkeys(self.metrics, -1)
 
-    def score(self, values: Sequence[Any], targets: Stored, state: ClassesState, only: str | None = None) -> Metrics:
-        predicted = [label for value in values for label in self._labels(value)]
-        actual = [label for labels in targets.text_list() for label in json.loads(labels)]
-        return classification_metrics(predicted, actual, state.classes)
+    def default_selection(self) -> str:
+        return "f1" if self.weights else "accuracy"  # accuracy would undo the weights
 
-    def metrics_of_loss(self, loss: float) -> Metrics:
-        return dict.fromkeys(self.metrics, loss)
+    def score(self, values: Iterable[Any], targets: Stored, state: ClassesState, only: str | None = None) -> Metrics:
+        ids, actual = {name: index for index, name in enumerate(state.classes)}, targets.rows()
+        predicted = np.array([ids[label] for value in values for label in self._labels(value)], np.int64)
+        classes, known = state.classes + [_UNSEEN_NAME] * (UNSEEN in actual), actual != UNLABELLED
+        return classification_metrics(predicted[known], actual[known] % len(classes), classes, binary=len(classes) == 2)
 
-    def baselines(self, split: Split, state: ClassesState) -> dict[str, Sequence[Any]]:
-        return {"majority": [[state.majority] * length for length in split[OUTPUT].lengths]}
+    def baselines(self, split: Split, state: ClassesState) -> dict[str, Iterable[Any]]:
+        majority = state.classes[int(np.argmax(state.counts))]
+        return {"majority": [[majority] * length for length in split[OUTPUT].lengths]}
 
-    def lines(self, predictions: Sequence[Prediction], ids: Sequence[str], id_name: str) -> Iterator[str]:
-        classes = (predictions[0].probabilities or ()) if predictions else ()
-        rows = (
-            zip(self._labels(each.value), *map(np.atleast_1d, (each.probabilities or {}).values()), strict=True)
-            for each in predictions
+    def baseline_losses(self, targets: Stored, state: ClassesState) -> dict[str, float]:
+        ids = targets.rows()
+        return (
+            {"majority": -np.log(np.array(state.counts)[ids[ids >= 0]] / state.labelled).mean()}
+            if (ids >= 0).any()
+            else {}
         )
-        return self.table(ids, id_name, [self.column or "class", *(f"p({name})" for name in classes)], rows)
+
+    def lines(
+        self, predictions: Sequence[Prediction], ids: Sequence[str], id_name: str, time_name: str
+    ) -> Iterator[str]:
+        rows = ([[label] for label in self._labels(each.value)] for each in predictions)
+        return self.table(predictions, ids, id_name, time_name, [self.column or "class"], rows)
 
     @staticmethod
     def _labels(value: str | list[str]) -> list[str]:
         return [value] if isinstance(value, str) else value
-
-
-def _natural_order(name: str) -> tuple[list[str | int], str]:
-    """Puts `2` before `10`."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,18})", name))], name

@@ -1,7 +1,7 @@
 """The `text` output."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from sacrebleu import BLEU, CHRF, TER
@@ -90,14 +90,14 @@ class Text(Written):
     def default_selection(self) -> str:
         return "perplexity"  # it needs no search
 
-    def score(self, values: Sequence[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
-        references = targets.text_list()
+    def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
+        values, references = list(values), targets.text_list()
         return {name: scorer(values, references) for name, scorer in _SCORERS.items() if only in (None, name)}
 
     def metrics_of_loss(self, loss: float) -> Metrics:
         return {"perplexity": math.exp(min(loss, 700))}
 
-    def baselines(self, split: Split, state: WrittenState) -> dict[str, Sequence[Any]]:
+    def baselines(self, split: Split, state: WrittenState) -> dict[str, Iterable[Any]]:
         texts = (field for name, field in split.fields.items() if name != OUTPUT and field.texts is not None)
         source = next(texts, None)
-        return ({} if source is None else {"copy": source.text_list()}) | {"commonest": [state.commonest] * len(split)}
+        return {**({} if source is None else {"copy": source.text_list()}), "commonest": [state.commonest] * len(split)}

@@ -1,6 +1,6 @@
 """The `transcript` output."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -150,11 +150,11 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
     def metric_signs(self) -> dict[str, int]:
         return {"wer": -1, "cer": -1}
 
-    def score(self, values: Sequence[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
-        references = targets.text_list()
+    def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
+        values, references = list(values), targets.text_list()
         return {"wer": word_error_rate(values, references), "cer": character_error_rate(values, references)}
 
-    def baselines(self, split: Split, state: WrittenState) -> dict[str, Sequence[Any]]:
+    def baselines(self, split: Split, state: WrittenState) -> dict[str, Iterable[Any]]:
         return {"empty": [""] * len(split), "commonest": [state.commonest] * len(split)}
 
 

@@ -1,5 +1,6 @@
 """The network's end for numbers: learnt on a standard scale, and given in the data's units."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -7,42 +8,65 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from seqwright.data import Scaler, Sequences
+from seqwright.data import Sequences
 from seqwright.data.scaler import Scaling
 from seqwright.layers import pool
 from seqwright.outputs.base import Encoded, Head, Prediction
 from seqwright.outputs.readout import Readout
 
-Loss = Literal["huber", "mse", "mae"]
+Loss = Literal["huber", "mse", "mae", "distance"]
 Anchor = tuple[str, int]  # an input's name, and one of its channels
 
-_LOSSES: dict[Loss, Callable[..., Tensor]] = {"huber": F.huber_loss, "mse": F.mse_loss, "mae": F.l1_loss}
+# From errors (batch, steps, columns) to their sum over the columns.
+_LOSSES: dict[Loss, Callable[[Tensor], Tensor]] = {
+    "huber": lambda errors: F.huber_loss(errors, errors.new_zeros(()).expand_as(errors), reduction="none").sum(2),
+    "mse": lambda errors: errors.square().sum(2),
+    "mae": lambda errors: errors.abs().sum(2),
+    "distance": lambda errors: errors.norm(dim=2) * errors.shape[2] ** 0.5,
+}
 
 
-class ValuesHead(Head):
-    def __init__(self, readout: Readout, scaler: Scaler, anchors: Sequence[Anchor], loss: Loss) -> None:
+class NumbersHead(Head):
+    def __init__(self, scaling: Scaling, loss: Loss, per_sequence: bool) -> None:
         super().__init__()
-        self.readout, self.scaling, self.anchors, self.loss_name = readout, Scaling(scaler), anchors, loss
+        self.scaling, self.loss_name, self.per_sequence = scaling, loss, per_sequence
+
+    @abstractmethod
+    def scaled(self, encoded: Encoded) -> Sequences:
+        """The values less their `origins`, on the standard scale."""
+
+    def origins(self, encoded: Encoded) -> Tensor | float:
+        return 0.0
 
     def forward(self, encoded: Encoded) -> Sequences:
-        scaled: Sequences = self.readout(encoded.sources)
-        return scaled.with_masked(self.scaling.undo(scaled.values) + self._origins(encoded))
+        scaled = self.scaled(encoded)
+        return scaled.with_masked(self.scaling.undo(scaled.values) + self.origins(encoded))
 
     def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:
-        wanted = self.scaling(targets.values - self._origins(encoded))
-        losses = _LOSSES[self.loss_name](self.readout(encoded.sources).values, wanted, reduction="none")
-        return (losses.mean(2) * targets.real()).sum(), targets.lengths.sum()
+        known = targets.mask() & ~targets.values.isnan()
+        wanted = self.scaling(targets.values - self.origins(encoded))
+        errors = (self.scaled(encoded).values - wanted).masked_fill(~known, 0)
+        columns = errors.shape[2]
+        return _LOSSES[self.loss_name](errors).sum() / columns, known.sum() / columns
 
     def predict(self, encoded: Encoded, n_best: int) -> list[Prediction]:
         result: Sequences = self(encoded)
         pairs = zip(result.values.cpu().numpy(), result.lengths.tolist(), strict=True)
-        return [Prediction((rows[0] if self.readout.pooling else rows[:length]).copy()) for rows, length in pairs]
+        return [Prediction((rows[0] if self.per_sequence else rows[:length]).copy()) for rows, length in pairs]
 
-    def _origins(self, encoded: Encoded) -> Tensor | float:
-        """What the network's values are a change from."""
+
+class ValuesHead(NumbersHead):
+    def __init__(self, readout: Readout, scaling: Scaling, anchors: Sequence[Anchor], loss: Loss) -> None:
+        super().__init__(scaling, loss, per_sequence=bool(readout.pooling))
+        self.readout, self.anchors = readout, anchors
+
+    def scaled(self, encoded: Encoded) -> Sequences:
+        return self.readout.forward(encoded.sources)
+
+    def origins(self, encoded: Encoded) -> Tensor | float:
         if not self.anchors:
             return 0.0
         inputs = {name: encoded.inputs[name] for name, _ in self.anchors}
-        if self.readout.pooling:
+        if self.per_sequence:
             inputs = {name: pool(sequences, "last") for name, sequences in inputs.items()}
         return torch.stack([inputs[name].values[:, :, channel] for name, channel in self.anchors], 2)

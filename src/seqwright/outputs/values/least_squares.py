@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from seqwright.data import Array, Scaler
+from seqwright.data.scaler import row_blocks
 from seqwright.settings import Record
 
 _HISTORY = 4  # rows
@@ -19,21 +20,28 @@ class LeastSquares(Record):
     weights: list[list[float]]  # (features + 1, columns), the intercept last
 
     @classmethod
-    def fit(cls, inputs: dict[str, Sequence[Array]], targets: Sequence[Array], per_step: bool) -> Self:
+    def fit(
+        cls, inputs: dict[str, Sequence[Array]], targets: Sequence[Array], of_targets: Scaler, per_step: bool
+    ) -> Self:
+        """Rows with a missing target are left out."""
         channels = sum(arrays[0].shape[1] for arrays in inputs.values())
         history = min(_HISTORY, max(1, _WIDEST // channels)) if per_step else None
 
-        def features() -> Iterator[Array]:
-            return (_features(example, history) for example in zip(*inputs.values(), strict=True))
+        def known_rows() -> Iterator[Array]:
+            """Features, then targets."""
+            examples = zip(zip(*inputs.values(), strict=True), targets, strict=True)
+            joined = (np.hstack([_features(example, history), target]) for example, target in examples)
+            return (block[~np.isnan(block).any(1)] for block in row_blocks(joined))
 
-        width = next(features()).shape[1]
-        scaler, intercept = Scaler.fit(features(), width), np.array(Scaler.fit(targets, targets[0].shape[1]).mean)
+        intercept = np.array(of_targets.mean)
+        width = next(known_rows()).shape[1] - len(intercept)
+        scaler = Scaler.fit((block[:, :width] for block in known_rows()), width)
         mean, divisors = np.array(scaler.mean), np.array(scaler.divisors)
         gram, moments = _PENALTY * np.eye(width), np.zeros((width, len(intercept)))
-        for rows, target in zip(features(), targets, strict=True):
-            standardised = (rows - mean) / divisors
+        for block in known_rows():
+            standardised = (block[:, :width] - mean) / divisors
             gram += standardised.T @ standardised
-            moments += standardised.T @ (target - intercept)
+            moments += standardised.T @ (block[:, width:] - intercept)
         weights = np.linalg.solve(gram, moments) / divisors[:, None]
         return cls(
             inputs=list(inputs), history=history, weights=np.vstack([weights, intercept - mean @ weights]).tolist()

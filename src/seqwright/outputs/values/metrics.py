@@ -1,4 +1,4 @@
-"""Regression metrics, in the data's own units."""
+"""Regression metrics, in the data's own units. They are summed block by block, as windows may not fit in memory."""
 
 from collections.abc import Sequence
 
@@ -12,25 +12,52 @@ SIGNS = {"rmse": -1, "mse": -1, "mae": -1, "rse": -1, "correlation": 1, "r2": 1}
 _EARTH_RADIUS_KM = 6371
 
 
-def regression_metrics(predicted: Array, actual: Array, columns: Sequence[str]) -> Metrics:
-    """From (rows, columns) arrays: each metric per column, and its mean over the columns where it is defined."""
-    errors = predicted - actual
-    mse = np.square(errors).mean(0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        varies = np.ptp(actual, axis=0) > 0
-        rse = np.where(varies, mse / actual.var(0), np.nan)
-        covariance = ((predicted - predicted.mean(0)) * (actual - actual.mean(0))).mean(0)
-        both_vary = varies & (np.ptp(predicted, axis=0) > 0)
-        correlation = np.where(both_vary, covariance / (predicted.std(0) * actual.std(0)), np.nan)
-    mae = np.abs(errors).mean(0)
-    table = {"mse": mse, "mae": mae, "rmse": np.sqrt(mse), "rse": rse, "correlation": correlation, "r2": 1 - rse}
-    means = {name: row[~np.isnan(row)].mean() if not np.isnan(row).all() else np.nan for name, row in table.items()}
-    detail = {column: {name: row[index] for name, row in table.items()} for index, column in enumerate(columns)}
-    return {**means, "columns": detail}
+class Errors:
+    """Sums over the rows so far, for each column. A target that is NaN is missing, and counts nowhere."""
+
+    def __init__(self, width: int) -> None:
+        self.rows, self.squared, self.absolute, self.products = np.zeros((4, width))
+        # Of the predictions and of the targets, each counted from one of its own values, so that no offset cancels.
+        self.origins, self.sums, self.squares = np.zeros((3, 2, width))
+
+    def add(self, predicted: Array, actual: Array) -> None:
+        """Both are (rows, columns)."""
+        known, both = ~np.isnan(actual), np.stack([predicted, actual])
+        self.origins = np.where(self.rows > 0, self.origins, both[:, known.argmax(0), np.arange(actual.shape[1])])
+        errors, centred = np.where(known, predicted - actual, 0), np.where(known, both - self.origins[:, None], 0)
+        self.rows += known.sum(0)
+        self.squared += np.einsum("rc,rc->c", errors, errors)
+        self.absolute += np.abs(errors).sum(0)
+        self.products += np.einsum("rc,rc->c", *centred)
+        self.sums += centred.sum(1)
+        self.squares += np.einsum("krc,krc->kc", centred, centred)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def metrics(self, columns: Sequence[str]) -> Metrics:
+        """Each metric per column, and its mean over the columns where it is defined."""
+        mse, means = self.squared / self.rows, self.sums / self.rows
+        variances = self.squares / self.rows - means**2
+        variances[variances <= 0] = np.nan
+        rse, correlation = mse / variances[1], (self.products / self.rows - means.prod(0)) / np.sqrt(variances.prod(0))
+        mae = self.absolute / self.rows
+        table = {"mse": mse, "mae": mae, "rmse": np.sqrt(mse), "rse": rse, "correlation": correlation, "r2": 1 - rse}
+        detail = {column: {name: row[index] for name, row in table.items()} for index, column in enumerate(columns)}
+        return {**{name: _defined_mean(row) for name, row in table.items()}, "columns": detail}
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def scaled(self, divisors: Sequence[float]) -> Metrics:
+        return {
+            "scaled_mse": _defined_mean(self.squared / self.rows / np.square(divisors)),
+            "scaled_mae": _defined_mean(self.absolute / self.rows / divisors),
+        }
 
 
-def haversine_km(predicted: Array, actual: Array) -> float:
-    """The mean great-circle distance between rows of (latitude, longitude) in degrees."""
+def _defined_mean(values: Array) -> float:
+    return float(np.nan if np.isnan(values).all() else np.nanmean(values))
+
+
+def haversine_km(predicted: Array, actual: Array) -> Array:
+    """The great-circle distance between each pair of rows of (latitude, longitude) in degrees."""
     (lat_a, lon_a), (lat_b, lon_b) = np.radians(predicted).T, np.radians(actual).T
     haversine = np.sin((lat_b - lat_a) / 2) ** 2 + np.cos(lat_a) * np.cos(lat_b) * np.sin((lon_b - lon_a) / 2) ** 2
-    return float(2 * _EARTH_RADIUS_KM * np.arcsin(np.sqrt(haversine.clip(0, 1))).mean())
+    return np.asarray(2 * _EARTH_RADIUS_KM * np.arcsin(np.sqrt(haversine.clip(0, 1))))

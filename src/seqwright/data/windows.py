@@ -1,0 +1,81 @@
+"""Cutting stored sequences into windows. Each is a view, so no row is copied."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqwright.data.examples import Indices
+from seqwright.data.field import OUTPUT
+from seqwright.data.store import Split
+from seqwright.findings import Code, Findings, counted
+
+
+@dataclass(frozen=True)
+class Windows:
+    length: int | None  # the input's rows; with none, all but the horizon's
+    horizon: int  # the target is so many rows after the input; with 0, the input's own last row or rows
+    per_step: bool  # whether each of the input's rows has a target
+
+    @property
+    def lead(self) -> int:
+        """The rows before the first that can be a target."""
+        return 0 if self.per_step else (self.length or 1) - (not self.horizon)
+
+    @property
+    def answers_at_end(self) -> bool:
+        """Whether a window has one target, which stands in its last row."""
+        return not self.horizon and not self.per_step
+
+    def cut(self, split: Split, findings: Findings, step: int | None = None) -> Split:
+        """Without a `step`, each target is in one window; or with a horizon, is first in one."""
+        owners, starts, lengths = self.positions(split, findings, step)
+        targets = (starts + lengths, np.full_like(starts, self.horizon)) if self.horizon else (starts, lengths)
+        if self.answers_at_end:
+            targets = (starts + lengths - 1, np.ones_like(starts))
+        return Split(
+            {
+                name: field.views(owners, *(targets if name == OUTPUT else (starts, lengths)))
+                for name, field in split.fields.items()
+            }
+        )
+
+    def positions(self, split: Split, findings: Findings, step: int | None = None) -> tuple[Indices, Indices, Indices]:
+        """Each window's sequence, first row and rows of input."""
+        rows = next(iter(split.fields.values())).lengths
+        needed = self.lead + max(self.horizon, 1)
+        if len(short := np.flatnonzero(rows < needed)):
+            message = (
+                f"this sequence has {counted(int(rows[short[0]]), 'row')}, but one example takes {needed:,}; "
+                f"{len(short):,} of {counted(len(rows), 'sequence')} too short, and left out"
+            )
+            help = "lower `window` or `horizon`, or give this part of the data more rows"
+            at = split.places[int(short[0])]
+            findings.add("error" if len(short) == len(rows) else "warning", Code.INPUT_TOO_SHORT, message, at, help)
+        room = rows - self.horizon
+        if self.length is None:
+            owners = np.flatnonzero(rows >= needed)
+            return owners, np.zeros_like(owners), room[owners]
+        step = step or (self.length if self.per_step else 1)
+        # With a target per step, a last, shorter window takes the rows that are left.
+        last_starts = (
+            np.minimum(np.maximum(room - self.length, 0) + step - 1, room - 1) if self.per_step else room - self.length
+        )
+        counts = np.where(rows >= needed, last_starts // step + 1, 0)
+        owners = np.repeat(np.arange(len(rows)), counts)
+        starts = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * step
+        return owners, starts, np.minimum(self.length, room[owners] - starts)
+
+    def latest(self, split: Split, findings: Findings) -> Split:
+        """What to predict from: the last window of each sequence, or all of it if each row gets an answer."""
+        if self.per_step or self.length is None:
+            return split
+        fields = {}
+        for name, field in split.fields.items():
+            if len(short := np.flatnonzero(field.lengths < self.length)):
+                rows = counted(int(field.lengths[short[0]]), "row")
+                message = f"this sequence has {rows}, but the model learnt from windows of {self.length:,}"
+                at, help = field.places[int(short[0])], "give it more of its past"
+                findings.add("warning", Code.INPUT_TOO_SHORT, message, at, help, cause=at.file, times=len(short))
+            lengths = np.minimum(field.lengths, self.length)
+            fields[name] = field.views(np.arange(len(field)), field.lengths - lengths, lengths)
+        return Split(fields)

@@ -1,0 +1,70 @@
+"""What one class and a set of classes have in common."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
+
+from seqwright.data.examples import Item
+from seqwright.data.field import ColumnField
+from seqwright.findings import Code, quoted, refusal, suggestion
+from seqwright.layers import Shape
+from seqwright.outputs.base import Metrics, Source
+from seqwright.outputs.readout import Labelling, readout_shape
+from seqwright.settings import Name, Names, Positive, Record, Share, invalid
+
+_BY_CLASS = TypeAdapter(dict[Name, Positive])
+
+
+def _read_weights(given: Any) -> Any:
+    if isinstance(given, dict):
+        return _BY_CLASS.validate_python(given)
+    if given != "balanced":
+        raise invalid(f"`weights` cannot be {quoted(given)}", "write `balanced`, or `{CLASS: WEIGHT, ...}`")
+    return "balanced"
+
+
+Weights = Annotated[
+    Literal["balanced"] | dict[str, float], PlainValidator(_read_weights), PlainSerializer(lambda weights: weights)
+]
+
+
+class ClassesState(Record):
+    classes: list[str]  # as typed
+    counts: list[int]  # of each class in the training data
+    labelled: int  # the steps or sequences that they were counted in
+
+
+class Categories(Labelling[Item, ClassesState], ColumnField[Item, ClassesState]):
+    kind = "classes"
+    has_probabilities = True
+    state_type = ClassesState
+    network_keys: ClassVar[set[str]] = {"projection", "pooling", "label_smoothing", "metrics", "weights"}
+
+    # Either makes each target a set of classes.
+    columns: Names | None = None  # of zeros and ones, one for each class
+    separator: Name | None = None  # between the classes in one text
+
+    weights: Weights | None = None
+    label_smoothing: Share = 0.0
+    metrics: list[Literal["nll"]] = []  # noqa: RUF012 (pydantic copies defaults)
+
+    def symbols(self, state: ClassesState) -> Sequence[str]:
+        return state.classes
+
+    def shape(self, sources: Mapping[str, Source], state: ClassesState) -> Shape:
+        return readout_shape(sources, len(state.classes), pooled=not self.per_step)
+
+    def class_weights(self, state: ClassesState, balanced: Sequence[float]) -> list[float]:
+        if not isinstance(self.weights, dict):
+            return list(balanced) if self.weights else [1.0] * len(state.classes)
+        for name in (name for name in self.weights if name not in state.classes):
+            message, help = (
+                f"no training example has the class {quoted(name)}",
+                suggestion(name, state.classes, "classes"),
+            )
+            raise refusal(Code.INVALID_VALUE, message, ("weights", name), help)
+        return [self.weights.get(name, 1.0) for name in state.classes]
+
+    def metrics_of_loss(self, loss: float) -> Metrics:
+        return dict.fromkeys(self.metrics, loss)

@@ -1,0 +1,140 @@
+"""The `classes` output where any number of classes may apply at once."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stored
+from seqwright.data.field import Peer
+from seqwright.findings import Code, Findings, natural_order, quoted, refusal, suggestion
+from seqwright.outputs.base import Head, Metrics, Prediction, Source
+from seqwright.outputs.classes.base import Categories, ClassesState
+from seqwright.outputs.classes.head import UNLABELLED, SetsHead
+from seqwright.outputs.classes.metrics import label_metrics
+
+Steps = list[tuple[str, ...] | None]  # the classes of each step; none where its target is missing
+
+
+class ClassSets(Categories[Steps]):
+    def columns_read(self) -> Sequence[str]:
+        return self.columns or super().columns_read()
+
+    def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
+        if self.columns and (self.column or self.separator):
+            help = "use `columns` for zeros and ones, or `column` and `separator` for lists of names"
+            raise refusal(Code.INVALID_VALUE, "the classes cannot stand in two places", ("columns",), help)
+        if not self.reads_table():
+            return self.with_defaults(per="sequence")
+        self.require_column(file)
+        file.require_columns({("columns", index): name for index, name in enumerate(self.columns or ())})
+        return self.with_per(
+            file, lambda: any(len(set(rows) - {None}) > 1 for rows in self._rows(file, Findings()).items), findings
+        )
+
+    def read(self, file: DataFile, findings: Findings) -> Examples[Steps]:
+        examples = self._rows(file, findings)
+        if self.reads_each_row(file):
+            return examples
+        firsts = [next((row for row in rows if row is not None), None) for rows in examples.items]
+        for index, rows in enumerate(examples.items if self.reads_table() else ()):
+            file.report_varying(
+                index, np.array([row not in (None, firsts[index]) for row in rows]), self.columns_read()[0], findings
+            )
+        return replace(examples, items=[[first] for first in firsts])
+
+    def _rows(self, file: DataFile, findings: Findings) -> Examples[Steps]:
+        if not self.columns:
+            texts = file.labels(self.column, findings, may_be_empty=True) if self.column else file.texts(None, findings)
+            rows = ([cells] if isinstance(cells, str) else cells for cells in texts.items)
+            return Examples([list(map(self._listed, cells)) for cells in rows], texts.places, texts.ids)
+        flags, names = file.flags(self.columns, findings, keep_missing=self.allows_missing()), np.array(self.columns)
+        sets = [
+            [None if np.isnan(row).any() else tuple(names[row > 0].tolist()) for row in rows] for rows in flags.items
+        ]
+        return Examples(sets, flags.places, flags.ids)
+
+    def _listed(self, text: str) -> tuple[str, ...] | None:
+        return tuple(sorted(set(map(str.strip, text.split(self.separator))) - {""}))
+
+    def padded(self, item: Steps, before: int, after: int) -> Steps:
+        return [*[None] * before, *item, *[None] * after]
+
+    def fit(self, train: Examples[Steps], peers: Mapping[str, Peer], findings: Findings) -> ClassesState:
+        sets = [row for rows in train.items for row in rows if row is not None]
+        counts = Counter(name for row in sets for name in row)
+        if len(set(sets)) < 2:
+            message = "every target is the same set of classes, so there is nothing to learn"
+            findings.add("error", Code.UNLEARNABLE_TARGET, message, train.places.whole, "check which labels are read")
+        classes = self.columns or sorted(counts, key=natural_order) or [""]
+        return ClassesState(classes=classes, counts=[counts[name] for name in classes], labelled=len(sets))
+
+    def encode(self, examples: Examples[Steps], state: ClassesState, findings: Findings) -> Iterator[Array]:
+        known = set(state.classes)
+        for index, rows in enumerate(examples.items):
+            if unseen := next((name for row in rows for name in row or () if name not in known), None):
+                message = f"no training example has the class {quoted(unseen)}, so it is left out of the scores"
+                help, cause = suggestion(unseen, state.classes, "classes"), examples.places.whole
+                findings.add("warning", Code.UNSEEN_CLASS, message, examples.places[index], help, cause=cause)
+            yield _flags(rows, state.classes)
+
+    def head(self, sources: Mapping[str, Source], state: ClassesState) -> Head:
+        shares = _shares(state)
+        weights = self.class_weights(state, balanced=((1 - shares) / shares).tolist())
+        return SetsHead(
+            self.readout(sources, state, self.pooling), state.classes, weights, self.label_smoothing, shares.tolist()
+        )
+
+    def metric_signs(self) -> dict[str, int]:
+        return dict.fromkeys(self.metrics, -1) | {"f1": 1, "accuracy": 1, "precision": 1, "recall": 1}
+
+    def default_selection(self) -> str:
+        return next(iter(self.metrics), "loss")  # a threshold makes the other metrics jump
+
+    def score(self, values: Iterable[Any], targets: Stored, state: ClassesState, only: str | None = None) -> Metrics:
+        predicted, actual = (
+            _flags([row for value in values for row in self._steps(value)], state.classes),
+            targets.rows(),
+        )
+        known = actual[:, 0] != UNLABELLED
+        return label_metrics(predicted[known] > 0, actual[known] > 0, state.classes)
+
+    def baselines(self, split: Split, state: ClassesState) -> dict[str, Iterable[Any]]:
+        usual = [name for name, share in zip(state.classes, _shares(state), strict=True) if share > 0.5]
+        return {"majority": [[usual] * length if self.per_step else usual for length in split[OUTPUT].lengths]}
+
+    def baseline_losses(self, targets: Stored, state: ClassesState) -> dict[str, float]:
+        rows, shares = targets.rows(), _shares(state)
+        losses = -np.log(np.where(rows[rows[:, 0] != UNLABELLED] > 0, shares, 1 - shares)).sum(1)
+        return {"majority": losses.mean()} if len(losses) else {}
+
+    def lines(
+        self, predictions: Sequence[Prediction], ids: Sequence[str], id_name: str, time_name: str
+    ) -> Iterator[str]:
+        def cells(names: Sequence[str]) -> list[Any]:
+            return (
+                [int(name in names) for name in self.columns] if self.columns else [(self.separator or "").join(names)]
+            )
+
+        rows = ([cells(names) for names in self._steps(each.value)] for each in predictions)
+        return self.table(predictions, ids, id_name, time_name, self.columns or [self.column or "classes"], rows)
+
+    def _steps(self, value: Any) -> list[Any]:
+        return list(value) if self.per_step else [value]
+
+
+def _shares(state: ClassesState) -> Array:
+    """How often each class is there, with one more example of each kind so that none is certain."""
+    return (np.array(state.counts) + 1) / (state.labelled + 2)
+
+
+def _flags(sets: Sequence[Sequence[str] | None], classes: Sequence[str]) -> Array:
+    ids, flags = {name: index for index, name in enumerate(classes)}, np.zeros((len(sets), len(classes)), np.int8)
+    for row, names in zip(flags, sets, strict=True):
+        if names is None:
+            row[:] = UNLABELLED
+        else:
+            row[[ids[name] for name in names if name in ids]] = 1
+    return flags

@@ -1,0 +1,92 @@
+"""What values at each step, for each sequence and over a horizon have in common."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal, TypeVar
+
+import numpy as np
+
+from seqwright.data import Array, Examples, Field, Scaler, Stored
+from seqwright.data.scaler import row_blocks
+from seqwright.findings import Code, Findings, counted, listed, refusal
+from seqwright.outputs.base import Metrics, Prediction
+from seqwright.outputs.readout import Labelling
+from seqwright.outputs.values.head import Anchor, Loss
+from seqwright.outputs.values.metrics import SIGNS, Errors, haversine_km
+from seqwright.settings import Count, Names, Record
+
+
+class NumbersState(Record):
+    targets: Scaler
+    anchors: list[Anchor]  # one for each column, or none
+
+
+State = TypeVar("State", bound=NumbersState)
+
+
+class Numbers(Labelling[Array, State]):
+    kind = "values"
+    network_keys: ClassVar[set[str]] = {"projection", "pooling", "loss", "metrics"}
+
+    columns: Names | None = None
+    horizon: Count | None = None  # the rows to forecast
+    loss: Loss = "huber"
+    metrics: list[Literal["haversine_km", "scaled_mse", "scaled_mae"]] = []  # noqa: RUF012 (pydantic copies defaults)
+
+    def reads_table(self) -> bool:
+        return True
+
+    def columns_read(self) -> Sequence[str]:
+        return self.columns or ()
+
+    def symbols(self, state: State) -> Sequence[str]:
+        return self.columns_read()
+
+    def padded(self, item: Array, before: int, after: int) -> Array:
+        return np.pad(item, ((before, after), (0, 0)), constant_values=np.nan)
+
+    def encode(self, examples: Examples[Array], state: State, findings: Findings) -> Iterator[Array]:
+        return iter(examples.items)
+
+    def require_metrics_fit(self, columns: Sequence[str]) -> None:
+        if "haversine_km" in self.metrics and len(columns) != 2:
+            message = f"`haversine_km` needs a latitude and a longitude, not {counted(len(columns), 'column')}"
+            raise refusal(Code.SIZE_MISMATCH, message, ("metrics",), "remove it, or predict those two, in this order")
+
+    def fit_targets(self, train: Examples[Array], findings: Findings) -> Scaler:
+        targets = Scaler.fit(train.items, width := len(self.columns_read()))
+        if not any(targets.deviation):
+            message = f"{listed(self.columns_read())} never change{'s' * (width == 1)}, so there is nothing to learn"
+            findings.add("error", Code.UNLEARNABLE_TARGET, message, train.places.whole, "check the output's `columns`")
+        return targets
+
+    def metric_signs(self) -> dict[str, int]:
+        return dict.fromkeys(self.metrics, -1) | SIGNS
+
+    def score(self, values: Iterable[Any], targets: Stored, state: State, only: str | None = None) -> Metrics:
+        width = len(self.columns_read())
+        errors, distances = Errors(width), [np.zeros(0)]
+        pairs = (np.hstack([np.atleast_2d(value), targets[index]]) for index, value in enumerate(values))
+        for block in row_blocks(pairs):
+            errors.add(block[:, :width], block[:, width:])
+            if "haversine_km" in self.metrics:
+                distances.append(haversine_km(block[:, :width], block[:, width:])[~np.isnan(block[:, width:]).any(1)])
+        every = np.concatenate(distances)
+        extras = errors.scaled(state.targets.divisors) | {"haversine_km": every.mean() if len(every) else None}
+        return {name: extras[name] for name in self.metrics} | errors.metrics(self.columns_read())
+
+    def lines(
+        self, predictions: Sequence[Prediction], ids: Sequence[str], id_name: str, time_name: str
+    ) -> Iterator[str]:
+        rows = (map(list, np.atleast_2d(prediction.value)) for prediction in predictions)
+        return self.table(predictions, ids, id_name, time_name, self.columns_read(), rows)
+
+
+def channels_of(inputs: Mapping[str, Field[Any, Any]]) -> dict[str, Anchor]:
+    """By name. Of two inputs that have one, the first."""
+    fields = reversed(list(inputs.items()))
+    return {channel: (name, index) for name, field in fields for index, channel in enumerate(field.channels())}
+
+
+def filled(arrays: Sequence[Array]) -> list[Array]:
+    """An input's training examples as it will store them."""
+    return list(map(Scaler.fit(arrays, arrays[0].shape[1]).filled, arrays))

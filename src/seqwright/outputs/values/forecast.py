@@ -1,0 +1,131 @@
+"""The `values` output with a horizon: the rows that follow the input."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from seqwright.data import Array, DataFile, Examples, Field, Split
+from seqwright.data.field import Peer
+from seqwright.data.scaler import Scaling
+from seqwright.findings import Code, Findings, counted, listed, refusal
+from seqwright.layers import Purpose, Shape
+from seqwright.outputs.base import Head, Source
+from seqwright.outputs.readout import Readout
+from seqwright.outputs.values.autoregression import Autoregression
+from seqwright.outputs.values.base import Numbers, NumbersState, channels_of, filled
+from seqwright.outputs.values.forecast_head import ForecastHead, OwnPast
+from seqwright.outputs.values.head import Anchor
+from seqwright.settings import Count
+
+_LONGEST_HISTORY = 1024  # rows, unless more are asked for; the fit grows with their square
+_LARGEST_FIT = 10_000  # rows of history and horizon
+
+
+class ForecastState(NumbersState):
+    fitted: Autoregression
+
+
+class Forecast(Numbers[ForecastState]):
+    state_type = ForecastState
+    network_keys: ClassVar[set[str]] = Numbers.network_keys | {"own_past", "season"}
+
+    history: Count | None = None  # the rows of a column's own past that the output reads: the window, up to 1,024
+    season: Count | None = None  # rows, for the seasonal baseline; found in the training data
+    own_past: OwnPast = OwnPast()
+
+    def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
+        for key in ("per", "align"):
+            if getattr(self, key) not in (None, "equal"):
+                findings.add("warning", Code.NO_EFFECT, f"`{key}` has no effect beside `horizon`", (key,), "remove it")
+        first, others = (
+            next(iter(inputs.values())),
+            [name for field in inputs.values() for name in field.columns_read()],
+        )
+        # With nothing named, the first input's columns; and if it names none either, the numeric ones with no role.
+        named = self.columns or [name for name in first.columns_read() if name in first.channels()]
+        columns = file.settle_numeric_columns(named or None, others, Findings())  # the input tells of them
+        self.require_metrics_fit(columns)
+        assert self.horizon
+        longest = file.layout.window or max(int(np.median(file.sequence_lengths())) - self.horizon, 1)
+        completed = self.with_defaults(history=min(longest, _LONGEST_HISTORY), pooling="last")
+        if (rows := self.horizon + (completed.history or 0)) > _LARGEST_FIT:
+            message = f"the history and the horizon come to {counted(rows, 'row')}, but {_LARGEST_FIT:,} is the most"
+            raise refusal(Code.INVALID_VALUE, message, ("horizon",), "forecast fewer rows, or use coarser ones")
+        update = {
+            "columns": columns,
+            "per": None,
+            "align": "equal",
+            "missing": "mask" if first.allows_missing() else self.missing,
+        }
+        return completed.model_copy(update=update)
+
+    @property
+    def purpose(self) -> Purpose:
+        return "forecast"
+
+    def forecast_rows(self) -> int:
+        return self.horizon or 0
+
+    def projects(self) -> bool:
+        return True
+
+    def attach(self, sources: Mapping[str, Source], findings: Findings) -> Self:
+        self._anchors({name: source.field for name, source in sources.items()})
+        return self
+
+    def _anchors(self, inputs: Mapping[str, Field[Any, Any]]) -> list[Anchor]:
+        name, field = next(iter(inputs.items()))
+        channels = channels_of({name: field})
+        if lacking := [column for column in self.columns_read() if column not in channels]:
+            message = f"a forecast starts from the past of {listed(lacking)}, which `{name}` does not read as numbers"
+            raise refusal(Code.MISSING_COLUMN, message, ("columns",), "put the input that holds them first")
+        return [channels[column] for column in self.columns_read()]
+
+    def read(self, file: DataFile, findings: Findings) -> Examples[Array]:
+        return file.numbers(self.columns_read(), findings, keep_missing=self.allows_missing())
+
+    def fit(self, train: Examples[Array], peers: Mapping[str, Peer], findings: Findings) -> ForecastState:
+        assert self.history and self.horizon
+        targets, anchors = (
+            self.fit_targets(train, findings),
+            self._anchors({name: field for name, (field, _) in peers.items()}),
+        )
+        (offsets, divisors), channels = targets.terms("standard"), [channel for _, channel in anchors]
+        scaled = [(rows[:, channels] - offsets) / divisors for rows in filled(peers[anchors[0][0]][1].items)]
+        return ForecastState(
+            targets=targets, anchors=anchors, fitted=Autoregression.fit(scaled, self.history, self.horizon)
+        )
+
+    def shape(self, sources: Mapping[str, Source], state: ForecastState) -> Shape:
+        return Shape((len(self.columns_read()),)).seeing_all(ahead=True)
+
+    def head(self, sources: Mapping[str, Source], state: ForecastState) -> Head:
+        width = len(self.columns_read())
+        # With no layers and no other columns, the targets' own past is all there is.
+        alone = [source.shape for source in sources.values()] == [Shape((width,))]
+        readout = None if alone else Readout(sources, width * self.forecast_rows(), self.pooling)
+        return ForecastHead(readout, Scaling(state.targets), state.anchors, state.fitted, self.own_past, self.loss)
+
+    def baselines(self, split: Split, state: ForecastState) -> dict[str, Iterable[Any]]:
+        stored, channels = split[state.anchors[0][0]], [channel for _, channel in state.anchors]
+        ahead, weights, (offsets, divisors) = (
+            np.arange(self.forecast_rows()),
+            np.array(state.fitted.weights),
+            state.targets.terms("standard"),
+        )
+
+        def rows_back(distances: Array) -> Iterator[Array]:
+            for index in range(len(split)):
+                yield stored[index][np.maximum(stored.lengths[index] - distances, 0)][:, channels]
+
+        season = self.season or state.fitted.season
+        pasts = rows_back(np.arange(state.fitted.history, 0, -1))
+        return {
+            "mean": [np.tile(state.targets.mean, (len(ahead), 1))] * len(split),
+            "last_value": rows_back(np.ones_like(ahead)),
+            **({"seasonal": rows_back(season - ahead % season)} if season else {}),
+            "least_squares": (
+                (weights[:-1].T @ ((past - offsets) / divisors) + weights[-1:].T) * divisors + offsets for past in pasts
+            ),
+        }
