@@ -77,7 +77,7 @@ def _use(model: Model, plan: Plan) -> None:
     evaluate_split(model.network, plan.blueprint, sample)
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, MODEL_FILE))
-        loaded = Model.load(folder, trust_code=True)
+        loaded = Model.load_own(folder, plan.blueprint)
     predict_split(loaded.network, loaded.blueprint, sample)
 
 

@@ -10,6 +10,7 @@ from seqwright.config.schema import Config
 from seqwright.data.division import PARTS
 from seqwright.data.given import IN_MEMORY, Given
 from seqwright.findings import Code, Findings, Location, refusal
+from seqwright.model.own_modules import keep_given_modules
 from seqwright.settings import Document, read_assignment, read_yaml
 
 # Reads another tool's settings as a native config, and reports what it cannot take over.
@@ -39,7 +40,7 @@ def read_document(source: ConfigSource, overrides: Sequence[str], findings: Find
 def _python_values(source: Config | Mapping[str, Any]) -> dict[str, Any]:
     """Data in memory is wrapped, so that nothing takes it for settings."""
     if isinstance(source, Config):
-        values = source.model_dump(mode="json", exclude_unset=True)
+        values = keep_given_modules(source, source.model_dump(mode="json", exclude_unset=True))
         held = {name: parts[0] for name, parts in source.data.splits.items() if IN_MEMORY in str(values["data"][name])}
         return values | {"data": values["data"] | held}
     if not isinstance(data := source.get("data"), dict):

@@ -11,7 +11,7 @@ from seqwright.data.windows import Windows
 from seqwright.findings import Code, Findings, Key, RefusedError, counted, listed, quoted, refusal, suggestion, under
 from seqwright.inputs import AnyInput, Input
 from seqwright.inputs.base import Surroundings
-from seqwright.layers import Layer, Shape, chain_shapes
+from seqwright.layers import Layer, Shape, chain_shapes, complete_chain
 from seqwright.outputs import AnyOutput, Output, Source
 from seqwright.settings import Record, Settings, invalid
 
@@ -131,7 +131,9 @@ class Architecture(Settings):
         for owner in dict.fromkeys(map(self.owner, self.encoded)):
             with findings.scope():
                 expanded = expand(("inputs", owner, "layers"), self.layers(owner), self.joined_shape(owner))
-                input = self.inputs[owner].model_copy(update={"layers": expanded.layers})
+                with under("inputs", owner, "layers"):
+                    layers = complete_chain(expanded.layers, self.joined_shape(owner))
+                input = self.inputs[owner].model_copy(update={"layers": layers})
                 result = result.model_copy(update={"inputs": {**result.inputs, owner: input}})
                 ends_in_scores = expanded.ends_in_scores and len(self.encoded) == 1
                 for name in (name for name in self.encoded if self.owner(name) == owner):

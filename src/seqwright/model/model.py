@@ -17,6 +17,7 @@ from seqwright.data.settings import OpenPart, open_files
 from seqwright.data.windows import Windows
 from seqwright.files import writing
 from seqwright.findings import Code, Findings, Location, listed, log, refusal
+from seqwright.model import own_modules
 from seqwright.model.blueprint import Blueprint, Override
 from seqwright.model.file import Contents, damaged, model_file, read_file, write_file
 from seqwright.model.inference import Evaluation, evaluate_split, predict_split
@@ -41,10 +42,16 @@ class Model:
         network.head.use_tables(blueprint.tables)
 
     @classmethod
-    def load(cls, path: PathLike, overrides: Sequence[Override] = (), trust_code: bool = False) -> Self:
+    def load(
+        cls,
+        path: PathLike,
+        overrides: Sequence[Override] = (),
+        trust_code: bool = False,
+        modules: Sequence[own_modules.Given] = (),
+    ) -> Self:
         """From a model file, or from the folder of a run. `overrides` are `KEY=VALUE`, as for `--set`."""
         file = model_file(path)
-        contents = read_file(file, trust_code)
+        contents = read_file(file, trust_code, modules)
         blueprint = contents.blueprint
         if overrides:
             with _reporting(Location.of(file)) as findings:
@@ -55,6 +62,11 @@ class Model:
             raise damaged(file, "the weights in this file do not fit its settings")
         network.load_weights(contents.weights)
         return cls(blueprint, network.eval())
+
+    @classmethod
+    def load_own(cls, path: PathLike, written: Blueprint) -> Self:
+        """A file that this process has `written`, and so has the code for."""
+        return cls.load(path, trust_code=True, modules=own_modules.given_modules(written.architecture))
 
     def save(self, path: PathLike) -> None:
         write_file(Path(path), Contents(self.blueprint, self.network.weights(), {}))
@@ -110,6 +122,8 @@ class Model:
             architecture.output.purpose == "steps" and (architecture.shapes(name)[-1].lengths(rows) == rows).all()
         )
         if not first.by_rows or not (keeps_rows or (windows and not windows.per_step)):
+            return None
+        if self.blueprint.data.time and not all(file.has_time() for file in files):
             return None
         stamps = [own for file in files for own in file.stamps(architecture.output.forecast_rows())]
         if not windows or not windows.answers_at_end:

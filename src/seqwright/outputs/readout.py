@@ -128,12 +128,19 @@ class Labelling(ReadoutOutput[Item, State]):
     ) -> Iterator[str]:
         """CSV lines for `predictions`, whose values `examples` gives as rows of cells under `names`."""
         classes = (predictions[0].probabilities or ()) if predictions else ()
-        timed = self.per_step or any(each.times for each in predictions)
-        yield csv_line([*[id_name] * bool(id_name), *[time_name] * timed, *names, *(f"p({name})" for name in classes)])
+        time_name = time_name if any(each.times for each in predictions) else "step" * (self.purpose != "summary")
+        yield csv_line(
+            [*[id_name] * bool(id_name), *[time_name] * bool(time_name), *names, *(f"p({name})" for name in classes)]
+        )
         for prediction, name, rows in zip(predictions, ids, examples, strict=True):
             probabilities = list(map(np.atleast_1d, (prediction.probabilities or {}).values()))
             for step, cells in enumerate(rows):
                 time = prediction.times[step] if prediction.times else step
                 yield csv_line(
-                    [*[name] * bool(id_name), *[time] * timed, *cells, *(each[step] for each in probabilities)]
+                    [
+                        *[name] * bool(id_name),
+                        *[time] * bool(time_name),
+                        *cells,
+                        *(each[step] for each in probabilities),
+                    ]
                 )

@@ -31,13 +31,13 @@ def run(plan: Plan, on_change: OnChange = "ask", quiet: bool = False) -> Model:
     with torch.random.fork_rng(devices=[]), torch.enable_grad(), display:
         trainer = Trainer(plan, on_change, display)
         trainer.train()
-    model = Model.load(trainer.folder.model, trust_code=True).to(trainer.learner.device)
+    model = Model.load_own(trainer.folder.model, plan.blueprint).to(trainer.learner.device)
     if plan.blueprint.architecture.output.tunes():
         blueprint, outcome = tune_search(model.network, plan.blueprint, plan.dev)
         display.say(outcome)
         if blueprint.config != model.blueprint.config:
             Model(blueprint, model.network).save(trainer.folder.model)
-            model = Model.load(trainer.folder.model, trust_code=True).to(trainer.learner.device)
+            model = Model.load_own(trainer.folder.model, plan.blueprint).to(trainer.learner.device)
     give_verdict(model, plan, trainer.position.best_step, display)
     return model
 
