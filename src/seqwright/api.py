@@ -10,6 +10,7 @@ from seqwright.checks.bare_arch import check_arch
 from seqwright.checks.decoding import check_decoding
 from seqwright.config import ConfigSource
 from seqwright.findings import Code, RefusedError, log
+from seqwright.layers.module import Given
 from seqwright.model import Model
 from seqwright.training import OnChange, run
 
@@ -74,11 +75,19 @@ def train_checked(report: Report, on_change: OnChange, quiet: bool = False) -> M
         raise RefusedError(map(report.origins.locate, refused.findings)) from None
 
 
-def load(path: str | os.PathLike[str], *, trust_code: bool = False, overrides: Sequence[str] = ()) -> Model:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    trust_code: bool = False,
+    modules: Sequence[Given] = (),
+    overrides: Sequence[str] = (),
+) -> Model:
     """Open a model file, or the best model in a run's folder, on the CPU.
 
     Args:
         trust_code: allow the file to import code that it names. No built-in layer names any.
+        modules: your own modules, in the order of the layers: those that the file cannot import, or all.
+            They are copied, and the copies get the trained weights.
         overrides: the search, the lexicon or the language model as `KEY=VALUE`, such as `output.search.beam=8`.
     """
-    return Model.load(path, overrides)
+    return Model.load(path, overrides, trust_code, modules)

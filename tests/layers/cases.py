@@ -10,7 +10,6 @@ WIDTH = 6
 KINDS = {member.kind for member in LAYERS.members} - {"arch"}  # which only stands in for other layers
 
 EXPORTED = [
-    {"conv": {"channels": 4, "kernel": 3}},
     {"conv": {"channels": 4, "kernel": 4}},
     {"conv": {"channels": 4, "kernel": 4, "stride": 3}},
     {"conv": {"channels": 4, "kernel": 3, "dilation": 2, "padding": "causal"}},
@@ -19,7 +18,6 @@ EXPORTED = [
     {"conv": {"channels": 6, "kernel": 5, "groups": 6, "stride": 2, "padding": [3, 1]}},
     {"conv2d": {"channels": 2, "kernel": [4, 2], "in_channels": 2, "padding": "causal", "weight_norm": True}},
     {"linear": 5},
-    {"linear": {"size": 5, "bias": False}},
     *("relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "hard_tanh", "sigmoid", "glu"),
     *("identity", "relu6", "prelu", "log_softmax"),
     {"swish": 0.5},
@@ -40,7 +38,6 @@ EXPORTED = [
     {"transpose": 2},
     *({"pool": how} for how in ("mean", "max", "last", "attention")),
     {"residual": [{"conv": 6}, "batch_norm", "tanh"]},
-    {"residual": [{"conv": {"channels": 4, "padding": "causal"}}]},
     {
         "residual": {
             "layers": [{"conv": {"channels": 4, "kernel": 5, "stride": 2}}],
@@ -56,22 +53,27 @@ EXPORTED = [
     {"tds": {"kernel": 3, "in_channels": 3, "norm_over": "sequence"}},
     {"tcn": {"channels": 8, "kernel": 2, "depth": 1}},
     {"inception": {"channels": 2, "kernels": [4, 1], "bottleneck": 3, "depth": 1}},
-    {"lstm": 5},
-    {"lstm": {"size": 3, "depth": 2, "bidirectional": True, "biases": 1}},
-    {"gru": 5},
-    {"gru": {"size": 3, "depth": 2, "bidirectional": True}},
-    {"rnn": {"size": 8, "depth": 2, "bidirectional": True, "dropout": 0.2}},
+    {"lstm": {"size": 4, "backward": True}},
+    {"module": "tests.layers.networks:Strided"},
+    {"gru": {"size": 3, "bidirectional": True, "merge": "sum"}},
+    {"rnn": 12},
     {"learned_positions": {"length": 20, "dropout": 0.1}},
     {"sinusoidal_positions": 2.0},
     {"relative_transformer": {"heads": 1, "context": 50, "causal": True}},
     {"conformer": {"heads": 2, "context": 4, "kernel": 3, "feed_forward": 8}},
-    {"transformer": {"size": 6, "depth": 2, "heads": 2}},
+    {"transformer": {"size": 6, "depth": 1, "heads": 2}},
     {"transformer": {"size": 9, "depth": 1, "heads": 3, "causal": True, "norm": "post"}},
 ]
 
 # These use no operator that those above lack, and each layer adds a second or two to an export.
 CASES = [
     *EXPORTED,
+    {"conv": {"channels": 4, "kernel": 3}},
+    {"linear": {"size": 5, "bias": False}},
+    {"residual": [{"conv": {"channels": 4, "padding": "causal"}}]},
+    {"lstm": {"size": 3, "depth": 2, "bidirectional": True, "biases": 1}},
+    {"rnn": {"size": 8, "depth": 2, "bidirectional": True, "dropout": 0.2}},
+    {"transformer": {"size": 6, "depth": 2, "heads": 2}},
     {"conv": {"channels": 4, "weight_norm": True, "init": "lecun"}},
     {"conv2d": 2},
     {"conv2d": {"channels": 3, "kernel": 2, "stride": [3, 2], "dilation": 2, "padding": 1, "band_padding": "valid"}},
@@ -90,7 +92,13 @@ CASES = [
     {"tcn": {"channels": 16, "kernel": 2, "depth": 2}},
     {"tcn": {"channels": 16, "depth": 2, "causal": False, "weight_norm": False}},
     {"inception": {"channels": 4, "kernels": 2, "bottleneck": 0, "depth": 4}},
-    {"rnn": 12},
+    {"lstm": {"size": 4, "depth": 2, "bidirectional": True, "merge": "sum", "cell_clip": 5}},
+    {"lstm": {"size": 4, "gate_activation": "hard_sigmoid", "cell_activation": {"type": "scaled_tanh", "beta": 0.5}}},
+    {"lstm": 5},
+    {"gru": 5},
+    {"module": "tests.layers.networks:Packed"},
+    {"module": "tests.layers.networks:Attending"},
+    {"gru": {"size": 3, "depth": 2, "bidirectional": True}},
     {"relative_transformer": {"depth": 2, "heads": 2, "context": 4}},
     {"relative_transformer": {"heads": 4, "context": 0, "norm": "branch"}},
 ]

@@ -84,6 +84,45 @@ def test_a_recurrent_stack_hands_on_its_final_states():
     torch.testing.assert_close(result.state[2], result.values[[0, 1], [2, 6]])
 
 
+def test_the_direction_modes_are_halves_of_the_bidirectional_layer():
+    batch = random_batch([3, 7, 5], extra_padding=2)
+    both, summed = (build({"lstm": {"size": 4, "bidirectional": True, "merge": how}}) for how in ("concat", "sum"))
+    forward, backward = both(batch).values.chunk(2, 2)
+    torch.testing.assert_close(summed(batch).values, forward + backward)
+    alone = build({"lstm": {"size": 4, "backward": True}})
+    alone[0].levels[0].directions[0] = both[0].levels[0].directions[1]
+    torch.testing.assert_close(alone(batch).values, backward)
+
+
+@pytest.mark.parametrize(
+    ("setting", "function"),
+    [
+        ("hard_sigmoid", lambda x: (0.2 * x + 0.5).clamp(0, 1)),
+        ({"type": "affine", "alpha": 0.5, "beta": 0.2}, lambda x: 0.5 * x + 0.2),
+        ({"type": "leaky_relu", "alpha": 0.3}, lambda x: torch.maximum(x, 0.3 * x)),
+        ({"type": "thresholded_relu", "alpha": 0.1}, lambda x: x * (x > 0.1)),
+        ({"type": "scaled_tanh", "alpha": 1.7, "beta": 0.6}, lambda x: 1.7 * (0.6 * x).tanh()),
+        ({"type": "elu", "alpha": 0.4}, lambda x: x.relu() + 0.4 * x.clamp(max=0).expm1()),
+    ],
+)
+def test_an_lstm_follows_its_equations_with_any_activation(setting, function):
+    keys = {"gate_activation": setting, "cell_activation": setting, "cell_clip": 0.3, "biases": 1}
+    chain, batch = build({"lstm": {"size": 4, **keys}}), random_batch([6])
+    weights, h, c = chain[0].levels[0].directions[0], torch.zeros(4), torch.zeros(4)
+    for x in batch.values[0]:
+        i, f, g, o = function(weights.input_weight @ x + weights.hidden_weight @ h + weights.input_bias).chunk(4)
+        c = (f * c + i * g).clamp(-0.3, 0.3)
+        h = o * c.tanh()
+    torch.testing.assert_close(chain(batch).values[0, -1], h)
+
+
+def test_attention_pooling_starts_as_the_mean_and_can_pick_a_step():
+    chain, batch = build({"pool": "attention"}), random_batch([3, 8])
+    torch.testing.assert_close(chain(batch).values, build("pool")(batch).values)
+    torch.nn.init.constant_(chain[0].query[0], 1e5)
+    torch.testing.assert_close(chain(batch).values[:, :, 0], build({"pool": "max"})(batch).values[:, :, 0])
+
+
 @pytest.mark.parametrize(
     ("layers", "code", "key"),
     [

@@ -42,6 +42,10 @@ class Graph(torch.nn.Module):
         return self.network.head(self.network(batch)).values
 
 
+def scaler(width):
+    return Scaler.fit([np.random.default_rng(0).normal(1, 2, (5, width))], width)
+
+
 def build():
     settings = {
         "inputs": {
@@ -56,11 +60,11 @@ def build():
         },
         "output": {"type": "values", "columns": ["y"], "relative_to": ["b"], "per": "sequence", "pooling": "mean"},
     }
-    one = Scaler(mean=[1], deviation=[2])
+    one = scaler(1)
     states = {
-        "speech": AudioState(scaler=Scaler(mean=[0] * 10, deviation=[1] * 10), longest=8000),
+        "speech": AudioState(scaler=scaler(10), longest=8000),
         "words": TextState(vocabulary=Space().fit(["a b c d e"], Findings())),
-        "track": Scaler(mean=[1, 2], deviation=[3, 0.5]),
+        "track": scaler(2),
         "output": ValuesState(targets=one, learnt=one, anchors=[("track", 1)], least_squares=None),
     }
     return Graph(Network(Architecture.model_validate(settings), states)).eval()

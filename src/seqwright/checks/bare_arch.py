@@ -67,5 +67,5 @@ def _summarize(compiled: Compiled, shapes: list[Shape]) -> list[LayerSummary]:
         with torch.device("meta"):
             parameters = sum(parameter.numel() for parameter in layer.build(before).parameters())
         name = f"line {place.line}: {layer.kind}"
-        rows.append(LayerSummary(name, after.axes, parameters, after.stride, after.receptive_field))
+        rows.append(LayerSummary.of(name, after, parameters))
     return rows

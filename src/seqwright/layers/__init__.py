@@ -8,6 +8,7 @@ from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import Dropout, SpecAugment
 from seqwright.layers.inception import Inception
 from seqwright.layers.linear import Linear
+from seqwright.layers.module import Module
 from seqwright.layers.norms import BatchNorm, LayerNorm
 from seqwright.layers.padding import Pad
 from seqwright.layers.pooling import MaxPool, MeanPool, Pool, Pooling, pool, pooling_module
@@ -19,6 +20,7 @@ from seqwright.layers.skips import Skips
 from seqwright.layers.tcn import Tcn
 from seqwright.layers.tds import Tds
 from seqwright.layers.transformer import Transformer
+from seqwright.layers.tree import all_layers, complete_chain, entering_shapes, rewritten
 
 LAYERS.members += [
     Conv,
@@ -50,6 +52,7 @@ LAYERS.members += [
     Transformer,
     RelativeTransformer,
     Conformer,
+    Module,
 ]
 
 __all__ = [
@@ -62,8 +65,12 @@ __all__ = [
     "Purpose",
     "Shape",
     "Window",
+    "all_layers",
     "build_chain",
     "chain_shapes",
+    "complete_chain",
+    "entering_shapes",
     "pool",
     "pooling_module",
+    "rewritten",
 ]

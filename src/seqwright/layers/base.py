@@ -3,19 +3,26 @@
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BeforeValidator
 from torch import Tensor, nn
 
 from seqwright.data import Sequences
+from seqwright.findings import Findings, Key
 from seqwright.layers.shape import Shape
 from seqwright.settings import Choice, OneOf
 
 # What an output does with an encoder's result, which decides the default layers: label each step, find a shorter
 # sequence in the steps, sum them up in one vector, continue them over a horizon, or attend to them.
 Purpose = Literal["steps", "alignment", "summary", "forecast", "attention"]
+
+Lengths = NDArray[np.int64]
+Steps = NDArray[np.bool_]  # a choice among the steps of one example
 
 
 class Layer(Choice):
@@ -31,6 +38,33 @@ class Layer(Choice):
     def preferred_width(self) -> int | None:
         """The width that an embedding should have if this layer comes first."""
         return None
+
+    def completed(self, before: Shape) -> Self:
+        """With the settings filled in that depend on `before`."""
+        return self
+
+    def check(self, before: Shape, lengths: Lengths, findings: Findings) -> None:
+        """Report what the shape rule cannot show. `lengths` are those that enter this layer in training."""
+
+    def reads(self, before: Shape, length: int, used: Steps) -> Steps:
+        """Which of `length` steps can affect the `used` ones of the result. If in doubt, more."""
+        after = self.shape(before.restarted())
+        centres = np.flatnonzero(used) * after.stride
+        starts, ends = (np.clip(centres + reach, 0, length).astype(int) for reach in (-after.left, after.right + 1))
+        opened = np.bincount(starts, minlength=length + 1) - np.bincount(ends, minlength=length + 1)
+        return opened.cumsum()[:length] > 0
+
+    # A layer that holds the user's lists of layers overrides these three, and `layers.tree` goes through them.
+
+    def chains(self) -> Mapping[Key, Sequence["Layer"]]:
+        return {}
+
+    def chain_inputs(self, before: Shape) -> Mapping[Key, Sequence[Shape]]:
+        """What enters each layer of each of the `chains`."""
+        return {}
+
+    def with_chains(self, chains: Mapping[Key, Sequence["Layer"]]) -> Self:
+        return self
 
 
 class Stepwise(nn.Module):
@@ -56,6 +90,10 @@ def _file_as_list(given: Any) -> Any:
     return [{"arch": given}] if isinstance(given, str | os.PathLike) and re.search(r"[./]", str(given)) else given
 
 
+def _object_as_layer(given: Any) -> Any:
+    return {"module": {"import": given}} if isinstance(given, nn.Module | type | partial) else given
+
+
 LAYERS = OneOf("layer", nested=True)
 
-Layers = Annotated[list[Annotated[Layer, LAYERS]], BeforeValidator(_file_as_list)]
+Layers = Annotated[list[Annotated[Layer, LAYERS, BeforeValidator(_object_as_layer)]], BeforeValidator(_file_as_list)]

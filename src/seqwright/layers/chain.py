@@ -1,13 +1,14 @@
 """Layers made of layers: one after another, and with a skip around them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from torch import nn
 
 from seqwright.data import Sequences
-from seqwright.findings import Code, refusal, under
+from seqwright.findings import Code, Key, refusal, under
 from seqwright.layers.base import Layer, Layers
 from seqwright.layers.linear import Linear
 from seqwright.layers.shape import Shape
@@ -69,6 +70,15 @@ class Residual(Layer):
     def build(self, before: Shape) -> nn.Module:
         shortcut = self._shortcut(before, chain_shapes(self.layers, before)[-1])
         return _Residual(build_chain(self.layers, before), build_chain(shortcut, before), self.scale)
+
+    def chains(self) -> Mapping[Key, Sequence[Layer]]:
+        return {("layers",): self.layers, ("shortcut",): self.shortcut}
+
+    def chain_inputs(self, before: Shape) -> Mapping[Key, Sequence[Shape]]:
+        return {key: chain_shapes(chain, before) for key, chain in self.chains().items()}
+
+    def with_chains(self, chains: Mapping[Key, Sequence[Layer]]) -> Self:
+        return self.model_copy(update={name: chains[name,] for name in ("layers", "shortcut")})
 
     def _shortcut(self, before: Shape, main: Shape) -> Sequence[Layer]:
         return self.shortcut or ([] if main.width == before.width else [Linear(size=main.width, bias=False)])

@@ -1,12 +1,13 @@
 """Convolution over time."""
 
+import numpy as np
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqwright import ops
 from seqwright.data import Sequences
 from seqwright.findings import Code, refusal
-from seqwright.layers.base import Layer
+from seqwright.layers.base import Layer, Steps
 from seqwright.layers.padding import Padding, padded_window
 from seqwright.layers.shape import Shape, Window
 from seqwright.layers.weights import Init, Weighted
@@ -39,6 +40,15 @@ class Conv(Layer):
 
     def build(self, before: Shape) -> nn.Module:
         return Convolution(self, before.width)
+
+    def reads(self, before: Shape, length: int, used: Steps) -> Steps:
+        if self.dilation == 1:
+            return super().reads(before, length, used)
+        read, starts = np.zeros(length, bool), np.flatnonzero(used) * self.stride - self.window.before
+        for offset in range(0, self.window.span, self.dilation):
+            steps = starts + offset
+            read[steps[(steps >= 0) & (steps < length)]] = True
+        return read
 
 
 class Convolution(Weighted):

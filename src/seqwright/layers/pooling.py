@@ -3,13 +3,14 @@
 from dataclasses import replace
 from typing import Literal, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import model_validator
 from torch import Tensor, nn
 
 from seqwright.data import Sequences
-from seqwright.layers.base import Layer
+from seqwright.layers.base import Layer, Steps
 from seqwright.layers.padding import Padding, padded_window
 from seqwright.layers.shape import Shape, Window
 from seqwright.settings import Count, invalid
@@ -51,6 +52,9 @@ class Pool(Layer):
 
     def build(self, before: Shape) -> nn.Module:
         return pooling_module(self.how, before.width)
+
+    def reads(self, before: Shape, length: int, used: Steps) -> Steps:
+        return np.arange(length) >= (length - 1 if self.how == "last" else 0)
 
 
 class _Pool(nn.Module):

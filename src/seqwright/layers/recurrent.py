@@ -1,31 +1,49 @@
 """Stacks of recurrent layers."""
 
 from abc import abstractmethod
-from typing import Literal
+from typing import Literal, Self
 
+import torch
+from pydantic import model_validator
 from torch import Tensor, nn
 
 from seqwright import ops
 from seqwright.data import Sequences
-from seqwright.layers.base import Layer
+from seqwright.findings import Code, Findings, SetKey, listed
+from seqwright.layers.base import Layer, Lengths
 from seqwright.layers.dropout import Drop
+from seqwright.layers.lstm_functions import Function, unbounded_name
 from seqwright.layers.shape import Shape
-from seqwright.settings import Count, Depth, Share
+from seqwright.settings import Count, Depth, Positive, Share, invalid
+
+_SUGGESTED_CLIP = 10
 
 
 class _Recurrent(Layer):
     size: Count  # of each direction
     depth: Depth = 1
     bidirectional: bool = False
+    merge: Literal["concat", "sum"] = "concat"  # of the two directions, at each level
+    backward: bool = False  # alone, from each example's own last step
     dropout: Share = 0.0  # between the levels
 
+    @model_validator(mode="after")
+    def _directions_agree(self) -> Self:
+        if self.backward and self.bidirectional:
+            help = "keep one of `backward` and `bidirectional`"
+            raise invalid("a bidirectional layer cannot read backward alone", help, key=("backward",))
+        if self.merge == "sum" and not self.bidirectional:
+            raise invalid("there is only one direction to sum", "add `bidirectional: true`", key=("merge",))
+        return self
+
     def shape(self, before: Shape) -> Shape:
-        width = self.size * (2 if self.bidirectional else 1)
-        return before.require_time(f"`{self.kind}`").seeing_all(ahead=self.bidirectional).with_width(width)
+        width = self.size * (2 if self.bidirectional and self.merge == "concat" else 1)
+        ahead, behind = self.bidirectional or self.backward, not self.backward
+        return before.require_time(f"`{self.kind}`").seeing_all(ahead=ahead, behind=behind).with_width(width)
 
     def build(self, before: Shape) -> nn.Module:
         widths = [before.width] + [self.shape(before).width] * (self.depth - 1)
-        return _Stack([self.level(width) for width in widths], self.dropout)
+        return _Stack([self.level(width) for width in widths], self)
 
     def preferred_width(self) -> int:
         return self.size
@@ -38,12 +56,44 @@ class Lstm(_Recurrent):
     kind = "lstm"
 
     biases: Literal[1, 2] = 2
-    cell_activation: ops.Activation = "tanh"
-    output_activation: ops.Activation = "tanh"
+    gate_activation: Function = "sigmoid"
+    cell_activation: Function = "tanh"
+    output_activation: Function = "tanh"
+    cell_clip: Positive | None = None
 
     def level(self, width: int) -> nn.Module:
-        activations = self.cell_activation, self.output_activation
-        return ops.LSTM(width, self.size, self.bidirectional, *activations, biases=self.biases)
+        return ops.LSTM(
+            width,
+            self.size,
+            self.bidirectional,
+            self.cell_activation,
+            self.output_activation,
+            gate_activation=self.gate_activation,
+            biases=self.biases,
+            cell_clip=self.cell_clip,
+        )
+
+    def check(self, before: Shape, lengths: Lengths, findings: Findings) -> None:
+        overflow = f"the state can multiply at each of up to {lengths.max():,} steps, until the loss is not finite"
+        if gate := unbounded_name(self.gate_activation):
+            # The output gate feeds itself past the cell, so no clip helps.
+            at, help = ("gate_activation",), "use `sigmoid` or `hard_sigmoid` for the gates"
+            message = f"gates of `{gate}` have no bound: {overflow}"
+            findings.add("warning", Code.UNBOUNDED_STATE, message, at, help, fix=SetKey(at, "sigmoid"))
+        names = {key: unbounded_name(getattr(self, key)) for key in ("cell_activation", "output_activation")}
+        unbounded = {key: name for key, name in names.items() if name}
+        if unbounded and self.cell_clip is None:
+            # One bounded function in the loop from h to h is enough to turn growth by a factor into growth by a sum.
+            multiplies = len(unbounded) == len(names)
+            outcome = overflow if multiplies else "the state can grow with every step"
+            findings.add(
+                "warning" if multiplies else "note",
+                Code.UNBOUNDED_STATE,
+                f"with {listed(dict.fromkeys(unbounded.values()))} and no `cell_clip`, {outcome}",
+                (next(iter(unbounded)),),
+                f"use `tanh`, or add `cell_clip: {_SUGGESTED_CLIP}`",
+                fix=SetKey(("cell_clip",), _SUGGESTED_CLIP),
+            )
 
 
 class Gru(_Recurrent):
@@ -63,15 +113,26 @@ class Rnn(_Recurrent):
 
 
 class _Stack(nn.Module):
-    def __init__(self, levels: list[nn.Module], dropout: float) -> None:
+    def __init__(self, levels: list[nn.Module], settings: _Recurrent) -> None:
         super().__init__()
         self.levels = nn.ModuleList(levels)
-        self.drop = Drop(dropout)
+        self.drop = Drop(settings.dropout)
+        self.backward, self.sums = settings.backward, settings.merge == "sum"
 
     def forward(self, sequences: Sequences) -> Sequences:
-        values = sequences.values
+        values, lengths = sequences.values, sequences.lengths
+        if self.backward:
+            values = _reversed(values, lengths)
         states: list[Tensor] = []
         for level in self.levels:
-            values, state = level(self.drop(values) if states else values, sequences.lengths)
+            values, state = level(self.drop(values) if states else values, lengths)
             states += state if isinstance(state, tuple) else [state]
-        return Sequences(values, sequences.lengths, tuple(states))
+            if self.sums:
+                values = values.unflatten(2, (2, -1)).sum(2)
+        return Sequences(_reversed(values, lengths) if self.backward else values, lengths, tuple(states))
+
+
+def _reversed(values: Tensor, lengths: Tensor) -> Tensor:
+    """Each example's real steps in reverse order. The padding stays where it is."""
+    steps, ends = torch.arange(values.shape[1], device=values.device), lengths[:, None]
+    return values.gather(1, torch.where(steps < ends, ends - 1 - steps, steps)[..., None].expand_as(values))

@@ -100,9 +100,13 @@ class Shape:
         right = self.right + (window.span - 1 - window.before) * self.stride
         return replace(self, windows=(*self.windows, window), left=left, right=right)
 
-    def seeing_all(self, *, ahead: bool) -> Self:
-        """After a layer that sees every earlier step, and maybe every later one."""
-        return replace(self, left=math.inf, right=math.inf if ahead else self.right)
+    def seeing_all(self, *, ahead: bool, behind: bool = True) -> Self:
+        """After a layer that sees every later step, every earlier one, or both."""
+        return replace(self, left=math.inf if behind else self.left, right=math.inf if ahead else self.right)
+
+    def restarted(self) -> Self:
+        """The same features, with lengths and context counted from here."""
+        return replace(self, windows=(), left=0, right=0)
 
     def require_time(self, reader: str) -> Self:
         if not self.has_time:

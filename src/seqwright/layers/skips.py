@@ -1,9 +1,12 @@
 """A chain with any number of skips, which may overlap."""
 
+from collections.abc import Mapping, Sequence
+from typing import Self
+
 from torch import nn
 
 from seqwright.data import Sequences
-from seqwright.findings import Code, refusal, under
+from seqwright.findings import Code, Key, refusal, under
 from seqwright.layers.base import Layer, Layers
 from seqwright.layers.chain import build_chain, chain_shapes, summed_shape
 from seqwright.layers.shape import Shape
@@ -33,6 +36,19 @@ class Skips(Layer):
         layers = [layer.build(shape) for layer, shape in zip(self.layers, sums, strict=False)]
         return _Skips(layers, self.skips, [build_chain(skip.layers, outputs[skip.start]) for skip in self.skips])
 
+    def chains(self) -> Mapping[Key, Sequence[Layer]]:
+        chains: dict[Key, Sequence[Layer]] = {("layers",): self.layers}
+        return chains | {_key(index): skip.layers for index, skip in enumerate(self.skips)}
+
+    def chain_inputs(self, before: Shape) -> Mapping[Key, Sequence[Shape]]:
+        outputs, sums = self._shapes(before)
+        shapes = {_key(index): chain_shapes(skip.layers, outputs[skip.start]) for index, skip in enumerate(self.skips)}
+        return {("layers",): sums, **shapes}
+
+    def with_chains(self, chains: Mapping[Key, Sequence[Layer]]) -> Self:
+        skips = [skip.model_copy(update={"layers": chains[_key(index)]}) for index, skip in enumerate(self.skips)]
+        return self.model_copy(update={"layers": chains["layers",], "skips": skips})
+
     def _shapes(self, before: Shape) -> tuple[list[Shape], list[Shape]]:
         """`before` and each layer's output: as it is, and with its skips added."""
         for index, skip in enumerate(self.skips):
@@ -52,6 +68,10 @@ class Skips(Layer):
                         total = summed_shape(outputs[skip.start], total, shortcut)
             sums.append(total)
         return outputs, sums
+
+
+def _key(skip: int) -> Key:
+    return "skips", skip, "layers"
 
 
 class _Skips(nn.Module):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from seqwright.files import write_atomically
 from seqwright.findings import Code, Location, RefusedError, refusal
 from seqwright.model.architecture import Architecture, dump_states
 from seqwright.model.blueprint import Blueprint
+from seqwright.model.own_modules import Given, with_code, without_code
 from seqwright.outputs import Tables
 
 FORMAT_VERSION = 1
@@ -67,7 +68,18 @@ def model_file(path: str | os.PathLike[str]) -> Path:
     return Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
 
 
-def read_file(path: Path) -> Contents:
+def read_file(path: Path, trust_code: bool = False, modules: Sequence[Given] = ()) -> Contents:
+    """Building the network imports the user's modules, so a file that names any needs `trust_code`, or `modules`."""
+    return _read(path, lambda architecture: with_code(architecture, path, trust_code, modules))
+
+
+def read_without_code(path: Path) -> Contents:
+    """For the weights, the fitted state and the settings of any file. Its own modules cannot be built."""
+    refused = refusal(Code.UNTRUSTED_CODE, "the modules that this model names are not imported", Location.of(path))
+    return _read(path, lambda architecture: without_code(architecture, refused))
+
+
+def _read(path: Path, settle_code: Callable[[Architecture], Architecture]) -> Contents:
     if not path.is_file():
         help = "name a model file, or the folder of a run that has reached its first evaluation"
         raise refusal(Code.MISSING_FILE, "there is no model here", Location.of(path), help)
@@ -83,6 +95,7 @@ def read_file(path: Path) -> Contents:
     try:
         config = json.loads(metadata["config"])
         architecture = Architecture.model_validate({name: config[name] for name in Architecture.model_fields})
+        architecture = settle_code(architecture)
         states = architecture.parse_states(_below("fitted/", metadata))
         blueprint = Blueprint(architecture, states, config, _tables(tensors, architecture.output.table_keys))
     except ValidationError as error:

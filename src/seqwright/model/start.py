@@ -10,7 +10,7 @@ from torch import Tensor
 
 from seqwright.findings import Code, listed, refusal
 from seqwright.model.architecture import Architecture, States
-from seqwright.model.file import Contents, model_file, read_file
+from seqwright.model.file import Contents, model_file, read_without_code
 from seqwright.model.network import Network
 
 
@@ -22,7 +22,7 @@ class Start:
 
     @classmethod
     def read(cls, path: Path, architecture: Architecture) -> Self:
-        model = read_file(model_file(path))
+        model = read_without_code(model_file(path))  # only the modules that the config names are built
         old, new = ([*each.fields.items()] for each in (model.blueprint.architecture, architecture))
         if [(name, field.kind) for name, field in old] != [(name, field.kind) for name, field in new]:
             fields = listed(f"{name}: {field.kind}" for name, field in old)

@@ -1,11 +1,14 @@
 """The table of layers that `check` shows."""
 
 from dataclasses import dataclass
+from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
-from seqwright.data import OUTPUT
+from seqwright.data import OUTPUT, Split
 from seqwright.layers import Shape
 from seqwright.model.architecture import Architecture, States
 from seqwright.model.network import Branch, Network
@@ -20,29 +23,41 @@ class LayerSummary:
     parameters: int  # shared ones count where they first occur
     stride: int
     receptive_field: int | None  # none if unbounded
+    shortest_input: int  # that leaves a step after this layer
+    lengths: tuple[int, int] | None  # after this layer, of the shortest and the longest training example
+
+    @classmethod
+    def of(cls, name: str, shape: Shape, parameters: int, given: NDArray[np.int64] | None = None) -> Self:
+        """`given` are the lengths of the input, if there is data."""
+        lengths = None
+        if given is not None and len(given):
+            lengths = shape.lengths(int(given.min())), shape.lengths(int(given.max()))
+        return cls(name, shape.axes, parameters, shape.stride, shape.receptive_field, shape.shortest(), lengths)
 
 
-def summarize(architecture: Architecture, states: States) -> list[LayerSummary]:
+def summarize(architecture: Architecture, states: States, train: Split | None = None) -> list[LayerSummary]:
     with torch.device("meta"):
         network = Network(architecture, states)
     rows: list[LayerSummary] = []
     counted: set[nn.Parameter] = set()
 
-    def add(name: str, shape: Shape, module: nn.Module) -> None:
+    def add(name: str, shape: Shape, module: nn.Module, input: str | None) -> None:
         parameters = sum(parameter.numel() for parameter in module.parameters() if parameter not in counted)
         counted.update(module.parameters())
-        rows.append(LayerSummary(name, shape.axes, parameters, shape.stride, shape.receptive_field))
+        rows.append(
+            LayerSummary.of(name, shape, parameters, train[input].lengths if train is not None and input else None)
+        )
 
     for name, branch in zip(architecture.encoded, network.branches, strict=True):
         assert isinstance(branch, Branch)
         for part, front_end in zip(branch.names, branch.front_ends, strict=True):
-            add(f"{part}.{architecture.inputs[part].kind}", architecture.inputs[part].shape(), front_end)
+            add(f"{part}.{architecture.inputs[part].kind}", architecture.inputs[part].shape(), front_end, part)
         entering, *shapes = architecture.shapes(name)
         if not isinstance(branch.projection, nn.Identity):
-            add(f"{name}.projection", entering, branch.projection)
+            add(f"{name}.projection", entering, branch.projection, name)
         layers = zip(architecture.layers(name), shapes, branch.layers.children(), strict=True)
         for index, (layer, shape, module) in enumerate(layers):
-            add(f"{name}.{index}.{layer.kind}", shape, module)
+            add(f"{name}.{index}.{layer.kind}", shape, module, name)
     output = architecture.output
-    add(f"{OUTPUT}.{output.kind}", output.shape(architecture.sources(), states[OUTPUT]), network.head)
+    add(f"{OUTPUT}.{output.kind}", output.shape(architecture.sources(), states[OUTPUT]), network.head, None)
     return rows

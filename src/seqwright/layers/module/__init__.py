@@ -1,0 +1,6 @@
+"""The user's own `torch.nn.Module` as a layer."""
+
+from seqwright.layers.module.layer import Module
+from seqwright.layers.module.source import Given
+
+__all__ = ["Given", "Module"]

@@ -1,0 +1,95 @@
+"""Experiments that show what a module must not do, though it runs."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from seqwright.data import Sequences
+from seqwright.findings import Code, Findings, Severity, listed
+from seqwright.layers.module.calling import backward, call, forward_of, random_batch
+from seqwright.layers.module.faults import definition
+from seqwright.layers.module.probe import Rule
+
+_TOLERANCE = 1e-3  # of the largest result; rounding stays far below it
+_TRAINING_PASSES = 8  # a module may leave out a part at random
+
+
+def check_conduct(module: nn.Module, rule: Rule, findings: Findings, *, data_has_padding: bool) -> None:
+    """`module` is used up: its statistics and gradients change."""
+    name, at = type(module).__name__, forward_of(module)
+    if _mixes_examples(module.eval(), rule):
+        message = f"in evaluation, what `{name}` gives for one example changes with the others in its batch"
+        help = "look for a reshape where a permute is meant, a missing `batch_first=True`, or a statistic over axis 0"
+        findings.add("error", Code.MIXES_EXAMPLES, message, at, help)
+    elif not rule.only_these_steps and _depends_on_padding(module, rule):
+        severity: Severity = "error" if data_has_padding else "note"
+        message = f"what `{name}` gives for an example changes with the padding after it" + (
+            "" if data_has_padding else "; the training examples are all equally long, but others may not be"
+        )
+        help = (
+            "use `lengths`: mask a softmax, a mean or attention over time, pack the input of a backward LSTM, "
+            "and set the padding to zero before each convolution"
+        )
+        findings.add(severity, Code.DEPENDS_ON_PADDING, message, at, help)
+    if unused := _without_gradient(module, rule):
+        message = f"no gradient reaches {listed(unused, 8)} of `{name}`, so training would leave that as it starts"
+        help = "use it in `forward` without `detach` or `no_grad`, remove it, or freeze it by `requires_grad_(False)`"
+        findings.add("warning", Code.NO_GRADIENT, message, at, help)
+    if hidden := list(_unregistered(module)):
+        message = f"`{name}` keeps weights in the plain {listed(hidden)}, where they are neither trained nor saved"
+        help = "use `nn.ModuleList`, `nn.ModuleDict` or `nn.ParameterList`"
+        findings.add("warning", Code.NO_GRADIENT, message, definition(type(module)), help)
+
+
+@torch.no_grad()
+def _results(module: nn.Module, given: Sequences) -> Tensor:
+    with torch.random.fork_rng(devices=[]):  # the same draws each time, should it draw any in evaluation
+        return call(module, given)[0]
+
+
+def _differ(first: Tensor, second: Tensor) -> bool:
+    scale = float(first.nan_to_num(0, 0, 0).abs().max())
+    return first.shape != second.shape or not torch.allclose(first, second, 0, _TOLERANCE * scale, equal_nan=True)
+
+
+def _mixes_examples(module: nn.Module, rule: Rule) -> bool:
+    """The middle example stays, so that a leak shows in either direction."""
+    given = random_batch([rule.steps] * 3, rule.input_width)
+    others = 1 + 2 * torch.randn_like(given.values)
+    others[1] = given.values[1]
+    return _differ(_results(module, given)[1], _results(module, given.with_values(others))[1])
+
+
+def _depends_on_padding(module: nn.Module, rule: Rule) -> bool:
+    for length in (rule.steps, rule.steps + 1):  # with a stride, only some lengths have a window across their end
+        given = random_batch([length, 2 * rule.steps], rule.input_width)
+        alone = _results(module, Sequences(given.values[:1, :length], given.lengths[:1]))[0]
+        real = slice(rule.window and rule.window.lengths(length))
+        if _differ(alone[real], _results(module, given)[0, real]):
+            return True
+    return False
+
+
+def _without_gradient(module: nn.Module, rule: Rule) -> list[str]:
+    """A gradient of zero is no fault: that of a bias before a norm is one."""
+    module.train().zero_grad()
+    unused: list[str] = []
+    for _ in range(_TRAINING_PASSES):
+        given = random_batch([rule.steps] * 4, rule.input_width)
+        given.values.requires_grad_()  # as after any layer with weights
+        backward(module, call(module, given)[0])
+        unused = [name for name, each in module.named_parameters() if each.requires_grad and each.grad is None]
+        if not unused:
+            break
+    return unused
+
+
+def _unregistered(module: nn.Module) -> Iterator[str]:
+    known = set(module.parameters())
+    for prefix, part in module.named_modules():
+        for name, held in vars(part).items():
+            items = held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else ()
+            weights = (item.parameters() if isinstance(item, nn.Module) else [item] for item in items)
+            if any(isinstance(each, nn.Parameter) and each not in known for some in weights for each in some):
+                yield f"{prefix}.{name}".lstrip(".")

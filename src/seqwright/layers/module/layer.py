@@ -1,0 +1,184 @@
+"""The settings of the layer `module`, and the wrapper that fits the user's module into a chain."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import AfterValidator, JsonValue, ModelWrapValidatorHandler, PrivateAttr, create_model, model_validator
+from torch import nn
+
+from seqwright.data import Sequences
+from seqwright.findings import Code, Finding, Findings, RefusedError, quoted, refusal
+from seqwright.layers.base import Layer, Lengths
+from seqwright.layers.module import source
+from seqwright.layers.module.calling import awakened, call, experiment, forward_of, random_batch
+from seqwright.layers.module.conduct import check_conduct
+from seqwright.layers.module.faults import failure
+from seqwright.layers.module.probe import Rule, count_parameters, find_rule
+from seqwright.layers.module.source import Given
+from seqwright.layers.shape import Shape
+from seqwright.ops.lengths import zero_padding
+from seqwright.settings import AnyPath, Count, invalid
+
+
+def _import_path(path: str) -> str:
+    if not re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+(\.\w+)*", path):
+        raise invalid(f"{quoted(path)} is no import path", "write `FILE.py:CLASS` or `MODULE:CLASS`, as `mynet.py:Net`")
+    return path
+
+
+if TYPE_CHECKING:
+    _Importing = Layer
+else:  # a class body cannot declare a field that is named like a keyword
+    _Importing = create_model(
+        "_Importing", __base__=Layer, **{"import": (Annotated[str, AfterValidator(_import_path)] | None, ...)}
+    )
+
+
+class Module(_Importing):
+    """Reading these settings imports nothing. `shape` does so only without a `rule`; `build` and `check` always.
+
+    `import` is null for an object from Python that no other process could make again.
+    """
+
+    kind = "module"
+
+    arguments: dict[str, JsonValue] = {}  # noqa: RUF012 (pydantic copies defaults)
+    steps: Count | None = None  # the only length that it takes, for when probing cannot guess it
+    folder: AnyPath | None = None  # searched first; that of the config
+    name: str | None = None  # of the class
+    rule: Rule | None = None
+
+    _given: Given | None = PrivateAttr(None)
+    _refusal: Sequence[Finding] = PrivateAttr(())
+    _probed: dict[tuple[int, bool], Rule] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _take_objects(cls, keys: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        named = keys.get("import") if isinstance(keys, dict) else None
+        if isinstance(named, str):
+            found = {"folder": getattr(named, "folder", Path.cwd()), "name": named.rpartition(":")[2]}
+            return handler(found | keys)
+        if not callable(named):
+            return handler(keys)
+        arguments = keys.get("arguments") or {}
+        if not isinstance(arguments, dict) or (arguments and isinstance(named, nn.Module)):
+            help = "give a class a dict of `arguments`, and an instance none"
+            raise invalid(f"`{source.name_of(named)}` cannot take these `arguments`", help, key=("arguments",))
+        if isinstance(named, partial) and not named.args:
+            arguments, named = named.keywords | arguments, named.func
+        if not source.survives_json(arguments):
+            named, arguments = partial(named, **arguments), {}
+        path, folder = source.import_path(named) or (None, None)
+        layer = handler(
+            keys | {"import": path, "arguments": arguments, "folder": folder, "name": source.name_of(named)}
+        )
+        return layer.given(named)
+
+    @property
+    def import_path(self) -> str | None:
+        path: str | None = getattr(self, "import")
+        return path
+
+    @property
+    def python_object(self) -> Given | None:
+        return self._given
+
+    def code(self) -> Given:
+        """What the module is made from, which may take an import."""
+        if self._refusal:
+            raise RefusedError(self._refusal)
+        if self._given is not None:
+            return self._given
+        if self.import_path is None:
+            help = "name its class as `mynet.py:Net`, or put the module itself in `layers`"
+            raise refusal(Code.MISSING_KEY, "this layer names no module", ("import",), help)
+        return source.imported(self.import_path, self.folder or Path.cwd())
+
+    def given(self, given: Given) -> Self:
+        """The same layer, made from `given` instead of by import."""
+        layer = self.model_copy()
+        layer._given, layer._refusal, layer._probed = given, (), self._probed if given is self._given else {}
+        return layer
+
+    def withheld(self, refused: RefusedError) -> Self:
+        """The same layer, which raises `refused` when its code is needed."""
+        layer = self.model_copy()
+        layer._given, layer._refusal = None, refused.findings
+        return layer
+
+    def completed(self, before: Shape) -> Self:
+        # Holding on to the code keeps an edit of its file from reaching a run that has begun.
+        return self.given(self.code()).model_copy(update={"rule": self._probe(before)})
+
+    def shape(self, before: Shape) -> Shape:
+        rule = self._rule(before)
+        return rule.shape(before if rule.window is None else before.require_time(f"`{self.name}`"))
+
+    def build(self, before: Shape) -> nn.Module:
+        rule = self._rule(before)
+        # The user's code may not work on the meta device. There the caller expects no random numbers to be drawn.
+        with torch.random.fork_rng([], enabled=torch.get_default_device().type == "meta"), torch.device("cpu"):
+            return _Fitted(self._ready(rule), rule)
+
+    def check(self, before: Shape, lengths: Lengths, findings: Findings) -> None:
+        rule = self._rule(before)
+        with experiment():
+            module = awakened(self._ready(rule))
+            if rule.only_these_steps and len(others := lengths[lengths != rule.steps]):
+                message = f"`{self.name}` works on {rule.steps:,} steps only, but it gets {others[0]:,} in training"
+                help = f"take the length from `values.shape[1]`; if all examples are as long, set `steps: {others[0]}`"
+                raise refusal(Code.LENGTH_MISMATCH, message, forward_of(module), help)
+            check_conduct(module, rule, findings, data_has_padding=lengths.min() < lengths.max())
+
+    def _rule(self, before: Shape) -> Rule:
+        return self.rule if self.rule and self.rule.input_width == before.width else self._probe(before)
+
+    def _probe(self, before: Shape) -> Rule:
+        if (key := (before.width, before.has_time)) not in self._probed:
+            with experiment():
+                steps = self.steps if before.has_time else 1
+                self._probed[key] = find_rule(partial(self._make, before.width), before.width, steps)
+        return self._probed[key]
+
+    def _make(self, width: int) -> nn.Module:
+        return source.instantiate(self.code(), self.arguments, width)
+
+    def _ready(self, rule: Rule) -> nn.Module:
+        """A module whose lazy parts have their sizes."""
+        module = self._make(rule.input_width)
+        if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
+            with torch.no_grad():
+                call(module.eval(), random_batch([rule.steps], rule.input_width))
+        if (found := count_parameters(module)) != rule.parameters:
+            message = (
+                f"this `{type(module).__name__}` has {found:,} parameters, but the model's has {rule.parameters:,}"
+            )
+            raise failure(message, forward_of(module), "use the code and the arguments that the model was trained with")
+        return module.train()
+
+
+class _Fitted(nn.Module):
+    """Lengths come from the rule, as for every layer, and the padding is set to zero whatever the module left there."""
+
+    def __init__(self, module: nn.Module, rule: Rule) -> None:
+        super().__init__()
+        self.module = module
+        self.rule = rule
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        values, window = call(self.module, sequences)[0], self.rule.window
+        if window is None:
+            return Sequences(values if values.ndim == 3 else values[:, None], torch.ones_like(sequences.lengths))
+        lengths = window.lengths(sequences.lengths)
+        # Unpacking, for one, drops the steps past the longest example.
+        if not torch.compiler.is_compiling() and (
+            missing := window.lengths(sequences.values.shape[1]) - values.shape[1]
+        ):
+            values = F.pad(values, (0, 0, 0, missing))
+        return Sequences(zero_padding(values, lengths), lengths)
