@@ -51,7 +51,8 @@ class Series(Input[Array, Scaler]):
     scaling: ScalingKind = "standard"
 
     def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]:
-        return default_layers(purpose, file.sequence_lengths())
+        lengths, window = file.sequence_lengths(), file.layout.window
+        return default_layers(purpose, np.full(1 + lengths.sum() // window, window) if window else lengths)
 
     def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
         if not file.has_sequences():

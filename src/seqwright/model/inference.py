@@ -13,6 +13,7 @@ import torch
 from seqwright.data import OUTPUT, Split
 from seqwright.data.batching import Batcher
 from seqwright.data.examples import Indices
+from seqwright.findings import Code, Finding, Location
 from seqwright.model.architecture import Architecture
 from seqwright.model.blueprint import Blueprint
 from seqwright.model.lengths import front_steps, long_enough
@@ -32,6 +33,23 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    def losses(self, metric: str, sign: int, model: Location) -> list[Finding]:
+        """A warning, if some baseline does as well as the `model`. A higher `metric` is better if `sign` is +1."""
+        score, rivals = self.metrics[metric], {name: scores[metric] for name, scores in self.baselines.items()}
+        unbeaten = {
+            name: own
+            for name, own in rivals.items()
+            if own is not None and (score is None or sign * score <= sign * own)
+        }
+        if not unbeaten:
+            return []
+        relation = "no better" if score is None or score in unbeaten.values() else "worse"
+        rules = ", ".join(f"`{name}` ({own:.4g})" for name, own in unbeaten.items())
+        own = "undefined" if score is None else f"{score:.4g}"
+        message = f"the model's {metric} is {own}, which is {relation} than that of a trivial rule: {rules}"
+        help = "train for longer or with another `learning_rate`, and check that the inputs hold what the target needs"
+        return [Finding("warning", Code.WORSE_THAN_BASELINE, message, model, help)]
 
 
 def _encode(

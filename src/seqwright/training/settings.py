@@ -12,9 +12,11 @@ from seqwright.settings import AnyPath, Count, NonNegative, Positive, Settings, 
 from seqwright.training.decays import AnyDecay, Halving, Linear
 from seqwright.training.optimizers import AdamW, AnyOptimizer
 
-# With no batch size or budget given, an epoch has about this many batches, and a run about this many steps.
-_BATCHES_PER_EPOCH = 40
-_STEPS_PER_RUN = 3000
+# With no batch size given, an epoch has about this many batches; small sets have fewer, down to the second number.
+_BATCHES_PER_EPOCH = 40, 16
+# With no budget given, a run aims at the first steps within the first epochs. Small sets get the second pair.
+_BUDGETS = (3000, 50), (1000, 200)
+_FEWEST_EPOCHS = 10
 _STEPS_PER_BATCH = {"tokens": 2048, "frames": 4096}
 _MOST_STEPS_BETWEEN_EVALUATIONS = 5000
 
@@ -83,7 +85,9 @@ class Train(Settings):
 
     def for_examples(self, examples: int, numbers: float, select_by: str) -> Self:
         """With the defaults that follow from the number of training examples, and the `numbers` in a typical one."""
-        batch_size = 2 ** round(math.log2(max(min(examples / _BATCHES_PER_EPOCH, _NUMBERS_PER_BATCH / numbers, 64), 8)))
+        usual, fewest = _BATCHES_PER_EPOCH
+        wanted = min(max(examples / usual, min(examples / fewest, 16)), _NUMBERS_PER_BATCH / numbers)
+        batch_size = 2 ** round(math.log2(min(max(wanted, 8), 64)))
         filled = self.with_defaults(
             batch_size=_STEPS_PER_BATCH.get(self.batch_unit, batch_size),
             learning_rate=self.optimizer.usual_rate,
@@ -95,7 +99,8 @@ class Train(Settings):
 
     def for_epoch(self, steps: int) -> Self:
         """With the defaults that follow from the `steps` of an epoch."""
-        epochs = None if self.steps or self.minutes else min(max(math.ceil(_STEPS_PER_RUN / steps), 10), 100)
+        usual = max(_FEWEST_EPOCHS, *(min(math.ceil(aim / steps), most) for aim, most in _BUDGETS))
+        epochs = None if self.steps or self.minutes else usual
         return self.with_defaults(epochs=epochs, evaluate_every=min(steps, _MOST_STEPS_BETWEEN_EVALUATIONS))
 
     def torch_device(self) -> torch.device:

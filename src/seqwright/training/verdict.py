@@ -1,6 +1,6 @@
 """The last word of a run: its best model beside the best trivial baseline."""
 
-from seqwright.findings import Code, Finding, Location, log
+from seqwright.findings import Location, log
 from seqwright.model import MODEL_FILE, Model
 from seqwright.model.inference import evaluate_split
 from seqwright.training.display import Display, number
@@ -20,10 +20,5 @@ def give_verdict(model: Model, plan: Plan, step: int, display: Display) -> None:
     display.say(f"{'last' if plan.settings.select_by == LAST else 'best'} model, from step {step:,}: {comparison}")
     if rivals[rival] in ((0,) if sign < 0 else (1, 100)):
         display.say("that baseline is perfect, so this dev data cannot show what the model is worth")
-    elif score is None or sign * score <= sign * rivals[rival]:
-        message, at = (
-            f"the model is no better than a trivial rule: {comparison}",
-            Location.of(plan.run_dir / MODEL_FILE),
-        )
-        help = "train for longer or with another `learning_rate`, and check that the inputs hold what the target needs"
-        log([Finding("warning", Code.WORSE_THAN_BASELINE, message, at, help)])
+    else:
+        log(evaluation.losses(metric, sign, Location.of(plan.run_dir / MODEL_FILE)))

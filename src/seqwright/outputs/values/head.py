@@ -1,7 +1,7 @@
 """The network's end for numbers: learnt on a standard scale, and given in the data's units."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -17,13 +17,18 @@ from seqwright.outputs.readout import Readout
 Loss = Literal["huber", "mse", "mae", "distance"]
 Anchor = tuple[str, int]  # an input's name, and one of its channels
 
-# From errors (batch, steps, columns) to their sum over the columns.
-_LOSSES: dict[Loss, Callable[[Tensor], Tensor]] = {
-    "huber": lambda errors: F.huber_loss(errors, errors.new_zeros(()).expand_as(errors), reduction="none").sum(2),
-    "mse": lambda errors: errors.square().sum(2),
-    "mae": lambda errors: errors.abs().sum(2),
-    "distance": lambda errors: errors.norm(dim=2) * errors.shape[2] ** 0.5,
-}
+
+def _summed_loss(loss: Loss, errors: Tensor, units: Tensor) -> Tensor:
+    """Of standardised `errors` (batch, steps, columns). `units` (columns,) would bring them back to the data's."""
+    match loss:
+        case "huber":
+            return F.huber_loss(errors, errors.new_zeros(()).expand_as(errors), reduction="sum")
+        case "mse":
+            return errors.square().sum()
+        case "mae":
+            return errors.abs().sum()
+        case "distance":  # the columns share one unit, so they keep their proportions
+            return (errors * (units / units.norm())).norm(dim=2).sum() * len(units)
 
 
 class NumbersHead(Head):
@@ -47,7 +52,7 @@ class NumbersHead(Head):
         wanted = self.scaling(targets.values - self.origins(encoded))
         errors = (self.scaled(encoded).values - wanted).masked_fill(~known, 0)
         columns = errors.shape[2]
-        return _LOSSES[self.loss_name](errors).sum() / columns, known.sum() / columns
+        return _summed_loss(self.loss_name, errors, self.scaling.divisors) / columns, known.sum() / columns
 
     def predict(self, encoded: Encoded, n_best: int) -> list[Prediction]:
         result: Sequences = self(encoded)
