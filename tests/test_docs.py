@@ -1,6 +1,7 @@
 """The reference pages name everything that exists, and their examples work."""
 
 import re
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -52,5 +53,9 @@ def test_each_recipe_passes_on_its_data_without_a_warning(cli, shared, here, rec
     (here / "data").symlink_to(shared / "data")
     (here / "recipe").mkdir()
     (here / "recipe" / recipe.name).write_text(recipe.read_text())
+    readme = (ROOT / "recipes" / "README.md").read_text(encoding="utf-8")
+    for archive in re.findall(rf"tar xzf recipes/(\S+) -C recipes/{recipe.parent.name}/files", readme):
+        with tarfile.open(archive) as files:
+            files.extractall(here / "recipe" / "files", filter="data")
     status, _, err = cli("check", here / "recipe" / recipe.name)
     assert status == 0 and "warning[" not in err

@@ -4,6 +4,7 @@ data:
   dev: ../data/hurdat2/dev.csv
   test: ../data/hurdat2/test.csv
   group_by: id
+  time: time
 inputs:
   track:
     type: series
@@ -15,8 +16,10 @@ output:
   columns: [lat_24h, lon_24h]
   per: step
   relative_to: [lat, lon]
+  loss: distance
   metrics: [haversine_km]
-train:
-  epochs: 60
-  batch_size: 32
+train:                            # short, as the network soon learns the training storms by heart
+  epochs: 30
+  batch_size: 16
   learning_rate: 0.003
+  weight_decay: 0.5

@@ -5,6 +5,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedIOBase
 from pathlib import Path
 
 from seqwright.findings import Code, Location, refusal
@@ -12,17 +13,23 @@ from seqwright.findings import Code, Location, refusal
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-def read_bytes(path: Path) -> bytes:
-    """A file's content, decompressed if it is gzip."""
+@contextmanager
+def reading(path: Path) -> Iterator[BufferedIOBase]:
+    """A file's content, decompressed if it is gzip. A failure to read it is reported as a finding."""
     try:
-        content = path.read_bytes()
-        return gzip.decompress(content) if content.startswith(_GZIP_MAGIC) else content
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
     except FileNotFoundError:
         raise refusal(Code.MISSING_FILE, "this file does not exist", Location.of(path), "check its path") from None
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         help = "name a file that is whole and readable"
         raise refusal(Code.UNREADABLE_FILE, f"this file cannot be read: {reason}", Location.of(path), help) from None
+
+
+def read_bytes(path: Path) -> bytes:
+    with reading(path) as file:
+        return file.read()
 
 
 def decode(content: bytes, path: Path) -> str:

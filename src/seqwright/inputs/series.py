@@ -150,7 +150,9 @@ class Series(Input[Array, Scaler]):
     def _one_hot(self, column: str, cells: Sequence[str], at: Location, findings: Findings) -> Array:
         values = self.categorical[column] or []
         flags = np.array(cells, str)[:, None] == np.array(values)
-        if unseen := [cells[row] for row in np.flatnonzero(~flags.any(1)) if cells[row].lower() not in MISSING]:
+        if unseen := [
+            cells[row] for row in np.flatnonzero(~flags.any(1)).tolist() if cells[row].lower() not in MISSING
+        ]:
             message = f"column {quoted(column)} has no category {quoted(unseen[0])}, so it counts as none"
             help = suggestion(unseen[0], values, "categories")
             findings.add("warning", Code.UNSEEN_CLASS, message, at, help, cause=column, times=len(unseen))

@@ -102,6 +102,7 @@ class Output(Field[Item, State]):
     has_alternatives: ClassVar[bool] = False
     has_probabilities: ClassVar[bool] = False
     has_words: ClassVar[bool] = False
+    starts_fitted: ClassVar[bool] = False  # whether the untrained network is already a model worth keeping
     joins_pieces: ClassVar[bool] = False  # whether a long input may be cut, and the predictions `joined`
 
     # Settings and shapes

@@ -79,6 +79,8 @@ class Trainer:
         if self.position.step:
             self.display.say(f"resuming {Location.of(self.folder.path)} after step {self.position.step:,}")
         assert self.plan.settings.evaluate_every
+        if self.position.best is None and self.plan.blueprint.architecture.output.starts_fitted:
+            self._evaluate()
         for batches in self._updates():
             rate = self.plan.schedule.rate(self.position.step, self.position.seconds)
             update = self.learner.update(batches, self.position.step, rate)

@@ -127,7 +127,7 @@ class ClassSets(Categories[Steps]):
 
 def _shares(state: ClassesState) -> Array:
     """How often each class is there, with one more example of each kind so that none is certain."""
-    return (np.array(state.counts) + 1) / (state.labelled + 2)
+    return np.asarray(np.add(state.counts, 1) / (state.labelled + 2))
 
 
 def _flags(sets: Sequence[Sequence[str] | None], classes: Sequence[str]) -> Array:

@@ -15,7 +15,7 @@ from seqwright.outputs.readout import Readout
 from seqwright.outputs.values.autoregression import Autoregression
 from seqwright.outputs.values.base import Numbers, NumbersState, channels_of, filled
 from seqwright.outputs.values.forecast_head import ForecastHead, OwnPast
-from seqwright.outputs.values.head import Anchor
+from seqwright.outputs.values.head import Anchor, Loss
 from seqwright.settings import Count
 
 _LONGEST_HISTORY = 1024  # rows, unless more are asked for; the fit grows with their square
@@ -28,8 +28,10 @@ class ForecastState(NumbersState):
 
 class Forecast(Numbers[ForecastState]):
     state_type = ForecastState
+    starts_fitted = True
     network_keys: ClassVar[set[str]] = Numbers.network_keys | {"own_past", "season"}
 
+    loss: Loss = "mse"  # as in the fit that it starts from
     history: Count | None = None  # the rows of a column's own past that the output reads: the window, up to 1,024
     season: Count | None = None  # rows, for the seasonal baseline; found in the training data
     own_past: OwnPast = OwnPast()

@@ -28,7 +28,7 @@ def _summed_loss(loss: Loss, errors: Tensor, units: Tensor) -> Tensor:
         case "mae":
             return errors.abs().sum()
         case "distance":  # the columns share one unit, so they keep their proportions
-            return (errors * (units / units.norm())).norm(dim=2).sum() * len(units)
+            return torch.sum(torch.linalg.vector_norm(errors * (units / units.norm()), dim=2)) * len(units)
 
 
 class NumbersHead(Head):

@@ -1,6 +1,6 @@
 """The linear baseline: ridge regression on a few rows of the numeric inputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,7 @@ class LeastSquares(Record):
 
     @classmethod
     def fit(
-        cls, inputs: dict[str, Sequence[Array]], targets: Sequence[Array], of_targets: Scaler, per_step: bool
+        cls, inputs: Mapping[str, Sequence[Array]], targets: Sequence[Array], of_targets: Scaler, per_step: bool
     ) -> Self:
         """Rows with a missing target are left out."""
         channels = sum(arrays[0].shape[1] for arrays in inputs.values())

@@ -1,8 +1,6 @@
 """The lines of a language model's file, a block at a time, so that neither the text nor a loop over lines is needed."""
 
-import gzip
 import unicodedata
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqwright.files import decode
+from seqwright.files import decode, reading
 from seqwright.findings import Code, Location, RefusedError, refusal
 from seqwright.search.kernels.layout import Array
 
 BLOCK_BYTES = 1 << 24
 
-_GZIP_MAGIC = b"\x1f\x8b"
 _KENLM_MAGIC = b"mmap lm "
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _OTHER_COMPRESSIONS = {b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -52,16 +49,9 @@ def read_lines(path: Path) -> Iterator[Lines]:
 
 def _blocks(path: Path) -> Iterator[bytes]:
     """The content, decompressed if it is gzip, in blocks of whole lines."""
-    try:
-        with path.open("rb") as raw:
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
-            while block := file.read(BLOCK_BYTES):
-                yield block + file.readline()
-    except FileNotFoundError:
-        raise refusal(Code.MISSING_FILE, "this file does not exist", Location.of(path), "check its path") from None
-    except (OSError, EOFError, zlib.error) as error:
-        message = f"this file cannot be read: {getattr(error, 'strerror', None) or error}"
-        raise refusal(Code.UNREADABLE_FILE, message, Location.of(path), "name a whole and readable file") from None
+    with reading(path) as file:
+        while block := file.read(BLOCK_BYTES):
+            yield block + file.readline()
 
 
 def _decoded(block: bytes, path: Path, lines_before: int) -> str:

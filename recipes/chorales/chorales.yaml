@@ -1,0 +1,16 @@
+# The keys that sound in the next frame of a Bach chorale.
+data:
+  train: {keys: files/train/features, output: files/train/labels}
+  dev: {keys: files/dev/features, output: files/dev/labels}
+  test: {keys: files/test/features, output: files/test/labels}
+inputs:
+  keys:
+    type: series
+    layers:
+      - tcn: {channels: 150, kernel: 3, depth: 2, dropout: 0.5}
+output: {type: classes, per: step, metrics: [nll]}
+train:
+  epochs: 80
+  batch_size: 4
+  learning_rate: 0.003
+  weight_decay: 0.1

@@ -1,0 +1,21 @@
+# The same tracks in DL4J's layout: a file for each, with no header.
+data:
+  train: {track: files/train/features/%d.csv, output: files/train/labels/%d.csv}
+  dev: {track: files/dev/features/%d.csv, output: files/dev/labels/%d.csv}
+  test: {track: files/test/features/%d.csv, output: files/test/labels/%d.csv}
+inputs:
+  track:
+    type: series
+    layers:                       # causal: a row's target stands four rows later
+      - lstm: {size: 64}
+output:
+  type: values
+  per: step
+  relative_to: [c0, c1]           # latitude and longitude
+  loss: distance
+  metrics: [haversine_km]
+train:                            # short, as the network soon learns the training storms by heart
+  epochs: 30
+  batch_size: 16
+  learning_rate: 0.003
+  weight_decay: 0.5
