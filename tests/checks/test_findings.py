@@ -203,6 +203,12 @@ FAULTS = {
         ["warning merged-tokens train.lst:3"],
         "`repeat_labels: 1`",
     ),
+    "asg on words": (
+        spelled,
+        swap('{type: lexicon, tokens: tokens.txt, surround: "|"}', "space"),
+        ["warning merged-tokens run.yaml:9"],
+        "twice",
+    ),
     "model of other words": (
         spelled,
         swap("yes\n-1 no", "ja\n-1 nein", "lm.arpa"),

@@ -66,6 +66,13 @@ STEP_SOURCES = {
     "one file each": lambda: config(
         numbered("f/%d.csv", map(np.hstack, zip(TRACKS, TARGETS, strict=True))), {"type": "values", "columns": ["c2"]}
     ),
+    "headers that count": lambda: config(
+        {"x": numbered("f/%d.csv", TRACKS, "0,1"), "output": numbered("l/%d.csv", TARGETS)}, VALUES
+    ),
+    "one frame twice": lambda: config(dict.fromkeys(("x", "output"), FRAME.drop(columns="label")), NAMED, BY_ID),
+    "frame with an index": lambda: config(
+        FRAME.assign(note=[1, "x"] + [None] * (len(FRAME) - 2)).set_index("id"), NAMED, BY_ID, **AB
+    ),
     "data frame": lambda: config(FRAME, NAMED, BY_ID, **AB),
     "data frames": lambda: config([frame for _, frame in FRAME.groupby("id")], NAMED, **AB),
     "arrays": lambda: config({"x": TRACKS, "output": [rows[:, 0] for rows in TARGETS]}, VALUES),
@@ -181,3 +188,32 @@ def test_a_dev_set_that_is_set_aside_has_its_share_of_each_class(here):
         config({"x": np.random.default_rng(0).normal(size=(101, 4, 2)), "output": labels}, CLASSES)
     ).plan
     assert np.bincount(plan.dev["output"].rows()).tolist() == [3, 7] and plan.settings.select_by == "last"
+
+
+@pytest.mark.parametrize("output", ["values", "classes"])
+def test_a_model_of_numbered_files_takes_one_of_them_as_one_sequence(here, output):
+    labels = numbered("l/%d.csv", TARGETS if output == "values" else LABELS)
+    model = seqwright.train(config({"x": numbered("f/%d.csv", TRACKS), "output": labels}, {"type": output}), quiet=True)
+    [alone], _ = model.predict_file("f/3.csv")
+    np.testing.assert_equal(alone.value, model.predict([TRACKS[3]])[0].value)
+    assert model.evaluate({"x": "f/3.csv", "output": "l/3.csv"}).examples == 1
+
+
+def test_rows_with_nothing_in_them_stay_where_missing_values_are_allowed(here):
+    files = {"x": numbered("f/%d.csv", TRACKS, delimiter="\t"), "output": numbered("l/%d.csv", TARGETS)}
+    write_lines(Path("f/0.csv"), ["1\t2", "\t", "", "3\t4", "5\t"])
+    write_lines(Path("l/0.csv"), ["", "7", "8", ""])
+    plan = seqwright.check(config(files, VALUES | {"missing": "mask"}, {"dev": files}, missing="previous")).plan
+    np.testing.assert_equal(plan.train["x"][0], [[1, 2], [1, 2], [3, 4], [5, 4]])
+    np.testing.assert_equal(plan.train["output"][0][:, 0], [np.nan, 7, 8, np.nan])
+
+
+def test_a_whole_number_is_one_class_however_it_is_written(here):
+    labels = ["0", "1", "1.0", "0", "1", "0.0"] * 2
+    plan = seqwright.check(
+        config({"x": TRACKS, "output": labels}, CLASSES, {"dev": {"x": TRACKS, "output": labels}})
+    ).plan
+    assert (plan.blueprint.states["output"].classes, plan.dev["output"].rows().tolist()) == (
+        ["0", "1"],
+        [0, 1, 1, 0, 1, 0] * 2,
+    )

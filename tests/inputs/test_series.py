@@ -91,3 +91,16 @@ def test_scaling_is_safe_for_constant_columns_and_leaves_flags_alone(kind):
     assert tuple(map(float, expected[kind])) == pytest.approx((0, 1), abs=1e-3)
     assert scaled[:, 2].tolist() == rows[:, 2].tolist()
     assert (scaling(torch.tensor([0.0, 8, 0]))[1] - scaled[0, 1]).item() == 1
+
+
+def test_typed_categories_are_the_same_from_a_frame_and_from_its_file(here, caplog):
+    frame = pd.DataFrame(
+        {"id": [1, 1, 2, 2], "v": [1, 2, 3, 4], "flag": [True, False] * 2, "code": [1.0, 2, 2, 1], "y": [1, 0, 0, 2]}
+    )
+    settings = config(categorical=["flag", "code"])
+    model = seqwright.train(settings | {"data": {"train": frame, "dev": frame, "group_by": "id"}}, quiet=True)
+    frame.astype({"flag": int}).to_csv("new.csv")
+    np.testing.assert_allclose(
+        model.predict([frame[:2]])[0].value, model.predict_file("new.csv")[0][0].value, atol=1e-6
+    )
+    assert "has no category" not in caplog.text

@@ -65,6 +65,20 @@ def test_without_a_split_the_dev_data_is_the_end(here):
     assert spans(plan.dev, "output") == [(start, start + 5) for start in range(360, 395)]
 
 
+def test_the_dev_data_holds_a_whole_horizon_and_keeps_the_closed_form_if_training_hurts(here):
+    settings = config({"type": "values", "horizon": 60}, {"split": None}, {"steps": 3, "learning_rate": 0.1})
+    plan = seqwright.check(settings).plan
+    assert spans(plan.dev, "output") == [(340, 399)] and spans(plan.train, "output")[-1] == (280, 339)
+    evaluation = seqwright.train(settings, quiet=True).evaluate("long.csv")
+    assert evaluation.metrics["mae"] == pytest.approx(evaluation.baselines["least_squares"]["mae"], rel=1e-2)
+
+
+def test_a_forecast_needs_its_targets_in_the_inputs_table(here):
+    frame().to_csv("other.csv")
+    report = seqwright.check(config(FORECAST, {"train": {"x": "long.csv", "output": "other.csv"}}))
+    assert [each.file for each in report.findings if each.severity == "error"] == ["config['output']['horizon']"]
+
+
 def test_windows_stay_inside_their_group(here):
     pd.concat(
         [

@@ -229,3 +229,13 @@ def test_a_recording_is_not_sped_up_past_what_the_network_needs(folder, here):
     varied = Learner(plan)._variation(plan.train, np.random.default_rng(0))
     frames = plan.blueprint.architecture.shapes("x")[-1].lengths(varied["x"].lengths)
     assert (frames >= varied["output"].lengths).all() and (varied["x"].lengths < plan.train["x"].lengths).any()
+
+
+def test_a_folder_gives_all_its_recordings_and_names_the_rest(run, cli, here):
+    Path("new").mkdir()
+    for name in ("take12.wav", "take7.wav", "other.flac"):
+        record(Path("new", name), ["ab"])
+        write_lines(Path("new", f"{name}.txt"), ["notes"])
+    _, out, err = cli("predict", run("asg"), "new", "--json")
+    assert [json.loads(line)["id"] for line in out.splitlines()] == ["other", "take7", "take12"]
+    assert "leaving out `other.flac.txt`" in err

@@ -46,7 +46,7 @@ def prepare(
     splits = {name: split for entry in entries for name, split in entry.splits.items()}
     if windows := config.windows(config.data):
         steps = {"train": config.data.window_step}
-        splits = {name: windows.cut(split, findings, steps.get(name)) for name, split in splits.items()}
+        splits = {name: windows.cut(split, findings, steps.get(name), name) for name, split in splits.items()}
     return states, splits
 
 

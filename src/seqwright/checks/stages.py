@@ -105,7 +105,9 @@ def _plan(
             raise refusal(Code.NO_EXAMPLES, message, splits[name].places.whole, "see the findings on their lengths")
 
     batcher, schedule = plan_batches(
-        config, config.train.for_dev(dev, bool(config.data.dev or config.data.split)), train
+        config,
+        config.train.for_dev(dev, bool(config.data.dev or config.data.split or config.output.starts_fitted)),
+        train,
     )
     if schedule.steps and config.train.warmup >= max(schedule.steps, 1):
         message = (

@@ -50,9 +50,12 @@ def find_delimiter(body: str) -> str:
 
 
 def read_cells(
-    body: str, delimiter: str, origin: LineMap, first_line: int, findings: Findings
+    body: str, delimiter: str, origin: LineMap, first_line: int, findings: Findings, keep_empty: bool
 ) -> tuple[pa.Table, Indices]:
-    """The rows, the header included, as trimmed text. Blank ones are left out unless there is only one column."""
+    """The rows, the header included, as trimmed text. Blank ones are left out unless there is only one column.
+
+    With `keep_empty`, those that hold their delimiters stay.
+    """
     body = body.replace("\r", " ").rstrip("\n") + "\n"  # Arrow would end a row at a stray CR
     quoting = _has_quoting(body, delimiter, origin, first_line)
     ragged: list[pyarrow.csv.InvalidRow] = []
@@ -102,6 +105,9 @@ def read_cells(
     cells = pa.table([pc.utf8_trim_whitespace(column) for column in cells.columns], names)
     sizes = np.sum([pc.binary_length(column).to_numpy() for column in cells.columns], axis=0)
     is_row = (sizes > 0) | (width == 1)
+    if keep_empty and not is_row.all():
+        texts = body.split("\n")
+        is_row |= [delimiter in texts[line - first_line] for line in lines[kept].tolist()]
     return cells if is_row.all() else cells.filter(is_row), lines[kept][is_row]
 
 

@@ -43,10 +43,16 @@ def by_examples(fields: ReadFields, sizes: Sequence[float]) -> dict[str, ReadFie
     }
 
 
-def by_time(fields: ReadFields, sizes: Sequence[float], lead: int) -> dict[str, ReadFields]:
-    """Each sequence in its own time. A part's inputs may reach `lead` rows back, but its targets are its own."""
+def by_time(fields: ReadFields, sizes: Sequence[float], lead: int, fewest: int = 0) -> dict[str, ReadFields]:
+    """Each sequence in its own time. A part's inputs may reach `lead` rows back, but its targets are its own.
+
+    The dev part takes rows from the training part until it has the `fewest`.
+    """
     targets = fields[OUTPUT]
     spans = [_spans(sizes, len(rows), "row", str(targets.places[index])) for index, rows in enumerate(targets.items)]
+    for own in spans:
+        start = min(own["dev"][0], max(own["dev"][1] - fewest, 0))
+        own.update(train=(0, start), dev=(start, own["dev"][1]))
 
     def cut(field: Examples[Any], part: str) -> Examples[Any]:
         pairs = zip(field.items, (own[part] for own in spans), strict=True)

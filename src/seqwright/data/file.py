@@ -60,6 +60,9 @@ class DataFile:
         self._roles = [name for name in (layout.group_by, layout.time) if name]
         self._wanted = [*columns, *self._roles]
         self._has_reported = False
+        # What the fields that read this file decide, once it is opened.
+        self.is_one_sequence = bool(layout.window)  # unless it has the column `group_by`
+        self.keeps_empty_rows = False  # as missing values; else they are mere blank lines
 
     @cached_property
     def identity(self) -> str:
@@ -76,7 +79,11 @@ class DataFile:
             return read_parquet(self._content, self.path)
         if self.is_listing:
             return Table.of_words(self._listing.transcripts, self._listing.places)
-        return self._parse(lambda text, path, findings: Table.parse(text, LineMap.of(path), findings, self._wanted))
+        return self._parse(
+            lambda text, path, findings: Table.parse(
+                text, LineMap.of(path), findings, self._wanted, keep_empty=self.keeps_empty_rows
+            )
+        )
 
     @cached_property
     def is_listing(self) -> bool:
@@ -189,8 +196,8 @@ class DataFile:
     # Sequences
 
     def has_sequences(self) -> bool:
-        """Whether anything says which rows belong together."""
-        return bool(self.layout.group_by or self._own_groups())
+        """Whether anything says which rows belong together, so that there can be several examples."""
+        return bool(self.layout.group_by or self.layout.window)
 
     def require_sequences(self) -> None:
         """Other fields may do with a row an example, but a series needs its groups."""
@@ -261,7 +268,7 @@ class DataFile:
 
     def _own_groups(self) -> Groups | None:
         """Those that need no `group_by`."""
-        return Groups([np.arange(len(self.table))], None) if self.layout.window else None
+        return Groups([np.arange(len(self.table))], None) if self.is_one_sequence else None
 
     @cached_property
     def _times(self) -> Times | None:

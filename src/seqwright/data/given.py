@@ -12,7 +12,7 @@ import pyarrow as pa
 from seqwright.data.examples import Examples, Places
 from seqwright.data.file import DataFile, Groups
 from seqwright.data.layout import Layout
-from seqwright.data.table import Table
+from seqwright.data.table import Table, frame_as_text
 from seqwright.findings import Code, Findings, Location, counted, listed, refusal
 
 IN_MEMORY = "<passed from Python>"  # what stands in a model's config in place of a path
@@ -34,8 +34,10 @@ class Given:
             return cls(data, name) if _in_memory(data) else data
         if not any(map(_in_memory, data.values())):
             return data
+        # One object for two fields is one source, as one path is.
+        shared = {id(value): cls(value, f"{name}[{field!r}]") for field, value in reversed(data.items())}
         return {
-            field: value if isinstance(value, str | os.PathLike | Given) else cls(value, f"{name}[{field!r}]")
+            field: value if isinstance(value, str | os.PathLike | Given) else shared[id(value)]
             for field, value in data.items()
         }
 
@@ -76,7 +78,7 @@ class GivenData(DataFile):
                 raise refusal(Code.INVALID_EXAMPLE, message, Location(f"{name}[{index}]"), help)
         heights = list(map(len, parts))
         indices = np.arange(heights[0]) if self._is_one_table else np.repeat(np.arange(len(parts)), heights)
-        cells = pa.concat_tables(Table.as_text(part).select(parts[0].column_names) for part in parts)
+        cells = pa.concat_tables(part.select(parts[0].column_names) for part in parts)
         return Table.of_columns(cells.combine_chunks(), Places.in_python(name, indices))
 
     @cached_property
@@ -87,6 +89,9 @@ class GivenData(DataFile):
                 digest.update(buffer)
         return digest.hexdigest()
 
+    def has_sequences(self) -> bool:
+        return super().has_sequences() or not self._is_one_table
+
     def watched(self) -> list[Path]:
         return self.named_files
 
@@ -96,15 +101,13 @@ class GivenData(DataFile):
         return hasattr(value, "columns") or bool(self.layout.window and len(getattr(value, "shape", ())) in (1, 2))
 
     def _rows(self, item: Any, index: int) -> pa.Table:
-        if isinstance(item, pa.Table):
-            return item
         if hasattr(item, "columns"):
-            return pa.table({str(name): pa.array(item[name], from_pandas=True) for name in item.columns})
+            return frame_as_text(item)
         array = np.asarray(str(item) if isinstance(item, os.PathLike) else item)
         if array.ndim > 2:
             raise ValueError(f"example {index} has the shape {array.shape}")
         rows = array if array.ndim == 2 else array.reshape((1, -1) if self._one_row_each else (-1, 1))
-        return pa.table({f"c{column}": pa.array(cells, from_pandas=True) for column, cells in enumerate(rows.T)})
+        return Table.as_text(pa.table({f"c{n}": pa.array(cells, from_pandas=True) for n, cells in enumerate(rows.T)}))
 
     def _lines(self) -> Examples[str]:
         return self.texts(self.table.names[0], Findings())

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from seqwright.data.audio import is_audio
 from seqwright.data.delimited import LineMap
 from seqwright.data.examples import Examples, Places
 from seqwright.data.file import DataFile, Groups
+from seqwright.data.listing import AUDIO_SUFFIX
 from seqwright.data.table import Table, is_numeric
 from seqwright.files import read_text
 from seqwright.findings import Code, Findings, Location, counted, listed, natural_order, quoted, refusal
@@ -63,7 +65,14 @@ class NumberedFiles(DataFile):
         heights = np.array(list(map(len, bodies)))
         origin = LineMap(str(self.path), list(map(str, self._files.values())), np.cumsum(heights) - heights + 1, firsts)
         findings = Findings()
-        table = Table.parse("\n".join(row for rows in bodies for row in rows), origin, findings, self._wanted, header)
+        table = Table.parse(
+            "\n".join(row for rows in bodies for row in rows),
+            origin,
+            findings,
+            self._wanted,
+            header,
+            self.keeps_empty_rows,
+        )
         for index in np.setdiff1d(np.arange(len(lines)), table.places.parts).tolist() if findings.ok else ():
             at = Location.of(origin.files[index])
             findings.add(
@@ -72,25 +81,42 @@ class NumberedFiles(DataFile):
         findings.raise_errors()
         return table
 
+    def has_sequences(self) -> bool:
+        return True
+
     def report_oddities(self, findings: Findings) -> None:
         super().report_oddities(findings)
-        if others := [file.name for file in self._others()]:
-            message = f"reading {counted(len(self._files), 'file')}, and leaving out {listed(others, 5)}"
-            findings.add("note", Code.LEFT_OUT, message, self.location, "give every file to be read the same suffix")
+        self._report_left_out(list(self._files.values()), "give every file to be read the same suffix", findings)
 
     def watched(self) -> list[Path]:
         return [self.path if self.path.is_dir() else self.path.parent, *self._files.values(), *self.named_files]
 
     def recordings(self, column: str | None, findings: Findings, first_folder: Path | None = None) -> Examples[Path]:
+        """Of a folder, all that are or are named like recordings, whatever their formats."""
         if column is not None:
             return super().recordings(column, findings, first_folder)
-        files, parts = list(self._files.values()), np.arange(len(self._files))
-        places = Places(str(self.path), list(map(str, files)), parts, np.zeros_like(parts))
-        return Examples(files, places, list(self._files))
+        files = list(self._files.values())
+        if self.path.is_dir():
+            found = (file for file in _visible(self.path) if re.fullmatch(AUDIO_SUFFIX, file.suffix) or is_audio(file))
+            files = sorted(found, key=lambda file: natural_order(file.stem)) or files
+        self._report_left_out(files, "these are no recordings", findings)
+        self.named_files += files
+        return self._whole(files)
 
     def _lines(self) -> Examples[str]:
-        files = self.recordings(None, Findings())
+        files = self._whole(list(self._files.values()))
         return Examples([" ".join(read_text(file).split()) for file in files.items], files.places, files.ids)
+
+    def _whole(self, files: list[Path]) -> Examples[Path]:
+        parts, ids = np.arange(len(files)), [file.stem for file in files] if self.path.is_dir() else list(self._files)
+        return Examples(files, Places(str(self.path), list(map(str, files)), parts, np.zeros_like(parts)), ids)
+
+    def _report_left_out(self, read: list[Path], help: str, findings: Findings) -> None:
+        if others := sorted(set(_visible(self.path)) - set(read)) if self.path.is_dir() else []:
+            message = (
+                f"reading {counted(len(read), 'file')}, and leaving out {listed((file.name for file in others), 5)}"
+            )
+            findings.add("note", Code.LEFT_OUT, message, self.location, help)
 
     def _own_groups(self) -> Groups:
         starts = np.flatnonzero(np.diff(self.table.places.parts)) + 1
@@ -102,15 +128,13 @@ class NumberedFiles(DataFile):
             raise refusal(Code.MISSING_FILE, "there are no files here", self.location, "check the path")
         return files
 
-    def _others(self) -> list[Path]:
-        return sorted(set(_visible(self.path)) - set(self._files.values())) if self.path.is_dir() else []
-
-    @staticmethod
-    def _lines_of(file: Path) -> tuple[int, list[str]]:
-        """The number of the first line that is not blank, and the lines from there."""
-        text = read_text(file).rstrip()
-        body = text.lstrip("\n")
-        return len(text) - len(body) + 1, body.split("\n") if body else []
+    def _lines_of(self, file: Path) -> tuple[int, list[str]]:
+        """The number of the first line that counts, and the lines from there to the last that does."""
+        lines = read_text(file).removesuffix("\n").split("\n")
+        if self.keeps_empty_rows and all(len(_cells(line)) == 1 for line in lines):
+            return 1, [line or '""' for line in lines]
+        filled = [index for index, line in enumerate(lines) if line.strip(" ")]
+        return (filled[0] + 1, lines[filled[0] : filled[-1] + 1]) if filled else (1, [])
 
     def _shared_header(self, lines: list[tuple[int, list[str]]]) -> bool:
         """A header is a first line without numbers that no other line repeats. Then all files must have the same."""
@@ -119,7 +143,10 @@ class NumberedFiles(DataFile):
             raise refusal(Code.NO_EXAMPLES, "all these files are empty", self.location, "check the path")
         header = filled[0][2][0]
         cells = _cells(header)
-        if any(map(is_numeric, cells)) or len(filled[0][2]) == 1 or any(header in rows[1:] for *_, rows in filled):
+        # pandas numbers the columns of a bare array, which no data would do at the top of every file.
+        is_counted = len(cells) > 1 and all(_cells(rows[0]) == list(map(str, range(len(cells)))) for *_, rows in filled)
+        has_numbers = any(map(is_numeric, cells)) and not (is_counted and len(filled) > 1)
+        if has_numbers or not any(cells) or len(filled[0][2]) == 1 or any(header in rows[1:] for *_, rows in filled):
             return False
         for file, first, rows in filled:
             if _cells(rows[0]) != cells:

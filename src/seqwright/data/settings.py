@@ -9,11 +9,12 @@ import pydantic
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
 from seqwright.data.division import PARTS, ReadFields, by_examples, by_time, set_aside
-from seqwright.data.field import Field
+from seqwright.data.field import OUTPUT, Field
 from seqwright.data.file import DataFile
 from seqwright.data.given import Given, GivenData
 from seqwright.data.layout import Layout
 from seqwright.data.numbered import NumberedFiles, is_numbered, numbered_files
+from seqwright.data.windows import Windows
 from seqwright.findings import Code, Location, counted, listed
 from seqwright.settings import Positive, Share, absolute_path, existing_file, invalid
 
@@ -101,12 +102,16 @@ class Data(Layout):
     def splits(self) -> dict[str, Files]:
         return {name: files for name in PARTS if (files := getattr(self, name)) is not None}
 
-    def divide(self, fields: ReadFields, lead: int, kinds: Sequence[Hashable] | None) -> dict[str, ReadFields]:
-        """The splits that the examples of `train` give. See `by_time` for `lead`, and `set_aside` for `kinds`."""
+    def divide(
+        self, fields: ReadFields, windows: Windows | None, kinds: Sequence[Hashable] | None
+    ) -> dict[str, ReadFields]:
+        """The splits that the examples of `train` give. See `set_aside` for `kinds`."""
         if self.dev is not None:
             return {"train": fields}
-        if self.window and self.split_by != "groups":
-            return by_time(fields, self.split or [1 - self.dev_share, self.dev_share], lead)
+        if windows and self.window and self.split_by != "groups":
+            if self.split:
+                return by_time(fields, self.split, windows.lead)
+            return by_time(fields, [1 - self.dev_share, self.dev_share], windows.lead, fewest=windows.horizon)
         return by_examples(fields, self.split) if self.split else set_aside(fields, self.dev_share, kinds)
 
 
@@ -127,4 +132,11 @@ def _open_part(part: Part, fields: Mapping[str, Field[Any, Any]], layout: Layout
         else:
             reader = NumberedFiles if is_numbered(source) else DataFile
             readers[source] = reader(source, layout, several, [name for field in own for name in field.columns_read()])
+        readers[source].keeps_empty_rows = not (layout.group_by or layout.time) and all(
+            field.allows_missing() for field in own
+        )
+    # One file of a model whose sequences are files. Its labels are then one example's too.
+    series = [readers[sources[name]] for name, field in fields.items() if field.by_rows and name != OUTPUT]
+    for reader in readers.values() if any(not each.has_sequences() for each in series) else ():
+        reader.is_one_sequence = True
     return {name: readers[source] for name, source in sources.items()}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -40,7 +40,13 @@ class Table:
 
     @classmethod
     def parse(
-        cls, text: str, origin: LineMap, findings: Findings, wanted: Collection[str], has_header: bool | None = None
+        cls,
+        text: str,
+        origin: LineMap,
+        findings: Findings,
+        wanted: Collection[str],
+        has_header: bool | None = None,
+        keep_empty: bool = False,
     ) -> Self:
         body, whole = text.lstrip("\n"), Location.of(origin.name)
         first_line = len(text) - len(body) + 1
@@ -49,7 +55,7 @@ class Table:
         if body.startswith('{"'):
             raise refusal(Code.NOT_SUPPORTED, "JSONL is not supported yet", origin.at(first_line), "use CSV")
         delimiter = find_delimiter(body)
-        cells, lines = read_cells(body, delimiter, origin, first_line, findings)
+        cells, lines = read_cells(body, delimiter, origin, first_line, findings, keep_empty)
         if not len(cells):
             raise refusal(Code.NO_EXAMPLES, "all cells are empty", whole, "add a header and rows")
         first, *rest = ([*row.values()] for row in cells.slice(0, 2).to_pylist())
@@ -165,7 +171,10 @@ class Table:
         if self.decimal_commas:
             # Beside decimal commas, a point may well part thousands, so it must not pass as a decimal point.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
-        is_number = _matching(cells, _NUMBER)
+        if not (is_number := _matching(cells, _NUMBER)).all():
+            for word, digit in (("true", "1"), ("false", "0")):
+                cells = pc.if_else(pc.equal(pc.utf8_lower(cells), word), digit, cells)
+            is_number = _matching(cells, _NUMBER)
         exact = pc.cast(pc.if_else(is_number, cells, "0"), pa.float64()).to_numpy()
         with np.errstate(over="ignore"):
             values = exact.astype(np.float32)
@@ -194,6 +203,28 @@ class Table:
             findings.add(
                 "error", code, message, self.places[row], help, cause=(self.places.name, name), times=int(faulty.sum())
             )
+
+
+def label_key(label: str) -> str:
+    """The same for `1` and `1.0`, as a column of whole numbers becomes one of floats wherever it has a gap."""
+    return whole[1] if (whole := re.fullmatch(r"([+-]?[0-9]+)\.0+", label)) else label
+
+
+def frame_as_text(frame: Any) -> pa.Table:
+    """A data frame, with any index that has a name."""
+    if isinstance(frame, pa.Table):
+        return Table.as_text(frame)
+    if any(
+        name is not None and name not in frame.columns for name in getattr(getattr(frame, "index", None), "names", ())
+    ):
+        frame = frame.reset_index()
+    columns = {}
+    for name in frame.columns:
+        try:
+            columns[str(name)] = pa.array(frame[name], from_pandas=True)
+        except pa.ArrowException:  # its cells are of several types
+            columns[str(name)] = pa.array([None if cell is None or cell != cell else str(cell) for cell in frame[name]])
+    return Table.as_text(pa.table(columns))
 
 
 def is_numeric(cell: str) -> bool:

@@ -1,6 +1,7 @@
 """A table's time column: that its rows are in order and evenly spaced, and which times come after the last."""
 
 import calendar
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,8 +21,10 @@ _ISO = "iso"
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y")
 _NAMED_DATES = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%Y-%m", "%b %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_COMPACT = {"%Y%m%d": r"(19|20)\d{6}", "%Y%m": r"(19|20)\d{4}"}  # else these would pass for numbers
 _DAY = 86_400
 _MONTH = 30.44 * _DAY
+_RECENT = 24  # rows; if all fall on one day of the month, or on its last, they go by the calendar
 _GAP = 1.5  # times the usual step, which leaves room for months and for jitter
 _IRREGULAR_SHARE = 0.1  # with more gaps than this, as at weekends, they are the data's nature
 
@@ -38,7 +41,8 @@ class Times:
         findings = Findings()
         typed = table.filled_texts(name, findings)
         findings.raise_errors()
-        forms = [None, _ISO, *map("".join, product(_DATES + _NAMED_DATES, _CLOCKS))]
+        compact = (form for form, digits in _COMPACT.items() if all(re.fullmatch(digits, text) for text in typed))
+        forms = [*compact, None, _ISO, "%H:%M:%S", "%H:%M", *map("".join, product(_DATES + _NAMED_DATES, _CLOCKS))]
         attempts = {form: _parsed(typed, table, form) for form in forms}
         whole = [
             cls(name, typed, np.array(values), form) for form, values in attempts.items() if len(values) == len(typed)
@@ -49,7 +53,7 @@ class Times:
             raise refusal(
                 Code.INVALID_TIME, message, table.places[row], "write numbers, or dates as `2024-01-31 13:00`"
             )
-        if whole[0].form in (None, _ISO):
+        if whole[0].form in (*_COMPACT, None, _ISO):
             return whole[0]
         # Day and month may be either way round. The wrong way jumps about.
         best, *others = sorted(whole, key=lambda times: times._irregular(groups))
@@ -107,8 +111,10 @@ class Times:
         if self.form is None:
             return [f"{self.values[rows[-1]] + ahead * step:.15g}" for ahead in range(1, number + 1)]
         start, months = _date(last, self.form), round(step / _MONTH)
-        if months and abs(step / _MONTH - months) < 0.1 and step % (7 * _DAY):
-            dates = (_months_later(start, months * ahead) for ahead in count(1))
+        recent = [_date(self.typed[row], self.form) for row in rows[-_RECENT:]]
+        at_end = all((date + timedelta(days=1)).day == 1 for date in recent)
+        if months and (at_end or len({date.day for date in recent}) == 1):
+            dates = (_months_later(start, months * ahead, at_end) for ahead in count(1))
         else:
             weekdays = set((self.values[rows] // _DAY + 3) % 7)  # the first day of 1970 was a Thursday
             skipped = (5, 6) if step == _DAY and weekdays == set(range(5)) and len(rows) > 5 else ()
@@ -161,7 +167,7 @@ def _written(date: datetime, form: str, like: str) -> str:
     return date.isoformat(like[10], precision).replace("+00:00", "Z" if like.endswith("Z") else "+00:00")
 
 
-def _months_later(date: datetime, months: int) -> datetime:
+def _months_later(date: datetime, months: int, at_end: bool) -> datetime:
     year, month = divmod(12 * date.year + date.month - 1 + months, 12)
-    days, at_end = calendar.monthrange(year, month + 1)[1], (date + timedelta(days=1)).day == 1
+    days = calendar.monthrange(year, month + 1)[1]
     return date.replace(year=year, month=month + 1, day=days if at_end else min(date.day, days))

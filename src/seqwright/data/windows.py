@@ -26,9 +26,10 @@ class Windows:
         """Whether a window has one target, which stands in its last row."""
         return not self.horizon and not self.per_step
 
-    def cut(self, split: Split, findings: Findings, step: int | None = None) -> Split:
+    def cut(self, split: Split, findings: Findings, step: int | None = None, part: str = "") -> Split:
         """Without a `step`, each target is in one window; or with a horizon, is first in one."""
-        owners, starts, lengths = self.positions(split, findings, step)
+        self._report_short(split, part, findings)
+        owners, starts, lengths = self.positions(split, step)
         targets = (starts + lengths, np.full_like(starts, self.horizon)) if self.horizon else (starts, lengths)
         if self.answers_at_end:
             targets = (starts + lengths - 1, np.ones_like(starts))
@@ -39,18 +40,25 @@ class Windows:
             }
         )
 
-    def positions(self, split: Split, findings: Findings, step: int | None = None) -> tuple[Indices, Indices, Indices]:
-        """Each window's sequence, first row and rows of input."""
+    @property
+    def _fewest_rows(self) -> int:
+        return self.lead + max(self.horizon, 1)
+
+    def _report_short(self, split: Split, part: str, findings: Findings) -> None:
         rows = next(iter(split.fields.values())).lengths
-        needed = self.lead + max(self.horizon, 1)
-        if len(short := np.flatnonzero(rows < needed)):
+        if len(short := np.flatnonzero(rows < self._fewest_rows)):
+            where = f" for the {part} data" if part else ""
             message = (
-                f"this sequence has {counted(int(rows[short[0]]), 'row')}, but one example takes {needed:,}; "
-                f"{len(short):,} of {counted(len(rows), 'sequence')} too short, and left out"
+                f"this sequence has {counted(int(rows[short[0]]), 'row')}{where}, but one example takes "
+                f"{self._fewest_rows:,}; {len(short):,} of {counted(len(rows), 'sequence')} too short, and left out"
             )
-            help = "lower `window` or `horizon`, or give this part of the data more rows"
+            help = "lower `window` or `horizon`" + f", or give the {part} data more rows" * bool(part)
             at = split.places[int(short[0])]
             findings.add("error" if len(short) == len(rows) else "warning", Code.INPUT_TOO_SHORT, message, at, help)
+
+    def positions(self, split: Split, step: int | None = None) -> tuple[Indices, Indices, Indices]:
+        """Each window's sequence, first row and rows of input."""
+        rows, needed = next(iter(split.fields.values())).lengths, self._fewest_rows
         room = rows - self.horizon
         if self.length is None:
             owners = np.flatnonzero(rows >= needed)

@@ -1,5 +1,6 @@
 """Columns over time: numbers, and categories."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -11,7 +12,7 @@ from torch import nn
 from seqwright.data import Array, DataFile, Examples, Scaler
 from seqwright.data.field import Peer
 from seqwright.data.scaler import Scaling, ScalingKind
-from seqwright.data.table import MISSING
+from seqwright.data.table import MISSING, frame_as_text, label_key
 from seqwright.findings import Code, Findings, Location, counted, listed, natural_order, quoted, refusal, suggestion
 from seqwright.inputs.base import Input, Surroundings
 from seqwright.inputs.series_defaults import default_layers
@@ -109,7 +110,7 @@ class Series(Input[Array, Scaler]):
                 help = f"pass a data frame{array} of {listed(self.columns_read())}"
                 findings.add("error", Code.INVALID_EXAMPLE, str(error), given.places[index], help, cause=self.kind)
         findings.raise_errors()
-        labels = [[list(map(str, _column(example, name))) for example in given.items] for name in self.categorical]
+        labels = [[_texts(example, name) for example in given.items] for name in self.categorical]
         return self._assembled(Examples(arrays, given.places), labels, findings)
 
     def _as_array(self, example: Any) -> Array:
@@ -149,7 +150,7 @@ class Series(Input[Array, Scaler]):
 
     def _one_hot(self, column: str, cells: Sequence[str], at: Location, findings: Findings) -> Array:
         values = self.categorical[column] or []
-        flags = np.array(cells, str)[:, None] == np.array(values)
+        flags = np.array(list(map(label_key, cells)), str)[:, None] == np.array(list(map(label_key, values)))
         if unseen := [
             cells[row] for row in np.flatnonzero(~flags.any(1)).tolist() if cells[row].lower() not in MISSING
         ]:
@@ -180,7 +181,7 @@ class Series(Input[Array, Scaler]):
 
 
 def _categories(file: DataFile, column: str) -> list[str]:
-    values = sorted(set(file.table.texts(column)) - {""}, key=natural_order)
+    values = sorted(set(map(label_key, set(file.table.texts(column)))) - {""}, key=natural_order)
     if not 0 < len(values) <= _MOST_CATEGORIES:
         message = (
             f"column {quoted(column)} has {len(values):,} different values; a category takes 1 to {_MOST_CATEGORIES:,}"
@@ -191,6 +192,11 @@ def _categories(file: DataFile, column: str) -> list[str]:
 
 def _column(frame: Any, name: str) -> Array:
     return np.asarray(frame[next(own for own in frame.columns if str(own) == name)])
+
+
+def _texts(frame: Any, name: str) -> list[str]:
+    """As training reads them."""
+    return [unicodedata.normalize("NFC", cell) for cell in frame_as_text(frame)[name].to_pylist()]
 
 
 def _carried_forward(rows: Array) -> Array:

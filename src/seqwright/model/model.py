@@ -129,8 +129,7 @@ class Model:
         if not windows or not windows.answers_at_end:
             return stamps
         return [
-            [stamps[owner][start + size - 1]]
-            for owner, start, size in zip(*windows.positions(sequences, Findings()), strict=True)
+            [stamps[owner][start + size - 1]] for owner, start, size in zip(*windows.positions(sequences), strict=True)
         ]
 
     def evaluate(self, data: DataFiles = None) -> Evaluation:

@@ -46,8 +46,7 @@ def _require_same_rows(fields: ReadFields, findings: Findings) -> None:
 
 def divide(architecture: Architecture, data: Data, fields: ReadFields) -> dict[str, ReadFields]:
     """The splits that the examples of `data.train` give."""
-    windows = architecture.windows(data)
-    return data.divide(fields, windows.lead if windows else 0, architecture.output.kinds(fields[OUTPUT]))
+    return data.divide(fields, architecture.windows(data), architecture.output.kinds(fields[OUTPUT]))
 
 
 def _differ(first: Examples[Any], second: Examples[Any], findings: Findings) -> bool:

@@ -78,9 +78,9 @@ class Train(Settings):
     seed: Whole = 0
     device: Annotated[str, AfterValidator(_known_device)] = "auto"
 
-    def for_dev(self, dev: Split, is_chosen: bool) -> Self:
+    def for_dev(self, dev: Split, must_select: bool) -> Self:
         """A few examples that we set aside cannot pick a model better than the end of a falling rate does."""
-        too_few = not is_chosen and dev[OUTPUT].lengths.sum() < _FEWEST_TO_SELECT
+        too_few = not must_select and dev[OUTPUT].lengths.sum() < _FEWEST_TO_SELECT
         return self.with_defaults(select_by=LAST) if too_few and self.decay == Linear() and not self.patience else self
 
     def for_examples(self, examples: int, numbers: float, select_by: str) -> Self:

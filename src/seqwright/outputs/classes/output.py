@@ -9,7 +9,7 @@ import numpy as np
 
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stored
 from seqwright.data.field import Peer
-from seqwright.data.table import MISSING
+from seqwright.data.table import MISSING, label_key
 from seqwright.findings import Code, Findings, counted, natural_order, quoted, suggestion
 from seqwright.outputs.base import Head, Metrics, Prediction, Source
 from seqwright.outputs.classes.base import Categories, ClassesState
@@ -60,7 +60,11 @@ class Classes(Categories[list[str]]):
         return None if self.per_step else [labels[-1] for labels in examples.items]
 
     def fit(self, train: Examples[list[str]], peers: Mapping[str, Peer], findings: Findings) -> ClassesState:
-        counts = Counter(label for labels in train.items for label in labels if label) or Counter([""])
+        typed = Counter(label for labels in train.items for label in labels if label) or Counter([""])
+        usual = {label_key(label): label for label, _ in reversed(typed.most_common())}
+        counts = Counter[str]()
+        for label, count in typed.items():
+            counts[usual[label_key(label)]] += count
         if len(counts) == 1:
             message = f"every label is {quoted(next(iter(counts)))}, so there is nothing to learn"
             findings.add("error", Code.UNLEARNABLE_TARGET, message, train.places.whole, "check which labels are read")
@@ -77,13 +81,14 @@ class Classes(Categories[list[str]]):
         return ClassesState(classes=classes, counts=[counts[name] for name in classes], labelled=counts.total())
 
     def encode(self, examples: Examples[list[str]], state: ClassesState, findings: Findings) -> Iterator[Array]:
-        ids = {name: index for index, name in enumerate(state.classes)} | {"": UNLABELLED}
+        ids = {label_key(name): index for index, name in enumerate(state.classes)} | {"": UNLABELLED}
         for index, labels in enumerate(examples.items):
-            if unseen := next((label for label in labels if label not in ids), None):
+            found = {label: ids.get(label_key(label), UNSEEN) for label in dict.fromkeys(labels)}
+            if unseen := next((label for label, own in found.items() if own == UNSEEN), None):
                 message = f"no training example has the class {quoted(unseen)}, so it counts as an error"
                 help, cause = suggestion(unseen, state.classes, "classes"), examples.places.whole
                 findings.add("warning", Code.UNSEEN_CLASS, message, examples.places[index], help, cause=cause)
-            yield np.array([ids.get(label, UNSEEN) for label in labels], np.int32)
+            yield np.array([found[label] for label in labels], np.int32)
 
     def head(self, sources: Mapping[str, Source], state: ClassesState) -> Head:
         weights = self.class_weights(state, [state.labelled / len(state.counts) / count for count in state.counts])

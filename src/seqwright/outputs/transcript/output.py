@@ -114,6 +114,11 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
                 tables[LANGUAGE_MODEL] = self.language_model.load(vocabulary, labels, train, findings).arrays()
             if findings.ok:
                 self._searcher(state, tables).check_language_model(findings)
+        if not labels.has_blank and vocabulary.separator is None and self._searcher(state, tables).lexicon:
+            message = f"with {self.reader} and no token that parts words, the search cannot give a word twice in a row"
+            findings.add(
+                "warning", Code.MERGED_TOKENS, message, ("criterion",), "use `ctc`, or a tokenizer with letters"
+            )
         return tables
 
     def _searcher(self, state: WrittenState, tables: Tables) -> Searcher:

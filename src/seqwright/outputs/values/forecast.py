@@ -37,6 +37,11 @@ class Forecast(Numbers[ForecastState]):
     own_past: OwnPast = OwnPast()
 
     def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
+        if not file.holds_several_fields:
+            message = "a forecast starts from its columns' own past, but the output has another file than the input"
+            raise refusal(
+                Code.INVALID_VALUE, message, ("horizon",), "put the targets in the input's table, and name that once"
+            )
         for key in ("per", "align"):
             if getattr(self, key) not in (None, "equal"):
                 findings.add("warning", Code.NO_EFFECT, f"`{key}` has no effect beside `horizon`", (key,), "remove it")
