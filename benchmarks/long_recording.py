@@ -68,9 +68,8 @@ def main() -> None:
     ]
     inside = np.mean([start <= word["start"] and word["end"] <= end for (_, start, end), word in right])
     print(f"{spans[-1][2] / 60:.1f} minutes in {seconds:.0f} s and {memory:.2f} GB")
-    print(
-        f"WER {100 * len(edits.as_editops()) / len(said):.2f}, and {100 * sum(separate[index] for index, *_ in spans) / len(said):.2f} as separate clips"
-    )
+    joined, apart = len(edits.as_editops()), sum(separate[index] for index, *_ in spans)
+    print(f"WER {100 * joined / len(said):.2f}, and {100 * apart / len(said):.2f} as separate clips")
     print(f"{inside:.1%} of the right words are timed inside their own clip")
 
 

@@ -310,7 +310,12 @@ FAULTS = {
         ["error no-examples train.csv:None"],
         "split",
     ),
-    "label changes": (classes, line("train.csv", 3, "t0,1,2,3,odd"), ["error varying-target train.csv:3"], "line 2"),
+    "label changes": (
+        classes,
+        line("train.csv", 3, "t0,1,2,3,odd"),
+        ["error varying-target train.csv:3"],
+        "starts at train.csv:2",
+    ),
     "one class": (
         classes,
         both(swap("odd", "even", "train.csv"), swap("odd", "even", "dev.csv")),

@@ -70,8 +70,8 @@ def test_check_prints_the_layers_as_a_table_and_as_json(cli, tracks):
     report = json.loads(out)
     assert (status, report["ok"], report["parameters"], report["findings"]) == (0, True, 2 * 8 * 3 + 8 + 9, [])
     conv = {"name": "track.0.conv", "shape": ["batch", "time", 8], "parameters": 56, "stride": 1, "receptive_field": 5}
-    assert report["layers"][1] == conv
-    assert "track.0.conv (batch, time, 8) 56 1 3" in " ".join(cli("check", tracks)[1].split())
+    assert report["layers"][1] == conv | {"lengths": [3, 8], "shortest_input": 1}
+    assert "track.0.conv (batch, time, 8) 3 to 8 56 1 3 1" in " ".join(cli("check", tracks)[1].split())
 
 
 def test_a_fault_in_an_override_points_at_the_argument(cli, tracks):

@@ -39,12 +39,12 @@ def faults(file):
 )
 def test_times_go_on_as_they_were_written(tmp_path, times, following):
     file = series(tmp_path, times)
-    assert (faults(file), file.stamps(0), file.stamps(2)) == ([], [times], [following])
+    assert (faults(file), file.groups.stamps(0), file.groups.stamps(2)) == ([], [times], [following])
 
 
 def test_working_days_are_no_fault_and_skip_weekends(tmp_path):
     file = series(tmp_path, [f"2024-01-{day:02}" for day in range(1, 27) if day % 7 not in (6, 0)])
-    assert (faults(file), file.stamps(2)) == ([("note", "time-gap", 7)], [["2024-01-29", "2024-01-30"]])
+    assert (faults(file), file.groups.stamps(2)) == ([("note", "time-gap", 7)], [["2024-01-29", "2024-01-30"]])
 
 
 @pytest.mark.parametrize(

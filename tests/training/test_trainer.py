@@ -147,7 +147,7 @@ def test_data_is_compared_by_content_and_not_by_place(monkeypatch):
 
 def test_a_section_with_all_its_keys_commented_out_takes_the_defaults():
     Path("run.yaml").write_text(TRACKS_CONFIG.replace("  epochs", "  # epochs") + "allow:\n")
-    assert seqwright.check("run.yaml").forecast.steps == 400
+    assert seqwright.check("run.yaml").forecast.steps == 800
 
 
 def test_a_rate_that_diverges_at_once_fails_the_rehearsal():

@@ -45,8 +45,10 @@ def prepare(
     assert states
     splits = {name: split for entry in entries for name, split in entry.splits.items()}
     if windows := config.windows(config.data):
-        steps = {"train": config.data.window_step}
-        splits = {name: windows.cut(split, findings, steps.get(name), name) for name, split in splits.items()}
+        for name, split in splits.items():
+            splits[name] = windows.cut(split, findings, config.data.window_step if name == "train" else None, name)
+            if not len(splits[name]):
+                findings.raise_errors()
     return states, splits
 
 

@@ -60,10 +60,11 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
             config, _ = complete(config.output_width(states))
         config.check_last_width(states)
         report.layers = summarize(config, states, splits["train"])
-        check_layers(config, states, splits["train"], findings)
         with under("train", "start_from"):
             weights = start.weights(config, states) if start else {}
         plan = _plan(config, states, splits, weights, findings)
+        check_layers(config, states, plan.train, findings)
+        findings.raise_errors()
 
         # Rehearsal
         report.forecast = rehearse(plan, report.parameters or 0)

@@ -5,23 +5,21 @@ import re
 import time
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from seqwright.data.audio import is_audio
 from seqwright.data.delimited import LineMap
-from seqwright.data.examples import Examples, Indices, Places
+from seqwright.data.examples import Examples, Places
+from seqwright.data.groups import Groups
 from seqwright.data.layout import Layout
 from seqwright.data.listing import AUDIO_SUFFIX, Listing, is_listing
 from seqwright.data.parquet import read_parquet
 from seqwright.data.store import Array
 from seqwright.data.table import Table
-from seqwright.data.times import Times
 from seqwright.files import decode, read_bytes
 from seqwright.findings import (
     Code,
@@ -40,12 +38,6 @@ from seqwright.findings import (
 )
 
 Parsed = TypeVar("Parsed")
-
-
-@dataclass(frozen=True)
-class Groups:
-    rows: list[Indices]  # per example, in the file's order
-    ids: list[str] | None
 
 
 class DataFile:
@@ -129,21 +121,21 @@ class DataFile:
 
     def numbers(self, columns: Sequence[str], findings: Findings, keep_missing: bool = False) -> Examples[Array]:
         """(rows, columns) for each example."""
-        return self._by_group(self.table.numbers(columns, findings, keep_missing))
+        return self.groups.arrays(self.table.numbers(columns, findings, keep_missing))
 
     def flags(self, columns: Sequence[str], findings: Findings, keep_missing: bool) -> Examples[Array]:
-        return self._by_group(self.table.flags(columns, findings, keep_missing))
+        return self.groups.arrays(self.table.flags(columns, findings, keep_missing))
 
     def labels(self, column: str, findings: Findings, may_be_empty: bool = False) -> Examples[list[str]]:
         """A label for each row of each example."""
         cells = self.table.texts(column) if may_be_empty else self.table.filled_texts(column, findings)
-        return self._grouped([[cells[row] for row in rows] for rows in self._groups.rows])
+        return self.groups.lists(cells)
 
     def texts(self, column: str | None, findings: Findings, may_be_empty: bool = True) -> Examples[str]:
         """One text an example: from `column` of a table, or else a list's transcripts, or else the lines."""
         if column is not None:
             cells = self.table.texts(column) if may_be_empty else self.table.filled_texts(column, findings)
-            return self._one_per_group(cells, column, findings)
+            return self.groups.one_text_each(cells, column, findings)
         listing = self._listing if self.is_listing else None
         if self.holds_several_fields and not listing and (self._can_only_be_table or self._text.strip()):
             message = "this field shares its file with others, so `column` must say where it is"
@@ -169,19 +161,17 @@ class DataFile:
             examples = Examples([self.path], Places.within(self.path, np.zeros(1, np.int64)), [self.path.name])
         else:
             names = self._recording_names(column, findings)
-            paths = [
-                first_folder / name
-                if first_folder and os.path.lexists(first_folder / name)
-                else self.path.parent / name
-                for name in names.items
-            ]
+            paths = [self._resolved(name, first_folder) for name in names.items]
             examples = Examples(paths, names.places, names.ids)
         self.named_files += examples.items
         return examples
 
+    def _resolved(self, name: str, first_folder: Path | None) -> Path:
+        return first_folder / name if first_folder and os.path.lexists(first_folder / name) else self.path.parent / name
+
     def _recording_names(self, column: str | None, findings: Findings) -> Examples[str]:
         if column is not None:
-            return self._one_per_group(self.table.column(column).to_pylist(), column, findings)
+            return self.groups.one_text_each(self.table.column(column).to_pylist(), column, findings)
         if not self.is_listing and re.match(r"\S*[,;]", self._text):
             message = f"`{self.location}` is a table, so `column` must say where the recordings are"
             raise refusal(Code.MISSING_KEY, message, help=f"add `column`, one of {listed(self.table.names)}")
@@ -204,92 +194,24 @@ class DataFile:
         if self.layout.group_by and not self._own_groups():
             self.table.column(self.layout.group_by)
 
-    def sequence_lengths(self) -> Indices:
-        return np.array(list(map(len, self._groups.rows)), np.int64)
-
-    def stamps(self, ahead: int) -> list[list[str]]:
-        """What to call the rows of each sequence or, given `ahead`, so many rows after it: by time, or by number."""
-        if self._times is None:
-            return [
-                list(map(str, range(rows, rows + ahead) if ahead else range(rows))) for rows in self.sequence_lengths()
-            ]
-        times = self._times
-        return [
-            times.following(rows, ahead) if ahead else [times.typed[row] for row in rows] for rows in self._groups.rows
-        ]
-
-    def has_time(self) -> bool:
-        return bool(self.layout.time and self.table.matches(self.layout.time))
-
     def report_oddities(self, findings: Findings) -> None:
-        """Of the rows' order. Several fields may ask, but the user hears of them once."""
+        """Several fields may ask, but the user hears of them once."""
         if not self._has_reported:
             self._has_reported = True
-            self._report_scattered(findings)
-            if self._times:
-                self._times.check(self.table, self._groups.rows, bool(self.layout.window), findings)
+            self.groups.check_order(findings)
 
-    def _report_scattered(self, findings: Findings) -> None:
-        """Rows sorted by time interleave all groups. A few that come back are more likely an id used twice."""
-        gaps = [np.flatnonzero(np.diff(rows) > 1) for rows in self._groups.rows]
-        if self._groups.ids and 2 * sum(map(len, gaps)) < len(self.table) - len(gaps):
-            for name, rows, after in zip(self._groups.ids, self._groups.rows, gaps, strict=True):
-                if len(after):
-                    at = self.table.places[rows[after[0] + 1]]
-                    message = f"{quoted(name)} comes back after other rows, and goes on as one sequence"
-                    help = "if these are two sequences, give each its own id"
-                    findings.add("note", Code.SCATTERED_ROWS, message, at, help, cause=self.path)
-
-    def report_varying(self, example: int, varies: NDArray[np.bool_], column: str, findings: Findings) -> None:
-        """For a column that must hold one value a sequence; `varies` marks the rows that differ from the first."""
-        if varies.any():
-            places = self.table.places.take(self._groups.rows[example])
-            message = f"column {quoted(column)} changes within the sequence that starts at {places[0]}"
-            help = "give all rows of a sequence the same value; for a target at each row, set `per: step`"
-            findings.add(
-                "error", Code.VARYING_TARGET, message, places[int(varies.argmax())], help, cause=(self.path, column)
-            )
-
-    def _one_per_group(self, cells: list[str], column: str, findings: Findings) -> Examples[str]:
-        for example, rows in enumerate(self._groups.rows):
-            if len(rows) > 1 and (
-                filled := [cells[row] for row in rows if cells[row]]
-            ):  # a text may stand on one row only
-                varies = np.array([cells[row] not in ("", filled[0]) for row in rows])
-                self.report_varying(example, varies, column, findings)
-        return self._grouped([next((cells[row] for row in rows if cells[row]), "") for rows in self._groups.rows])
-
-    def _by_group(self, values: Array) -> Examples[Array]:
-        return self._grouped([values[rows] for rows in self._groups.rows])
-
-    def _grouped(self, items: list[Parsed]) -> Examples[Parsed]:
-        first_rows = np.array([rows[0] for rows in self._groups.rows], np.int64)
-        return Examples(items, self.table.places.take(first_rows), self._groups.ids)
+    @cached_property
+    def groups(self) -> Groups:
+        """With nothing to go by, each row is one."""
+        if self.layout.group_by and self.table.matches(self.layout.group_by):
+            return Groups.by_column(self.table, self.layout, self.layout.group_by)
+        return self._own_groups() or Groups(self.table, self.layout, list(np.arange(len(self.table))[:, None]))
 
     def _own_groups(self) -> Groups | None:
         """Those that need no `group_by`."""
-        return Groups([np.arange(len(self.table))], None) if self.is_one_sequence else None
+        return Groups(self.table, self.layout, [np.arange(len(self.table))]) if self.is_one_sequence else None
 
-    @cached_property
-    def _times(self) -> Times | None:
-        return (
-            Times.read(self.table, self.layout.time, self._groups.rows)
-            if self.layout.time and self.has_time()
-            else None
-        )
-
-    @cached_property
-    def _groups(self) -> Groups:
-        """Groups in the order of their first rows, which need not be adjacent. With nothing to go by, each row."""
-        group_by = self.layout.group_by
-        if group_by is None or not self.table.matches(group_by):
-            return self._own_groups() or Groups(list(np.arange(len(self.table))[:, None]), None)
-        findings = Findings()
-        rows: dict[str, list[int]] = {}
-        for row, name in enumerate(self.table.filled_texts(group_by, findings)):
-            rows.setdefault(name, []).append(row)
-        findings.raise_errors()
-        return Groups([np.array(group) for group in rows.values()], list(rows))
+    # Formats
 
     @cached_property
     def _listing(self) -> Listing:
@@ -324,7 +246,7 @@ class DataFile:
                 raise refusal(Code.UNREADABLE_FILE, message, self.location, "copy it again, or add `column`") from None
             if name := _binary_format(self._content):
                 message = f"{name} files are not supported yet"
-                raise refusal(Code.NOT_SUPPORTED, message, Location.of(self.path), "save the data as CSV") from None
+                raise refusal(Code.NOT_SUPPORTED, message, self.location, "save the data as CSV") from None
             raise
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from seqwright.data.examples import Examples, Places
-from seqwright.data.file import DataFile, Groups
+from seqwright.data.file import DataFile
+from seqwright.data.groups import Groups
 from seqwright.data.layout import Layout
 from seqwright.data.table import Table, frame_as_text
 from seqwright.findings import Code, Findings, Location, counted, listed, refusal
@@ -119,7 +120,6 @@ class GivenData(DataFile):
         return self.texts(column, findings)
 
     def _own_groups(self) -> Groups | None:
-        starts = np.flatnonzero(np.diff(self.table.places.lines)) + 1
-        return (
-            super()._own_groups() if self._is_one_table else Groups(np.split(np.arange(len(self.table)), starts), None)
-        )
+        if self._is_one_table:
+            return super()._own_groups()
+        return Groups.by_runs(self.table, self.layout, self.table.places.lines)

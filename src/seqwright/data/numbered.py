@@ -11,7 +11,8 @@ import numpy as np
 from seqwright.data.audio import is_audio
 from seqwright.data.delimited import LineMap
 from seqwright.data.examples import Examples, Places
-from seqwright.data.file import DataFile, Groups
+from seqwright.data.file import DataFile
+from seqwright.data.groups import Groups
 from seqwright.data.listing import AUDIO_SUFFIX
 from seqwright.data.table import Table, is_numeric
 from seqwright.files import read_text
@@ -119,8 +120,7 @@ class NumberedFiles(DataFile):
             findings.add("note", Code.LEFT_OUT, message, self.location, help)
 
     def _own_groups(self) -> Groups:
-        starts = np.flatnonzero(np.diff(self.table.places.parts)) + 1
-        return Groups(np.split(np.arange(len(self.table)), starts), list(self._files))
+        return Groups.by_runs(self.table, self.layout, self.table.places.parts, list(self._files))
 
     @cached_property
     def _files(self) -> dict[str, Path]:

@@ -29,11 +29,12 @@ def _read_path(given: Any, info: ValidationInfo) -> Path:
     path = absolute_path(given)
     if not is_numbered(path):
         return existing_file(given, info)
-    if info.context and info.context["check_paths"] and not numbered_files(path):
-        help = "correct the path; it is relative to the file that names it"
+    if info.context and info.context["check_paths"] and len(files := numbered_files(path)) < 1 + path.is_dir():
+        help = "name the file itself" if files else "correct the path; it is relative to the file that names it"
         if folders := sorted(each.name for each in path.glob("*") if each.is_dir()):
             help = f"name a folder for each input and for `output`; here are {listed(folders)}"
-        raise invalid(f"there are no files at `{Location.of(path)}`", help, code=Code.MISSING_FILE)
+        fault = "is a folder, but not of files of one kind" if path.is_dir() else "matches no file"
+        raise invalid(f"`{Location.of(path)}` {fault}", help, code=Code.MISSING_FILE)
     return path
 
 

@@ -52,7 +52,7 @@ class Series(Input[Array, Scaler]):
     scaling: ScalingKind = "standard"
 
     def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]:
-        lengths, window = file.sequence_lengths(), file.layout.window
+        lengths, window = file.groups.lengths, file.layout.window
         return default_layers(purpose, np.full(1 + lengths.sum() // window, window) if window else lengths)
 
     def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:

@@ -123,9 +123,9 @@ class Model:
         )
         if not first.by_rows or not (keeps_rows or (windows and not windows.per_step)):
             return None
-        if self.blueprint.data.time and not all(file.has_time() for file in files):
+        if self.blueprint.data.time and not all(file.groups.times for file in files):
             return None
-        stamps = [own for file in files for own in file.stamps(architecture.output.forecast_rows())]
+        stamps = [own for file in files for own in file.groups.stamps(architecture.output.forecast_rows())]
         if not windows or not windows.answers_at_end:
             return stamps
         return [

@@ -114,10 +114,11 @@ class RunFolder:
         learner.network.load_weights(saved.weights)
         if not _OTHER_OPTIMIZER.intersection(keys):
             learner.load_optimizer_tensors(saved.training_tensors)
-        if saved.blueprint.config != blueprint.config or not saved.blueprint.has_tables(blueprint.tables):
+        other_tables = not saved.blueprint.has_tables(blueprint.tables)
+        if self.model.exists() and (other_tables or saved.blueprint.config != blueprint.config):
             # The best weights may never be bettered, but settings such as the beam's width must reach their file.
-            if self.model.exists():
-                write_file(self.model, Contents(blueprint, read_file(self.model, trust_code=True).weights, {}))
+            write_file(self.model, Contents(blueprint, read_file(self.model, trust_code=True).weights, {}))
+        if keys or other_tables:
             write_file(self.checkpoint, replace(saved, blueprint=blueprint))
         update: dict[str, Any] = {"digests": self._digests}
         if not self.model.exists() or "dev" in splits or ("train", "select_by") in keys:

@@ -40,7 +40,7 @@ class ClassSets(Categories[Steps]):
             return examples
         firsts = [next((row for row in rows if row is not None), None) for rows in examples.items]
         for index, rows in enumerate(examples.items if self.reads_table() else ()):
-            file.report_varying(
+            file.groups.report_varying(
                 index, np.array([row not in (None, firsts[index]) for row in rows]), self.columns_read()[0], findings
             )
         return replace(examples, items=[[first] for first in firsts])

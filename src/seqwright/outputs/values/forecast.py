@@ -54,7 +54,7 @@ class Forecast(Numbers[ForecastState]):
         columns = file.settle_numeric_columns(named or None, others, Findings())  # the input tells of them
         self.require_metrics_fit(columns)
         assert self.horizon
-        longest = file.layout.window or max(int(np.median(file.sequence_lengths())) - self.horizon, 1)
+        longest = file.layout.window or max(int(np.median(file.groups.lengths)) - self.horizon, 1)
         completed = self.with_defaults(history=min(longest, _LONGEST_HISTORY), pooling="last")
         if (rows := self.horizon + (completed.history or 0)) > _LARGEST_FIT:
             message = f"the history and the horizon come to {counted(rows, 'row')}, but {_LARGEST_FIT:,} is the most"

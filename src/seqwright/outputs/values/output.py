@@ -68,7 +68,7 @@ class Values(Numbers[ValuesState]):
         for index, rows in enumerate(examples.items if findings.ok else ()):
             varying = _varying(rows)
             for column in np.flatnonzero(varying.any(0)).tolist():
-                file.report_varying(index, varying[:, column], self.columns_read()[column], findings)
+                file.groups.report_varying(index, varying[:, column], self.columns_read()[column], findings)
         return replace(examples, items=list(map(_first_known, examples.items)))
 
     def fit(self, train: Examples[Array], peers: Mapping[str, Peer], findings: Findings) -> ValuesState:
