@@ -14,6 +14,8 @@ from seqwright.outputs.values.head import Anchor, Loss
 from seqwright.outputs.values.metrics import SIGNS, Errors, haversine_km
 from seqwright.settings import Count, Names, Record
 
+_NUMBERS_PER_BLOCK = 2**16  # so that the several passes over one stay in the cache
+
 
 class NumbersState(Record):
     targets: Scaler
@@ -66,7 +68,7 @@ class Numbers(Labelling[Array, State]):
         width = len(self.columns_read())
         errors, distances = Errors(width), [np.zeros(0)]
         pairs = (np.hstack([np.atleast_2d(value), targets[index]]) for index, value in enumerate(values))
-        for block in row_blocks(pairs):
+        for block in row_blocks(pairs, _NUMBERS_PER_BLOCK):
             errors.add(block[:, :width], block[:, width:])
             if "haversine_km" in self.metrics:
                 distances.append(haversine_km(block[:, :width], block[:, width:])[~np.isnan(block[:, width:]).any(1)])

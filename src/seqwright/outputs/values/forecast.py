@@ -74,6 +74,9 @@ class Forecast(Numbers[ForecastState]):
     def forecast_rows(self) -> int:
         return self.horizon or 0
 
+    def default_selection(self) -> str:
+        return next(iter(self.metrics), "loss")  # it weighs the columns alike, and needs no predictions
+
     def projects(self) -> bool:
         return True
 
@@ -115,16 +118,13 @@ class Forecast(Numbers[ForecastState]):
         return ForecastHead(readout, Scaling(state.targets), state.anchors, state.fitted, self.own_past, self.loss)
 
     def baselines(self, split: Split, state: ForecastState) -> dict[str, Iterable[Any]]:
-        stored, channels = split[state.anchors[0][0]], [channel for _, channel in state.anchors]
-        ahead, weights, (offsets, divisors) = (
-            np.arange(self.forecast_rows()),
-            np.array(state.fitted.weights),
-            state.targets.terms("standard"),
-        )
+        stored, channels = split[state.anchors[0][0]], np.array([channel for _, channel in state.anchors])
+        ahead, weights = np.arange(self.forecast_rows()), np.array(state.fitted.weights)
+        offsets, divisors = state.targets.terms("standard")
 
         def rows_back(distances: Array) -> Iterator[Array]:
             for index in range(len(split)):
-                yield stored[index][np.maximum(stored.lengths[index] - distances, 0)][:, channels]
+                yield stored[index][np.maximum(stored.lengths[index] - distances, 0)].take(channels, 1)
 
         season = self.season or state.fitted.season
         pasts = rows_back(np.arange(state.fitted.history, 0, -1))

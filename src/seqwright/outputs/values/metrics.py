@@ -22,15 +22,21 @@ class Errors:
 
     def add(self, predicted: Array, actual: Array) -> None:
         """Both are (rows, columns)."""
-        known, both = ~np.isnan(actual), np.stack([predicted, actual])
-        self.origins = np.where(self.rows > 0, self.origins, both[:, known.argmax(0), np.arange(actual.shape[1])])
-        errors, centred = np.where(known, predicted - actual, 0), np.where(known, both - self.origins[:, None], 0)
-        self.rows += known.sum(0)
+        both = np.stack([predicted, actual])
+        missing = np.isnan(both[1])
+        if not self.rows.all():
+            self.origins = np.where(self.rows > 0, self.origins, both[:, missing.argmin(0), np.arange(len(self.rows))])
+        errors = both[0] - both[1]
+        both -= self.origins[:, None]
+        self.rows += len(errors)
+        if missing.any():
+            errors[missing], both[:, missing] = 0, 0
+            self.rows -= missing.sum(0)
         self.squared += np.einsum("rc,rc->c", errors, errors)
-        self.absolute += np.abs(errors).sum(0)
-        self.products += np.einsum("rc,rc->c", *centred)
-        self.sums += centred.sum(1)
-        self.squares += np.einsum("krc,krc->kc", centred, centred)
+        self.absolute += np.abs(errors, out=errors).sum(0)
+        self.products += np.einsum("rc,rc->c", *both)
+        self.sums += both.sum(1)
+        self.squares += np.einsum("krc,krc->kc", both, both)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def metrics(self, columns: Sequence[str]) -> Metrics:
