@@ -6,13 +6,14 @@ data:
 inputs:
   speech:
     type: audio
-    features: {type: mfsc, filters: 40, normalize: bands}
+    features: {type: mfsc, filters: 40, normalize: utterance}
+    speed_perturbation: 0.2
     layers:
-      - spec_augment: {frequency_masks: 2, frequency_width: 8, time_masks: 2, time_width: 15}
+      - spec_augment: {frequency_masks: 2, frequency_width: 6, time_masks: 2, time_width: 8}
       - conv: {channels: 160, kernel: 5, stride: 2}
       - batch_norm
       - relu
-      - conv: {channels: 160, kernel: 5, stride: 2}
+      - conv: {channels: 160, kernel: 5, stride: 3}
       - batch_norm
       - relu
       - &block
@@ -20,17 +21,17 @@ inputs:
           - conv: {channels: 160, kernel: 5}
           - batch_norm
           - relu
-          - dropout: 0.2
-      - *block
+          - dropout: 0.3
       - *block
       - *block
       - *block
 output:
   type: transcript
   tokenizer: space
+  language_model: train           # 3-grams of the training transcripts, with their weight tuned on dev
 train:
-  epochs: 60
-  minutes: 9
+  epochs: 160
   batch_size: 16
   learning_rate: 0.003
-  weight_decay: 0.1
+  weight_decay: 0.2
+  evaluate_every: 530

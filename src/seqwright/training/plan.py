@@ -56,7 +56,10 @@ def within_limits(architecture: Architecture, settings: Train, train: Split, fin
 def plan_batches(architecture: Architecture, settings: Train, train: Split) -> tuple[Batcher, Schedule]:
     """The schedule holds the settings with every default filled in."""
     steps = front_steps(architecture, train)
-    numbers = sum(steps[name].mean() * input.shape().width for name, input in architecture.inputs.items())
+    numbers = sum(
+        max(train[name].lengths.mean(), steps[name].mean() * input.shape().width)  # audio is largest as samples
+        for name, input in architecture.inputs.items()
+    )
     settings = settings.for_examples(len(train), numbers, architecture.output.default_selection())
     assert settings.batch_size
     limited = [steps[name] for name, field in architecture.fields.items() if field.unit == settings.batch_unit]

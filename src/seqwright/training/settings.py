@@ -20,7 +20,7 @@ _FEWEST_EPOCHS = 10
 _STEPS_PER_BATCH = {"tokens": 2048, "frames": 4096}
 _MOST_STEPS_BETWEEN_EVALUATIONS = 5000
 
-_NUMBERS_PER_BATCH = 2**22  # of the inputs; very wide examples come fewer at a time
+_NUMBERS_PER_BATCH = 2**22  # of the inputs; very large examples come fewer at a time
 _FEWEST_TO_SELECT = 100  # targets; on fewer, the best score is mostly luck
 
 LAST = "last"  # as `select_by`: keep the last model, whatever its score
