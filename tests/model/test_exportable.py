@@ -5,12 +5,17 @@ import pytest
 import torch
 
 from seqwright.data import Scaler, Sequences
+from seqwright.data.scaler import Scaling
 from seqwright.findings import Findings
+from seqwright.inputs.audio.features import Mfcc, Raw
 from seqwright.inputs.audio.input import AudioState
 from seqwright.layers import Shape, build_chain
 from seqwright.layers.attention import Blocks
 from seqwright.model import Architecture, Network
+from seqwright.outputs import Encoded
 from seqwright.outputs.text.decoder import TransformerDecoder
+from seqwright.outputs.values.autoregression import Autoregression
+from seqwright.outputs.values.forecast_head import ForecastHead, OwnPast
 from seqwright.outputs.values.output import ValuesState
 from seqwright.tokens import Space, TextState
 from tests.layers.cases import EXPORTED, KINDS, parse, random_batch
@@ -155,3 +160,38 @@ def test_a_cached_decoder_step_exports_too(tmp_path):
         feed = {node.name: each.numpy() for node, each in zip(session.get_inputs(), (tokens, *state), strict=True)}
         log_probabilities, _, state = decoder.step(tokens, state)
         np.testing.assert_allclose(session.run(None, feed)[0], log_probabilities, atol=1e-5)
+
+
+class Ends(torch.nn.Module):
+    """The front ends and the head that `build` does not have."""
+
+    def __init__(self):
+        super().__init__()
+        local = Mfcc(filters=8, coefficients=4, deltas=1, normalize="bands", context=(3, 1))
+        self.features = torch.nn.ModuleList(each.build(8000, None) for each in (local, Raw(normalize="utterance")))
+        fitted = Autoregression.fit([np.random.default_rng(0).normal(size=(50, 2))], 6, 3)
+        self.head = ForecastHead(None, Scaling(scaler(2)), [("x", 1), ("x", 0)], fitted, OwnPast(size=4), "mse")
+        torch.nn.init.normal_(self.head.correction.projection.weight)
+
+    def forward(self, audio, samples, rows, lengths):
+        forecast = self.head(Encoded([], {"x": Sequences(rows, lengths)}))
+        return *(each(Sequences(audio, samples)).values for each in self.features), forecast.values
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
+@torch.no_grad()
+def test_cepstra_raw_audio_and_a_forecast_export_too(tmp_path):
+    def given(lengths):
+        audio, rows = random_batch([300 * length for length in lengths], 1), random_batch(lengths, 2)
+        return 0.1 * audio.values[:, :, 0], audio.lengths, rows.values, rows.lengths
+
+    torch.manual_seed(0)
+    ends, free = Ends().eval(), torch.export.Dim.DYNAMIC
+    shapes = [{0: free, 1: free}, {0: free}] * 2
+    torch.onnx.export(ends, given([9, 7]), dynamic_shapes=shapes, dynamo=True, verbose=False).save(
+        tmp_path / "ends.onnx"
+    )
+    session, other = onnxruntime.InferenceSession(tmp_path / "ends.onnx"), given([3, 20, 8])
+    feed = {node.name: tensor.numpy() for node, tensor in zip(session.get_inputs(), other, strict=True)}
+    for actual, expected in zip(session.run(None, feed), ends(*other), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-3, rtol=1e-3)

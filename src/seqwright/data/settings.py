@@ -131,8 +131,8 @@ def _open_part(part: Part, fields: Mapping[str, Field[Any, Any]], layout: Layout
         if isinstance(source, Given):
             readers[source] = GivenData(source, layout, several, all(field.has_one_row() for field in own))
         else:
-            reader = NumberedFiles if is_numbered(source) else DataFile
-            readers[source] = reader(source, layout, several, [name for field in own for name in field.columns_read()])
+            kind = NumberedFiles if is_numbered(source) else DataFile
+            readers[source] = kind(source, layout, several, [name for field in own for name in field.columns_read()])
         readers[source].keeps_empty_rows = not (layout.group_by or layout.time) and all(
             field.allows_missing() for field in own
         )

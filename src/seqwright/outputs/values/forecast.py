@@ -42,8 +42,8 @@ class Forecast(Numbers[ForecastState]):
             raise refusal(
                 Code.INVALID_VALUE, message, ("horizon",), "put the targets in the input's table, and name that once"
             )
-        for key in ("per", "align"):
-            if getattr(self, key) not in (None, "equal"):
+        for key in ("per", "align", "projection"):
+            if getattr(self, key) not in (None, "equal", True):
                 findings.add("warning", Code.NO_EFFECT, f"`{key}` has no effect beside `horizon`", (key,), "remove it")
         first, others = (
             next(iter(inputs.values())),
