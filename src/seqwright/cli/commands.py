@@ -94,8 +94,8 @@ def evaluate(
     else:
         for table in tables.evaluation_tables(evaluation):
             terminal.console(stderr=False).print(table, "", sep="")
-    metric, sign = next(iter(model.blueprint.architecture.output.metric_signs().items()))
-    terminal.show_findings(evaluation.losses(metric, sign, Location.of(path)))
+    metric, sign = model.blueprint.architecture.output.headline()
+    terminal.show_findings(evaluation.baseline_warnings(metric, sign, Location.of(path)))
     return 0
 
 

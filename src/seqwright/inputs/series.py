@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BeforeValidator
 from torch import nn
 
@@ -24,13 +25,8 @@ _MOST_CATEGORIES = 1000
 
 
 def _with_open_values(given: Any) -> Any:
-    return (
-        dict.fromkeys(map(str, given))
-        if isinstance(given, list)
-        else {given: None}
-        if isinstance(given, str)
-        else given
-    )
+    names = [given] if isinstance(given, str) else given
+    return dict.fromkeys(map(str, names)) if isinstance(names, list) else names
 
 
 # Columns, each with its values. Those that are not listed come from the training file.
@@ -110,7 +106,8 @@ class Series(Input[Array, Scaler]):
                 help = f"pass a data frame{array} of {listed(self.columns_read())}"
                 findings.add("error", Code.INVALID_EXAMPLE, str(error), given.places[index], help, cause=self.kind)
         findings.raise_errors()
-        labels = [[_texts(example, name) for example in given.items] for name in self.categorical]
+        frames = list(map(frame_as_text, given.items)) if self.categorical else []  # as training reads them
+        labels = [[_texts(frame[name]) for frame in frames] for name in self.categorical]
         return self._assembled(Examples(arrays, given.places), labels, findings)
 
     def _as_array(self, example: Any) -> Array:
@@ -194,9 +191,8 @@ def _column(frame: Any, name: str) -> Array:
     return np.asarray(frame[next(own for own in frame.columns if str(own) == name)])
 
 
-def _texts(frame: Any, name: str) -> list[str]:
-    """As training reads them."""
-    return [unicodedata.normalize("NFC", cell) for cell in frame_as_text(frame)[name].to_pylist()]
+def _texts(cells: pa.ChunkedArray) -> list[str]:
+    return [unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()]
 
 
 def _carried_forward(rows: Array) -> Array:

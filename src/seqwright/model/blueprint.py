@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -54,6 +55,6 @@ class Blueprint:
         findings.extend(map(document.origins.locate, own))
         return replace(self.with_output(output), tables=tables)
 
-    @property
+    @cached_property
     def data(self) -> Data:
         return validate(Data, Document.from_python(self.config["data"]), check_paths=False)

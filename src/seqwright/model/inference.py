@@ -34,7 +34,7 @@ class Evaluation:
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
-    def losses(self, metric: str, sign: int, model: Location) -> list[Finding]:
+    def baseline_warnings(self, metric: str, sign: int, model: Location) -> list[Finding]:
         """A warning, if some baseline does as well as the `model`. A higher `metric` is better if `sign` is +1."""
         score, rivals = self.metrics[metric], {name: scores[metric] for name, scores in self.baselines.items()}
         unbeaten = {
@@ -104,16 +104,17 @@ def predict_split(network: Network, blueprint: Blueprint, split: Split, n_best: 
 @torch.no_grad()
 def tune_search(network: Network, blueprint: Blueprint, dev: Split) -> tuple[Blueprint, str]:
     """With the output's search fitted to `dev`, and a line that says how."""
-    # Batches come longest first, and the output may stop early, so they are drawn from a random share at a time.
-    shares = np.array_split(np.random.default_rng(0).permutation(len(dev)), -(-len(dev) // _EXAMPLES_PER_SHARE))
-    batches = (
-        (share[indices], encoded)
-        for share in shares
-        for indices, encoded in _encode(
-            network, blueprint.architecture, dev.take(share), _cuts(blueprint, dev.take(share))
-        )
-    )
-    output, outcome = blueprint.architecture.output.tuned(network.head, batches, dev[OUTPUT])
+    architecture = blueprint.architecture
+
+    def batches() -> Iterator[tuple[Indices, Encoded]]:
+        """A random share at a time, as batches come longest first and the output may stop early."""
+        order = np.random.default_rng(0).permutation(len(dev))
+        for share in np.array_split(order, math.ceil(len(dev) / _EXAMPLES_PER_SHARE)):
+            part = dev.take(share)
+            for indices, encoded in _encode(network, architecture, part, skipped=_cuts(blueprint, part)):
+                yield share[indices], encoded
+
+    output, outcome = architecture.output.tuned(network.head, batches(), dev[OUTPUT])
     return blueprint.with_output(output), outcome
 
 
@@ -139,7 +140,7 @@ def score_split(network: Network, blueprint: Blueprint, split: Split, only: str 
     )
     predicted = chain.from_iterable(map(values, parts))
     metrics = output.score(predicted, split[OUTPUT], blueprint.states[OUTPUT], only) if predicts else {}
-    deque(predicted, 0)
+    deque(predicted, 0)  # the losses are summed as it runs, so it must reach its end
     loss = losses[0] / losses[1] if losses[1] else math.nan
     return _as_json(metrics | output.metrics_of_loss(loss) | {"loss": loss})
 

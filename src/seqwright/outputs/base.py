@@ -189,9 +189,13 @@ class Output(Field[Item, State]):
     def metric_signs(self) -> dict[str, int]:
         """The metrics that can rank models: +1 if higher is better, -1 if lower. The first is the headline."""
 
+    def headline(self) -> tuple[str, int]:
+        """The metric that a model is judged by, and its sign."""
+        return next(iter(self.metric_signs().items()))
+
     def default_selection(self) -> str:
         """The metric that picks the best model while training."""
-        return next(iter(self.metric_signs()))
+        return self.headline()[0]
 
     @abstractmethod
     def score(self, values: Iterable[Any], targets: Stored, state: State, only: str | None = None) -> Metrics:

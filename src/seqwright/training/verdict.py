@@ -9,7 +9,7 @@ from seqwright.training.settings import LAST
 
 
 def give_verdict(model: Model, plan: Plan, step: int, display: Display) -> None:
-    metric, sign = next(iter(plan.blueprint.architecture.output.metric_signs().items()))
+    metric, sign = plan.blueprint.architecture.output.headline()
     evaluation = evaluate_split(model.network, model.blueprint, plan.dev, only=metric)
     score = evaluation.metrics[metric]
     rivals = {name: scores[metric] for name, scores in evaluation.baselines.items() if scores[metric] is not None}
@@ -21,4 +21,4 @@ def give_verdict(model: Model, plan: Plan, step: int, display: Display) -> None:
     if rivals[rival] in ((0,) if sign < 0 else (1, 100)):
         display.say("that baseline is perfect, so this dev data cannot show what the model is worth")
     else:
-        log(evaluation.losses(metric, sign, Location.of(plan.run_dir / MODEL_FILE)))
+        log(evaluation.baseline_warnings(metric, sign, Location.of(plan.run_dir / MODEL_FILE)))
