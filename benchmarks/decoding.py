@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from flashlight_peer import Peer, Task, best_score, our_decoder, search_only
 
-from seqwright.search import FrameDecoder, FrameSearch
+from seqwright.decoding import FrameDecoder, FrameSearch
 
 TOLERANCE = 1e-3
 GOLDEN_SEARCH = FrameSearch(threshold=100, lm_weight=2, word_score=2, silence_score=-1)

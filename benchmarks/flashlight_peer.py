@@ -9,8 +9,8 @@ from flashlight.lib.text import decoder as flashlight
 from flashlight.lib.text.decoder.kenlm import KenLM
 from flashlight.lib.text.dictionary import Dictionary
 
+from seqwright.decoding import FrameDecoder, FrameSearch, Spellings, read_arpa
 from seqwright.findings import Findings
-from seqwright.search import FrameDecoder, FrameSearch, Spellings, read_arpa
 
 UNKNOWN = "<unk>"
 

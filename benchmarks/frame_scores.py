@@ -12,12 +12,12 @@ import numpy as np
 import torch
 
 import seqwright
-from seqwright.model.reading import read_split
+from seqwright.inference.reading import read_split
 from seqwright.outputs.transcript.tables import class_names
 
 if __name__ == "__main__":
     model, folder = seqwright.load(sys.argv[1], overrides=sys.argv[4:]), Path(sys.argv[3])
-    split, head = read_split(model.blueprint, sys.argv[2]), model.network.head
+    split, head = read_split(model.spec, sys.argv[2]), model.network.head
     searcher = head.searcher()
     folder.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():

@@ -15,11 +15,11 @@ from pathlib import Path
 import harness
 import numpy as np
 
-from seqwright.search import estimate_ngrams
+from seqwright.decoding import estimate_ngrams
 
 SENTENCE_WORDS = 20
 OURS = (
-    "from pathlib import Path; from seqwright.findings import Findings; from seqwright.search import read_arpa",
+    "from pathlib import Path; from seqwright.findings import Findings; from seqwright.decoding import read_arpa",
     "model = read_arpa(Path(sys.argv[1]), Findings())",
 )
 KENLM = "import kenlm", "kenlm.Model(sys.argv[1])"

@@ -11,14 +11,14 @@ import harness
 import torch
 
 import seqwright
-from seqwright.training.journal import Journal
+from seqwright.training.journal import MetricsLogger
 
 WARM_UP_STEPS = 10
 
 
 def examples_per_second(config: str, processes: int, steps: int) -> float:
     """The run is stopped as by Ctrl-C after its timed steps, so it never evaluates."""
-    marks, report = [], Journal.step
+    marks, report = [], MetricsLogger.step
 
     def report_and_mark(journal, update, *args):
         report(journal, update, *args)
@@ -27,7 +27,7 @@ def examples_per_second(config: str, processes: int, steps: int) -> float:
             signal.raise_signal(signal.SIGINT)
 
     torch.set_num_threads(processes)  # they divide the threads among them
-    with tempfile.TemporaryDirectory() as run_dir, patch.object(Journal, "step", report_and_mark):
+    with tempfile.TemporaryDirectory() as run_dir, patch.object(MetricsLogger, "step", report_and_mark):
         overrides = [f"run_dir={run_dir}", f"train.evaluate_every={WARM_UP_STEPS + steps + 1}"]
         with suppress(KeyboardInterrupt):
             seqwright.train(config, overrides=overrides, devices=processes, quiet=True)

@@ -16,7 +16,7 @@ from sacrebleu import BLEU
 
 from seqwright.export import export_model
 from seqwright.files import read_text
-from seqwright.model import Model
+from seqwright.inference import Model
 
 BEAM = 4
 BATCH_TOKENS = (256, 1024, 4096)  # CTranslate2 is given the quickest of these
@@ -29,7 +29,7 @@ def ours(path: Path, beam: int, texts: list[str]) -> Callable[[], list[str]]:
 
 def peer(model: Model, folder: Path, beam: int, texts: list[str], batch_tokens: int = 1024) -> Callable[[], list[str]]:
     translator = ctranslate2.Translator(str(folder), intra_threads=torch.get_num_threads())
-    architecture, states = model.blueprint.architecture, model.blueprint.states
+    architecture, states = model.spec.architecture, model.spec.states
     [name], search = architecture.inputs, architecture.output.search
     source, target, marks = states[name].vocabulary, states["output"].vocabulary, sum(architecture.inputs[name].marks())
 

@@ -47,7 +47,7 @@ def write_pieces(ours: Path, folder: Path) -> dict[str, str]:
     report = seqwright.check(ours)
     if not report.ok:
         raise seqwright.RefusedError(report.findings)
-    vocabulary = report.plan.blueprint.states[OUTPUT].vocabulary
+    vocabulary = report.plan.spec.states[OUTPUT].vocabulary
     pieces = [piece for index, piece in enumerate(vocabulary.tokens) if index != vocabulary.unknown]
     listed = _write(folder / "vocabulary", "<blank>", "<s>", "</s>", *pieces)
     data = {"source_vocabulary": str(listed), "target_vocabulary": str(listed)}

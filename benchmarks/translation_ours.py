@@ -13,15 +13,15 @@ def train(config: str, threads: int) -> None:
 
     import seqwright
     from seqwright.compat import opennmt
-    from seqwright.training.journal import Journal
+    from seqwright.training.journal import MetricsLogger
 
-    report = Journal.step
+    report = MetricsLogger.step
 
     def report_and_count(journal, update, *args, **kwargs):
         report(journal, update, *args, **kwargs)
         rounds.after_step(round(update.weight))
 
-    Journal.step = report_and_count
+    MetricsLogger.step = report_and_count
     torch.set_num_threads(threads)
     is_foreign = opennmt.is_config(Path(config))
     seqwright.train(opennmt.loader([Path(config)], "NMTSmallV1") if is_foreign else config, restart=True, quiet=True)

@@ -18,13 +18,13 @@ from seqwright.compat.wav2letter import flags_of_file
 from seqwright.data.lines import text_blocks
 from seqwright.data.tfrecord import _checksum, framed
 from seqwright.data.vectors import _record_type
+from seqwright.decoding import read_arpa
 from seqwright.files import read_bytes, reading
 from seqwright.findings import Findings
-from seqwright.search import read_arpa
 from seqwright.settings import read_yaml
-from seqwright.tokens import building
-from seqwright.tokens.lexicon import read_lexicon
-from seqwright.tokens.listed import read_vocabulary
+from seqwright.tokenizers import building
+from seqwright.tokenizers.lexicon import read_lexicon
+from seqwright.tokenizers.listed import read_vocabulary
 from tests.data.test_records import examples
 from tests.fuzz.mutation import memory_capped
 

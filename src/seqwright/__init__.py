@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from seqwright.data.vectors import write_records
     from seqwright.export import export_model
     from seqwright.findings import Finding, RefusedError
-    from seqwright.model import Evaluation, Model
+    from seqwright.inference import Evaluation, Model
     from seqwright.outputs import Prediction, Word
 
 __all__ = [
@@ -32,9 +32,9 @@ __all__ = [
 # Imported on first use: torch takes seconds, and `seqwright --help` should not.
 _MODULES = {
     "Config": "config",
-    "Evaluation": "model",
+    "Evaluation": "inference",
     "Finding": "findings",
-    "Model": "model",
+    "Model": "inference",
     "Prediction": "outputs",
     "RefusedError": "findings",
     "Report": "checks",

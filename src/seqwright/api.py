@@ -10,8 +10,8 @@ from seqwright.checks.bare_arch import check_arch
 from seqwright.checks.decoding import check_decoding
 from seqwright.config import ConfigSource
 from seqwright.findings import RefusedError, as_list, codes_named, log
+from seqwright.inference import Model
 from seqwright.layers.module import Given
-from seqwright.model import Model
 from seqwright.training import OnChange, is_leader, run
 from seqwright.training.run_folder import RunFolder
 

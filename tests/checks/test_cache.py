@@ -89,4 +89,4 @@ def test_examples_are_mapped_from_disk_and_the_scaler_never_sees_dev(here):
     plan = seqwright.check("run.yaml").plan
     assert (len(plan.train), len(plan.dev)) == (27, 3) and not set(plan.train.ids) & set(plan.dev.ids)
     assert not plan.train["track"][0].flags.writeable
-    np.testing.assert_allclose(plan.blueprint.states["track"].mean, plan.train["track"].rows().mean(0), rtol=1e-5)
+    np.testing.assert_allclose(plan.spec.states["track"].mean, plan.train["track"].rows().mean(0), rtol=1e-5)

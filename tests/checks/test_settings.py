@@ -35,7 +35,7 @@ def test_any_value_at_any_key_gives_a_plan_or_a_located_error(toy, here, input_t
             if isinstance(section[key], dict | list):
                 yield from places(section[key])
 
-    complete = seqwright.check(toy.config(input_type, output_type, here)).plan.blueprint.config
+    complete = seqwright.check(toy.config(input_type, output_type, here)).plan.spec.config
     chooser = random.Random(input_type + output_type)
     for _ in range(25):
         config = copy.deepcopy(complete)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
-from seqwright.drafting import Questions, draft_config
+from seqwright.init import Questions, draft_config
 from tests.toys import write_lines, write_tracks
 
 

@@ -15,7 +15,7 @@ import pytest
 import soundfile
 
 import seqwright
-from seqwright.model import answers
+from seqwright.inference import predictor as answers
 from tests.toys import RATE, write_lines
 
 COUNT = 24  # examples in the toy's test data
@@ -355,7 +355,7 @@ def test_memory_does_not_grow_with_the_examples(trained, here, monkeypatch, inpu
         write_lines(here / "new", ["id,p,q,r,s"] * (input_type == "series") + [line.format(n) for n in range(count)])
         tracemalloc.start()
         try:
-            assert sum(1 for _ in answers.Answers(model.network, model.blueprint).for_data(["new"])) == count
+            assert sum(1 for _ in answers.Predictor(model.network, model.spec).for_data(["new"])) == count
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

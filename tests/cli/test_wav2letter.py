@@ -73,7 +73,7 @@ def run(recipe, here):
 
 
 def config_of(run):
-    return seqwright.load(run / "checkpoint.safetensors").blueprint.config
+    return seqwright.load(run / "checkpoint.safetensors").spec.config
 
 
 def dev_scores(run):

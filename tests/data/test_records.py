@@ -155,7 +155,7 @@ def test_records_train_evaluate_and_predict_with_no_remarks(here, cli):
     seqwright.write_records("x.records", arrays)
     seqwright.write_records("dev.x.records", vectors(seed=2))
     report = seqwright.check(settings := config(dev="dev."))
-    assert report.findings == [] and report.plan.blueprint.config["inputs"]["x"]["width"] == 24
+    assert report.findings == [] and report.plan.spec.config["inputs"]["x"]["width"] == 24
     model = seqwright.train(settings, quiet=True)
     assert model.evaluate(settings["data"]["dev"]).metrics["accuracy"] == 1
     assert [each.value for each in model.predict(arrays)] == LABELS
@@ -178,7 +178,7 @@ def test_values_come_from_records_and_an_empty_one_is_left_out_by_its_index(here
         seqwright.write_records(f"{prefix}targets.records", targets)
     report = seqwright.check(config({"type": "values"}, "dev.", columns=["c1", "c0"]))
     assert {line for line in brief(report) if "note" not in line} == {"warning input-too-short x.records[5]"}
-    assert report.plan.blueprint.architecture.output.per == per
+    assert report.plan.spec.architecture.output.per == per
     np.testing.assert_array_equal(report.plan.train["x"][5], arrays[6][:, [1, 0]])
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import seqwright
-from seqwright.model.reading import read_split
+from seqwright.inference.reading import read_split
 from tests.toys import write_lines
 
 RANDOM = np.random.default_rng(0)
@@ -115,7 +115,7 @@ def test_labels_per_sequence_come_back_as_typed(here, source):
 
 def test_changed_arrays_and_added_files_are_read_again(here):
     def mean(settings):
-        return seqwright.check(settings).plan.blueprint.states["x"].mean
+        return seqwright.check(settings).plan.spec.states["x"].mean
 
     first = mean(config({"x": TRACKS, "output": TARGETS}, VALUES))
     assert mean(config({"x": [rows + 5 for rows in TRACKS], "output": TARGETS}, VALUES)) == pytest.approx(
@@ -167,7 +167,7 @@ def test_fewer_targets_stand_at_the_start_or_the_end(here, align, kind):
     )
     model = seqwright.train(settings, quiet=True)
     split, steps = (
-        read_split(model.blueprint, settings["data"]["train"]),
+        read_split(model.spec, settings["data"]["train"]),
         slice(0, 2) if align == "start" else slice(-2, None),
     )
     predicted = [np.ravel(each.value)[steps].astype(float) for each in model.predict(TRACKS)]
@@ -182,7 +182,7 @@ def test_fewer_targets_stand_at_the_start_or_the_end(here, align, kind):
 def test_one_label_at_the_end_reads_the_last_step(here):
     output = seqwright.check(
         config({"x": TRACKS, "output": LABELS}, CLASSES | {"align": "end"})
-    ).plan.blueprint.architecture.output
+    ).plan.spec.architecture.output
     assert (output.per, output.pooling) == ("sequence", "last")
 
 
@@ -217,7 +217,7 @@ def test_a_whole_number_is_one_class_however_it_is_written(here):
     plan = seqwright.check(
         config({"x": TRACKS, "output": labels}, CLASSES, {"dev": {"x": TRACKS, "output": labels}})
     ).plan
-    assert (plan.blueprint.states["output"].classes, plan.dev["output"].rows().tolist()) == (
+    assert (plan.spec.states["output"].classes, plan.dev["output"].rows().tolist()) == (
         ["0", "1"],
         [0, 1, 1, 0, 1, 0] * 2,
     )

@@ -11,7 +11,8 @@ from unittest import mock
 import torch
 
 import seqwright
-from seqwright.model import Model, Network
+from seqwright.inference import Model
+from seqwright.model import Network
 
 PAGE = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
 PROGRAMS = {name: code for code, name in re.findall(r"```python\n(# (\w+)\.py.*?)```", PAGE, re.DOTALL)}
@@ -22,13 +23,13 @@ def untrained(config, noise=0.3):
     with mock.patch.multiple("seqwright.checks.stages", rehearse=mock.DEFAULT, check_budget=mock.DEFAULT):
         report = seqwright.check(config)
     assert report.ok, report.findings
-    blueprint = report.plan.blueprint
+    spec = report.plan.spec
     torch.manual_seed(0)
-    network = Network(blueprint.architecture, blueprint.states).eval()
+    network = Network(spec.architecture, spec.states).eval()
     with torch.no_grad():
         for weight in network.parameters():
             weight += noise * torch.randn_like(weight)
-    return Model(blueprint, network)
+    return Model(spec, network)
 
 
 def run_program(name, *arguments):

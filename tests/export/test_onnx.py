@@ -56,13 +56,13 @@ def as_argument(example, path):
 
 def assert_program_predicts(model, export, examples):
     """`examples` are lists, of one part for each input."""
-    kind, names = model.blueprint.architecture.output.kind, list(model.blueprint.architecture.inputs)
+    kind, names = model.spec.architecture.output.kind, list(model.spec.architecture.inputs)
     predictions = model.predict([dict(zip(names, parts, strict=True)) for parts in examples])
     for parts, prediction in zip(examples, predictions, strict=True):
         arguments = [as_argument(part, export.parent / f"{index}.csv") for index, part in enumerate(parts)]
         lines = run_program(kind, export, *arguments)
         if kind == "values":
-            assert lines[0].split(",") == model.blueprint.architecture.output.columns
+            assert lines[0].split(",") == model.spec.architecture.output.columns
             rows = np.array([line.split(",") for line in lines[1:]], float)
             np.testing.assert_allclose(rows, np.atleast_2d(prediction.value), rtol=1e-4, atol=1e-4)
         elif isinstance(prediction.value, str):

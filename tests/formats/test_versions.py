@@ -52,6 +52,6 @@ def test_the_present_version_covers_every_layer_that_may_have_weights():
     covered = set()
     for name in CONFIGS:
         file = Path(__file__).with_name(f"version-{FORMAT_VERSION}") / name / "model.safetensors"
-        for input in read_without_code(file).blueprint.architecture.inputs.values():
+        for input in read_without_code(file).spec.architecture.inputs.values():
             covered |= {layer.kind for _, layer in all_layers(input.layers or (), ())}
     assert KINDS - without_weights - covered == set()

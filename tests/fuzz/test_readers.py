@@ -13,17 +13,17 @@ from seqwright.compat.wav2letter.table import FLAGS
 from seqwright.config import Config
 from seqwright.data.tfrecord import framed
 from seqwright.data.vectors import _serialized
+from seqwright.decoding.ngrams.arpa import parse_arpa
 from seqwright.findings import Findings, RefusedError
 from seqwright.layers import Shape, build_chain, chain_shapes
-from seqwright.search.ngrams.arpa import parse_arpa
 from seqwright.settings import validate
 from tests.arch.samples import FEATURES, LABELS, SAMPLES
 from tests.compat import loading, test_conversion
 from tests.compat.opennmt import setups
 from tests.data import test_records
+from tests.decoding.test_arpa import TEXT
 from tests.fuzz.mutation import NUMBERS, fuzz, mutated_bytes, mutated_text, require_presentable, written
 from tests.layers.cases import random_batch
-from tests.search.test_arpa import TEXT
 
 pytestmark = pytest.mark.usefixtures("here")
 

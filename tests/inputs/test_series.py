@@ -71,7 +71,7 @@ def test_categories_are_one_channel_each_and_an_unseen_one_is_none(here, caplog)
     )
     seqwright.train(settings, quiet=True)
     model = seqwright.load("runs/model")
-    assert model.blueprint.architecture.inputs["x"].categorical == {"kind": ["9", "10", "blue", "red"]}
+    assert model.spec.architecture.inputs["x"].categorical == {"kind": ["9", "10", "blue", "red"]}
     red, green, none = model.predict([pd.DataFrame({"kind": [kind], "v": [1]}) for kind in ("red", "green", None)])
     assert green.value == none.value != red.value
     assert caplog.text.count("has no category") == 1 and "`green`" in caplog.text

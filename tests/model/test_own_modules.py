@@ -66,7 +66,7 @@ def assert_same_predictions(first, second):
 
 def test_loading_imports_only_when_trusted(project):
     model, run = seqwright.train(project / "run.yaml", quiet=True), project / "runs" / "run"
-    assert model.blueprint.config["inputs"]["track"]["layers"][0]["module"]["rule"]["width"] == 8
+    assert model.spec.config["inputs"]["track"]["layers"][0]["module"]["rule"]["width"] == 8
     forget_import(project)
     finding = refusal_of(seqwright.load, run)
     assert (finding.code, "`mynet:Net`" in finding.message) == ("untrusted-code", True)

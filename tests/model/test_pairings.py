@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 import seqwright
 from seqwright.data import Sequences
-from seqwright.model import Model
+from seqwright.inference import Model
 from seqwright.training.learner import Learner
 from tests.toys import PAIRINGS
 
@@ -81,7 +81,7 @@ def test_the_table_of_layers_is_the_truth(toy, tmp_path, input_type, output_type
     )
     assert report.parameters == sum(parameter.numel() for parameter in network.parameters())
     [branch], sequences = network.branches, batch["x"]
-    modules, shapes = [*branch.front_ends, *branch.layers], report.plan.blueprint.architecture.shapes("x")
+    modules, shapes = [*branch.front_ends, *branch.layers], report.plan.spec.architecture.shapes("x")
     for module, row, shape in zip(modules, report.layers[:-1], shapes, strict=True):
         sequences = module(sequences)
         assert row.shape == ["batch", "time", sequences.values.shape[2]]
@@ -94,7 +94,7 @@ def test_saved_equals_live(toy, tmp_path, input_type, output_type):
     learner = Learner(plan)
     for step, batches in enumerate(plan.updates(0)):
         learner.update(batches, step, 0.01)
-    live, examples = Model(plan.blueprint, learner.network), toy.examples["test"][input_type][:6]
+    live, examples = Model(plan.spec, learner.network), toy.examples["test"][input_type][:6]
     live.save(tmp_path / "anywhere.bin")
     assert_same(live.predict(examples), seqwright.load(tmp_path / "anywhere.bin").predict(examples))
 
@@ -102,7 +102,7 @@ def test_saved_equals_live(toy, tmp_path, input_type, output_type):
 def test_loading_consults_no_default_and_no_other_file(trained, tmp_path, monkeypatch, input_type, output_type):
     alone = shutil.copy(trained(input_type, output_type) / "model.safetensors", tmp_path)
     monkeypatch.setenv("SEQWRIGHT_CACHE", str(tmp_path / "unused"))
-    blueprint = seqwright.load(alone).blueprint
+    spec = seqwright.load(alone).spec
 
     def defaults_used(value):
         if isinstance(value, BaseModel):
@@ -111,7 +111,7 @@ def test_loading_consults_no_default_and_no_other_file(trained, tmp_path, monkey
         for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
             yield from defaults_used(item)
 
-    assert list(defaults_used([blueprint.architecture, blueprint.states])) == []
+    assert list(defaults_used([spec.architecture, spec.states])) == []
     with safetensors.safe_open(alone, "pt") as file:
         assert file.metadata()["seqwright_format"] == "1"
         assert json.loads(file.metadata()["config"])["train"]["weight_decay"] == 0.01

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import seqwright
-from seqwright.model.start import with_vocabularies
 from seqwright.training.learner import Learner
+from seqwright.training.warm_start import with_vocabularies
 from tests.toys import SYMBOLS, WORDS, write_lines
 
 SPECIALS = ["<blank>", "<s>", "</s>"]
@@ -17,7 +17,7 @@ def listing(path, tokens):
 
 def started(config):
     report = seqwright.check(config)
-    return seqwright.Model(report.plan.blueprint, Learner(report.plan).network), report.findings
+    return seqwright.Model(report.plan.spec, Learner(report.plan).network), report.findings
 
 
 @pytest.mark.parametrize("output", [{"tie_projection": False}, {"share_embedding_with": ["x"]}], ids=str)
@@ -67,5 +67,5 @@ def test_pretrained_vectors_start_both_embeddings_and_are_not_needed_later(toy, 
     model = seqwright.load(here / "run")
     embeddings = model.network.module_of("x").function, model.network.head.embedding
     for field, token, embedding, first in zip(("x", "output"), ("a", "one"), embeddings, (1, 5), strict=True):
-        id = torch.tensor(model.blueprint.states[field].vocabulary.ids[token])
+        id = torch.tensor(model.spec.states[field].vocabulary.ids[token])
         torch.testing.assert_close(embedding(id), torch.arange(first, first + 4.0))

@@ -40,7 +40,7 @@ def test_sets_of_classes_are_learnt_scored_and_written(here, cli, output, per):
     rows(20, 1).to_csv("test.csv", index=False)
     seqwright.train(config(rows(60, 0), output | {"metrics": ["nll"]}, test="test.csv"), quiet=True)
     model, truth = seqwright.load("runs/model"), rows(20, 1)[NAMES].to_numpy()
-    assert model.blueprint.architecture.output.per == per
+    assert model.spec.architecture.output.per == per
     header, *lines = csv.reader(io.StringIO(cli("predict", "runs/model", "test.csv", "--probabilities")[1]))
     assert header == ["id", *["step"] * (per == "step"), *output.get("columns", ["tags"]), "p(high a)", "p(high b)"]
 

@@ -10,8 +10,9 @@ import pytest
 import torch
 
 import seqwright
-from seqwright.model import Network, inference
-from seqwright.model.reading import read_split
+from seqwright.inference import evaluation as inference
+from seqwright.inference.reading import read_split
+from seqwright.model import Network
 from seqwright.outputs.values.autoregression import Autoregression
 
 ROWS = 400
@@ -54,9 +55,9 @@ def test_no_target_and_no_statistic_crosses_the_split(here, split):
     assert spans(plan.train, "output") == [(start, start + 5) for start in range(30, 235)]
     assert spans(plan.dev, "output") == [(start, start + 5) for start in range(240, 315)]
     assert spans(plan.dev, "x")[0] == (210, 239)
-    assert plan.blueprint.states["x"].mean[0] == plan.blueprint.states["output"].targets.mean[0] == 119.5
+    assert plan.spec.states["x"].mean[0] == plan.spec.states["output"].targets.mean[0] == 119.5
     assert len(plan.train["x"].values) == 240  # no window is a copy
-    test = read_split(seqwright.train(config(FORECAST, {"split": split}), quiet=True).blueprint)
+    test = read_split(seqwright.train(config(FORECAST, {"split": split}), quiet=True).spec)
     assert spans(test, "output") == [(start, start + 5) for start in range(320, 395)]
 
 
@@ -117,7 +118,7 @@ def test_a_class_for_each_window_is_that_of_its_last_row(here, cli):
 
 def test_a_forecast_goes_past_the_last_row(here, cli):
     model = seqwright.train(config(FORECAST | {"columns": ["wave"]}, train={"steps": 50}, columns=["row"]), quiet=True)
-    assert model.blueprint.architecture.inputs["x"].columns == ["row", "wave"]
+    assert model.spec.architecture.inputs["x"].columns == ["row", "wave"]
     evaluation = model.evaluate()
     errors = {name: scores["mse"] for name, scores in evaluation.baselines.items()}
     assert errors["least_squares"] < errors["seasonal"] < 0.01 < errors["mean"] < errors["last_value"]
@@ -143,8 +144,8 @@ def test_an_untrained_forecast_is_least_squares_however_it_is_scored(here, monke
 
 @pytest.mark.parametrize("layers", [[], [{"linear": 8}, "tanh", {"linear": 2}]], ids=["none", "as wide as the columns"])
 def test_a_forecast_reads_whatever_layers_there_are(here, layers):
-    blueprint = seqwright.check(config(FORECAST, layers=layers)).plan.blueprint
-    assert (Network(blueprint.architecture, blueprint.states).head.readout is not None) == bool(layers)
+    spec = seqwright.check(config(FORECAST, layers=layers)).plan.spec
+    assert (Network(spec.architecture, spec.states).head.readout is not None) == bool(layers)
 
 
 def test_a_long_series_from_python_trains_as_from_its_file(here):

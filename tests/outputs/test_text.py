@@ -55,7 +55,7 @@ def test_a_task_that_needs_records_and_text_is_learnt(here, decoder):
 def test_an_lstm_decoder_starts_from_the_states_that_fit(toy, tmp_path, layers, size, bridge):
     decoder = {"type": "lstm", "size": size}
     model = seqwright.train(configured(toy, tmp_path, layers, decoder=decoder), quiet=True)
-    assert model.blueprint.config["output"]["decoder"]["bridge"] == bridge
+    assert model.spec.config["output"]["decoder"]["bridge"] == bridge
     refused = [("size-mismatch", "config['output']['decoder']['bridge']")]
     copying = configured(toy, tmp_path, layers, decoder=decoder | {"bridge": "copy"})
     assert faults(copying) == refused * (bridge != "copy")

@@ -12,10 +12,10 @@ import soundfile
 import torch
 
 import seqwright
+from seqwright.decoding import estimate_ngrams
 from seqwright.outputs.transcript.search import Search
 from seqwright.outputs.transcript.tuning import tune
 from seqwright.outputs.written import word_error_rate
-from seqwright.search import estimate_ngrams
 from seqwright.training.learner import Learner
 from tests.toys import RATE, write_lines
 
@@ -128,7 +128,7 @@ def test_the_model_file_holds_its_lexicon_and_language_model(run, folder, here):
     estimate_ngrams([["CAB", "ABBEY"], ["AB", "BAA", "CA", "BC", "ACB", "CB", "B"]] * 5, 2).write_arpa(Path("lm.arpa"))
     output = {"criterion": "asg", "lexicon": "lexicon.txt", "language_model": "lm.arpa", "search": {"lm_weight": 2}}
     live = seqwright.train(config(folder, "run", output), quiet=True)
-    assert (live.blueprint.architecture.output.search.lm_weight, live.blueprint.tables.keys()) == (
+    assert (live.spec.architecture.output.search.lm_weight, live.spec.tables.keys()) == (
         2,
         {"lexicon", "language_model"},
     )
@@ -210,7 +210,7 @@ def test_variation_is_drawn_for_each_step_and_resumes_exactly(folder, here):
     varied = Learner(plan)._variation(plain, np.random.default_rng(0))
     ratios = varied["x"].lengths / plain["x"].lengths
     assert 0.9 < ratios.min() < 0.95 and 1.05 < ratios.max() < 1.12
-    vocabulary = plan.blueprint.states["output"].vocabulary
+    vocabulary = plan.spec.states["output"].vocabulary
     assert [vocabulary.decode(varied["output"][index]) for index in range(64)] == plain["output"].text_list()
     assert (varied["output"].lengths > plain["output"].lengths).any()
 
@@ -227,7 +227,7 @@ def test_a_recording_is_not_sped_up_past_what_the_network_needs(folder, here):
     settings["inputs"]["x"]["layers"] = [{"conv": {"channels": 4, "kernel": 45, "padding": "valid"}}]
     plan = seqwright.check(settings).plan
     varied = Learner(plan)._variation(plan.train, np.random.default_rng(0))
-    frames = plan.blueprint.architecture.shapes("x")[-1].lengths(varied["x"].lengths)
+    frames = plan.spec.architecture.shapes("x")[-1].lengths(varied["x"].lengths)
     assert (frames >= varied["output"].lengths).all() and (varied["x"].lengths < plan.train["x"].lengths).any()
 
 

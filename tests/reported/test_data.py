@@ -253,7 +253,7 @@ def test_an_id_past_the_end_of_the_vocabulary_has_a_row_all_the_same():
     arguments = translation(tokenizer="{type: vocabulary, path: source.vocab}")
     set_line("train.src", 1, "7 8 9 10")
     plan = seqwright.check(*arguments).plan
-    vocabulary = plan.blueprint.states["x"].vocabulary
+    vocabulary = plan.spec.states["x"].vocabulary
     assert plan.train["x"][0][-1] == vocabulary.unknown and plan.train["x"].rows().max() < vocabulary.size
 
 
@@ -262,7 +262,7 @@ def test_classes_need_not_count_from_zero():
     for index in range(20):
         save(f"labels/{index}.csv", [(-1, 1, 10)[index % 3]])
     plan = seqwright.check(*arguments).plan
-    assert sorted(plan.blueprint.states["output"].classes) == ["-1", "1", "10"]
+    assert sorted(plan.spec.states["output"].classes) == ["-1", "1", "10"]
     assert set(plan.train["output"].rows()) == {0, 1, 2}
 
 

@@ -282,7 +282,7 @@ def test_the_other_norms_keep_a_network_causal(check, norm):
 
 
 def test_the_scaler_of_a_rising_series_knows_only_the_training_rows():
-    states = seqwright.check(*long_series(np.arange(200), data="split: [100, 50, 50]")).plan.blueprint.states
+    states = seqwright.check(*long_series(np.arange(200), data="split: [100, 50, 50]")).plan.spec.states
     assert states["x"].high == states["output"].targets.high == [99] and states["x"].mean == [49.5]
 
 

@@ -148,7 +148,7 @@ def test_a_perfect_transcript_of_words_outside_the_lexicon_has_no_errors():
     arguments = wav2letter()
     write("lexicon.txt", "bad b a d |\n")
     plan = seqwright.check(*arguments).plan
-    output, state, targets = plan.blueprint.architecture.output, plan.blueprint.states["output"], plan.train["output"]
+    output, state, targets = plan.spec.architecture.output, plan.spec.states["output"], plan.train["output"]
     perfect = [state.vocabulary.decode(targets[index].tolist()) for index in range(len(targets))]
     assert "cab" in perfect[1] and output.score(perfect, targets, state) == {"wer": 0, "cer": 0}
 
@@ -182,7 +182,7 @@ def test_the_model_splits_text_with_its_own_tokenizer():
     line = lines_of("train.src")[0]
     for file in Path().glob("*.*"):
         file.unlink()
-    assert seqwright.load("runs/run").blueprint.states["x"].vocabulary.encode([line]) == [learnt]
+    assert seqwright.load("runs/run").spec.states["x"].vocabulary.encode([line]) == [learnt]
     with pytest.raises(seqwright.RefusedError, match="cannot change in a trained model"):
         seqwright.load("runs/run", overrides=["inputs.x.tokenizer=space"])
 

@@ -175,7 +175,7 @@ def test_fine_tuning_on_data_with_a_new_class_learns_it(cli):
     set_line("labels/2.csv", 1, "7")
     status, _, said = cli("train", "run.yaml", "--set=train.start_from=runs/run", "--set=run_dir=tuned")
     assert status == 0 and "4 keep their weights, 1 are new" in said and "unseen-class" not in said
-    assert "7" in seqwright.load("tuned").blueprint.states["output"].classes
+    assert "7" in seqwright.load("tuned").spec.states["output"].classes
 
 
 def test_starting_from_a_model_with_other_sizes_names_the_first_weight(check, cli):

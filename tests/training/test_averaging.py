@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import seqwright
-from seqwright.model.averaging import average_models
+from seqwright.training.averaging import average_models
 from seqwright.training.learner import Learner
 from seqwright.training.snapshots import snapshot_files
 from tests.toys import write_tracks

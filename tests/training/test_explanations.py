@@ -109,7 +109,7 @@ def test_a_sound_run_has_no_such_warning(trained, input_type, output_type):
 def test_time_that_goes_elsewhere_is_named(caplog, monkeypatch, slow, words):
     now = [0.0]
     caplog.set_level("INFO", "seqwright")
-    owner = {"padded": Stored, "score": position.Judge}[slow]
+    owner = {"padded": Stored, "score": position.Evaluator}[slow]
     real, ticks = getattr(owner, slow), itertools.count()
 
     def slowed(*arguments):

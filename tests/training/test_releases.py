@@ -21,10 +21,10 @@ CONV = ("inputs", "track", "layers", 0, "conv")
 
 
 def without(saved, *keys):
-    config = deepcopy(saved.blueprint.config)
+    config = deepcopy(saved.spec.config)
     for *way, name in keys:
         del reduce(getitem, way, config)[name]
-    return replace(saved, blueprint=replace(saved.blueprint, config=config))
+    return replace(saved, spec=replace(saved.spec, config=config))
 
 
 def forget(*keys):
@@ -86,7 +86,7 @@ def test_any_key_that_the_config_leaves_out_may_be_the_new_one():
         except seqwright.RefusedError:  # as another network
             return [key]
 
-    keys = list(leaves(saved.blueprint.config))
+    keys = list(leaves(saved.spec.config))
     changed = {key for each in keys for key in changes_without(each)}
     shorthand = {("inputs", "track", "layers", 1, "residual", "layers", 0, "linear", "size")}
     assert len(keys) > 80 and (*CONV, "channels") in changed and changed <= {*plan.written, *shorthand}

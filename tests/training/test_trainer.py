@@ -240,7 +240,7 @@ def test_a_run_can_start_from_a_model_and_keeps_its_scaling():
     first = train("run_dir=first")
     write_tracks(Path("train.csv"), 50, seed=1)
     plan = seqwright.check("run.yaml", overrides=["train.start_from=first"]).plan
-    assert plan.blueprint.states == first.blueprint.states != seqwright.check("run.yaml").plan.blueprint.states
+    assert plan.spec.states == first.spec.states != seqwright.check("run.yaml").plan.spec.states
     torch.testing.assert_close(Learner(plan).network.weights(), first.network.weights(), atol=0, rtol=0)
     assert refusal_code("train.start_from=first", "inputs.track.layers.0.conv.channels=9") == "checkpoint-mismatch"
     assert refusal_code("train.start_from=first", "inputs.track.columns=[b, a]") == "checkpoint-mismatch"
@@ -338,8 +338,8 @@ def test_an_export_follows_the_last_model_or_each_best_one(monkeypatch):
     monkeypatch.setattr(Export, "write", write)
     plan = seqwright.check("run.yaml", overrides=["train.select_by=last", "train.epochs=3"]).plan
     for when, on_change, steps in (("best", "ask", [4, 8, 12]), ("end", "ask", [12]), ("end", "restart", [12])):
-        config = {**plan.blueprint.config, "export": {"when": when}}  # past the rehearsal, which would export too
-        run(replace(plan, blueprint=replace(plan.blueprint, config=config)), on_change, quiet=True)
+        config = {**plan.spec.config, "export": {"when": when}}  # past the rehearsal, which would export too
+        run(replace(plan, spec=replace(plan.spec, config=config)), on_change, quiet=True)
         assert exported == steps
         exported.clear()
 
@@ -348,7 +348,7 @@ def test_tracked_metrics_are_logged_and_such_changes_need_no_choice(toy, tmp_pat
     config = toy.config("text", "text", tmp_path, steps=1, select_by="loss")
     seqwright.train(config, quiet=True)
     changes = ["train.steps=2", "train.track=[bleu, ter]", "train.evaluate_every=7", "output.search.beam=1"]
-    assert seqwright.train(config, overrides=changes, quiet=True).blueprint.architecture.output.search.beam == 1
+    assert seqwright.train(config, overrides=changes, quiet=True).spec.architecture.output.search.beam == 1
     assert [{"bleu", "ter"} <= scores.keys() for scores in log("dev", tmp_path).values()] == [False, True]
     assert refusal_code("train.track=[bleu]") == "invalid-value"
 

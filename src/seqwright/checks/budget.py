@@ -53,7 +53,7 @@ def check_budget(plan: Plan, forecast: Forecast, findings: Findings) -> None:
         f"a step is one update, not one pass: an epoch takes {per_epoch:,} steps, "
         f"so for {_ADVISED_EPOCHS} epochs set {_ADVISED_EPOCHS * per_epoch:,}"
     )
-    starts_trained = settings.start_from or plan.blueprint.architecture.output.starts_fitted
+    starts_trained = settings.start_from or plan.spec.architecture.output.starts_fitted
     is_mistaken = key == "steps" and _TRIAL_STEPS < steps < _AMPLE_STEPS and forecast.epochs < _SMALL_SHARE
     severity: Severity = "warning" if is_mistaken and not starts_trained else "note"
     findings.add(severity, Code.SHORT_BUDGET, message, ("train", key), help if key == "steps" else "raise `minutes`")

@@ -21,10 +21,10 @@ from seqwright.compat.wav2letter.reading import Given, assignment, read_file
 from seqwright.compat.wav2letter.runs import find_model, saved_flags
 from seqwright.data import OUTPUT, Split
 from seqwright.findings import Code, Findings, Location, refusal
-from seqwright.model import Model
-from seqwright.model.blueprint import Override
+from seqwright.inference import Model
+from seqwright.inference.reading import read_split
 from seqwright.model.network import Network
-from seqwright.model.reading import read_split
+from seqwright.model.spec import Override
 from seqwright.outputs import Output
 from seqwright.outputs.transcript import Transcript
 from seqwright.outputs.written import WrittenState
@@ -67,7 +67,7 @@ def open_decoding(
             flags.inherit(saved_flags(file.parent, findings))
             model = _speech_model(file, flags)
 
-    settings = _search_settings(flags, model.blueprint.architecture.output if model else None, greedy)
+    settings = _search_settings(flags, model.spec.architecture.output if model else None, greedy)
     must_exist = model is not None or "datadir" in flags  # without the saved flags, the lists' folder may be unknown
     lists = paths(flags, "test", must_exist) if flags.require("test", "the lists to transcribe") else []
     sclite = next(iter(paths(flags, "sclite", must_exist=False)), None)
@@ -79,12 +79,10 @@ def open_decoding(
     assert model
     assignments = [str(each.value) for each in flags.assignments if flags.is_fresh(each)]
     model = _overridden(model, [*overrides_of(settings), *assignments], findings)
-    examples = read_split(model.blueprint, lists, allow)
-    if isinstance(output := model.blueprint.architecture.output, Transcript) and not greedy:
+    examples = read_split(model.spec, lists, allow)
+    if isinstance(output := model.spec.architecture.output, Transcript) and not greedy:
         unplaced = Findings()
-        output.check_words(
-            examples[OUTPUT], cast(WrittenState, model.blueprint.states[OUTPUT]), model.blueprint.tables, unplaced
-        )
+        output.check_words(examples[OUTPUT], cast(WrittenState, model.spec.states[OUTPUT]), model.spec.tables, unplaced)
         findings.extend(replace(each, at=flags.at("lexicon", "lm", "test")) for each in unplaced)
     if 0 < most < len(examples):
         examples = examples.take(np.arange(most))
@@ -95,7 +93,7 @@ def open_decoding(
 
 def _speech_model(file: Path, flags: Flags) -> Model:
     model = Model.load(file)
-    kinds = [field.kind for field in model.blueprint.architecture.fields.values()]
+    kinds = [field.kind for field in model.spec.architecture.fields.values()]
     if kinds not in (["audio", "transcript"], ["audio", "text"]):
         message = "this model does not turn audio into text"
         raise refusal(Code.INVALID_VALUE, message, flags.at("am"), "score it with `seqwright evaluate`")
@@ -104,11 +102,11 @@ def _speech_model(file: Path, flags: Flags) -> Model:
 
 def _overridden(model: Model, overrides: Sequence[Override], findings: Findings) -> Model:
     """Unlike `Model.load`, this reports to `findings`, where `--allow` and `check --json` apply."""
-    blueprint = model.blueprint.overridden(overrides, findings)
+    spec = model.spec.overridden(overrides, findings)
     findings.raise_errors()
-    network = Network(blueprint.architecture, blueprint.states)
+    network = Network(spec.architecture, spec.states)
     network.load_weights(model.network.weights())
-    return Model(blueprint, network.eval())
+    return Model(spec, network.eval())
 
 
 def _search_settings(flags: Flags, output: Output[Any, Any] | None, greedy: bool) -> Document:

@@ -17,7 +17,8 @@ from seqwright.data.cache import cache_folder
 from seqwright.export import Export
 from seqwright.files import writing
 from seqwright.findings import Findings, RefusedError, require_extra
-from seqwright.model import Architecture, Blueprint, Model, Network
+from seqwright.inference import Model
+from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.model.own_modules import given_modules
 
 _FORMAT_NAMES = {"onnx": "ONNX", "ctranslate2": "CTranslate2"}
@@ -36,14 +37,14 @@ def check_export(export: Export | None, architecture: Architecture, findings: Fi
             export.require_possible(architecture)
 
 
-def rehearse_export(export: Export | None, blueprint: Blueprint) -> None:
+def rehearse_export(export: Export | None, spec: ModelSpec) -> None:
     """Export the untrained model, unless one of the same architecture has been exported before."""
     if export is None:
         return
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        model = Model(replace(blueprint, tables={}), Network(blueprint.architecture, blueprint.states))
-    export.destination(model, Path(blueprint.config["run_dir"])).require_free()
+        model = Model(replace(spec, tables={}), Network(spec.architecture, spec.states))
+    export.destination(model, Path(spec.config["run_dir"])).require_free()
     passed = cache_folder("exports") / _fingerprint(export, model)
     if passed.exists():
         return
@@ -66,7 +67,7 @@ def _at_the_setting() -> Iterator[None]:
 
 
 def _fingerprint(export: Export, model: Model) -> str:
-    architecture = model.blueprint.architecture
+    architecture = model.spec.architecture
     described = [
         export.model_dump(exclude={"when"}),
         {package: version(package) for package in ("seqwright", "torch", *export.packages)},

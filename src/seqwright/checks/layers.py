@@ -14,7 +14,7 @@ def check_layers(config: Config, plan: Plan, findings: Findings) -> None:
     takes_last = config.output.purpose == "summary" and getattr(config.output, "pooling", None) == "last"
     for name, input in config.inputs.items():
         with findings.scope("inputs", name):
-            input.check(train[name], plan.blueprint.states[name], config.layers(name), findings)
+            input.check(train[name], plan.spec.states[name], config.layers(name), findings)
     for owner in dict.fromkeys(map(config.owner, config.encoded)):
         layers, (before, *_) = config.layers(owner), config.shapes(owner)
         # Shared layers meet the steps of every input that passes through them.

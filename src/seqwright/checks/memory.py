@@ -78,7 +78,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def room_for_batches(plan: Plan) -> int:
     """The bytes that the weights and the optimizer will leave."""
-    architecture, states = plan.blueprint.architecture, plan.blueprint.states
+    architecture, states = plan.spec.architecture, plan.spec.states
     with torch.device("meta"):
         network = Network(architecture, states)
     needed, free = _parameters(network) * _BYTES_PER_PARAMETER, free_memory(plan.settings.torch_device())
@@ -144,7 +144,7 @@ def _footprint(learner: Learner, indices: Indices) -> float:
 
 def too_large(plan: Plan, batch: Indices, room: int, needed: float, fitting: float) -> RefusedError:
     """`needed` bytes are infinite if unknown. So many of the longest example are `fitting`, perhaps a part of one."""
-    architecture, index = plan.blueprint.architecture, int(batch[plan.batcher.lengths[batch].argmax()])
+    architecture, index = plan.spec.architecture, int(batch[plan.batcher.lengths[batch].argmax()])
     steps = front_steps(architecture, plan.train.take(np.array([index])))
     name = max(steps, key=lambda name: int(steps[name][0]))
     length, input = int(plan.train[name].lengths[index]), architecture.inputs.get(name)
@@ -171,7 +171,7 @@ def _smaller_batches(plan: Plan, longest: int, examples: int) -> str | None:
 
 
 def _shorter_examples(plan: Plan, name: str, limit: float) -> str | None:
-    lengths, unit = plan.train[name].lengths, plan.blueprint.architecture.fields[name].step_duration()
+    lengths, unit = plan.train[name].lengths, plan.spec.architecture.fields[name].step_duration()
     if not 0 < (longer := int((lengths > limit).sum())) <= max(_MOST_LEFT_OUT * len(lengths), 1) < len(lengths):
         return None
     most = math.ceil(1000 * lengths[lengths <= limit].max() * unit) / 1000

@@ -17,7 +17,7 @@ from seqwright.files import free_disk
 from seqwright.findings import Code, Findings, in_bytes, refusal
 from seqwright.model import States
 from seqwright.model.architecture import dump_states
-from seqwright.model.splits import divide, encode_fields, read_fields
+from seqwright.model.dataset import divide, encode_fields, read_fields
 
 
 @dataclass(frozen=True)

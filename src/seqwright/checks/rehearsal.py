@@ -17,10 +17,11 @@ from seqwright.data.cache import cache_folder
 from seqwright.data.examples import Indices
 from seqwright.files import free_disk, writing
 from seqwright.findings import Code, Location, in_bytes, refusal
-from seqwright.model import MODEL_FILE, Model
-from seqwright.model.inference import evaluate_split, predict_split, score_split, too_long_at_once
+from seqwright.inference import Model
+from seqwright.inference.evaluation import evaluate_split, predict_split, score_split, too_long_at_once
+from seqwright.inference.model import load_own
+from seqwright.model import MODEL_FILE
 from seqwright.model.lengths import front_steps, long_enough
-from seqwright.model.model import load_own
 from seqwright.training import Plan
 from seqwright.training.learner import Learner
 from seqwright.training.run_folder import RunFolder
@@ -54,7 +55,7 @@ def rehearse(plan: Plan, cache_size: int) -> Forecast:
                 memory.require_room(learner, batch, room)
                 learner.update([batch], 0, plan.schedule.rate(0, 0))
         seconds_per_step = _seconds_per_batch(learner, batches) * len(batches) / plan.schedule.steps_per_epoch
-        model = Model(plan.blueprint, learner.network)
+        model = Model(plan.spec, learner.network)
         _try_the_longest(model, plan)
         _require_disk(plan, _use(model, plan), learner)
 
@@ -110,13 +111,13 @@ def _evaluation_share(plan: Plan) -> float:
 
 def _try_the_longest(model: Model, plan: Plan) -> None:
     """A dev example that is longer than all those of training, which limits on lengths may have cut short."""
-    lengths = np.sum(list(front_steps(plan.blueprint.architecture, plan.dev).values()), 0)
+    lengths = np.sum(list(front_steps(plan.spec.architecture, plan.dev).values()), 0)
     longest = plan.dev.take(lengths.argmax(keepdims=True))
-    if lengths.max() <= plan.batcher.lengths.max() or too_long_at_once(plan.blueprint, longest):
+    if lengths.max() <= plan.batcher.lengths.max() or too_long_at_once(plan.spec, longest):
         return
     try:
         with memory.capped():
-            score_split(model.network, plan.blueprint, longest, only="loss")
+            score_split(model.network, plan.spec, longest, only="loss")
     except (MemoryError, RuntimeError) as error:
         if not memory.is_out_of_memory(error):
             raise
@@ -129,14 +130,14 @@ def _use(model: Model, plan: Plan) -> int:
 
     On the two shortest dev examples, as an untrained search runs to its limit.
     """
-    architecture = plan.blueprint.architecture
+    architecture = plan.spec.architecture
     usable = np.flatnonzero(long_enough(architecture, plan.dev))
     sample = plan.dev.take(usable[np.argsort(plan.dev[architecture.encoded[0]].lengths[usable])[:2]])
-    evaluate_split(model.network, plan.blueprint, sample)
+    evaluate_split(model.network, plan.spec, sample)
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, MODEL_FILE))
-        size, loaded = Path(folder, MODEL_FILE).stat().st_size, load_own(folder, plan.blueprint)
-    predict_split(loaded.network, loaded.blueprint, sample)
+        size, loaded = Path(folder, MODEL_FILE).stat().st_size, load_own(folder, plan.spec)
+    predict_split(loaded.network, loaded.spec, sample)
     return size
 
 

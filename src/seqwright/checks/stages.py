@@ -21,9 +21,8 @@ from seqwright.config import Config, ConfigSource, read_document
 from seqwright.data import OUTPUT, DataFile, Split
 from seqwright.data.settings import open_files
 from seqwright.findings import Code, Findings, Key, refusal
-from seqwright.model import Blueprint, States
+from seqwright.model import ModelSpec, States
 from seqwright.model.lengths import check_alignment, long_enough, report_short, scorable, trainable
-from seqwright.model.start import Start, first_weights
 from seqwright.model.summary import summarize
 from seqwright.ops.memory import keep_freed_memory
 from seqwright.outputs import Tables
@@ -33,6 +32,7 @@ from seqwright.training.checks import check_plan
 from seqwright.training.limits import within_limits
 from seqwright.training.plan import plan_batches, weigh_corpora
 from seqwright.training.report import check_tensorboard
+from seqwright.training.warm_start import WarmStart, first_weights
 
 
 def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Collection[Code] = ()) -> Report:
@@ -50,7 +50,7 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         check_export_packages(written.export, findings)
         start = None
         with findings.scope("train", "start_from"):
-            start = Start.read(written.train.start_from, written) if written.train.start_from else None
+            start = WarmStart.read(written.train.start_from, written) if written.train.start_from else None
         findings.raise_errors()
 
         # Shapes
@@ -89,7 +89,7 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         # Rehearsal
         report.forecast = rehearse(plan, prepared.size)
         check_budget(plan, report.forecast, findings)
-        rehearse_export(config.export, plan.blueprint)
+        rehearse_export(config.export, plan.spec)
         report.plan = plan
     report.findings = list(dict.fromkeys(map(report.settled, findings)))
     return report
@@ -141,5 +141,5 @@ def _plan(
     )
     config = config.model_copy(update={"train": schedule.settings})
     assert config.run_dir
-    blueprint = Blueprint(config, states, config.model_dump(mode="json"), tables)
-    return Plan(blueprint, config.train, train, dev, batcher, schedule, config.run_dir, weights, written)
+    spec = ModelSpec(config, states, config.model_dump(mode="json"), tables)
+    return Plan(spec, config.train, train, dev, batcher, schedule, config.run_dir, weights, written)

@@ -100,7 +100,7 @@ def init(
     if os.path.lexists(output):
         raise terminal.UsageError(f"`{output}` exists; remove it, or pass `--output` with another name")
     from seqwright.cli import init
-    from seqwright.drafting import Questions
+    from seqwright.init import Questions
 
     return init.init(data, dev, test, Questions(init.ask, target, type, group_by, time, horizon, window), output)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from seqwright import api
 from seqwright.cli import terminal
 from seqwright.findings import listed
-from seqwright.model import Model
-from seqwright.model.splits import DataFiles
+from seqwright.inference import Model
+from seqwright.model.dataset import DataFiles
 from seqwright.training import Train
 
 
@@ -27,7 +27,7 @@ def data_files(arguments: Sequence[str], fields: Collection[str]) -> list[DataFi
 
 def whole_examples(data: Sequence[str], model: Model) -> DataFiles:
     """The source of examples with their targets, or none if none is named."""
-    fields = model.blueprint.architecture.fields
+    fields = model.spec.architecture.fields
     if len(sources := data_files(data, fields)) > 1:
         raise terminal.UsageError(f"name one file that holds every field, or NAME=PATH for each of {listed(fields)}")
     return next(iter(sources), None)

@@ -17,10 +17,10 @@ from seqwright.config import ConfigSource
 from seqwright.demo import write_demo
 from seqwright.export import Format, Quantization, export_model
 from seqwright.findings import Code, Fixer, Location, overruled
+from seqwright.inference.predictor import Predictor
+from seqwright.inference.reporting import reporting
 from seqwright.model import MODEL_FILE
-from seqwright.model.answers import Answers
 from seqwright.model.file import model_file
-from seqwright.model.reporting import reporting
 from seqwright.training import OnChange, is_leader
 from seqwright.training.report import write_report
 
@@ -108,7 +108,7 @@ def evaluate(
     else:
         for table in tables.evaluation_tables(evaluation):
             terminal.console(stderr=False).print(table, "", sep="")
-    metric, sign = model.blueprint.architecture.output.headline()
+    metric, sign = model.spec.architecture.output.headline()
     terminal.show_findings(
         overruled(each, allow) for each in evaluation.baseline_warnings(metric, sign, Location.of(path))
     )
@@ -139,7 +139,7 @@ def demo(kind: str, folder: Path) -> int:
     evaluate(run_dir, (), (), as_json=False)
     terminal.say(f"$ seqwright predict {run_dir} {new_data} | head -{_DEMO_PREDICTIONS}")
     model = load_model(run_dir)
-    lines = prediction_lines(model, Answers(model.network, model.blueprint), [new_data], Wanted())
+    lines = prediction_lines(model, Predictor(model.network, model.spec), [new_data], Wanted())
     terminal.print_lines(islice(lines, _DEMO_PREDICTIONS))
     terminal.say(f"\nTo train on your own data, copy {config} and change its paths.")
     return 0

@@ -8,9 +8,9 @@ from rich.prompt import Prompt
 from rich.text import Text
 
 from seqwright.cli import commands, terminal
-from seqwright.drafting import Question, Questions, draft_config
 from seqwright.files import write_atomically
 from seqwright.findings import listed, suggestion
+from seqwright.init import Question, Questions, draft_config
 
 
 def init(data: Sequence[Path], dev: Sequence[Path], test: Sequence[Path], questions: Questions, output: Path) -> int:

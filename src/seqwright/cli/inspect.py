@@ -9,7 +9,7 @@ from typing import Any
 from seqwright.cli import tables, terminal
 from seqwright.data import OUTPUT, Field
 from seqwright.findings import Code, RefusedError, in_bytes, listed
-from seqwright.model import Blueprint, LayerSummary
+from seqwright.model import LayerSummary, ModelSpec
 from seqwright.model.file import FORMAT_VERSION, model_file, read_file, read_without_code
 from seqwright.model.summary import summarize
 from seqwright.settings import Record
@@ -22,33 +22,33 @@ _LAYOUT_KEYS = ("group_by", "time", "window")
 def inspect(path: Path, *, as_json: bool, trust_code: bool) -> int:
     file = model_file(path)
     contents = read_file(file, trust_code=True) if trust_code else read_without_code(file)
-    blueprint, layers = contents.blueprint, _layers(contents.blueprint)
-    fields = {name: _expects(field, blueprint.states[name]) for name, field in blueprint.architecture.fields.items()}
+    spec, layers = contents.spec, _layers(contents.spec)
+    fields = {name: _expects(field, spec.states[name]) for name, field in spec.architecture.fields.items()}
     facts = {
         "format_version": FORMAT_VERSION,
         "bytes": file.stat().st_size,
         "is_checkpoint": contents.training_position is not None,
         "parameters": sum(layer.parameters for layer in layers) if layers else None,
-        "data": {key: getattr(blueprint.data, key) for key in _LAYOUT_KEYS},
-        "inputs": {name: fields[name] for name in blueprint.architecture.inputs},
+        "data": {key: getattr(spec.data, key) for key in _LAYOUT_KEYS},
+        "inputs": {name: fields[name] for name in spec.architecture.inputs},
         OUTPUT: fields[OUTPUT],
-        "tables": list(blueprint.tables),
+        "tables": list(spec.tables),
     }
     if as_json:
-        terminal.print_lines([json.dumps(facts | {"layers": list(map(asdict, layers)), "config": blueprint.config})])
+        terminal.print_lines([json.dumps(facts | {"layers": list(map(asdict, layers)), "config": spec.config})])
         return 0
     terminal.print_lines(_overview(file, facts))
     if layers:
         terminal.console(stderr=False).print(tables.layer_table(layers))
     else:
         terminal.print_lines(["It holds modules of its own: pass `--trust-code` to import them and list its layers."])
-    terminal.print_lines(["", "trained with:", *(f"  {line}" for line in as_yaml(blueprint.config).splitlines())])
+    terminal.print_lines(["", "trained with:", *(f"  {line}" for line in as_yaml(spec.config).splitlines())])
     return 0
 
 
-def _layers(blueprint: Blueprint) -> list[LayerSummary]:
+def _layers(spec: ModelSpec) -> list[LayerSummary]:
     try:
-        return summarize(blueprint.architecture, blueprint.states)
+        return summarize(spec.architecture, spec.states)
     except RefusedError as refused:
         if all(finding.code == Code.UNTRUSTED_CODE for finding in refused.findings):
             return []

@@ -12,9 +12,10 @@ from seqwright.cli.arguments import data_files, load_model, whole_examples
 from seqwright.data import OUTPUT
 from seqwright.files import write_atomically
 from seqwright.findings import Code
-from seqwright.model import MODEL_FILE, Model
-from seqwright.model.answers import Answers
-from seqwright.model.splits import DataFiles
+from seqwright.inference import Model
+from seqwright.inference.predictor import Predictor
+from seqwright.model import MODEL_FILE
+from seqwright.model.dataset import DataFiles
 from seqwright.outputs import Prediction
 from seqwright.outputs.base import LineForm
 from seqwright.outputs.lines import word_lines
@@ -30,7 +31,7 @@ class Wanted:
     words: bool = False
 
     def require_of(self, model: Model) -> None:
-        output = model.blueprint.architecture.output
+        output = model.spec.architecture.output
         flags = {
             "--n-best": self.n_best > 1 and not output.has_alternatives,
             "--probabilities": self.probabilities and not output.has_probabilities,
@@ -65,17 +66,17 @@ def predict(
 ) -> int:
     model, wanted = load_model(path, overrides, trust_code), Wanted(as_json, n_best, probabilities, words)
     wanted.require_of(model)
-    sources = data_files(inputs, model.blueprint.architecture.inputs)
+    sources = data_files(inputs, model.spec.architecture.inputs)
     read = [file for source in sources for file in (source.values() if isinstance(source, dict) else [source])]
     if output and output.resolve() in {Path(str(file)).resolve() for file in (*read, path, path / MODEL_FILE)}:
         raise terminal.UsageError(f"`--output` would overwrite `{output}`, which this command reads")
-    answers = Answers(model.network, model.blueprint, n_best=n_best, keep_going=True, allow=allow)
+    answers = Predictor(model.network, model.spec, n_best=n_best, keep_going=True, allow=allow)
     write_answers(answers, prediction_lines(model, answers, sources, wanted), output)
     return 0
 
 
-def prediction_lines(model: Model, answers: Answers, sources: Sequence[DataFiles], wanted: Wanted) -> Iterator[str]:
-    architecture, layout = model.blueprint.architecture, model.blueprint.data
+def prediction_lines(model: Model, answers: Predictor, sources: Sequence[DataFiles], wanted: Wanted) -> Iterator[str]:
+    architecture, layout = model.spec.architecture, model.spec.data
     found = answers.for_data(sources)
     first = list(islice(found, 1))  # whatever refuses the first piece does so before a header is written
     named = (
@@ -91,7 +92,7 @@ def prediction_lines(model: Model, answers: Answers, sources: Sequence[DataFiles
     windows, output = architecture.windows(layout), architecture.output
     has_rows = output.purpose != "summary" or bool(windows)
     time_name = (layout.time if layout.time and answers.has_times else "step") * has_rows
-    classes = output.symbols(model.blueprint.states[OUTPUT]) if wanted.probabilities else ()
+    classes = output.symbols(model.spec.states[OUTPUT]) if wanted.probabilities else ()
     return output.lines(named, LineForm(id_name, time_name, classes, wanted.n_best))
 
 
@@ -105,9 +106,9 @@ def score(
     trust_code: bool,
 ) -> int:
     model = load_model(path, overrides, trust_code)
-    if not (output := model.blueprint.architecture.output).scores_targets:
+    if not (output := model.spec.architecture.output).scores_targets:
         raise terminal.UsageError(f"`score` does not apply to a `{output.kind}` output; use `evaluate`")
-    answers = Answers(model.network, model.blueprint, keep_going=True, allow=allow)
+    answers = Predictor(model.network, model.spec, keep_going=True, allow=allow)
     scored: Iterable[Prediction]
     if source := whole_examples(data, model):
         scored = (each for _, each in answers.for_data([source], with_targets=True))
@@ -120,7 +121,7 @@ def score(
     return 0
 
 
-def write_answers(answers: Answers, lines: Iterable[str], output: Path | None = None) -> None:
+def write_answers(answers: Predictor, lines: Iterable[str], output: Path | None = None) -> None:
     """Write the `lines` made of `answers`, and then refuse if any example was faulty.
 
     If all were, this is most likely the wrong input, and no reason to lose an earlier `output`.

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from seqwright.checks import Report
 from seqwright.findings import counted, in_bytes
-from seqwright.model import Evaluation, LayerSummary
+from seqwright.inference import Evaluation
+from seqwright.model import LayerSummary
 from seqwright.model.summary import LAYER_COLUMNS
 from seqwright.outputs import Metrics
 from seqwright.training.display import duration, number

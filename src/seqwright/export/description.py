@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.data import OUTPUT
-from seqwright.model import Blueprint, Network
+from seqwright.model import ModelSpec, Network
 
 PRODUCER = "seqwright"
 DESCRIPTION_FILE = "export.json"
@@ -18,34 +18,34 @@ _VERSION = 1
 _Store = Callable[[str, bytes], str]
 
 
-def as_metadata(blueprint: Blueprint, network: Network) -> dict[str, str]:
+def as_metadata(spec: ModelSpec, network: Network) -> dict[str, str]:
     """For a single file: each part as JSON, with the tokenizers' files in base64."""
-    description = _describe(blueprint, network, lambda _, content: base64.b64encode(content).decode())
+    description = _describe(spec, network, lambda _, content: base64.b64encode(content).decode())
     return {key: json.dumps(value, ensure_ascii=False) for key, value in description.items()}
 
 
-def write_description(blueprint: Blueprint, network: Network, folder: Path) -> None:
+def write_description(spec: ModelSpec, network: Network, folder: Path) -> None:
     """For a folder that is otherwise complete: one JSON file, which names the tokenizers' files beside it."""
 
     def store(name: str, content: bytes) -> str:
         (folder / name).write_bytes(content)
         return name
 
-    description = _describe(blueprint, network, store)
+    description = _describe(spec, network, store)
     files = sorted([DESCRIPTION_FILE, *(file.name for file in folder.iterdir())])
     text = json.dumps({"files": files} | description, ensure_ascii=False, indent=1)
     (folder / DESCRIPTION_FILE).write_text(text + "\n", encoding="utf-8")
 
 
-def _describe(blueprint: Blueprint, network: Network, store: _Store) -> dict[str, Any]:
-    architecture, states, inputs = blueprint.architecture, blueprint.states, {}
+def _describe(spec: ModelSpec, network: Network, store: _Store) -> dict[str, Any]:
+    architecture, states, inputs = spec.architecture, spec.states, {}
     for number, (name, input) in enumerate(architecture.inputs.items(), 1):  # a name may not suit a file
         own = {"type": input.kind, **input.export_metadata(states[name])}
         inputs[name] = _without_bytes(own, f"input-{number}", store)
     output = architecture.output.export_metadata(states[OUTPUT]) | network.head.export_metadata()
     return {
         VERSION_KEY: _VERSION,
-        "window": blueprint.data.window,
+        "window": spec.data.window,
         "inputs": inputs,
         OUTPUT: _without_bytes({"type": architecture.output.kind, **output}, OUTPUT, store),
     }

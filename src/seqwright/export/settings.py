@@ -10,7 +10,8 @@ from pydantic import model_validator
 from seqwright.export import ctranslate2, onnx
 from seqwright.export.ctranslate2 import Quantization
 from seqwright.export.destination import Destination
-from seqwright.model import Architecture, Blueprint, Model, Network
+from seqwright.inference import Model
+from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.settings import Document, Settings, invalid, validate
 
 Format = Literal["onnx", "ctranslate2"]
@@ -57,13 +58,13 @@ class Export(Settings):
         return path
 
     def write_to(self, model: Model, path: Path) -> None:
-        self.require_possible(model.blueprint.architecture)
+        self.require_possible(model.spec.architecture)
         with torch.random.fork_rng(devices=[]), torch.no_grad(), Destination(path, _is_folder(model)).staged() as aside:
-            network = _copy(model.blueprint, model.network)
+            network = _copy(model.spec, model.network)
             if self.to == "onnx":
-                onnx.write(model.blueprint, network, aside)
+                onnx.write(model.spec, network, aside)
             else:
-                ctranslate2.write(model.blueprint, network, aside, self.quantization)
+                ctranslate2.write(model.spec, network, aside, self.quantization)
 
 
 def export_model(
@@ -77,8 +78,8 @@ def _is_folder(model: Model) -> bool:
     return model.network.head.stepper() is not None
 
 
-def _copy(blueprint: Blueprint, network: Network) -> Network:
+def _copy(spec: ModelSpec, network: Network) -> Network:
     """On the CPU and for evaluation, as `network` may be in the middle of its training."""
-    copy = Network(blueprint.architecture, blueprint.states)
+    copy = Network(spec.architecture, spec.states)
     copy.load_weights(network.weights())
     return copy.eval()

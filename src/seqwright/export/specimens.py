@@ -14,23 +14,23 @@ from seqwright.findings import RefusedError
 from seqwright.layers import Shape
 from seqwright.layers.module import Module
 from seqwright.layers.tree import all_layers, entering_shapes
-from seqwright.model import Architecture, Blueprint, Network
+from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.model.own_modules import has_modules
 
 # For each example of each batch, the steps that leave its encoder beyond the fewest. Overflows take long to show.
 _EXTRA_STEPS = ((22, 36, 11), (0,), (6, 0, 19, 2, 13), (600,))
 
 
-def specimens(blueprint: Blueprint, network: Network) -> list[Batch]:
+def specimens(spec: ModelSpec, network: Network) -> list[Batch]:
     """The first batch is the one to trace. Inputs that must match step for step do; all others differ."""
-    architecture, random = blueprint.architecture, np.random.default_rng(0)
+    architecture, random = spec.architecture, np.random.default_rng(0)
     batches: list[Batch] = []
     for extras in _EXTRA_STEPS:
         examples = [_lengths(architecture, extra, random) for extra in extras]
         batch = {}
         for name, input in architecture.inputs.items():
             lengths = [example[name] for example in examples]
-            arrays = [torch.from_numpy(input.specimen(blueprint.states[name], each, random)) for each in lengths]
+            arrays = [torch.from_numpy(input.specimen(spec.states[name], each, random)) for each in lengths]
             batch[name] = Sequences(pad_sequence(arrays, batch_first=True), torch.tensor(lengths))
         batches.append(batch)
     if has_modules(architecture):

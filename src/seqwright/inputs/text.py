@@ -18,7 +18,7 @@ from seqwright.layers.embedding import Embedding
 from seqwright.layers.recurrent import Lstm
 from seqwright.layers.transformer import Transformer
 from seqwright.settings import Count
-from seqwright.tokens import AnyPretrained, Pretrained, SentencePiece, Space, TextField, TextState
+from seqwright.tokenizers import AnyPretrained, Pretrained, SentencePiece, Space, TextField, TextState
 
 _EMBEDDING_SIZE = 128
 

@@ -16,9 +16,9 @@ from torch.overrides import TorchFunctionMode
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, Findings, Location, RefusedError, dotted, quoted, refusal
 from seqwright.layers.tree import entering_shapes
-from seqwright.model.blueprint import Blueprint
 from seqwright.model.network import Network
 from seqwright.model.own_modules import has_modules
+from seqwright.model.spec import ModelSpec
 
 _MOST_VALUES = 1_000_000
 _DEEPEST = 100
@@ -62,31 +62,31 @@ def require_modest(config: Any) -> None:
     json.dumps(config, ensure_ascii=False).encode(errors="surrogateescape")  # JSON can spell what is no character
 
 
-def require_agreement(blueprint: Blueprint) -> None:
+def require_agreement(spec: ModelSpec) -> None:
     """Raises `ValueError`. Nothing is built, and no code of the user's runs."""
-    architecture = blueprint.architecture
-    if "test" not in blueprint.config["data"]:
+    architecture = spec.architecture
+    if "test" not in spec.config["data"]:
         raise ValueError("its `data` is incomplete")
-    if architecture.windows(blueprint.data) and not all(field.by_rows for field in architecture.fields.values()):
+    if architecture.windows(spec.data) and not all(field.by_rows for field in architecture.fields.values()):
         raise ValueError("it cuts windows from fields that have no rows")
     for name, field in architecture.fields.items():
-        if not field.agrees_with(blueprint.states[name], architecture.inputs):
+        if not field.agrees_with(spec.states[name], architecture.inputs):
             raise ValueError(f"the settings of {quoted(name)} are incomplete, or do not go with what was fitted")
-    architecture.output.check_tables(blueprint.states[OUTPUT], blueprint.tables)
+    architecture.output.check_tables(spec.states[OUTPUT], spec.tables)
 
 
-def restored_network(blueprint: Blueprint, weights: Mapping[str, Tensor], path: Path) -> Network:
+def restored_network(spec: ModelSpec, weights: Mapping[str, Tensor], path: Path) -> Network:
     """The network with the `weights` of the file at `path`, at a cost in proportion to them."""
-    architecture = blueprint.architecture
+    architecture = spec.architecture
     # A weight that several fields share may first be made for each of them.
     room = _SPARE_NUMBERS + 2 * len(architecture.fields) * sum(_cost(each.shape) for each in weights.values())
     with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to draw
         if has_modules(architecture):  # they are trusted, and have findings of their own
-            network = Network(architecture, blueprint.states)
+            network = Network(architecture, spec.states)
         else:
             with blaming(path), _Allowance(room):
-                _require_shapes(blueprint)
-                network = Network(architecture, blueprint.states)
+                _require_shapes(spec)
+                network = Network(architecture, spec.states)
     if not network.accepts(weights):
         raise damaged(path, f"this file is damaged: {_MISFIT}")
     network.load_weights(weights)
@@ -99,8 +99,8 @@ def require_numbers(tensors: Mapping[str, Tensor]) -> None:
             raise ValueError(f"{quoted(name)} holds values that are no real numbers")
 
 
-def _require_shapes(blueprint: Blueprint) -> None:
-    architecture = blueprint.architecture
+def _require_shapes(spec: ModelSpec) -> None:
+    architecture = spec.architecture
     if architecture.output.attach(architecture.sources(), Findings()).model_dump() != architecture.output.model_dump():
         raise ValueError("the settings of its output do not go with its layers")
     # Padding takes memory that no weight accounts for.

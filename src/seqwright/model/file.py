@@ -19,9 +19,9 @@ from seqwright.files import write_atomically
 from seqwright.findings import Code, Location, refusal
 from seqwright.layers.module import Given
 from seqwright.model.architecture import Architecture, dump_states
-from seqwright.model.blueprint import Blueprint
 from seqwright.model.consistency import blaming, damaged, require_agreement, require_modest, require_numbers
 from seqwright.model.own_modules import with_code, without_code
+from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Tables
 
 FORMAT_VERSION = 1
@@ -33,7 +33,7 @@ _CHECKSUM = "sha256"
 
 @dataclass(frozen=True)
 class Contents:
-    blueprint: Blueprint
+    spec: ModelSpec
     weights: Mapping[str, Tensor]
     # What only a checkpoint has: the trainer's own tensors, and its position as JSON.
     training_tensors: Mapping[str, Tensor]
@@ -43,11 +43,11 @@ class Contents:
 def write_file(path: Path, contents: Contents) -> None:
     tensors = {f"network/{name}": tensor for name, tensor in contents.weights.items()}
     tensors |= {f"training/{name}": tensor for name, tensor in contents.training_tensors.items()}
-    tensors |= _table_tensors(contents.blueprint.tables)
+    tensors |= _table_tensors(contents.spec.tables)
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     metadata = {_VERSION: str(FORMAT_VERSION), "seqwright_version": json.dumps(packages.version("seqwright"))}
-    metadata["config"] = json.dumps(contents.blueprint.config)
-    metadata |= {f"fitted/{name}": state for name, state in dump_states(contents.blueprint.states).items()}
+    metadata["config"] = json.dumps(contents.spec.config)
+    metadata |= {f"fitted/{name}": state for name, state in dump_states(contents.spec.states).items()}
     if contents.training_position:
         metadata["training"] = contents.training_position
     metadata[_CHECKSUM] = _checksum(metadata, tensors)
@@ -91,9 +91,9 @@ def _read(path: Path, settle_code: Callable[[Architecture], Architecture]) -> Co
     architecture = settle_code(architecture)
     with blaming(path):
         states = architecture.parse_states(_below("fitted/", metadata))
-        blueprint = Blueprint(architecture, states, config, _tables(tensors, architecture.output.table_keys))
-        require_agreement(blueprint)
-    return Contents(blueprint, _below("network/", tensors), _below("training/", tensors), metadata.get("training"))
+        spec = ModelSpec(architecture, states, config, _tables(tensors, architecture.output.table_keys))
+        require_agreement(spec)
+    return Contents(spec, _below("network/", tensors), _below("training/", tensors), metadata.get("training"))
 
 
 def _unchanged_parts(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:

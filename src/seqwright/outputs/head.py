@@ -9,8 +9,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from seqwright.data import Array, Batch, Sequences
+from seqwright.decoding import Decoder
 from seqwright.outputs.prediction import Prediction
-from seqwright.search import Decoder
 
 # Arrays that only prediction needs, such as a language model's, by the setting that they come from and by name.
 Tables = Mapping[str, Mapping[str, Array]]

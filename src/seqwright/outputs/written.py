@@ -14,8 +14,8 @@ from seqwright.findings import Code, Findings, Severity, counted, quoted
 from seqwright.outputs.base import FEWEST_TO_DIFFER, LineForm, Output
 from seqwright.outputs.pictures import Picture, Sample, differences
 from seqwright.outputs.prediction import Prediction, Word
-from seqwright.tokens import TextField, TextState
-from seqwright.tokens.vocabulary import UNKNOWN
+from seqwright.tokenizers import TextField, TextState
+from seqwright.tokenizers.vocabulary import UNKNOWN
 
 _NEARLY_ALL = 0.9
 _MOST_EMPTY = 0.25

@@ -64,7 +64,7 @@ class Autopsy:
         self._blame_data(indices, batch, peaks)
 
     def _blame_data(self, indices: Indices, batch: Batch, peaks: Sequence[tuple[NamedLayer, Tensor]]) -> None:
-        fronts = {f"{name}.{input.kind}": name for name, input in self.plan.blueprint.architecture.inputs.items()}
+        fronts = {f"{name}.{input.kind}": name for name, input in self.plan.spec.architecture.inputs.items()}
         for layer, scaled in peaks:
             if (name := fronts.get(layer.name)) and batch[name].values.is_floating_point():
                 given = _peaks(batch[name])

@@ -11,14 +11,14 @@ from seqwright.model.consistency import blaming
 from seqwright.model.file import Contents, read_without_code
 from seqwright.training.averages import MOVING_AVERAGE
 from seqwright.training.optimizers import Optimizer
-from seqwright.training.position import Position
+from seqwright.training.position import TrainerState
 
 
 def read_checkpoint(path: Path) -> Contents:
     saved = read_without_code(path)
     with blaming(path):
         if saved.training_position is not None:
-            Position.model_validate_json(saved.training_position)
+            TrainerState.model_validate_json(saved.training_position)
         for name, tensor in saved.training_tensors.items():
             weight = saved.weights.get(name.removeprefix(MOVING_AVERAGE))
             if name.startswith(MOVING_AVERAGE) and (weight is None or _form(tensor) != _form(weight)):

@@ -24,7 +24,7 @@ def check_plan(plan: Plan, findings: Findings) -> None:
     _check_low_rate(plan, findings)
     _check_course(plan, findings)
     if plan.settings.freeze:
-        architecture, states = plan.blueprint.architecture, plan.blueprint.states
+        architecture, states = plan.spec.architecture, plan.spec.states
         with torch.device("meta"):
             network = Network(architecture, states)
         with findings.scope("train", "freeze"):
@@ -35,7 +35,7 @@ def _check_low_rate(plan: Plan, findings: Findings) -> None:
     """Weights that start out trained need only move a little."""
     settings, steps = plan.settings, plan.schedule.steps
     assert settings.learning_rate
-    if settings.start_from or plan.blueprint.architecture.output.starts_fitted:
+    if settings.start_from or plan.spec.architecture.output.starts_fitted:
         return
     optimizer, peak = settings.optimizer, max(settings.learning_rate, settings.min_learning_rate)
     relief = max(1, (steps or 0) / optimizer.steps_at_lowest_rate)
@@ -90,7 +90,7 @@ def _clips(plan: Plan) -> bool:
 
 
 def _attends(plan: Plan) -> bool:
-    architecture = plan.blueprint.architecture
+    architecture = plan.spec.architecture
     layers = (layer for name in architecture.encoded for _, layer in all_layers(architecture.layers(name)))
     decoder = getattr(architecture.output, "decoder", None)
     return isinstance(decoder, Blocks) or any(layer.positions_key for layer in layers)

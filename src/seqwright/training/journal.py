@@ -7,7 +7,7 @@ from typing import Any
 
 from seqwright.training.display import Display
 from seqwright.training.learner import Update
-from seqwright.training.position import Position
+from seqwright.training.position import TrainerState
 from seqwright.training.run_folder import RunFolder
 
 
@@ -29,13 +29,13 @@ class _Tally:
         return self.examples / max(time.monotonic() - self.started, 1e-9)
 
 
-class Journal:
+class MetricsLogger:
     def __init__(self, folder: RunFolder, display: Display, on_record: Callable[[dict[str, Any]], object]) -> None:
         self._on_record = on_record
         self._folder, self._display, self._schedule = folder, display, folder.plan.schedule
         self._tally = _Tally()
 
-    def step(self, update: Update, position: Position, rate: float, records: bool) -> None:
+    def step(self, update: Update, position: TrainerState, rate: float, records: bool) -> None:
         tally, progress = self._tally, self._schedule.progress(position.step, position.seconds)
         tally.add(update)
         loss, seconds_left = tally.loss / tally.weight, position.seconds * (1 - progress) / max(progress, 1e-9)
@@ -49,11 +49,11 @@ class Journal:
             }
             self.record(position, train=train, layers=update.layers or {})
 
-    def record(self, position: Position, **entries: Any) -> None:
+    def record(self, position: TrainerState, **entries: Any) -> None:
         where = {"step": position.step, "epoch": self._epoch(position), "seconds": round(position.seconds, 2)}
         self._folder.record(where | entries)
         self._on_record(where | entries)
         self._tally = _Tally()
 
-    def _epoch(self, position: Position) -> float:
+    def _epoch(self, position: TrainerState) -> float:
         return round(position.step / self._schedule.steps_per_epoch, 3)

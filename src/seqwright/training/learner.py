@@ -16,7 +16,7 @@ from seqwright.data.examples import Indices
 from seqwright.layers.base import Scheduled
 from seqwright.model import Network
 from seqwright.model.summary import named_layers
-from seqwright.model.variation import Variation
+from seqwright.training.augmentation import Augmenter
 from seqwright.training.autopsy import Autopsy
 from seqwright.training.checkpoint import require_state
 from seqwright.training.freezing import Parts
@@ -70,12 +70,12 @@ class Learner:
         self.plan, self.team, settings = plan, team or Team(), plan.settings
         self.device, self._in_bfloat16 = settings.torch_device(), settings.in_bfloat16()
         self._seed(step=-1, rank=self.team.rank)
-        self.network = Network(plan.blueprint.architecture, plan.blueprint.states).to(self.device)
+        self.network = Network(plan.spec.architecture, plan.spec.states).to(self.device)
         if plan.first_weights:
             self.network.load_weights(plan.first_weights)
-        self._variation = Variation(plan.blueprint)
+        self._variation = Augmenter(plan.spec)
         self._scheduled = [module for module in self.network.modules() if isinstance(module, Scheduled)]
-        self.layers = list(named_layers(plan.blueprint.architecture, plan.blueprint.states, self.network))
+        self.layers = list(named_layers(plan.spec.architecture, plan.spec.states, self.network))
         self._trend: deque[tuple[float, float]] = deque(maxlen=_STEPS_OF_TREND)
         parts = Parts(self.layers)
         self._frozen_statistics = parts.with_statistics(settings.freeze)

@@ -14,7 +14,7 @@ from seqwright.data.batching import Batcher, Corpus
 from seqwright.data.examples import Indices
 from seqwright.data.lazy import narrowed
 from seqwright.findings import Code, Key, refusal
-from seqwright.model import Architecture, Blueprint
+from seqwright.model import Architecture, ModelSpec
 from seqwright.model.lengths import front_steps
 from seqwright.training.schedule import Schedule
 from seqwright.training.settings import Train
@@ -22,7 +22,7 @@ from seqwright.training.settings import Train
 
 @dataclass(frozen=True)
 class Plan:
-    blueprint: Blueprint
+    spec: ModelSpec
     settings: Train  # complete
     train: Split
     dev: Split

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
+from seqwright.inference.evaluation import score_split
 from seqwright.model import Network
-from seqwright.model.inference import score_split
 from seqwright.outputs import Metrics
 from seqwright.settings import Record
 from seqwright.training.plan import Plan
@@ -19,7 +19,7 @@ _Tally = Annotated[int, Field(ge=0, lt=2**53)]
 _Seconds = Annotated[float, Field(ge=0, lt=1e12)]
 
 
-class Position(Record):
+class TrainerState(Record):
     """With the weights and the trainer's tensors, it is all that resuming needs."""
 
     digests: dict[str, dict[str, str]]  # of the data, by split and field
@@ -50,11 +50,11 @@ class Scores:
     stopping: Rank
 
 
-class Judge:
+class Evaluator:
     """Scores the dev data, and says which model is kept and when patience is spent."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, settings, output = plan, plan.settings, plan.blueprint.architecture.output
+        self._plan, settings, output = plan, plan.settings, plan.spec.architecture.output
         assert settings.select_by
         self.keeps_last = settings.select_by == LAST
         self._select_by = (settings.stop_by or output.default_selection()) if self.keeps_last else settings.select_by
@@ -65,7 +65,7 @@ class Judge:
         self._only = None if len(searched) > 1 else next(iter(searched), "loss")
 
     def score(self, network: Network) -> Scores:
-        metrics = score_split(network, self._plan.blueprint, self._plan.dev, only=self._only)
+        metrics = score_split(network, self._plan.spec, self._plan.dev, only=self._only)
 
         def signed(name: str) -> float:
             return -1e300 if metrics[name] is None else self._signs[name] * metrics[name]
@@ -77,10 +77,10 @@ class Judge:
             (signed(self.stop_by), signed("loss")),
         )
 
-    def is_best(self, scores: Scores, position: Position) -> bool:
+    def is_best(self, scores: Scores, position: TrainerState) -> bool:
         return self.keeps_last or position.best is None or scores.selecting > position.best
 
-    def with_patience_counted(self, scores: Scores, position: Position) -> Position:
+    def with_patience_counted(self, scores: Scores, position: TrainerState) -> TrainerState:
         last, least = position.last_gain, self._plan.settings.min_improvement
         if last is None or (scores.stopping[0] > last[0] + least if least else scores.stopping > last):
             return position.moved(last_gain=scores.stopping, evaluations_without_gain=0)

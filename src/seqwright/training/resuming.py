@@ -8,12 +8,12 @@ from typing import Any, Self
 from seqwright.data import OUTPUT
 from seqwright.data.division import PARTS
 from seqwright.findings import Code, Finding, Key, Location, counted, dotted, listed, refusal
-from seqwright.model import Blueprint, Network
+from seqwright.model import ModelSpec, Network
 from seqwright.model.file import Contents
 from seqwright.settings import Settings
 from seqwright.training.display import duration
 from seqwright.training.plan import Plan
-from seqwright.training.position import Position
+from seqwright.training.position import TrainerState
 from seqwright.training.settings import BUDGET_KEYS
 
 RESTART = "pass `--restart` to move the old run aside, or set another `run_dir`"
@@ -45,7 +45,7 @@ _KEYS_BESIDE_THE_NETWORK = {
 
 @dataclass(frozen=True)
 class Changes:
-    position: Position  # of the checkpoint
+    position: TrainerState  # of the checkpoint
     keys: list[Key]
     splits: list[str]
 
@@ -54,7 +54,7 @@ class Changes:
         """Refuses a checkpoint that `network` cannot go on from."""
         if saved.training_position is None:
             raise refusal(Code.CHECKPOINT_MISMATCH, "this is a model file, not a checkpoint", at, RESTART)
-        old, new, position = saved.blueprint, plan.blueprint, Position.model_validate_json(saved.training_position)
+        old, new, position = saved.spec, plan.spec, TrainerState.model_validate_json(saved.training_position)
         if list(old.states) != list(new.states):  # weights are named by their input's position
             message = f"the run here has other inputs, or another order: {listed(old.architecture.inputs)}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, RESTART)
@@ -87,14 +87,14 @@ class Changes:
             raise refusal(Code.RUN_EXISTS, message, self.keys[0] if self.keys else at, _CHOICES)
 
 
-def what_is_left(plan: Plan, position: Position) -> str:
+def what_is_left(plan: Plan, position: TrainerState) -> str:
     steps, minutes, per_epoch = plan.schedule.steps, plan.settings.minutes, plan.schedule.steps_per_epoch
     limits = [counted(steps - position.step, "step")] if steps else []
     limits += [duration(60 * minutes - position.seconds)] if minutes else []
     return f"after step {position.step:,} (epoch {position.step / per_epoch:.3g}), with {' or '.join(limits)} left"
 
 
-def spent_budget(plan: Plan, position: Position) -> Finding | None:
+def spent_budget(plan: Plan, position: TrainerState) -> Finding | None:
     """A budget counts from the run's first step, which users who expect so many more steps do not foresee."""
     settings, step, per_epoch = plan.settings, position.step, plan.schedule.steps_per_epoch
     if position.evaluations_without_gain >= (settings.patience or math.inf):
@@ -116,7 +116,7 @@ def _shapes_the_network(key: Key) -> bool:
     return key[0] in ("inputs", OUTPUT) and _KEYS_BESIDE_THE_NETWORK.isdisjoint(own)
 
 
-def _other_fit(old: Blueprint, new: Blueprint) -> str | None:
+def _other_fit(old: ModelSpec, new: ModelSpec) -> str | None:
     for name in new.states:
         if _are_close(old.states[name].model_dump(), new.states[name].model_dump()):
             continue
@@ -153,7 +153,7 @@ def _may_move(key: Key) -> bool:
 def _is_new_default(key: Key, saved: Mapping[str, Any], plan: Plan) -> bool:
     """Whether the release that wrote the `saved` config did not have this key yet, and it is left at its default."""
     section: Any = saved
-    settings: Any = plan.blueprint.architecture
+    settings: Any = plan.spec.architecture
     for part in key[:-1]:
         if not isinstance(settings, Settings):
             settings = settings[part]

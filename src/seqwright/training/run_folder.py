@@ -15,15 +15,16 @@ from torch import Tensor
 from seqwright.data import OUTPUT
 from seqwright.files import read_bytes, write_atomically, writing
 from seqwright.findings import Code, Finding, Location, RefusedError, log, refusal
-from seqwright.model import MODEL_FILE, Model, Network
+from seqwright.inference import Model
+from seqwright.inference.model import load_own
+from seqwright.model import MODEL_FILE, Network
 from seqwright.model.consistency import blaming
 from seqwright.model.file import Contents, read_without_code, write_file
-from seqwright.model.model import load_own
 from seqwright.training.averages import MOVING_AVERAGE
 from seqwright.training.checkpoint import read_checkpoint
 from seqwright.training.learner import Learner
 from seqwright.training.plan import Plan
-from seqwright.training.position import Position
+from seqwright.training.position import TrainerState
 from seqwright.training.resuming import RESTART, Changes, spent_budget, what_is_left
 from seqwright.training.snapshots import SNAPSHOTS, Snapshots
 from seqwright.training.team import is_leader
@@ -91,11 +92,11 @@ class RunFolder:
         finally:
             lock.release()
 
-    def open(self, learner: Learner, on_change: OnChange) -> tuple[Position, Mapping[str, Tensor]]:
+    def open(self, learner: Learner, on_change: OnChange) -> tuple[TrainerState, Mapping[str, Tensor]]:
         """Restore `learner` if there is a checkpoint to go on from. Its position and training tensors are returned."""
         if on_change == "restart":
             self._move_aside()
-        position, tensors = Position(digests=self.plan.digests), {}
+        position, tensors = TrainerState(digests=self.plan.digests), {}
         if found := self._last_good_checkpoint(learner):
             saved, changes = found
             if on_change == "ask":
@@ -115,9 +116,9 @@ class RunFolder:
         """What `train` will make of the run that is here, if any. Nothing is changed."""
         if not self.checkpoint.exists():
             return []
-        at, blueprint = Location.of(self.checkpoint), self.plan.blueprint
+        at, spec = Location.of(self.checkpoint), self.plan.spec
         with torch.device("meta"):
-            network = Network(blueprint.architecture, blueprint.states)
+            network = Network(spec.architecture, spec.states)
         try:
             changes = Changes.since(read_checkpoint(self.checkpoint), self.plan, network, at)
             changes.require_none(Location.of(self.path), at)
@@ -137,17 +138,17 @@ class RunFolder:
             file.write(json.dumps(entry) + "\n")
 
     def best_model(self) -> Model:
-        return load_own(self.model, self.plan.blueprint).to(self.plan.settings.torch_device())
+        return load_own(self.model, self.plan.spec).to(self.plan.settings.torch_device())
 
     def save_model(self, weights: Mapping[str, Tensor]) -> None:
-        write_file(self.model, Contents(self.plan.blueprint, weights, {}))
+        write_file(self.model, Contents(self.plan.spec, weights, {}))
 
-    def save_checkpoint(self, weights: Mapping[str, Tensor], tensors: Mapping[str, Tensor], at: Position) -> None:
+    def save_checkpoint(self, weights: Mapping[str, Tensor], tensors: Mapping[str, Tensor], at: TrainerState) -> None:
         """The last one gives way only to one that is whole, and is then kept as the previous."""
         with writing(self.log):
             at = at.moved(log_bytes=self.log.stat().st_size)
         newest = self.path / "checkpoint.next.safetensors"
-        write_file(newest, Contents(self.plan.blueprint, weights, tensors, at.model_dump_json()))
+        write_file(newest, Contents(self.plan.spec, weights, tensors, at.model_dump_json()))
         with writing(self.checkpoint):
             if self.checkpoint.exists():
                 self.checkpoint.replace(self.previous)
@@ -188,7 +189,7 @@ class RunFolder:
             learner.require_state(saved.training_tensors)
         return saved, changes
 
-    def _restore(self, saved: Contents, changes: Changes, learner: Learner) -> Position:
+    def _restore(self, saved: Contents, changes: Changes, learner: Learner) -> TrainerState:
         position, keys = changes.position, changes.keys
         learner.network.load_weights(saved.weights)
         learner.load_optimizer_tensors(saved.training_tensors)
@@ -200,14 +201,14 @@ class RunFolder:
         self._renew_settings(saved, position, is_changed=bool(keys))
         return position
 
-    def _renew_settings(self, saved: Contents, position: Position, is_changed: bool) -> None:
+    def _renew_settings(self, saved: Contents, position: TrainerState, is_changed: bool) -> None:
         """The best weights may never be bettered, but settings such as the beam's width must reach their file."""
-        old, new = saved.blueprint, self.plan.blueprint
+        old, new = saved.spec, self.plan.spec
         is_changed = is_changed or old.config[OUTPUT] != new.config[OUTPUT] or not old.has_tables(new.tables)
         if self.model.exists() and (is_changed or old.config != new.config):
             self.save_model(read_without_code(self.model).weights)
         if is_changed:
-            write_file(self.checkpoint, replace(saved, blueprint=new, training_position=position.model_dump_json()))
+            write_file(self.checkpoint, replace(saved, spec=new, training_position=position.model_dump_json()))
 
     def _move_aside(self) -> None:
         """Only our own files move: the folder may hold the user's as well."""

@@ -7,8 +7,9 @@ import torch
 
 from seqwright.export import Export
 from seqwright.findings import Code, Finding, Location, log
-from seqwright.model import LayerSummary, Model
-from seqwright.model.inference import tune_search
+from seqwright.inference import Model
+from seqwright.inference.evaluation import tune_search
+from seqwright.model import LayerSummary
 from seqwright.ops.memory import keep_freed_memory
 from seqwright.training.display import Display
 from seqwright.training.follower import follow
@@ -60,13 +61,13 @@ def _team(plan: Plan, devices: int) -> AbstractContextManager[Team]:
 def _follow(learner: Learner) -> Model:
     follow(learner)
     learner.network.load_weights(learner.team.share({}))
-    return Model(learner.plan.blueprint, learner.network.eval())
+    return Model(learner.plan.spec, learner.network.eval())
 
 
 def _lead(
     folder: RunFolder, on_change: OnChange, display: Display, reporter: Reporter, devices: int, tell: Tell
 ) -> Model:
-    plan, written = folder.plan, folder.plan.blueprint.config["export"]
+    plan, written = folder.plan, folder.plan.spec.config["export"]
     export = Export.model_validate(written) if written else None
 
     def on_best() -> None:
@@ -79,11 +80,11 @@ def _lead(
         model = folder.best_model()
         if under_torchrun():  # every process returns it
             team.share(model.network.weights())
-    if plan.blueprint.architecture.output.tunes():
-        blueprint, outcome = tune_search(model.network, plan.blueprint, plan.dev)
+    if plan.spec.architecture.output.tunes():
+        spec, outcome = tune_search(model.network, plan.spec, plan.dev)
         display.say(outcome)
-        if blueprint.config != model.blueprint.config:
-            Model(blueprint, model.network).save(folder.model)
+        if spec.config != model.spec.config:
+            Model(spec, model.network).save(folder.model)
             model = folder.best_model()
     reporter.finish(model, trainer.position, *give_verdict(model, plan, trainer.position, display, tell))
     if export:

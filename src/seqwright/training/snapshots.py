@@ -7,8 +7,8 @@ from pathlib import Path
 from torch import Tensor
 
 from seqwright.files import writing
-from seqwright.model.averaging import mean_weights
 from seqwright.model.file import Contents, read_without_code, write_file
+from seqwright.training.averaging import mean_weights
 from seqwright.training.plan import Plan
 
 SNAPSHOTS = "snapshots"
@@ -26,7 +26,7 @@ def _by_step(folder: Path) -> dict[int, Path]:
 
 class Snapshots:
     def __init__(self, plan: Plan) -> None:
-        self._blueprint, self._folder = plan.blueprint, plan.run_dir / SNAPSHOTS
+        self._spec, self._folder = plan.spec, plan.run_dir / SNAPSHOTS
         self._kept = max(plan.settings.keep_snapshots, plan.settings.average_last)
 
     def steps(self) -> list[int]:
@@ -34,7 +34,7 @@ class Snapshots:
 
     def take(self, step: int, weights: Mapping[str, Tensor]) -> None:
         if self._kept and step not in self.steps():
-            write_file(self._folder / f"step-{step}.safetensors", Contents(self._blueprint, weights, {}))
+            write_file(self._folder / f"step-{step}.safetensors", Contents(self._spec, weights, {}))
 
     def prune(self, step: int) -> None:
         """For a run whose checkpoint is at `step`. Later snapshots are of steps that will be taken again."""

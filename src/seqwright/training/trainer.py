@@ -15,9 +15,9 @@ from seqwright.training.averages import MovingAverage, standing_in
 from seqwright.training.display import Display, listed_scores
 from seqwright.training.follower import Steps, synchronize
 from seqwright.training.interruptions import Interruptions
-from seqwright.training.journal import Journal
+from seqwright.training.journal import MetricsLogger
 from seqwright.training.learner import Learner
-from seqwright.training.position import Judge, Position, Scores
+from seqwright.training.position import Evaluator, Scores, TrainerState
 from seqwright.training.report import Reporter
 from seqwright.training.resuming import spent_budget, what_is_left
 from seqwright.training.run_folder import OnChange, RunFolder
@@ -46,8 +46,8 @@ class Trainer:
         self.position, saved = folder.open(self.learner, on_change)
         synchronize(self.learner)
         self._average = MovingAverage(self.learner.network, self.plan.settings.moving_average, saved)
-        self._steps, self._judge, self._reporter = Steps(self.plan), Judge(self.plan), reporter
-        self._journal = Journal(folder, display, reporter.recorded)
+        self._steps, self._judge, self._reporter = Steps(self.plan), Evaluator(self.plan), reporter
+        self._journal = MetricsLogger(folder, display, reporter.recorded)
         self._tell, self._watch = tell, Watch(self.plan, self.learner.network, self.position, tell)
         self._interruptions = Interruptions()
         self._saved, self._last_saved = self.position, time.monotonic()
@@ -80,7 +80,7 @@ class Trainer:
             best = f"; the best model so far is from step {position.best_step:,}" * (not self._judge.keeps_last)
             where = f"{Location.of(self.folder.path)} {what_is_left(self.plan, position)}"
             self.display.say(f"resuming {where}{best if position.best else ''}")
-        has_a_model = self._finished() or self.plan.blueprint.architecture.output.starts_fitted
+        has_a_model = self._finished() or self.plan.spec.architecture.output.starts_fitted
         if position.evaluation_due or (position.best is None and has_a_model):
             self._evaluate()
 
@@ -124,7 +124,7 @@ class Trainer:
             elif is_marked or is_due:
                 self._save()
 
-    def _evaluates(self, position: Position) -> bool:
+    def _evaluates(self, position: TrainerState) -> bool:
         steps, minutes = self.plan.settings.evaluate_every, self.plan.settings.evaluate_minutes
         return (
             self.plan.schedule.progress(position.step, position.seconds) >= 1

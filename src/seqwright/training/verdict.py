@@ -4,12 +4,13 @@ import time
 
 from seqwright.data import OUTPUT, Split
 from seqwright.findings import Location, printable
-from seqwright.model import MODEL_FILE, Evaluation, Model
-from seqwright.model.inference import evaluate_split, predict_split
+from seqwright.inference import Evaluation, Model
+from seqwright.inference.evaluation import evaluate_split, predict_split
+from seqwright.model import MODEL_FILE
 from seqwright.outputs.pictures import example_names
 from seqwright.training.display import Display, number
 from seqwright.training.plan import Plan
-from seqwright.training.position import Position
+from seqwright.training.position import TrainerState
 from seqwright.training.report.history import History
 from seqwright.training.run_folder import LOG
 from seqwright.training.settings import LAST
@@ -23,9 +24,11 @@ _SECONDS_TO_SEARCH = 60
 _SHARE_TO_SEARCH = 0.1  # of the training time, where that is more
 
 
-def give_verdict(model: Model, plan: Plan, position: Position, display: Display, tell: Tell) -> tuple[Evaluation, int]:
+def give_verdict(
+    model: Model, plan: Plan, position: TrainerState, display: Display, tell: Tell
+) -> tuple[Evaluation, int]:
     """Gives the scores, and the number of dev examples that they come from."""
-    metric, sign = plan.blueprint.architecture.output.headline()
+    metric, sign = plan.spec.architecture.output.headline()
     _show_samples(model, plan, display)
     dev = _affordable_dev(model, plan, max(_SECONDS_TO_SEARCH, _SHARE_TO_SEARCH * position.seconds))
     if len(dev) < len(plan.dev):
@@ -33,7 +36,7 @@ def give_verdict(model: Model, plan: Plan, position: Position, display: Display,
             f"scoring {len(dev):,} of the {len(plan.dev):,} dev examples, as the search is slow beside this run; "
             "`seqwright evaluate` scores whole files"
         )
-    evaluation = evaluate_split(model.network, model.blueprint, dev, only=metric)
+    evaluation = evaluate_split(model.network, model.spec, dev, only=metric)
     origin = "the mean of snapshots up to" if position.best_is_mean else "from"
     which = "last" if plan.settings.select_by == LAST else "best"
     line = f"{which} model, {origin} step {position.best_step:,}: dev {metric} {number(evaluation.metrics[metric])}"
@@ -51,27 +54,27 @@ def give_verdict(model: Model, plan: Plan, position: Position, display: Display,
 
 def _affordable_dev(model: Model, plan: Plan, seconds: float) -> Split:
     """A barely trained decoder writes to its length limit, so searching all the data can dwarf a trial run."""
-    if not plan.blueprint.architecture.output.has_alternatives or len(plan.dev) <= 2 * _EXAMPLES_TO_TIME:
+    if not plan.spec.architecture.output.has_alternatives or len(plan.dev) <= 2 * _EXAMPLES_TO_TIME:
         return plan.dev
     started = time.monotonic()
-    list(predict_split(model.network, model.blueprint, dev_sample(plan, _EXAMPLES_TO_TIME)))
+    list(predict_split(model.network, model.spec, dev_sample(plan, _EXAMPLES_TO_TIME)))
     count = int(_EXAMPLES_TO_TIME * seconds / (time.monotonic() - started))
     return plan.dev if count >= len(plan.dev) else dev_sample(plan, max(count, _EXAMPLES_TO_TIME))
 
 
 def _show_samples(model: Model, plan: Plan, display: Display) -> None:
-    output, chosen = plan.blueprint.architecture.output, dev_sample_indices(plan, _SAMPLES)
+    output, chosen = plan.spec.architecture.output, dev_sample_indices(plan, _SAMPLES)
     sample = plan.dev.take(chosen)
-    names = example_names(plan.dev, chosen, are_windows=bool(plan.blueprint.data.window))
-    truths = output.true_values(sample[OUTPUT], plan.blueprint.states[OUTPUT])
+    names = example_names(plan.dev, chosen, are_windows=bool(plan.spec.data.window))
+    truths = output.true_values(sample[OUTPUT], plan.spec.states[OUTPUT])
     display.say("some dev examples:")
-    for name, truth, said in zip(names, truths, predict_split(model.network, model.blueprint, sample), strict=True):
+    for name, truth, said in zip(names, truths, predict_split(model.network, model.spec, sample), strict=True):
         display.say(printable(f"  {name}"))
         for role, value in (("truth", truth), ("model", said.value)):
             display.say(printable(f"    {role}: {output.in_brief(value) or '(empty)'}"))
 
 
-def _say_if_improving(plan: Plan, position: Position, display: Display) -> None:
+def _say_if_improving(plan: Plan, position: TrainerState, display: Display) -> None:
     losses = History.read(plan.run_dir / LOG).series["dev", "loss"]
     earlier = [index for index, step in enumerate(losses.steps) if step <= (1 - _LAST_SHARE) * position.step]
     if not earlier or position.best_step <= losses.steps[earlier[-1]]:

@@ -11,13 +11,13 @@ import torch
 from seqwright.data import OUTPUT, Split
 from seqwright.data.examples import Indices
 from seqwright.findings import Code, Finding, Key, Location, Severity
+from seqwright.inference.evaluation import predict_split, score_split
 from seqwright.model import Network
-from seqwright.model.inference import predict_split, score_split
 from seqwright.model.lengths import long_enough
 from seqwright.training.display import duration, number
 from seqwright.training.learner import Update
 from seqwright.training.plan import Plan
-from seqwright.training.position import Position
+from seqwright.training.position import TrainerState
 
 Tell = Callable[[Finding], object]
 
@@ -33,7 +33,7 @@ _FEWEST_SECONDS = 10
 
 
 class Watch:
-    def __init__(self, plan: Plan, network: Network, position: Position, tell: Tell) -> None:
+    def __init__(self, plan: Plan, network: Network, position: TrainerState, tell: Tell) -> None:
         self._plan, self._network, self._tell = plan, network, tell
         self._told: set[Code] = set()
         self._untrained = self._lowest = self._compare_with_untrained(position.step)
@@ -43,7 +43,7 @@ class Watch:
         self._loading = self._evaluating = 0.0  # seconds
         self._started = time.monotonic()
 
-    def step(self, update: Update, position: Position, rate: float) -> None:
+    def step(self, update: Update, position: TrainerState, rate: float) -> None:
         self._loading += update.loading_seconds
         self._losses.append(update.loss / update.weight)
         if len(self._losses) == _WINDOW:
@@ -67,14 +67,14 @@ class Watch:
         sample = plan.train.take(order[: 1 + np.searchsorted(plan.batcher.lengths[order].cumsum(), _STEPS_FOR_LOSS)])
 
         def loss(network: Network) -> float:
-            own = score_split(network, plan.blueprint, sample, only="loss")["loss"]
+            own = score_split(network, plan.spec, sample, only="loss")["loss"]
             return float("inf") if own is None else float(own)
 
         if not step and not plan.settings.start_from:
             return loss(self._network)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            untrained = loss(Network(plan.blueprint.architecture, plan.blueprint.states).to(self._network.device))
+            untrained = loss(Network(plan.spec.architecture, plan.spec.states).to(self._network.device))
         if step and (restored := loss(self._network)) > max(_WORSE_THAN_GUESSING * untrained, 0.01):
             message = (
                 f"the model restored from step {step:,} has a training loss of {number(restored)}, "
@@ -97,18 +97,18 @@ class Watch:
             help = f"the rate is now {rate:.3g}: start again with `learning_rate: {lower:.2g}`, or with a larger batch"
             self._say("warning", Code.DIVERGING, message, ("train", "learning_rate"), help)
 
-    def _is_long_after_warm_up(self, position: Position) -> bool:
+    def _is_long_after_warm_up(self, position: TrainerState) -> bool:
         schedule = self._plan.schedule
         progress = schedule.progress(position.step, position.seconds)
         since = progress - schedule.warm_at(position.step, position.seconds)
         return since >= _SHARE_TO_LOOK or since * position.step >= _STEPS_TO_LOOK * progress
 
     def _look(self, step: int) -> None:
-        output, plan = self._plan.blueprint.architecture.output, self._plan
+        output, plan = self._plan.spec.architecture.output, self._plan
         sample = dev_sample(plan, _EXAMPLES_TO_SEARCH if output.has_alternatives else _EXAMPLES_TO_LOOK_AT)
         with torch.random.fork_rng(devices=[]):
-            values = [each.value for each in predict_split(self._network, plan.blueprint, sample)]
-        if same := output.sameness(values, output.true_values(sample[OUTPUT], plan.blueprint.states[OUTPUT])):
+            values = [each.value for each in predict_split(self._network, plan.spec, sample)]
+        if same := output.sameness(values, output.true_values(sample[OUTPUT], plan.spec.states[OUTPUT])):
             examples = f"{len(sample):,} different dev examples"
             message = f"at step {step:,}, long after the warm-up, the answer to {examples} is {same}"
             help = (
@@ -129,7 +129,7 @@ class Watch:
             self._say("note", Code.SLOW_RUN, message, *self._speed_help(evaluating))
 
     def _speed_help(self, evaluating: float) -> tuple[Key, str]:
-        settings, fields = self._plan.settings, self._plan.blueprint.architecture.fields
+        settings, fields = self._plan.settings, self._plan.spec.architecture.fields
         if evaluating > 0.5 and settings.evaluate_every:
             every = settings.evaluate_every * round(9 * evaluating / max(1 - evaluating, 0.001))  # for a tenth
             return ("train", "evaluate_every"), f"set `evaluate_every: {every}`, or use less dev data"
@@ -151,5 +151,5 @@ def dev_sample(plan: Plan, count: int) -> Split:
 
 def dev_sample_indices(plan: Plan, count: int) -> Indices:
     """The same examples each time."""
-    usable = np.flatnonzero(long_enough(plan.blueprint.architecture, plan.dev))
+    usable = np.flatnonzero(long_enough(plan.spec.architecture, plan.dev))
     return np.sort(np.random.default_rng(0).permutation(usable)[:count])

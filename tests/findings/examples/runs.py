@@ -9,7 +9,7 @@ from unittest import mock
 
 import seqwright
 from seqwright.model.file import read_without_code, write_file
-from seqwright.training.position import Judge
+from seqwright.training.position import Evaluator
 from seqwright.training.run_folder import RunFolder
 from tests.findings.calls import RUN, check, load, restart, resume, train
 from tests.findings.edits import append, both, swap
@@ -27,7 +27,7 @@ RATES = r"(?<=the rate is now )[\d.]+"
 def slow_evaluations():
     """By the run's clock, each takes 5 s, and a step next to nothing."""
     ticks = itertools.count()
-    with mock.patch.object(Judge, "score", autospec=True, side_effect=Judge.score) as score:
+    with mock.patch.object(Evaluator, "score", autospec=True, side_effect=Evaluator.score) as score:
         clock = SimpleNamespace(monotonic=lambda: 5 * score.call_count + next(ticks) / 20)
         with mock.patch("seqwright.training.watch.time", clock):
             yield

@@ -14,12 +14,13 @@ from seqwright.data import OUTPUT
 from seqwright.export import Export, export_model
 from seqwright.files import read_bytes, write_atomically
 from seqwright.findings import Code, Location, counted, listed, quoted, refusal, suggestion
-from seqwright.model import MODEL_FILE, Model
-from seqwright.model.averaging import average_models
-from seqwright.model.reporting import reporting
-from seqwright.model.start import with_vocabularies
+from seqwright.inference import Model
+from seqwright.inference.reporting import reporting
+from seqwright.model import MODEL_FILE
+from seqwright.training.averaging import average_models
 from seqwright.training.run_folder import CHECKPOINT
 from seqwright.training.snapshots import snapshot_files
+from seqwright.training.warm_start import with_vocabularies
 
 
 def export(call: Call) -> int:
@@ -56,7 +57,7 @@ def update_vocabularies(call: Call) -> int:
         model = load(call, setup)
     files = {OUTPUT: call.tgt_vocab} if call.tgt_vocab else {}
     if call.src_vocab:
-        texts = [name for name, input in model.blueprint.architecture.inputs.items() if input.kind == "text"]
+        texts = [name for name, input in model.spec.architecture.inputs.items() if input.kind == "text"]
         if len(texts) != 1:
             raise terminal.UsageError(f"`--src_vocab` needs a model with one text source, but this has {len(texts)}")
         files[texts[0]] = call.src_vocab

@@ -15,12 +15,12 @@ from seqwright.compat.opennmt.schema import METRICS
 from seqwright.compat.opennmt.search import check_n_best
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, Location, counted, refusal
-from seqwright.model import Model
-from seqwright.model.answers import Answers
-from seqwright.model.inference import score_split
-from seqwright.model.reading import read_split
+from seqwright.inference import Model
+from seqwright.inference.evaluation import score_split
+from seqwright.inference.predictor import Predictor
+from seqwright.inference.reading import read_split
 from seqwright.outputs import Prediction
-from seqwright.tokens import TextState
+from seqwright.tokenizers import TextState
 from seqwright.training import Train
 
 
@@ -32,7 +32,7 @@ def load(call: Call, setup: Setup, details: bool = False) -> Model:
         setup.findings.add("note", Code.NO_EFFECT, f"this has no effect on `{call.run}`", Location(f"--set {each}"))
     overrides = [search_override(setup, details), *(each for each in call.overrides if each not in for_training)]
     model = Model.load(find_model(call, setup), overrides)
-    report_other_tokenization(setup, model.blueprint)
+    report_other_tokenization(setup, model.spec)
     return model.to(Train().torch_device())
 
 
@@ -42,7 +42,7 @@ def infer(call: Call) -> int:
         n_best, alignments = setup["infer.n_best"].value, setup["infer.with_alignments"].value
         model = load(call, setup, details=bool(alignments))
     _refuse_overwriting(call.predictions_file, call.features_file)
-    answers = Answers(model.network, model.blueprint, n_best=n_best, keep_going=True, allow=call.allow)
+    answers = Predictor(model.network, model.spec, n_best=n_best, keep_going=True, allow=call.allow)
     started, with_scores = time.monotonic(), setup["infer.with_scores"].value
     lines = (
         _line([each.score] * with_scores, each.value, [], each, alignments) if each and each.score is not None else ""
@@ -63,7 +63,7 @@ def score(call: Call) -> int:
         model = load(call, setup, details=True)
     _refuse_overwriting(call.output_file, [*call.features_file, call.predictions_file])
     by_token, alignments = setup["score.with_token_level"].value, setup["score.with_alignments"].value
-    state = model.blueprint.states[OUTPUT]
+    state = model.spec.states[OUTPUT]
     assert isinstance(state, TextState)
 
     def line(pair: Prediction) -> str:
@@ -72,7 +72,7 @@ def score(call: Call) -> int:
         losses = [" ".join(f"{-each:f}" for each in pair.token_scores[:-1])] * by_token
         return _line([-pair.score], " ".join(state.vocabulary.pieces(pair.value)), losses, pair, alignments)
 
-    answers = Answers(model.network, model.blueprint, keep_going=True, allow=call.allow)
+    answers = Predictor(model.network, model.spec, keep_going=True, allow=call.allow)
     paths = _by_input(model, call.features_file) | {OUTPUT: call.predictions_file}
     pairs = answers.for_data([paths], with_targets=True)
     write_answers(answers, (line(pair) for _, pair in pairs), call.output_file)
@@ -86,13 +86,13 @@ def evaluate(call: Call) -> int:
         model = load(call, setup)
         features = call.features_file or _configured(setup, "eval_features_file")
         labels = call.labels_file or _configured(setup, "eval_labels_file")[0]
-    output = model.blueprint.architecture.output.model_copy(update={"metrics": extra_metrics(setup)})
+    output = model.spec.architecture.output.model_copy(update={"metrics": extra_metrics(setup)})
     split, scored = (
-        read_split(model.blueprint, _by_input(model, features) | {OUTPUT: labels}, call.allow),
+        read_split(model.spec, _by_input(model, features) | {OUTPUT: labels}, call.allow),
         scored_metrics(setup),
     )
     only = None if len(scored) > 1 else next(iter(scored), "loss")
-    metrics = score_split(model.network, model.blueprint.with_output(output), split, only)
+    metrics = score_split(model.network, model.spec.with_output(output), split, only)
     wanted = ("loss", "perplexity", *scored)
     terminal.print_lines([str({theirs: metrics[ours] for theirs, ours in METRICS.items() if ours in wanted})])
     return 0
@@ -106,7 +106,7 @@ def _configured(setup: Setup, key: str) -> list[Path]:
 
 
 def _by_input(model: Model, files: Sequence[Path]) -> dict[str, Path]:
-    names = model.blueprint.architecture.inputs
+    names = model.spec.architecture.inputs
     if len(files) != len(names):
         message = f"the model reads {counted(len(names), 'features file')}, but is given {len(files)}"
         raise refusal(Code.INVALID_VALUE, message, Location.of(files[0]), "name one for each inputter, in their order")

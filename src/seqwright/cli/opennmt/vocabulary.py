@@ -11,11 +11,11 @@ from seqwright.files import write_atomically
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, quoted, refusal
 from seqwright.settings import validate
 from seqwright.settings.document import Origin
-from seqwright.tokens import VocabularyFile, building
-from seqwright.tokens.listed import SPECIALS, read_vocabulary
-from seqwright.tokens.opennmt import ByOpenNmt
-from seqwright.tokens.splitters import AtSpaces, BySentencePiece, Splitter
-from seqwright.tokens.vocabulary import END, PADDING, START, UNKNOWN
+from seqwright.tokenizers import VocabularyFile, building
+from seqwright.tokenizers.listed import SPECIALS, read_vocabulary
+from seqwright.tokenizers.opennmt import ByOpenNmt
+from seqwright.tokenizers.splitters import AtSpaces, BySentencePiece, Splitter
+from seqwright.tokenizers.vocabulary import END, PADDING, START, UNKNOWN
 
 _USUAL_PIECES = 8000  # SentencePiece's own default
 # SentencePiece's options for where it reads and writes.

@@ -14,7 +14,7 @@ from seqwright.compat.wav2letter.reading import read_flags
 from seqwright.data import OUTPUT
 from seqwright.files import write_atomically
 from seqwright.findings import Findings
-from seqwright.model.inference import predict_split
+from seqwright.inference.evaluation import predict_split
 from seqwright.outputs import Prediction
 from seqwright.outputs.written import character_error_rate, word_error_rate
 from seqwright.training import Train
@@ -63,7 +63,7 @@ def _transcribed(decoding: Decoding) -> Iterator[list[_Sample]]:
     for start in range(0, len(examples), _SHOWN_AT_ONCE):
         indices = np.arange(start, min(start + _SHOWN_AT_ONCE, len(examples)))
         part = examples.take(indices)
-        predictions = predict_split(model.network, model.blueprint, part, decoding.dump_size or 1)
+        predictions = predict_split(model.network, model.spec, part, decoding.dump_size or 1)
         ids = part.ids or [str(index + 1) for index in indices]
         yield [_Sample(*each) for each in zip(ids, part[OUTPUT].text_list(), predictions, strict=True)]
 

@@ -11,8 +11,8 @@ from seqwright.compat.opennmt.sides import Sides
 from seqwright.compat.opennmt.tokenization import tokenizer_keys
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, Findings, RefusedError
-from seqwright.model import Blueprint
-from seqwright.model.blueprint import Override
+from seqwright.model import ModelSpec
+from seqwright.model.spec import Override
 
 _SPLITTERS = ("characters", "sentencepiece_model", "opennmt")
 
@@ -22,7 +22,7 @@ def search_override(setup: Setup, details: bool) -> Override:
     return (OUTPUT, "search"), native_document(search.gives(search.value | {"details": details}))
 
 
-def report_other_tokenization(setup: Setup, trained: Blueprint) -> None:
+def report_other_tokenization(setup: Setup, trained: ModelSpec) -> None:
     """Upstream splits text as the files say now, and a model here as it did in training."""
     fields = {**trained.config["inputs"], OUTPUT: trained.config[OUTPUT]}
     paths = replace(setup.paths, must_exist=False, findings=Findings())  # a model needs none of these files

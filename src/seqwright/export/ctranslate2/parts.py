@@ -9,10 +9,10 @@ from seqwright.inputs.text import Text as TextInput
 from seqwright.layers.attention import Blocks
 from seqwright.layers.dropout import Dropout
 from seqwright.layers.transformer import Transformer
-from seqwright.model import Architecture, Blueprint, Network
+from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.outputs.text import Text as TextOutput
-from seqwright.tokens import TextState, Vocabulary
-from seqwright.tokens.vocabulary import END
+from seqwright.tokenizers import TextState, Vocabulary
+from seqwright.tokenizers.vocabulary import END
 
 
 def require_supported(architecture: Architecture) -> None:
@@ -73,22 +73,20 @@ class Side:
 
 @dataclass(frozen=True)
 class Parts:
-    blueprint: Blueprint
+    spec: ModelSpec
     network: Network
     source: Side
     target: Side
     marks: tuple[bool, bool]  # whether a source gets a start token, and an end token
 
     @classmethod
-    def of(cls, blueprint: Blueprint, network: Network) -> Self:
-        [(name, input)], output = blueprint.architecture.inputs.items(), blueprint.architecture.output
-        read, written = blueprint.states[name], blueprint.states[OUTPUT]
+    def of(cls, spec: ModelSpec, network: Network) -> Self:
+        [(name, input)], output = spec.architecture.inputs.items(), spec.architecture.output
+        read, written = spec.states[name], spec.states[OUTPUT]
         assert isinstance(input, TextInput) and isinstance(read, TextState)
         assert isinstance(output, TextOutput) and isinstance(output.decoder, Blocks) and isinstance(written, TextState)
-        layers = zip(
-            blueprint.architecture.layers(name), network.get_submodule("branches.0.layers").children(), strict=True
-        )
+        layers = zip(spec.architecture.layers(name), network.get_submodule("branches.0.layers").children(), strict=True)
         settings, stack = next((layer, module) for layer, module in layers if isinstance(layer, Transformer))
         source = Side(settings, stack, network.module_of(name).function, read.vocabulary)
         target = Side(output.decoder, network.head.decoder, network.head.embedding, written.vocabulary)
-        return cls(blueprint, network, source, target, input.marks())
+        return cls(spec, network, source, target, input.marks())

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from seqwright.data import Array
 from seqwright.export.ctranslate2.parts import Parts, Side
 from seqwright.layers.attention import Attention, FeedForward, Skip, sinusoids
-from seqwright.tokens.vocabulary import END, UNKNOWN
+from seqwright.tokenizers.vocabulary import END, UNKNOWN
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "silu": "SWISH", "tanh": "Tanh"}
 _POSITIONS = 1024  # where CTranslate2 cuts a source off, unless told otherwise

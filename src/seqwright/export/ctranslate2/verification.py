@@ -50,7 +50,7 @@ def _translator(folder: Path) -> Any:
 
 def _sources(parts: Parts) -> list[list[Ids]]:
     """In batches, and without the marks that CTranslate2 is to add."""
-    batches = (own for batch in specimens(parts.blueprint, parts.network) for own in batch.values())
+    batches = (own for batch in specimens(parts.spec, parts.network) for own in batch.values())
     return [[row[:length].tolist() for row, length in zip(each.values, each.lengths, strict=True)] for each in batches]
 
 
@@ -81,7 +81,7 @@ def _forced(parts: Parts, sources: Sequence[Ids], targets: Sequence[Ids]) -> lis
     assert decoder
     starts, ends = parts.marks
     marked = [[*([read.start] if starts else []), *each, *([read.spare] if ends else [])] for each in sources]
-    state = decoder.start(parts.network(dict.fromkeys(parts.blueprint.architecture.inputs, _padded(marked))).sources)
+    state = decoder.start(parts.network(dict.fromkeys(parts.spec.architecture.inputs, _padded(marked))).sources)
     steps = []
     for tokens in _padded([[boundary, *each[:-1]] for each in targets]).values.T:
         scores, _, state = decoder.step(tokens, state)

@@ -8,7 +8,7 @@ from seqwright.export.onnx.graphs import Graph, decoder_step, encoder, require_d
 from seqwright.export.onnx.runtime import ExportError, convert, verify
 from seqwright.export.specimens import specimens
 from seqwright.findings import require_extra
-from seqwright.model import Architecture, Blueprint, Network
+from seqwright.model import Architecture, ModelSpec, Network
 
 PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 
@@ -18,29 +18,25 @@ def require_possible(architecture: Architecture) -> None:
     require_distinct_names(architecture)
 
 
-def write(blueprint: Blueprint, network: Network, path: Path) -> None:
-    batches, stepper = specimens(blueprint, network), network.head.stepper()
+def write(spec: ModelSpec, network: Network, path: Path) -> None:
+    batches, stepper = specimens(spec, network), network.head.stepper()
     if stepper is None:
-        _write_from_inputs(
-            whole(blueprint, network, batches), path, as_metadata(blueprint, network), blueprint, network
-        )
+        _write_from_inputs(whole(spec, network, batches), path, as_metadata(spec, network), spec, network)
         return
-    first = encoder(blueprint, network, stepper, batches)
-    _write_from_inputs(first, path / "encoder.onnx", {}, blueprint, network)
+    first = encoder(spec, network, stepper, batches)
+    _write_from_inputs(first, path / "encoder.onnx", {}, spec, network)
     try:
         _write_graph(decoder_step(network, stepper, first), path / "decoder.onnx", {})
     except ExportError as error:
         raise error.refusal("the decoder") from error
-    write_description(blueprint, network, path)
+    write_description(spec, network, path)
 
 
-def _write_from_inputs(
-    graph: Graph, path: Path, metadata: dict[str, str], blueprint: Blueprint, network: Network
-) -> None:
+def _write_from_inputs(graph: Graph, path: Path, metadata: dict[str, str], spec: ModelSpec, network: Network) -> None:
     try:
         _write_graph(graph, path, metadata)
     except ExportError as error:
-        raise blamed(error, blueprint.architecture, network, graph) from error
+        raise blamed(error, spec.architecture, network, graph) from error
 
 
 def _write_graph(graph: Graph, path: Path, metadata: dict[str, str]) -> None:

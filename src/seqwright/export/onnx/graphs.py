@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from seqwright.data import OUTPUT, Batch, Sequences
+from seqwright.decoding import Decoder
 from seqwright.findings import Code, quoted, refusal
-from seqwright.model import Architecture, Blueprint, Network
+from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.outputs import Encoded
-from seqwright.search import Decoder
 
 Tensors = tuple[Tensor, ...]
 
@@ -57,24 +57,24 @@ def require_distinct_names(architecture: Architecture) -> None:
                 raise refusal(Code.NOT_EXPORTABLE, message, ("inputs", name), "give this input another name")
 
 
-def whole(blueprint: Blueprint, network: Network, batches: Sequence[Batch]) -> Graph:
-    architecture = blueprint.architecture
-    has_time = architecture.output.shape(architecture.sources(), blueprint.states[OUTPUT]).has_time
+def whole(spec: ModelSpec, network: Network, batches: Sequence[Batch]) -> Graph:
+    architecture = spec.architecture
+    has_time = architecture.output.shape(architecture.sources(), spec.states[OUTPUT]).has_time
 
     def end(encoded: Encoded) -> Tensors:
         result: Sequences = network.head(encoded)
         return (result.values, result.lengths) if has_time else (result.values[:, 0],)
 
-    return _from_inputs(blueprint, network, batches, end, lambda count: [OUTPUT, f"{OUTPUT}_lengths"][:count])
+    return _from_inputs(spec, network, batches, end, lambda count: [OUTPUT, f"{OUTPUT}_lengths"][:count])
 
 
-def encoder(blueprint: Blueprint, network: Network, decoder: Decoder, batches: Sequence[Batch]) -> Graph:
+def encoder(spec: ModelSpec, network: Network, decoder: Decoder, batches: Sequence[Batch]) -> Graph:
     """Gives the steps of each example's longest source, and then the decoder's first state."""
 
     def end(encoded: Encoded) -> Tensors:
         return torch.stack([each.lengths for each in encoded.sources]).amax(0), *decoder.start(encoded.sources)
 
-    return _from_inputs(blueprint, network, batches, end, lambda count: ["encoded_lengths", *_states(count - 1)])
+    return _from_inputs(spec, network, batches, end, lambda count: ["encoded_lengths", *_states(count - 1)])
 
 
 def decoder_step(network: Network, decoder: Decoder, encoder: Graph) -> Graph:
@@ -108,14 +108,14 @@ def layer_alone(layer: nn.Module, entering: Sequence[Sequences]) -> Graph:
 
 
 def _from_inputs(
-    blueprint: Blueprint,
+    spec: ModelSpec,
     network: Network,
     batches: Sequence[Batch],
     end: Callable[[Encoded], Tensors],
     result_names: Callable[[int], list[str]],
 ) -> Graph:
-    inputs = blueprint.architecture.inputs
-    entries = {name: input.export_entry(blueprint.states[name]) for name, input in inputs.items()}
+    inputs = spec.architecture.inputs
+    entries = {name: input.export_entry(spec.states[name]) for name, input in inputs.items()}
 
     def function(arguments: Tensors) -> Tensors:
         batch = {}

@@ -7,8 +7,8 @@ from typing import Self
 from torch import Tensor, nn
 
 from seqwright.data import Sequences
+from seqwright.decoding.decoder import DecoderState
 from seqwright.outputs.base import Source
-from seqwright.search.decoder import DecoderState
 from seqwright.settings import Choice, Count
 
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from seqwright import ops
 from seqwright.data import Array, Sequences
+from seqwright.decoding import DecoderState, Hypothesis, TextSearch, beam_search, sample_texts
 from seqwright.layers.base import BySymbol, Stepwise
 from seqwright.layers.embedding import Embedding
 from seqwright.layers.weights import uniform
@@ -19,8 +20,7 @@ from seqwright.outputs.head import Encoded, Head
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.text.decoder import DecoderModule
 from seqwright.outputs.written import ranked
-from seqwright.search import DecoderState, Hypothesis, TextSearch, beam_search, sample_texts
-from seqwright.tokens import Vocabulary
+from seqwright.tokenizers import Vocabulary
 
 
 class Search(TextSearch):

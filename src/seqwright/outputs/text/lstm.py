@@ -9,13 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqwright.data import Sequences
+from seqwright.decoding.decoder import DecoderState
 from seqwright.findings import Code, counted, refusal
 from seqwright.layers.dropout import Drop
 from seqwright.layers.weights import uniform
 from seqwright.ops.repeated_linear import repeated_linear
 from seqwright.outputs.base import Source
 from seqwright.outputs.text.decoder import Decoder, DecoderModule, source_widths
-from seqwright.search.decoder import DecoderState
 from seqwright.settings import Count, Depth, Share
 
 _Map = Callable[[Tensor], Tensor]

@@ -19,8 +19,8 @@ from seqwright.outputs.text.pictures import attention_matrices
 from seqwright.outputs.text.transformer import Transformer
 from seqwright.outputs.written import Written, WrittenState
 from seqwright.settings import Count, Names, OneOf, Record, Share
-from seqwright.tokens import AnyPretrained, SentencePiece, TextField, TextState
-from seqwright.tokens.pretrained import Pretrained
+from seqwright.tokenizers import AnyPretrained, SentencePiece, TextField, TextState
+from seqwright.tokenizers.pretrained import Pretrained
 
 AnyDecoder = Annotated[Decoder, OneOf("decoder", [Transformer, Lstm], default=Transformer.kind)]
 

@@ -12,7 +12,7 @@ from seqwright.data import Array, Sequences, Stored
 from seqwright.data.examples import Indices
 from seqwright.layers.base import BySymbol, Scheduled
 from seqwright.settings import Choice, OneOf, Whole
-from seqwright.tokens import Characters, Lexicon, Tokenizer
+from seqwright.tokenizers import Characters, Lexicon, Tokenizer
 
 
 class Alignment(Scheduled):

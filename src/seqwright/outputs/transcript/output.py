@@ -24,7 +24,7 @@ from seqwright.outputs.transcript.tables import AnyLanguageModel, LexiconSource,
 from seqwright.outputs.transcript.tuning import tune
 from seqwright.outputs.written import Written, WrittenState, character_error_rate, word_error_rate
 from seqwright.settings import Whole
-from seqwright.tokens import VocabularyFile
+from seqwright.tokenizers import VocabularyFile
 
 # Tuning searches the same examples dozens of times, and keeps their scores meanwhile.
 _MOST_TUNING_FRAMES = 100_000

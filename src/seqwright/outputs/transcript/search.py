@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from seqwright.data import Array
+from seqwright.decoding import FrameDecoder, FramePath, FrameSearch, NgramModel, best_path
 from seqwright.findings import Code, Findings, Severity, counted, listed, refusal
 from seqwright.ops.threads import map_jobs
 from seqwright.outputs.head import Tables
@@ -16,8 +17,7 @@ from seqwright.outputs.prediction import Prediction, Word
 from seqwright.outputs.transcript.labels import Heard, Labels
 from seqwright.outputs.transcript.tables import WordList, class_names, model_ids
 from seqwright.outputs.written import ranked
-from seqwright.search import FrameDecoder, FramePath, FrameSearch, NgramModel, best_path
-from seqwright.tokens import Vocabulary
+from seqwright.tokenizers import Vocabulary
 
 LEXICON, LANGUAGE_MODEL = "lexicon", "language_model"
 

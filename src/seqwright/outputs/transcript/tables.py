@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, model_validator
 
 from seqwright.data import Array, Stored
+from seqwright.decoding import NgramModel, Spellings, estimate_ngrams, read_arpa
 from seqwright.findings import Code, Findings, Location, Severity, counted, listed, quoted, refusal
 from seqwright.outputs.transcript.labels import Labels
-from seqwright.search import NgramModel, Spellings, estimate_ngrams, read_arpa
 from seqwright.settings import Count, FilePath, Settings, ShortForm, existing_file, invalid
-from seqwright.tokens import Vocabulary
-from seqwright.tokens.lexicon import Entry, read_lexicon
-from seqwright.tokens.misfit import commonest_of, sample_of
+from seqwright.tokenizers import Vocabulary
+from seqwright.tokenizers.lexicon import Entry, read_lexicon
+from seqwright.tokenizers.misfit import commonest_of, sample_of
 
 TRAIN = "train"  # in place of a path: built from the training transcripts
 _ORDERS = {"word": 3, "token": 6}

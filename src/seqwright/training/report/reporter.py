@@ -10,10 +10,11 @@ import torch
 
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, Finding, Location, RefusedError, log
-from seqwright.model import Evaluation, LayerSummary, Model
-from seqwright.model.inference import picture_split, score_baselines
+from seqwright.inference import Evaluation, Model
+from seqwright.inference.evaluation import picture_split, score_baselines
+from seqwright.model import LayerSummary
 from seqwright.outputs import Metrics
-from seqwright.training.position import Position
+from seqwright.training.position import TrainerState
 from seqwright.training.report.board import Board
 from seqwright.training.report.facts import Facts, Numbers, Remark
 from seqwright.training.report.history import History
@@ -29,7 +30,7 @@ class Reporter:
 
     def __init__(self, folder: RunFolder, layers: Sequence[LayerSummary], findings: Sequence[Finding]) -> None:
         self._folder, self._plan = folder, folder.plan
-        self._output = self._plan.blueprint.architecture.output
+        self._output = self._plan.spec.architecture.output
         self._facts = Facts(
             examples={"training": len(self._plan.train), "dev": len(self._plan.dev)},
             dev_digests=self._plan.dev.digests,
@@ -55,7 +56,7 @@ class Reporter:
             with self._harmless(REPORT):
                 self._write(History.read(self._folder.log))
 
-    def begin(self, position: Position) -> None:
+    def begin(self, position: TrainerState) -> None:
         if self._plan.settings.tensorboard:
             with self._harmless(TENSORBOARD):
                 self._board = Board(self._folder.path / TENSORBOARD, self._folder.log, position.seconds)
@@ -72,12 +73,12 @@ class Reporter:
     def remark(self, findings: Iterable[Finding]) -> None:
         self._change(remarks=(*self._facts.remarks, *map(Remark.of, findings)))
 
-    def evaluated(self, position: Position) -> None:
+    def evaluated(self, position: TrainerState) -> None:
         if self._due is not None and time.monotonic() >= self._due:
             with self._timed():
                 self._refresh(position, None)
 
-    def finish(self, model: Model, position: Position, evaluation: Evaluation, examples: int) -> None:
+    def finish(self, model: Model, position: TrainerState, evaluation: Evaluation, examples: int) -> None:
         self._change(state="finished", final_scores=self._numbers(evaluation.metrics))
         if examples < len(self._plan.dev):
             baselines = {name: self._numbers(scores) for name, scores in evaluation.baselines.items()}
@@ -86,14 +87,14 @@ class Reporter:
             self._add_baselines(evaluation.baselines)
         self._refresh(position, model)
 
-    def _refresh(self, position: Position, model: Model | None) -> None:
+    def _refresh(self, position: TrainerState, model: Model | None) -> None:
         """A final `model` may have a newly tuned search, so it is pictured even if its weights have been."""
         origin = {"model_step": position.best_step, "model_is_mean": position.best_is_mean}
         if model or self._facts.model_dump(include=set(origin)) != origin:
             self._change(pictures=(), **origin)
             with self._harmless(REPORT), torch.random.fork_rng(devices=[]):
                 model = model or self._folder.best_model()
-                self._change(pictures=tuple(picture_split(model.network, model.blueprint, self._plan.dev)))
+                self._change(pictures=tuple(picture_split(model.network, model.spec, self._plan.dev)))
         with self._harmless(REPORT):
             history = History.read(self._folder.log)
             with self._harmless(REPORT):
@@ -102,14 +103,14 @@ class Reporter:
 
     def _score_baselines(self, metrics: Iterable[str]) -> None:
         """Once for each metric."""
-        blueprint, dev = self._plan.blueprint, self._plan.dev
+        spec, dev = self._plan.spec, self._plan.dev
         for name in metrics:
             is_known = any(name in scores for scores in self._facts.baselines.values())
             if name == "loss" and not is_known:
-                losses = self._output.baseline_losses(dev[OUTPUT], blueprint.states[OUTPUT]).items()
+                losses = self._output.baseline_losses(dev[OUTPUT], spec.states[OUTPUT]).items()
                 self._add_baselines({rule: self._output.metrics_of_loss(own) | {"loss": own} for rule, own in losses})
             elif not is_known and name not in self._output.metrics_of_loss(0):
-                self._add_baselines(score_baselines(blueprint, dev, only=name))
+                self._add_baselines(score_baselines(spec, dev, only=name))
 
     def _add_baselines(self, baselines: Mapping[str, Metrics]) -> None:
         known = self._facts.baselines

@@ -1,0 +1,6 @@
+"""This package uses a trained model: it predicts, scores and evaluates."""
+
+from seqwright.inference.evaluation import Evaluation
+from seqwright.inference.model import Model
+
+__all__ = ["Evaluation", "Model"]

@@ -1,0 +1,207 @@
+"""Running a network over a split: predictions, the loss, and metrics beside the baselines."""
+
+import math
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+
+from seqwright.data import OUTPUT, Split
+from seqwright.data.batching import Batcher
+from seqwright.data.examples import Indices
+from seqwright.findings import Code, Finding, Location
+from seqwright.model.architecture import Architecture
+from seqwright.model.lengths import front_steps, long_enough
+from seqwright.model.network import Network
+from seqwright.model.spec import ModelSpec
+from seqwright.outputs import Encoded, Metrics, Prediction
+from seqwright.outputs.pictures import Picture, Sample, example_names
+from seqwright.tokenizers import TextField
+
+_STEPS_PER_BATCH = 3000  # padded; enough to keep a processor busy, and less memory than a training step
+_EXAMPLES_PER_SHARE = 50
+_NUMBERS_HELD = 2**22
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A model's scores on some data, in that data's own units."""
+
+    examples: int
+    metrics: Metrics
+    """By name, with any detail under `columns`. What is undefined is `None`."""
+    baselines: dict[str, Metrics]
+    """The same for each trivial rule."""
+
+    def to_json(self) -> dict[str, Any]:
+        """As `seqwright evaluate --json` prints it."""
+        return asdict(self)
+
+    def baseline_warnings(self, metric: str, sign: int, model: Location) -> list[Finding]:
+        """A warning, if some baseline does as well as the `model`. A higher `metric` is better if `sign` is +1."""
+        score, rivals = self.metrics[metric], {name: scores[metric] for name, scores in self.baselines.items()}
+        unbeaten = {
+            name: own
+            for name, own in rivals.items()
+            if own is not None and (score is None or sign * score <= sign * own)
+        }
+        if not unbeaten:
+            return []
+        relation = "no better" if score is None or score in unbeaten.values() else "worse"
+        rules = ", ".join(f"`{name}` ({own:.4g})" for name, own in unbeaten.items())
+        own = "undefined" if score is None else f"{score:.4g}"
+        message = f"the model's {metric} is {own}, which is {relation} than that of a trivial rule: {rules}"
+        help = "try another `learning_rate` or a longer run, and check that the inputs hold what the target needs"
+        return [Finding("warning", Code.WORSE_THAN_BASELINE, message, model, help)]
+
+
+def _encode(
+    network: Network, spec: ModelSpec, split: Split, skipped: Collection[int] = ()
+) -> Iterator[tuple[Indices, Encoded]]:
+    """The examples that are long enough, a batch at a time."""
+    architecture = spec.architecture
+    network.eval()
+    usable = np.setdiff1d(np.flatnonzero(long_enough(architecture, split)), list(skipped))
+    costs = np.max(list(front_steps(architecture, split).values()), axis=0)[usable]
+    for batch in Batcher([costs], _STEPS_PER_BATCH, costs).longest_first():
+        indices = usable[batch]
+        encoded = network(split.take(indices).padded(network.device))
+        yield indices, replace(encoded, typed_tokens=partial(_typed_tokens, spec, split, indices))
+
+
+def _typed_tokens(spec: ModelSpec, split: Split, indices: Indices) -> Sequence[Sequence[str]]:
+    name = spec.architecture.encoded[0]
+    field = spec.architecture.inputs[name]
+    return field.pieces(split[name].take(indices), spec.states[name]) if isinstance(field, TextField) else []
+
+
+def too_long_at_once(spec: ModelSpec, split: Split) -> dict[int, list[slice]]:
+    """The pieces of each such example, by its index."""
+    (name, input), *others = spec.architecture.inputs.items()
+    joinable = spec.architecture.output.joins_pieces and not others
+    return input.cuts(split[name], spec.states[name]) if joinable else {}
+
+
+def _predict_in_pieces(network: Network, spec: ModelSpec, split: Split, n_best: int) -> dict[int, Prediction]:
+    """For the examples that are too long to take at once."""
+    name, input = next(iter(spec.architecture.inputs.items()))
+    found = {}
+    for index, spans in too_long_at_once(spec, split).items():
+        starts, stops = np.array([[span.start, span.stop] for span in spans], np.int64).reshape(-1, 2).T
+        views = split[name].views(np.full_like(starts, index), starts, stops - starts)
+        pieces = predict_split(network, spec, Split({name: views}), n_best)
+        offsets = [span.start * input.step_duration() for span in spans]
+        found[index] = spec.architecture.output.joined(pieces, offsets, n_best)
+    return found
+
+
+def _in_order(
+    found: dict[int, Prediction], count: int, architecture: Architecture, n_best: int = 1
+) -> list[Prediction]:
+    if len(found) < count:
+        empty = architecture.output.for_empty_input()
+        assert empty, "examples that are too short must be refused or left out first"
+        empty = replace(empty, alternatives=[empty] * n_best) if n_best > 1 else empty
+        found = dict.fromkeys(range(count), empty) | found
+    return [found[index] for index in range(count)]
+
+
+@torch.no_grad()
+def predict_split(network: Network, spec: ModelSpec, split: Split, n_best: int = 1) -> list[Prediction]:
+    architecture, found = spec.architecture, _predict_in_pieces(network, spec, split, n_best)
+    for indices, encoded in _encode(network, spec, split, skipped=list(found)):
+        found.update(zip(indices.tolist(), network.head.predict(encoded, n_best), strict=True))
+    return _in_order(found, len(split), architecture, n_best)
+
+
+def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[Picture]:
+    """Of examples drawn at random, the same ones each time."""
+    output = spec.architecture.output
+    chosen = np.sort(np.random.default_rng(0).permutation(len(split))[: output.examples_to_picture()])
+    with network.head.with_details():
+        predictions = predict_split(network, spec, part := split.take(chosen))
+    names = example_names(split, chosen, are_windows=bool(spec.data.window))
+    sample = Sample(part, names, predictions, _typed_tokens(spec, split, chosen))
+    return output.pictures(sample, spec.states[OUTPUT])
+
+
+@torch.no_grad()
+def score_targets(network: Network, spec: ModelSpec, split: Split) -> list[Prediction]:
+    """Each target with its log-probability. One whose input is too short for the network has none."""
+    texts, found = split[OUTPUT].text_list(), dict[int, Prediction]()
+    for indices, encoded in _encode(network, spec, split):
+        found.update(zip(indices.tolist(), network.head.score_targets(encoded, encoded.inputs[OUTPUT]), strict=True))
+    return [replace(found.get(index, Prediction(text)), value=text) for index, text in enumerate(texts)]
+
+
+@torch.no_grad()
+def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpec, str]:
+    """With the output's search fitted to `dev`, and a line that says how."""
+    architecture = spec.architecture
+
+    def batches() -> Iterator[tuple[Indices, Encoded]]:
+        """A random share at a time, as batches come longest first and the output may stop early."""
+        order = np.random.default_rng(0).permutation(len(dev))
+        for share in np.array_split(order, math.ceil(len(dev) / _EXAMPLES_PER_SHARE)):
+            part = dev.take(share)
+            for indices, encoded in _encode(network, spec, part, skipped=too_long_at_once(spec, part)):
+                yield share[indices], encoded
+
+    output, outcome = architecture.output.tuned(network.head, batches(), dev[OUTPUT])
+    return spec.with_output(output), outcome
+
+
+@torch.no_grad()
+def score_split(network: Network, spec: ModelSpec, split: Split, only: str | None = None) -> Metrics:
+    """The metrics, with the mean `loss`. With `only`, the work that this metric does not need is saved."""
+    architecture, output = spec.architecture, spec.architecture.output
+    predicts = only not in ("loss", *output.metrics_of_loss(0))
+    losses = np.zeros(2)  # their sum, and its weight
+
+    def values(part: Split) -> Iterator[Any]:
+        found = _predict_in_pieces(network, spec, part, 1)  # their targets cannot be cut, so they have no loss
+        for indices, encoded in _encode(network, spec, part, skipped=list(found)):
+            losses[:] += list(map(float, network.head.loss(encoded, encoded.inputs[OUTPUT])))
+            if predicts:
+                found.update(zip(indices.tolist(), network.head.predict(encoded, 1), strict=True))
+        return (each.value for each in _in_order(found, len(part), architecture)) if predicts else iter(())
+
+    # Overlapping windows may have far more targets than their data has rows, so only a part is held at a time.
+    numbers = int(split[OUTPUT].lengths.sum()) * math.prod(split[OUTPUT].values.shape[1:])
+    parts = map(
+        split.take, np.array_split(np.arange(len(split)), min(1 + numbers // _NUMBERS_HELD, max(len(split), 1)))
+    )
+    predicted = chain.from_iterable(map(values, parts))
+    metrics = output.score(predicted, split[OUTPUT], spec.states[OUTPUT], only) if predicts else {}
+    deque(predicted, 0)  # the losses are summed as it runs, so it must reach its end
+    loss = losses[0] / losses[1] if losses[1] else math.nan
+    return _as_json(metrics | output.metrics_of_loss(loss) | {"loss": loss})
+
+
+def evaluate_split(network: Network, spec: ModelSpec, split: Split, only: str | None = None) -> Evaluation:
+    return Evaluation(len(split), score_split(network, spec, split, only), score_baselines(spec, split, only))
+
+
+def score_baselines(spec: ModelSpec, split: Split, only: str | None = None) -> dict[str, Metrics]:
+    output, state = spec.architecture.output, spec.states[OUTPUT]
+    guesses, losses = output.baselines(split, state), output.baseline_losses(split[OUTPUT], state)
+    baselines = {name: _as_json(output.score(values, split[OUTPUT], state, only)) for name, values in guesses.items()}
+    for name, loss in losses.items():
+        baselines[name] |= _as_json(output.metrics_of_loss(loss))
+    return baselines
+
+
+def _as_json(metrics: Metrics) -> Metrics:
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return _as_json(value)
+        if isinstance(value, float | np.floating):
+            return float(value) if math.isfinite(value) else None
+        return value
+
+    return {name: plain(value) for name, value in metrics.items()}

@@ -1,0 +1,126 @@
+"""A trained model, as users hold it."""
+
+import os
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from seqwright.data import OUTPUT, Examples
+from seqwright.findings import Location, as_list, log
+from seqwright.inference.evaluation import Evaluation, evaluate_split, score_targets
+from seqwright.inference.predictor import Predictor
+from seqwright.inference.reading import inputs_from_python, read_split
+from seqwright.inference.reporting import reporting
+from seqwright.layers.module import Given
+from seqwright.model.consistency import restored_network
+from seqwright.model.dataset import DataFiles, encode_fields
+from seqwright.model.file import Contents, model_file, read_file, write_file
+from seqwright.model.lengths import check_alignment, scorable
+from seqwright.model.network import Network
+from seqwright.model.own_modules import given_modules
+from seqwright.model.spec import ModelSpec, Override
+from seqwright.outputs import Prediction
+
+PathLike = str | os.PathLike[str]
+
+
+class Model:
+    """Takes data as users have it, and answers in its units. Faulty data raises `RefusedError`.
+
+    `seqwright.train` and `seqwright.load` give one. Its `spec` and `network` are seqwright's own, and may change.
+    """
+
+    def __init__(self, spec: ModelSpec, network: Network) -> None:
+        self.spec = spec
+        self.network = network
+        network.head.use_tables(spec.tables)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        overrides: Sequence[Override] = (),
+        trust_code: bool = False,
+        modules: Sequence[Given] = (),
+    ) -> Self:
+        """From a model file, or from the folder of a run. `overrides` are `KEY=VALUE`, as for `--set`."""
+        file = model_file(path)
+        contents = read_file(file, trust_code, modules)
+        spec = contents.spec
+        if overrides:
+            with reporting(Location.of(file)) as findings:
+                spec = spec.overridden(overrides, findings)
+        return cls(spec, restored_network(spec, contents.weights, file))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file, with any `overrides` that the model was loaded with."""
+        write_file(Path(path), Contents(self.spec, self.network.weights(), {}))
+
+    def to(self, device: str | torch.device) -> Self:
+        """Move the model to `device`, and return it."""
+        self.network.to(device)
+        return self
+
+    def predict(self, examples: Iterable[Any], *, n_best: int = 1, keep_going: bool = False) -> list[Prediction]:
+        """One prediction for each example, in order.
+
+        An example is a (steps, channels) array, a data frame, a string or an audio path; with several inputs, a dict
+        of those by input name. With `keep_going`, a faulty one raises nothing: its `value` is None, and its `error`
+        says why.
+        """
+        given = Examples.from_python(as_list(examples, "`predict` takes a list of examples"))
+        answers = Predictor(self.network, self.spec, n_best=n_best, keep_going=keep_going)
+        found = answers.for_examples(
+            len(given),
+            lambda chosen, findings: inputs_from_python(self.spec.architecture, given.take(chosen), findings),
+        )
+        log(answers.findings)
+        return found
+
+    def score(self, examples: Iterable[Any], texts: Iterable[str]) -> list[Prediction]:
+        """Each of `texts` as the prediction for its example: with its log-probability, the end included."""
+        self._require_scores()
+        given = Examples.from_python(as_list(examples, "`score` takes a list of examples"))
+        texts = as_list(texts, "`score` takes a list of texts")
+        targets = replace(given, items=[unicodedata.normalize("NFC", text).strip() for text in texts])
+        if len(targets) != len(given):
+            raise ValueError(f"there are {len(targets)} texts for {len(given)} examples")
+        architecture = self.spec.architecture
+        with reporting(given.places.whole) as findings:
+            fields = {**inputs_from_python(architecture, given, findings), OUTPUT: targets}
+            split = encode_fields(architecture, self.spec.states, fields, findings)
+            check_alignment(architecture, split, findings)
+            split = scorable(architecture, split, findings)
+        return score_targets(self.network, self.spec, split)
+
+    def score_file(self, data: DataFiles = None, *, allow: Collection[str] = ()) -> list[Prediction]:
+        """As `score`, for the pairs in `data`."""
+        self._require_scores()
+        return score_targets(self.network, self.spec, read_split(self.spec, data, allow))
+
+    def _require_scores(self) -> None:
+        if not (output := self.spec.architecture.output).scores_targets:
+            raise ValueError(f"a `{output.kind}` output cannot score given targets")
+
+    def predict_file(self, data: DataFiles, *, n_best: int = 1, keep_going: bool = False) -> list[Prediction]:
+        """As `predict`, for the examples in `data`, which needs no targets.
+
+        With a horizon, each sequence is forecast past its last row. With one answer a window, each window gets one.
+        """
+        answers = Predictor(self.network, self.spec, n_best=n_best, keep_going=keep_going)
+        found = [replace(prediction, id=name) for name, prediction in answers.for_data([data])]
+        log(answers.findings)
+        return found
+
+    def evaluate(self, data: DataFiles = None, *, allow: Collection[str] = ()) -> Evaluation:
+        """Score `data`, by default the config's test data, beside the trivial baselines. `allow` overrules codes."""
+        return evaluate_split(self.network, self.spec, read_split(self.spec, data, allow))
+
+
+def load_own(path: PathLike, written: ModelSpec) -> Model:
+    """A file that this process has `written`, and so has the code for."""
+    return Model.load(path, trust_code=True, modules=given_modules(written.architecture))

@@ -1,0 +1,190 @@
+"""The whole config: which source is the target, and how the rest make up examples."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from seqwright.data import OUTPUT
+from seqwright.data.numbered import numbered_files
+from seqwright.findings import Code, Location, listed, refusal, suggestion
+from seqwright.init.columns import Column
+from seqwright.init.fields import Section, inputs_of, output_of_columns, output_of_texts
+from seqwright.init.questions import Question, Questions
+from seqwright.init.roles import NO_COLUMN, Roles
+from seqwright.init.sources import Source
+from seqwright.init.splits import in_order_of, own_words, sort_into_splits
+from seqwright.settings.writing import Commented, as_yaml
+
+_TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs"}
+_SHORTEST_WINDOW = 24  # rows, unless the series is too short for it
+_HEADING = """\
+# Paths are relative to this file. `seqwright check` tries it, and `seqwright train` runs it.
+# The layers, the batch size and the number of epochs follow from the data, unless you set them.
+"""
+
+
+@dataclass(frozen=True)
+class _Draft:
+    layout: Section
+    inputs: Mapping[str, Section]
+    output: Section
+    places: Mapping[str, int] | None = None  # of each field among a split's paths; without, each path holds them all
+
+
+def draft_config(
+    paths: Sequence[Path], dev: Sequence[Path], test: Sequence[Path], questions: Questions, folder: Path
+) -> str:
+    """As YAML, for a file in `folder`."""
+    splits = sort_into_splits(paths, dev, test)
+    sources = list(map(Source, splits["train"]))
+    draft = _from_one(sources[0], questions) if _are_alike(sources) else _from_several(sources, questions)
+    _refuse_idle_flags(draft, questions, sources[0])
+    data: Section = {}
+    for split, own in splits.items():
+        own = in_order_of(splits["train"], own) if draft.places else own
+        written = [Path(os.path.relpath(path, folder)).as_posix() for path in own]
+        by_field = {name: written[index] for name, index in (draft.places or {}).items()}
+        data[split] = by_field or (written if len(written) > 1 else written[0])
+    if "dev" not in data:
+        data["train"] = Commented(data["train"], "a tenth is set aside to pick the best model, unless you add `dev`")
+    return _HEADING + as_yaml({"data": data | draft.layout, "inputs": draft.inputs, OUTPUT: draft.output})
+
+
+def _refuse_idle_flags(draft: _Draft, questions: Questions, source: Source) -> None:
+    for key in ("horizon", "window", "group_by", "time"):
+        if getattr(questions, key) not in (None, 0, NO_COLUMN) and key not in draft.layout | draft.output:
+            message = f"`--{key.replace('_', '-')}` does not apply to these files"
+            help = "leave it out; it is for a table that holds both the inputs and the target"
+            raise refusal(Code.INVALID_VALUE, message, Location.of(source.path), help)
+
+
+def _are_alike(sources: Sequence[Source]) -> bool:
+    """Whether they are parts of one data set, and not the fields of the same examples."""
+    if len(sources) == 1 or all(source.form == "list" for source in sources):
+        return True
+    if any(source.form != "table" or source.has_an_example_a_file for source in sources):
+        return False
+    return len({frozenset(source.file.table.names) for source in sources}) == 1
+
+
+def _from_one(source: Source, questions: Questions) -> _Draft:
+    roles = Roles(source, questions)
+    if source.form == "list":
+        return _Draft({}, inputs_of(source, roles, ()), output_of_texts(source, [source], questions))
+    if source.form != "table":
+        message, help = "these examples have no targets", "name the file of their targets as well"
+        if source.form == "recordings":
+            help = "write a table with a column of the paths and one of the labels or transcripts"
+        if source.form == "lines":
+            source.file.table  # noqa: B018 (if it is a table with faulty rows, this says which)
+        raise refusal(Code.MISSING_KEY, message, Location.of(source.path), help)
+    targets = list(map(roles.named, questions.target))
+    if horizon := _horizon(roles, targets):
+        return _forecast(roles, targets, horizon)
+    targets = targets or [_ask_for_target(roles)]
+    inputs = inputs_of(source, roles, targets)
+    is_spoken = all(section["type"] != "text" for section in inputs.values())
+    layout, output = _layout(roles), output_of_columns(targets, roles, is_spoken)
+    if roles.is_one_series or questions.window:
+        layout["window"] = Commented(_window(roles, 1), "the rows that the model reads, up to the one to predict for")
+    return _Draft(layout, inputs, output)
+
+
+def _horizon(roles: Roles, targets: Sequence[Column]) -> int:
+    """One long series of numbers is likely to be forecast. Anything else is only if a flag says so."""
+    questions = roles.questions
+    if questions.horizon is not None or not roles.is_one_series or questions.type not in (None, "values"):
+        return questions.horizon or 0
+    if not all(column.is_numeric for column in targets) or (not targets and roles.likely_targets()):
+        return 0
+    text = "How many rows ahead should it forecast? With 0, it predicts a column from the others."
+    return int(questions.ask(Question("--horizon", text)))
+
+
+def _ask_for_target(roles: Roles) -> Column:
+    if len(likely := roles.likely_targets()) == 1:
+        return likely[0]
+    choices = [column.name for column in roles.free]
+    return roles.named(roles.questions.ask(Question("--target", "Which column should it predict?", choices)))
+
+
+def _forecast(roles: Roles, targets: Sequence[Column], horizon: int) -> _Draft:
+    window = Commented(_window(roles, horizon), "the rows that a forecast starts from; cover a season or two")
+    output: Section = {"type": "values", "horizon": Commented(horizon, "rows to forecast")}
+    if targets:
+        output["columns"] = [column.name for column in targets]
+    if any(column.is_numeric and column.has_gaps for column in targets or roles.free):
+        output["missing"] = Commented("mask", "empty targets count in no loss and no score")
+    return _Draft(_layout(roles) | {"window": window}, inputs_of(roles.source, roles, ()), output)
+
+
+def _window(roles: Roles, horizon: int) -> int:
+    rows = len(roles.sequences) // (int(roles.sequences.max()) + 1)
+    return roles.questions.window or max(1, min(max(4 * horizon, _SHORTEST_WINDOW), rows // 5))
+
+
+def _layout(roles: Roles) -> Section:
+    layout: Section = {}
+    if roles.group:
+        layout["group_by"] = Commented(roles.group.name, "rows with the same value here form one sequence")
+    if roles.time:
+        layout["time"] = Commented(roles.time.name, "checked for order and gaps")
+    return layout
+
+
+def _from_several(sources: Sequence[Source], questions: Questions) -> _Draft:
+    _refuse_a_folder_a_class(sources)
+    words = own_words([source.path for source in sources])
+    place = _target_place(sources, words, questions)
+    questions = replace(questions, target=())
+    layout, inputs, places = Section(), dict[str, Section](), dict[str, int]()
+    for index, source in enumerate(sources):
+        roles = Roles(source, questions)
+        for kind, section in inputs_of(source, roles, ()).items() if index != place else ():
+            name = "_".join(words[index])
+            name = name if name and name not in (OUTPUT, *inputs) else f"{kind}_{len(inputs) + 1}"
+            inputs[name], places[name] = section, index
+            layout |= _layout(roles) if source.form == "table" else {}
+    target, others = sources[place], [source for source in sources if source is not sources[place]]
+    if target.form == "table":
+        roles = Roles(target, questions)
+        columns = [column for column in target.columns if column.name not in (each.value for each in layout.values())]
+        output = output_of_columns(columns, roles, all(source.form != "lines" for source in others))
+    elif target.form == "recordings":
+        help = "name the file of their transcripts or labels with `--target`"
+        raise refusal(Code.NOT_SUPPORTED, "recordings cannot be a target", Location.of(target.path), help)
+    else:
+        output = {"type": "values"} if target.form == "records" else output_of_texts(target, others, questions)
+    return _Draft(layout, inputs, output, places | {OUTPUT: place})
+
+
+def _refuse_a_folder_a_class(sources: Sequence[Source]) -> None:
+    if not all(source.has_an_example_a_file for source in sources):
+        return
+    if all(source.form == "recordings" for source in sources):
+        help = "write a table with a column of the paths and one of the labels"
+    elif not set.intersection(*(set(numbered_files(source.path)) for source in sources)):
+        help = "put the examples in one table, with a column of labels; or, if the files go in pairs, number them alike"
+    else:
+        return
+    message = f"a folder for each class is not supported: {listed([str(source.path) for source in sources], 3)}"
+    raise refusal(Code.NOT_SUPPORTED, message, Location.of(sources[0].path), help)
+
+
+def _target_place(sources: Sequence[Source], words: Sequence[list[str]], questions: Questions) -> int:
+    names = [str(source.path) for source in sources]
+    if not questions.target:
+        marked = [index for index, own in enumerate(words) if _TARGET_WORDS & set(own)]
+        texts = [index for index, source in enumerate(sources) if source.form == "lines"]
+        for likely in (marked, texts):
+            if len(likely) == 1:
+                return likely[0]
+        return names.index(questions.ask(Question("--target", "Which file should it predict?", names, names[-1])))
+    answer = questions.target[0]
+    found = [index for index, source in enumerate(sources) if source.path.resolve() == Path(answer).resolve()]
+    found = found or [index for index, own in enumerate(words) if answer.casefold() in own]
+    if len(found) != 1 or len(questions.target) > 1:
+        message, help = "`--target` must name one of the training files", suggestion(answer, names, "files")
+        raise refusal(Code.INVALID_VALUE, message, Location.of(Path(answer)), help)
+    return found[0]

@@ -1,0 +1,83 @@
+"""One of the user's files or folders, told by its content."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+from seqwright.data import DataFile, Layout
+from seqwright.data.audio import is_audio
+from seqwright.data.jsonl import is_jsonl
+from seqwright.data.numbered import NumberedFiles, is_numbered, numbered_files
+from seqwright.data.numerals import is_numeric
+from seqwright.data.records import RecordFile
+from seqwright.data.tfrecord import holds_records
+from seqwright.findings import Code, Findings, Location, refusal
+from seqwright.init.columns import Column
+
+Form = Literal["list", "lines", "table", "records", "recordings"]
+
+_SAMPLED_LINES = 500
+_DELIMITERS = ",;\t|"
+_QUOTED = re.compile(r'(?<![^,;\t|\n])(?:"[^"]*(?:"|\Z))+(?![^,;\t|\n])')  # a whole cell; the last may be cut off
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+
+    @cached_property
+    def file(self) -> DataFile:
+        kind = NumberedFiles if is_numbered(self.path) else RecordFile if holds_records(self.path) else DataFile
+        return kind(self.path, Layout(), holds_several_fields=False)
+
+    @cached_property
+    def form(self) -> Form:
+        if isinstance(self.file, RecordFile):
+            return "records"
+        if self.has_an_example_a_file:
+            return "recordings" if any(map(is_audio, list(numbered_files(self.path).values())[:1])) else "table"
+        if self.file.is_recording():
+            help = "list the recordings in a file, as `id path milliseconds transcript` or as a table of paths"
+            raise refusal(Code.NO_EXAMPLES, "one recording is too little to train on", Location.of(self.path), help)
+        if self.file.is_listing:
+            return "list"
+        return "table" if not self.file.is_text_table or _has_cells(self._first_lines) else "lines"
+
+    @property
+    def has_an_example_a_file(self) -> bool:
+        return isinstance(self.file, NumberedFiles)
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """Those with a name, which pandas does not give its index."""
+        return [Column(self.file.table, name) for name in self.file.table.names if name]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """The first lines, or a list's transcripts."""
+        if self.form == "lines":
+            return self._first_lines
+        return list(self.file.texts(None, Findings()).items)
+
+    @property
+    def _first_lines(self) -> list[str]:
+        if not (lines := self.file.content.first_text.strip("\n").splitlines()[:_SAMPLED_LINES]):
+            raise refusal(Code.NO_EXAMPLES, "this file is empty", Location.of(self.path), "check its path")
+        return lines
+
+
+def _has_cells(lines: list[str]) -> bool:
+    """Nearly all rows of a table have as many cells; sentences have any number of commas."""
+    filled = [line for line in lines if line.strip()]
+    # A quoted cell may hold delimiters and line ends, but in tab-separated text a quote may stand alone.
+    unquoted = _QUOTED.sub("_", "\n".join(filled)).split("\n")
+    for rows, delimiter in product((filled, unquoted), _DELIMITERS):
+        [(usual, count)] = Counter(row.count(delimiter) for row in rows).most_common(1)
+        if usual and count >= 0.8 * len(rows):
+            return True
+    is_one_column = not is_numeric(filled[0]) and len(filled) > 1 and all(map(is_numeric, filled[1:]))
+    return is_one_column or is_jsonl(filled[0])

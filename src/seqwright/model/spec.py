@@ -1,0 +1,65 @@
+"""All of a model but its weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from seqwright.data import OUTPUT, Data
+from seqwright.findings import Code, Findings, Key, listed, refusal
+from seqwright.model.architecture import Architecture, States
+from seqwright.outputs import Output, Tables
+from seqwright.settings import Document, read_assignment, validate
+
+# `KEY=VALUE` as for `--set`, or a key and a value that knows where it was written.
+Override = str | tuple[Key, Document]
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    architecture: Architecture  # complete
+    states: States
+    config: Mapping[str, Any]  # the whole config of its run, as JSON
+    tables: Tables
+
+    def has_tables(self, tables: Tables) -> bool:
+        return self.tables.keys() == tables.keys() and all(
+            np.array_equal(array, tables[key][name]) for key, own in self.tables.items() for name, array in own.items()
+        )
+
+    def with_output(self, output: Output[Any, Any]) -> Self:
+        architecture = self.architecture.model_copy(update={"output": output})
+        written = architecture.model_dump(mode="json", include={OUTPUT})
+        return replace(self, architecture=architecture, config={**self.config, **written})
+
+    def overridden(self, overrides: Sequence[Override], findings: Findings) -> Self:
+        """With settings changed as by `--set`. Only those of use in prediction can change once a model is trained."""
+        adjustable = self.architecture.output.prediction_keys
+        document = Document.from_python({name: self.config[name] for name in Architecture.model_fields})
+        changes = [read_assignment(each, findings) if isinstance(each, str) else each for each in overrides]
+        for key, value in changes:
+            if len(key) < 2 or key[0] != OUTPUT or key[1] not in adjustable:
+                help = f"only {listed(f'output.{name}' for name in adjustable)} can" if adjustable else None
+                at = value.origins.written[()].location
+                raise refusal(Code.INVALID_VALUE, "this setting cannot change in a trained model", at, help)
+            document = document.overridden(key, value)
+        output = validate(Architecture, document, check_paths=False).output
+        # Another tool's flags set every key of the search, whether the user has written it or not.
+        for given, (key, value) in zip(overrides, changes, strict=True):
+            if isinstance(given, str) and (reason := output.why_idle(key[1:])):
+                at, help = value.origins.written[()].location, "also set `output.lexicon` or `output.language_model`"
+                findings.add("warning", Code.NO_EFFECT, f"`{key[-1]}` has no effect: {reason}", at, help)
+        if all(key[1] not in output.table_keys for key, _ in changes):
+            return self.with_output(output)
+        kept = {name: table for name, table in self.tables.items() if all(key[1] != name for key, _ in changes)}
+        own, tables = Findings(), self.tables
+        with own.scope(OUTPUT):
+            tables = output.tables(self.states[OUTPUT], None, kept, own)
+        findings.extend(map(document.origins.locate, own))
+        return replace(self.with_output(output), tables=tables)
+
+    @cached_property
+    def data(self) -> Data:
+        return validate(Data, Document.from_python(self.config["data"]), check_paths=False)

@@ -1,0 +1,222 @@
+"""The data side of every field that is text."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import repeat
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from seqwright.data import OUTPUT, Array, DataFile, Examples, Stored
+from seqwright.data.field import ColumnField, Field, Peer
+from seqwright.data.lazy import Chained
+from seqwright.data.likeness import other_frequencies
+from seqwright.findings import Code, Findings, RefusedError, SetKey, Severity, listed, refusal, under
+from seqwright.settings import Record
+from seqwright.tokenizers.listed import Listed
+from seqwright.tokenizers.misfit import (
+    FEWEST_TO_JUDGE,
+    HOPELESS_SHARE,
+    WORRYING_SHARE,
+    commonest_of,
+    foreign,
+    help_by_case,
+    sample_of,
+    wrongly_split,
+)
+from seqwright.tokenizers.pretrained import Pretrained
+from seqwright.tokenizers.tokenizers import AnyTokenizer, AnyVocabulary, Tokenizer, VocabularyFile
+from seqwright.tokenizers.vocabulary import END, NO_TOKEN, START, Vocabulary
+
+_CHUNK = 10_000  # lines tokenized at a time
+_MOST_NAMED = 50_000
+
+
+class TextState(Record):
+    vocabulary: AnyVocabulary
+
+
+State = TypeVar("State", bound=TextState)
+
+
+class TextField(ColumnField[str, State]):
+    unit = "tokens"
+
+    tokenizer: AnyTokenizer | None = None
+    """How text is split into tokens; a path stands for a SentencePiece model `file`. By default `sentencepiece`, but
+    `space` for an input with `pretrained` vectors or under a target per step, and for a transcript `characters`, or
+    `lexicon` under ASG.
+    """
+
+    def with_tokenizer(self, default: Tokenizer, file: DataFile) -> Self:
+        """These settings with a tokenizer, once it is certain that `file` has their column."""
+        self.require_column(file)
+        return self.with_defaults(tokenizer=default)
+
+    def read(self, file: DataFile, findings: Findings) -> Examples[str]:
+        return file.texts(self.column_in(file), findings)
+
+    def texts(self, examples: Examples[str]) -> Sequence[str]:
+        return examples.items
+
+    def files_read(self) -> Sequence[Path]:
+        return self.tokenizer.files_read() if self.tokenizer else ()
+
+    def data_settings(self) -> dict[str, Any]:
+        return super().data_settings() | {"tokenizer": self.tokenizer and self.tokenizer.data_settings()}
+
+    def symbols(self, state: State) -> Sequence[str]:
+        return state.vocabulary.tokens
+
+    def agrees_with(self, state: State, inputs: Mapping[str, Field[Any, Any]]) -> bool:
+        vocabulary = state.vocabulary
+        has_boundaries = not self.needs_boundaries() or vocabulary.with_boundaries().size == vocabulary.size
+        return self.tokenizer is not None and vocabulary.is_whole() and has_boundaries
+
+    def encode(self, examples: Examples[str], state: State, findings: Findings) -> Iterator[Array]:
+        encoded = _encode_texts(examples, state.vocabulary, findings)
+        if any(self.marks()):
+            encoded = (self._marked(ids, state.vocabulary) for ids in encoded)
+        return map(np.array, encoded, repeat(np.int32))
+
+    def difference(self, train: Stored, other: Stored, state: State) -> str | None:
+        return other_frequencies(state.vocabulary.tokens, "token", train, other)
+
+    def varies(self) -> bool:
+        return bool(self.tokenizer and self.tokenizer.samples)
+
+    def vary(self, examples: Stored, state: State, random: np.random.Generator) -> list[Array]:
+        assert self.tokenizer
+        sampled = state.vocabulary.sample(examples.text_list(), self.tokenizer.variation, random)
+        return [np.array(self._marked(ids, state.vocabulary), np.int32) for ids in sampled]
+
+    def pieces(self, examples: Stored, state: State) -> list[list[str]]:
+        """One piece for each stored id. Unknown ones stand as they were typed."""
+        start, end = self.marks()
+        split = map(state.vocabulary.pieces, examples.text_list())
+        return [[START] * start + pieces + [END] * end if pieces else [] for pieces in split]
+
+    def marks(self) -> tuple[bool, bool]:
+        """Whether a stored text has a start token, and an end token."""
+        return False, False
+
+    def export_metadata(self, state: State) -> dict[str, Any]:
+        tokenizer = state.vocabulary.model_dump(exclude={"misfits"})
+        splitter: dict[str, Any] = tokenizer.pop("splitter", {})
+        return tokenizer | {"split": splitter.pop("by", tokenizer["split"])} | splitter
+
+    def vector_file(self) -> Pretrained | None:
+        """What its embedding starts from."""
+        return None
+
+    def needs_boundaries(self) -> bool:
+        return any(self.marks())
+
+    def _marked(self, ids: list[int], vocabulary: Vocabulary) -> list[int]:
+        start, end = self.marks()
+        ids = [vocabulary.start, *ids] if start and ids else ids
+        return [*ids, vocabulary.spare] if end and ids else ids
+
+    def fit_vocabulary(
+        self, train: Examples[str], shared: Sequence[Examples[str]], peers: Mapping[str, Peer], findings: Findings
+    ) -> Vocabulary:
+        """`shared` is the text of the fields that will use it too."""
+        assert self.tokenizer
+        if not any(train.items):
+            help = "check that this is the right file, and that it holds the text"
+            raise refusal(Code.NO_EXAMPLES, "every text in this file is empty", train.places.whole, help)
+        with under("tokenizer"):
+            vocabulary = self.tokenizer.fit(Chained([each.items for each in (train, *shared)]), findings)
+        if self.needs_boundaries() and (bounded := vocabulary.with_boundaries()).size > vocabulary.size:
+            added = listed(name for name in (START, END) if name not in vocabulary.ids)
+            message = f"this vocabulary lacks {added}, so the model adds what it needs to start and end a text"
+            findings.add("note", Code.INFERRED_SETTING, message, ("tokenizer", "path"))
+            vocabulary = bounded
+        misfits = [self._report_misfit(vocabulary, examples, peers, findings) for examples in (train, *shared)]
+        return vocabulary.model_copy(update={"misfits": any(misfits)})
+
+    def _report_misfit(
+        self, vocabulary: Vocabulary, train: Examples[str], peers: Mapping[str, Peer], findings: Findings
+    ) -> bool:
+        own = self.tokenizer if isinstance(self.tokenizer, VocabularyFile) else None
+        sample, text = sample_of(train.items), f"the text of `{Path(train.places.name).name}`"
+        misfit = wrongly_split(vocabulary, sample, text, own.models_beside() if own else ())
+        if not misfit and isinstance(vocabulary, Listed):
+            misfit = foreign(vocabulary, sample, text, self._rivals(peers))
+        if misfit and self._output_reports_swap(vocabulary, peers):
+            return True
+        if misfit:
+            at = ("tokenizer", "path") if own else ("tokenizer",)
+            fix = next((SetKey(("tokenizer", key), value) for key, value in misfit.cure.items()), None)
+            findings.add("error", Code.UNKNOWN_TOKENS, misfit.message, at, misfit.help, fix=fix)
+        return bool(misfit)
+
+    def _rivals(self, peers: Mapping[str, Peer]) -> Iterator[tuple[str, Listed]]:
+        """The vocabulary files of the other fields."""
+        for name, (peer, _) in peers.items():
+            if peer is not self and isinstance(peer, TextField) and isinstance(peer.tokenizer, VocabularyFile):
+                with suppress(RefusedError):  # its own field reports that
+                    yield name, peer.tokenizer.fit([], Findings())
+
+    def _output_reports_swap(self, vocabulary: Vocabulary, peers: Mapping[str, Peer]) -> bool:
+        """Two vocabularies in each other's place are one fault."""
+        for _, its_own in self._rivals({name: peer for name, peer in peers.items() if name == OUTPUT}):
+            misfit = foreign(its_own, sample_of(peers[OUTPUT][1].items), "", [("", vocabulary)])
+            return bool(misfit and misfit.is_swap)
+        return False
+
+
+def _encode_texts(examples: Examples[str], vocabulary: Vocabulary, findings: Findings) -> Iterator[list[int]]:
+    """Token ids, and a finding if too many are unknown."""
+    unknown = _Unknown()
+    for start in range(0, len(examples), _CHUNK):
+        texts = examples.items[start : start + _CHUNK]
+        encoded = vocabulary.encode(texts)
+        unknown.total += sum(map(len, encoded))
+        for index in [index for index, ids in enumerate(encoded) if vocabulary.unknown in ids]:
+            unknown.add(start + index, texts[index], encoded[index], vocabulary)
+            if vocabulary.unknown == NO_TOKEN:
+                encoded[index] = [token for token in encoded[index] if token != NO_TOKEN]
+        yield from encoded
+    if not vocabulary.misfits and len(examples):
+        _report_unknown(examples, vocabulary, unknown, findings)
+
+
+@dataclass
+class _Unknown:
+    total: int = 0  # tokens, known or not
+    count: int = 0
+    first: int = 0  # example
+    named: Counter[str] = field(default_factory=Counter)  # only the first ones: that splits their texts once more
+
+    def add(self, index: int, text: str, ids: list[int], vocabulary: Vocabulary) -> None:
+        self.first = self.first if self.count else index
+        if self.count < _MOST_NAMED:
+            pieces = zip(vocabulary.pieces(text), ids, strict=True)
+            self.named.update(piece for piece, token in pieces if token == vocabulary.unknown)
+        self.count += ids.count(vocabulary.unknown)
+
+
+def _report_unknown(examples: Examples[str], vocabulary: Vocabulary, unknown: _Unknown, findings: Findings) -> None:
+    count, total, at = unknown.count, unknown.total, examples.places[unknown.first]
+    share, commonest = count / max(total, 1), commonest_of(unknown.named)
+    severity: Severity = "error" if share > HOPELESS_SHARE and total >= FEWEST_TO_JUDGE else "warning"
+    if misfit := wrongly_split(vocabulary, sample := sample_of(examples.items), "this text"):
+        severity = "error" if total >= FEWEST_TO_JUDGE else "warning"
+        findings.add(severity, Code.UNKNOWN_TOKENS, misfit.message, at, "split it as the training text is split")
+    elif count and vocabulary.unknown == NO_TOKEN:
+        message = (
+            f"this text holds characters that are no tokens; {count:,} of the file's {total:,} "
+            f"({share:.0%}) are left out of its targets, most often {commonest}"
+        )
+        help = (
+            "check that the case of the text matches the tokens; add its words to the lexicon, or these to the tokens"
+        )
+        findings.add(severity, Code.UNKNOWN_TOKENS, message, at, help_by_case(vocabulary, sample) or help)
+    elif share > WORRYING_SHARE:
+        message = f"{share:.0%} of the tokens in this file are not in the vocabulary, most often {commonest}"
+        help = "check that its language and case match the training text, or use subwords: `tokenizer: sentencepiece`"
+        findings.add(severity, Code.UNKNOWN_TOKENS, message, at, help_by_case(vocabulary, sample) or help)

@@ -1,0 +1,318 @@
+"""The ways to split text, each of which fits a vocabulary on the training data."""
+
+import io
+import re
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import sentencepiece
+from pydantic import AfterValidator, Field, GetPydanticSchema, ValidationInfo, model_validator
+
+from seqwright.findings import Code, Findings, Location, RefusedError, listed, quoted, refusal
+from seqwright.settings import Choice, Count, FilePath, Name, NonNegative, OneOf, ShortForm, invalid
+from seqwright.settings.values import FileName, is_file_name
+from seqwright.tokenizers.lexicon import read_lexicon, read_tokens
+from seqwright.tokenizers.listed import AnySplitter, Listed, read_vocabulary
+from seqwright.tokenizers.opennmt import OpenNmtOptions
+from seqwright.tokenizers.sampling import Sampling, is_bpe
+from seqwright.tokenizers.spelled import Spelled
+from seqwright.tokenizers.splitters import AtSpaces, ByCharacters, BySentencePiece, read_sentencepiece
+from seqwright.tokenizers.vocabulary import NO_TOKEN, UNKNOWN, Letters, Subwords, Vocabulary, Words
+
+# More lines than this cost SentencePiece time and memory, and no longer change its pieces.
+_MOST_TRAINING_LINES = 500_000
+_LARGEST_MODEL = 30_000_000  # bytes; other tools also name their files `.model`
+
+
+def _one_token(name: str) -> str:
+    if name.split() != [name]:
+        raise invalid(f"{quoted(name)} is no token", "write one without spaces, or `null` for none")
+    return name
+
+
+Token = Annotated[Name, AfterValidator(_one_token)]
+
+
+class Tokenizer(Choice):
+    @abstractmethod
+    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary: ...
+
+    def files_read(self) -> Sequence[Path]:
+        return ()
+
+    def data_settings(self) -> dict[str, Any]:
+        """Those on which the fitted vocabulary and the stored ids depend."""
+        return {"type": self.kind, **self.model_dump(mode="json", exclude={"sampling", "sampling_best"})}
+
+    @property
+    def variation(self) -> Sampling:
+        return Sampling()
+
+    @property
+    def samples(self) -> bool:
+        """Whether training splits each text anew, in a random way."""
+        return bool(self.variation.rate)
+
+
+class Space(Tokenizer):
+    """Whole words, parted at spaces."""
+
+    kind = "space"
+
+    size: Count | None = None
+    """Keeps only so many of the commonest words. By default, all."""
+
+    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
+        return _commonest(texts, Words, self.size)
+
+
+class Characters(Tokenizer):
+    """Single characters, the space among them."""
+
+    kind = "characters"
+
+    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
+        return _commonest(texts, Letters, None)
+
+
+def _commonest(texts: Sequence[str], kind: type[Words | Letters], size: int | None) -> Vocabulary:
+    split = kind(tokens=[], unknown=NO_TOKEN).pieces
+    counts = Counter(chain.from_iterable(map(split, texts)))
+    del counts[UNKNOWN]
+    tokens = [token for token, _ in counts.most_common(size)]
+    return kind(tokens=[*tokens, UNKNOWN], unknown=len(tokens))
+
+
+class Lexicon(Tokenizer):
+    """wav2letter's way: each word as a lexicon spells it, or else by its letters."""
+
+    kind = "lexicon"
+
+    tokens: FilePath | None = None
+    """A file with one class a line; further entries on a line are other names for it. By default, all that the lexicon
+    and the training text need.
+    """
+    lexicon: FilePath | None = None
+    """A file with `word token token ...` on each line; a word's first spelling is the usual one. By default, a
+    transcript's own `lexicon`, if that is a file.
+    """
+    separator: Token | None = "|"
+    """The token that parts words, which is added to a spelling that has none. With `null`, each token is a word."""
+    word_pieces: bool = False
+    """The separator starts a word, and may be part of its first token. Otherwise it follows the word."""
+    surround: Token | None = None
+    """A token that stands at both ends of each text."""
+    sampling: Annotated[NonNegative, Field(le=1)] = 0
+    """In training, this share of the words take a random one of their spellings."""
+
+    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
+        classes = read_tokens(self.tokens) if self.tokens else []
+        names = {name: index for index, entries in enumerate(classes) for name in entries}
+        if names:
+            self._require_marks(names)
+        entries = read_lexicon(self.lexicon, findings, names or None) if self.lexicon else {}
+        spelled = partial(
+            Spelled,
+            aliases={name: names[name] for _, *aliases in classes for name in aliases},
+            lexicon={word: [" ".join(way) for way in entry.spellings] for word, entry in entries.items()},
+            word_mark=self.separator,
+            marks_start=self.word_pieces,
+            surround=self.surround,
+        )
+        if classes:
+            return spelled(tokens=[name for name, *_ in classes])
+        split = spelled(tokens=[]).pieces
+        needed = {
+            piece for word in {*entries, *(word for text in texts for word in text.split())} for piece in split(word)
+        }
+        needed |= {piece for entry in entries.values() for way in entry.spellings for piece in way}
+        return spelled(tokens=sorted(needed))
+
+    def _require_marks(self, names: Collection[str]) -> None:
+        assert self.tokens
+        file, separator = Location.of(self.tokens), self.separator
+        if separator and separator not in names and not any(separator in name for name in names):
+            message = f"the word separator {quoted(separator)} is not in `{file}`, so nothing would part the words"
+            help = "add it to that file, name the separator that the file uses, or unset it if each token is a word"
+            raise refusal(Code.INVALID_VALUE, message, ("separator",), help)
+        if self.surround and self.surround not in names:
+            message = f"{quoted(self.surround)} is to surround each text, but is not in `{file}`"
+            raise refusal(Code.INVALID_VALUE, message, ("surround",), "add it to that file, or unset `surround`")
+
+    def files_read(self) -> Sequence[Path]:
+        return [path for path in (self.tokens, self.lexicon) if path]
+
+    @property
+    def variation(self) -> Sampling:
+        return Sampling(self.sampling)
+
+
+class _Sampled(Tokenizer):
+    """A tokenizer with a SentencePiece model, whose splitting training can vary."""
+
+    sampling: NonNegative = 0
+    """Above 0, the SentencePiece model splits the training text anew in each batch. It is the smoothing of a unigram
+    model (alpha), or the chance that a BPE model drops a merge.
+    """
+    sampling_best: Annotated[Count, Field(le=512)] | None = None
+    """A unigram model draws from so many of a text's best splits. By default, from all."""
+
+    @model_validator(mode="after")
+    def _keeps_some_merges(self, info: ValidationInfo) -> Self:
+        if self.sampling >= 1 and info.context and info.context["check_paths"]:
+            with suppress(RefusedError):  # fitting reports a file that is no model
+                if self._is_bpe():
+                    message = "with BPE, `sampling` is the chance that a merge is dropped, so none would be left"
+                    raise invalid(message, "set it below 1; 0.1 is usual", key=("sampling",))
+        return self
+
+    @property
+    def variation(self) -> Sampling:
+        return Sampling(self.sampling, self.sampling_best)
+
+    @abstractmethod
+    def _is_bpe(self) -> bool: ...
+
+
+class SentencePiece(_Sampled):
+    """Subwords, trained on the training text."""
+
+    kind = "sentencepiece"
+
+    size: Count = 8000
+    """The most pieces. Small data may give fewer."""
+    algorithm: Literal["bpe", "unigram"] = "bpe"
+    """How SentencePiece finds the pieces."""
+
+    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
+        model = io.BytesIO()
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(texts[:: 1 + len(texts) // _MOST_TRAINING_LINES]),
+                model_writer=model,
+                model_type=self.algorithm,
+                vocab_size=min(self.size, 2**20),
+                hard_vocab_limit=False,
+                character_coverage=1.0,
+                max_sentence_length=2**20,
+                bos_id=-1,
+                eos_id=-1,
+                num_threads=2,  # fixed, as the pieces depend on it
+                minloglevel=2,
+            )
+        except (RuntimeError, ValueError) as error:
+            if needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
+                message = f"{self.size} pieces cannot hold the characters of the text"
+                raise refusal(Code.INVALID_VALUE, message, ("size",), f"set `size` to over {needed[1]}") from None
+            message = f"SentencePiece cannot be trained on this text: {error}"
+            raise refusal(Code.INVALID_VALUE, message, help="try `tokenizer: characters`") from None
+        return _from_sentencepiece(model.getvalue())
+
+    def _is_bpe(self) -> bool:
+        return self.algorithm == "bpe"
+
+
+class ModelFile(_Sampled):
+    """A SentencePiece model that was trained elsewhere."""
+
+    kind = "file"
+
+    path: FilePath
+    """The `.model` file that SentencePiece wrote."""
+
+    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
+        return _from_sentencepiece(read_sentencepiece(self.path))
+
+    def files_read(self) -> Sequence[Path]:
+        return [self.path]
+
+    def _is_bpe(self) -> bool:
+        return is_bpe(read_sentencepiece(self.path))
+
+
+class VocabularyFile(_Sampled):
+    """An OpenNMT vocabulary. Text is split at spaces, which also suits text that is in pieces already, unless one of
+    `characters`, `sentencepiece_model` and `opennmt` says otherwise.
+    """
+
+    kind = "vocabulary"
+
+    path: FilePath
+    """A file with one token a line."""
+    characters: bool = False
+    """Splits text into characters, with `▁` for a space."""
+    sentencepiece_model: FilePath | None = None
+    """Splits text with this SentencePiece model."""
+    opennmt: OpenNmtOptions | None = None
+    """Splits text with OpenNMT's tokenizer, which needs the extra `opennmt`."""
+
+    @model_validator(mode="after")
+    def _splits_in_one_way(self) -> Self:
+        if len(ways := self._ways) > 1:
+            raise invalid(f"{listed(ways)} each say how to split the text", "keep one of them", key=(ways[-1],))
+        if self.sampling and not self.sentencepiece_model:
+            help = "add that key; under `opennmt`, use `sp_nbest_size` or `bpe_dropout`"
+            raise invalid("`sampling` needs `sentencepiece_model`", help, key=("sampling",))
+        return self
+
+    def fit(self, texts: Sequence[str], findings: Findings) -> Listed:
+        return Listed.of(read_vocabulary(self.path, findings), self.splitter())
+
+    def files_read(self) -> Sequence[Path]:
+        models = self.opennmt.paths.values() if self.opennmt else filter(None, [self.sentencepiece_model])
+        return [self.path, *models, *self.models_beside()]
+
+    def models_beside(self) -> list[Path]:
+        """The SentencePiece models that the user may have forgotten to name, the vocabulary's namesake first."""
+        found = [] if self._ways else [path for path in self.path.parent.glob("*.model") if path.is_file()]
+        small = [path for path in found if path.stat().st_size < _LARGEST_MODEL]
+        return sorted(small, key=lambda path: (path.stem not in (self.path.stem, self.path.name), path))
+
+    def data_settings(self) -> dict[str, Any]:
+        # A finding on the training text names such a model, and is cached with the prepared data.
+        return super().data_settings() | {"models_beside": [path.name for path in self.models_beside()]}
+
+    @property
+    def samples(self) -> bool:
+        return self.opennmt.samples if self.opennmt else super().samples
+
+    @property
+    def _ways(self) -> list[str]:
+        return [key for key in ("characters", "sentencepiece_model", "opennmt") if getattr(self, key)]
+
+    def splitter(self) -> AnySplitter:
+        if self.sentencepiece_model:
+            return BySentencePiece(sentencepiece_model=read_sentencepiece(self.sentencepiece_model))
+        return self.opennmt.splitter() if self.opennmt else ByCharacters() if self.characters else AtSpaces()
+
+    def _is_bpe(self) -> bool:
+        return bool(self.sentencepiece_model and is_bpe(read_sentencepiece(self.sentencepiece_model)))
+
+
+def _from_sentencepiece(model: bytes) -> Vocabulary:
+    processor = sentencepiece.SentencePieceProcessor()
+    processor.load_from_serialized_proto(model)
+    tokens = processor.id_to_piece(list(range(processor.get_piece_size())))
+    return Subwords(tokens=tokens, unknown=processor.unk_id(), sentencepiece_model=model)
+
+
+def _path_as_model_file(given: Any) -> Any:
+    return {"type": ModelFile.kind, "path": given} if is_file_name(given) else given
+
+
+AnyTokenizer = Annotated[
+    Tokenizer,
+    OneOf(
+        "tokenizer", [SentencePiece, Space, Characters, Lexicon, ModelFile, VocabularyFile], default=SentencePiece.kind
+    ),
+    ShortForm(FileName, _path_as_model_file),
+]
+
+_Vocabularies = Annotated[Words | Letters | Subwords | Spelled | Listed, Field(discriminator="split")]
+AnyVocabulary = Annotated[Vocabulary, GetPydanticSchema(lambda _, schema_of: schema_of(_Vocabularies))]

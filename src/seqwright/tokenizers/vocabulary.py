@@ -1,0 +1,187 @@
+"""A fitted tokenizer: all that is needed to turn text into ids and back."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import sentencepiece
+
+from seqwright.settings import Record
+from seqwright.tokenizers.sampling import SPACE_MARK, Sampler, Sampling
+
+UNKNOWN, PADDING, START, END = "<unk>", "<blank>", "<s>", "</s>"
+NO_TOKEN = -1  # the id of unknown pieces in a vocabulary that has no token for them
+
+
+def looked_up(texts: Iterable[list[str]], ids: Mapping[str, int], unknown: int) -> list[list[int]]:
+    find, fallback = ids.get, repeat(unknown)
+    return [list(map(find, pieces, fallback)) for pieces in texts]
+
+
+class Fitted(Record):
+    """Plain data, from which it builds and keeps the objects that do its work."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Those objects cannot go to another process, which builds its own."""
+        return super().__getstate__() | {"__dict__": {name: getattr(self, name) for name in type(self).model_fields}}
+
+
+class Vocabulary(Fitted):
+    """Token `i` has id `i`. The next id, `spare`, is the network's: the start and end of a text."""
+
+    takes_spellings: ClassVar[bool] = False  # from a lexicon; else it spells every word itself
+
+    tokens: list[str]
+    unknown: int
+    misfits: bool = False  # the training text, which one finding has said for every file
+
+    @property
+    def spare(self) -> int:
+        return len(self.tokens)
+
+    @property
+    def start(self) -> int:
+        """What an input may start with. A decoder starts from `spare`."""
+        return self.spare
+
+    @property
+    def size(self) -> int:
+        """The number of ids, the spare one included."""
+        return len(self.tokens) + 1
+
+    def with_boundaries(self) -> Self:
+        """With ids for the start and the end of a text, if it has none yet."""
+        return self
+
+    def is_whole(self) -> bool:
+        """Whether every id that it can give has a token. To try it also loads what does the splitting."""
+        ids = {*self.ids.values(), self.unknown, *self.encode(self.tokens[:1])[0]}
+        return ids <= {NO_TOKEN, *range(len(self.tokens))}
+
+    @abstractmethod
+    def pieces(self, text: str) -> list[str]:
+        """One piece for each id of `encode`. Unknown ones stand as they were typed."""
+
+    @abstractmethod
+    def surface(self, token: int) -> str:
+        """What a token adds to a text, with a space where it starts or ends a word."""
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return looked_up(map(self.pieces, texts), self.ids, self.unknown)
+
+    def sample(self, texts: Sequence[str], sampling: Sampling, random: np.random.Generator) -> list[list[int]]:
+        """As `encode`, with each text split in a random one of its ways."""
+        return self.encode(texts)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return " ".join("".join(map(self.surface, ids)).split())
+
+    def joined(self, pieces: Sequence[str]) -> str:
+        """As `decode`, from pieces. Some may be no tokens, such as words copied in place of unknown ones."""
+        surfaces = (self.surface(self.ids[piece]) if piece in self.ids else f" {piece} " for piece in pieces)
+        return " ".join("".join(surfaces).split())
+
+    def word_spans(self, ids: Sequence[int]) -> list[slice]:
+        """Where each word stands in `ids`. Tokens that only part words are in none."""
+        spans: list[slice] = []
+        in_word = False
+        for index, surface in enumerate(map(self.surface, ids)):
+            if surface.strip():
+                start = spans.pop().start if in_word and not surface.startswith(" ") else index
+                spans.append(slice(start, index + 1))
+            in_word = bool(surface.strip()) and not surface.endswith(" ")
+        return spans
+
+    # What a search over words needs
+
+    @property
+    def separator(self) -> int | None:
+        """The token that does nothing but part words."""
+        return None
+
+    @property
+    def ends_texts_with_separator(self) -> bool:
+        return False
+
+    def listed_words(self) -> Collection[str]:
+        """The words that it was made for, if it was made from a list of them."""
+        return ()
+
+    def spellings(self, word: str, listed: Sequence[Sequence[str]] = ()) -> list[list[int]]:
+        """The ways to write `word` inside a text; none if tokens are lacking. A lexicon has `listed` these for it."""
+        return [ids for ids in self.encode([word]) if ids and self.unknown not in ids]
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {token: index for index, token in enumerate(self.tokens)}
+
+
+class Words(Vocabulary):
+    split: Literal["space"] = "space"
+
+    def pieces(self, text: str) -> list[str]:
+        return text.split()
+
+    def surface(self, token: int) -> str:
+        return f" {self.tokens[token]} "
+
+    def listed_words(self) -> Collection[str]:
+        return [token for token in self.tokens if token != UNKNOWN]
+
+
+class Letters(Vocabulary):
+    split: Literal["characters"] = "characters"
+
+    def pieces(self, text: str) -> list[str]:
+        return list(" ".join(text.split()))
+
+    def surface(self, token: int) -> str:
+        return self.tokens[token]
+
+    def joined(self, pieces: Sequence[str]) -> str:
+        return " ".join("".join(pieces).split())
+
+    @property
+    def separator(self) -> int | None:
+        return self.ids.get(" ")
+
+    def spellings(self, word: str, listed: Sequence[Sequence[str]] = ()) -> list[list[int]]:
+        return [ids if self.separator is None else [*ids, self.separator] for ids in super().spellings(word)]
+
+
+class Subwords(Vocabulary):
+    split: Literal["sentencepiece"] = "sentencepiece"
+    sentencepiece_model: bytes
+
+    def is_whole(self) -> bool:
+        return super().is_whole() and self._processor.get_piece_size() == len(self.tokens)
+
+    def pieces(self, text: str) -> list[str]:
+        return list(self._processor.encode(text, out_type=str))
+
+    def surface(self, token: int) -> str:
+        return self.tokens[token].replace(SPACE_MARK, " ")
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        # For a list, SentencePiece starts threads, which takes longer than one text does.
+        return [self._processor.encode(texts[0])] if len(texts) == 1 else list(self._processor.encode(list(texts)))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return " ".join(self._processor.decode(list(ids)).split())
+
+    def joined(self, pieces: Sequence[str]) -> str:
+        return " ".join(self._processor.decode_pieces(list(pieces)).replace(SPACE_MARK, " ").split())
+
+    def sample(self, texts: Sequence[str], sampling: Sampling, random: np.random.Generator) -> list[list[int]]:
+        return looked_up(self._sampler(texts, sampling, random), self.ids, self.unknown)
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(self.sentencepiece_model, self.ids)
+
+    @cached_property
+    def _processor(self) -> sentencepiece.SentencePieceProcessor:
+        return sentencepiece.SentencePieceProcessor(model_proto=self.sentencepiece_model)
