@@ -15,9 +15,9 @@ import seqwright
 from seqwright.checks.bare_arch import check_arch
 from seqwright.compat.opennmt.model_file import read_model
 from seqwright.compat.wav2letter import flags_of_file
+from seqwright.data.formats.tf_example import _record_type
+from seqwright.data.formats.tfrecord import _checksum, framed
 from seqwright.data.lines import text_blocks
-from seqwright.data.tfrecord import _checksum, framed
-from seqwright.data.vectors import _record_type
 from seqwright.decoding import read_arpa
 from seqwright.files import read_bytes, reading
 from seqwright.findings import Findings

@@ -10,9 +10,9 @@ import pytest
 
 import seqwright
 from seqwright.data import Layout
+from seqwright.data.formats.tf_example import _serialized
+from seqwright.data.formats.tfrecord import _checksum, framed, holds_records, read_payloads
 from seqwright.data.records import RecordFile
-from seqwright.data.tfrecord import _checksum, framed, holds_records, read_payloads
-from seqwright.data.vectors import _serialized
 from seqwright.findings import Findings, RefusedError
 from tests.toys import write_lines
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from seqwright.data import DataFile, Layout
-from seqwright.data.typed import as_text, frame_as_text
+from seqwright.data.tables.arrow import as_text, frame_as_text
 from seqwright.findings import Findings, RefusedError
 from tests.toys import write_lines
 

@@ -11,8 +11,8 @@ from seqwright.arch import compile_arch, is_arch
 from seqwright.checks.bare_arch import check_arch
 from seqwright.compat.wav2letter.table import FLAGS
 from seqwright.config import Config
-from seqwright.data.tfrecord import framed
-from seqwright.data.vectors import _serialized
+from seqwright.data.formats.tf_example import _serialized
+from seqwright.data.formats.tfrecord import framed
 from seqwright.decoding.ngrams.arpa import parse_arpa
 from seqwright.findings import Findings, RefusedError
 from seqwright.layers import Shape, build_chain, chain_shapes

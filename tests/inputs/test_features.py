@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from seqwright.data import Scaler, Sequences
 from seqwright.data.audio import read_audio
 from seqwright.inputs.audio.features import AnyFeatures, Mfcc, Mfsc, Pow, Raw
-from seqwright.inputs.audio.pauses import cut_at_pauses
+from seqwright.inputs.audio.segmentation import cut_at_pauses
 
 KINDS = [
     {"type": "raw"},

@@ -11,8 +11,8 @@ from seqwright.checks.splits import compare_splits
 from seqwright.config import Config
 from seqwright.data import OUTPUT, Split
 from seqwright.data.cache import Entry, cache_folder, cached, stored_path
-from seqwright.data.division import ReadFields
 from seqwright.data.settings import OpenPart, open_files
+from seqwright.data.splitting import ReadFields
 from seqwright.files import free_disk
 from seqwright.findings import Code, Findings, in_bytes, refusal
 from seqwright.model import States

@@ -7,8 +7,8 @@ from typing import Any
 
 from seqwright.arch import is_arch
 from seqwright.config.schema import Config
-from seqwright.data.division import PARTS
 from seqwright.data.given import IN_MEMORY, Given
+from seqwright.data.splitting import PARTS
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.model.own_modules import keep_given_modules
 from seqwright.settings import Document, read_assignment, read_yaml

@@ -2,12 +2,12 @@
 
 from seqwright.data.examples import Examples, Places
 from seqwright.data.field import OUTPUT, Field
-from seqwright.data.file import DataFile
 from seqwright.data.layout import Layout
+from seqwright.data.reader import DataFile
 from seqwright.data.scaler import Scaler
 from seqwright.data.sequences import Sequences
 from seqwright.data.settings import Data
-from seqwright.data.store import Array, Batch, Split, Stored
+from seqwright.data.storage import Array, Batch, Split, Stored
 
 __all__ = [
     "OUTPUT",

@@ -10,7 +10,7 @@ import numpy as np
 
 from seqwright.data.examples import Indices
 from seqwright.data.lazy import narrowed
-from seqwright.data.rows import Array
+from seqwright.data.memmap import Array
 
 # Sorting by length saves padding, but would put the same examples together in every epoch.
 _LENGTH_JITTER = 0.25

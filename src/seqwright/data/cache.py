@@ -16,7 +16,7 @@ from typing import Any
 import filelock
 import platformdirs
 
-from seqwright.data.store import Split, Stored
+from seqwright.data.storage import Split, Stored
 from seqwright.files import writing
 from seqwright.findings import Finding, Location
 from seqwright.settings import Record

@@ -10,9 +10,9 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
+from seqwright.data.formats.tfrecord import starts_with_record
 from seqwright.data.lines import text_blocks
 from seqwright.data.mending import Block, mended_blocks
-from seqwright.data.tfrecord import starts_with_record
 from seqwright.files import reading, writing
 from seqwright.findings import Code, Location, RefusedError, refusal
 

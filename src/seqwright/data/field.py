@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 import numpy as np
 
 from seqwright.data.examples import Examples, Item
-from seqwright.data.file import DataFile
 from seqwright.data.labels import are_counted
-from seqwright.data.store import Array, Stored
+from seqwright.data.reader import DataFile
+from seqwright.data.storage import Array, Stored
 from seqwright.findings import Findings
 from seqwright.settings import Choice, Name, Record
 

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from seqwright.data.examples import Examples, Places
-from seqwright.data.file import DataFile
-from seqwright.data.groups import Groups
 from seqwright.data.layout import Layout
-from seqwright.data.table import Table
-from seqwright.data.typed import as_text, frame_as_text
+from seqwright.data.reader import DataFile
+from seqwright.data.tables.arrow import as_text, frame_as_text
+from seqwright.data.tables.groups import Groups
+from seqwright.data.tables.table import Table
 from seqwright.findings import Code, Findings, Location, counted, listed, refusal
 
 IN_MEMORY = "<passed from Python>"  # what stands in a model's config in place of a path

@@ -10,7 +10,7 @@ import pyarrow.json
 
 from seqwright.data.delimited import LineMap
 from seqwright.data.examples import Indices
-from seqwright.data.typed import as_text
+from seqwright.data.tables.arrow import as_text
 from seqwright.findings import Code, refusal
 
 _HELP = "write one JSON object on each line, and give a key the same type on all"

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from seqwright.data.delimited import DELIMITERS
 from seqwright.data.examples import Places
 from seqwright.data.labels import are_counted, column_key
-from seqwright.data.numerals import MISSING, Numerals, decimal_mark, is_numeric, is_numeric_column
+from seqwright.data.tables.numbers import MISSING, Numerals, decimal_mark, is_numeric, is_numeric_column
 from seqwright.findings import Code, Findings, quoted
 
 _HEAD = 2**15  # characters in which a header is looked for

@@ -10,15 +10,15 @@ import numpy as np
 
 from seqwright.data.delimited import LineMap
 from seqwright.data.examples import Examples, Places
-from seqwright.data.file import DataFile
-from seqwright.data.groups import Groups
 from seqwright.data.jsonl import is_jsonl
 from seqwright.data.labels import column_key
 from seqwright.data.listing import is_audio_or_named_so
 from seqwright.data.margins import table_start
-from seqwright.data.numerals import is_numeric
+from seqwright.data.reader import DataFile
 from seqwright.data.sheet import note_title
-from seqwright.data.table import Table
+from seqwright.data.tables.groups import Groups
+from seqwright.data.tables.numbers import is_numeric
+from seqwright.data.tables.table import Table
 from seqwright.files import read_text
 from seqwright.findings import Code, Findings, Location, counted, listed, natural_order, quoted, refusal
 

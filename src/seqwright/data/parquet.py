@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from seqwright.data.examples import Places
-from seqwright.data.table import Table
-from seqwright.data.typed import as_text
+from seqwright.data.tables.arrow import as_text
+from seqwright.data.tables.table import Table
 from seqwright.findings import Code, Location, refusal
 
 

@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from seqwright.data.examples import Examples, Indices, Places
-from seqwright.data.file import DataFile
-from seqwright.data.groups import Groups
-from seqwright.data.rows import Array
-from seqwright.data.spools import Arrays, scratch_path
-from seqwright.data.table import Table, counted_columns
-from seqwright.data.tfrecord import RecordError, read_payloads
-from seqwright.data.vectors import parse_vectors
+from seqwright.data.formats.tf_example import parse_vectors
+from seqwright.data.formats.tfrecord import RecordError, read_payloads
+from seqwright.data.memmap import Array, Arrays, scratch_path
+from seqwright.data.reader import DataFile
+from seqwright.data.tables.groups import Groups
+from seqwright.data.tables.table import Table, counted_columns
 from seqwright.findings import Code, Findings, counted, quoted, refusal
 
 

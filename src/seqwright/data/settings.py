@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
-from seqwright.data.division import PARTS, ReadFields, by_examples, by_time, set_aside
 from seqwright.data.field import OUTPUT, Field
-from seqwright.data.file import DataFile
+from seqwright.data.formats.tfrecord import holds_records
 from seqwright.data.given import Given, GivenData
 from seqwright.data.layout import Layout
 from seqwright.data.numbered import NumberedFiles, is_numbered, numbered_files
+from seqwright.data.reader import DataFile
 from seqwright.data.records import RecordFile
-from seqwright.data.tfrecord import holds_records
+from seqwright.data.splitting import PARTS, ReadFields, by_examples, by_time, set_aside
 from seqwright.data.windows import Windows
 from seqwright.findings import Code, Location, counted, listed
 from seqwright.settings import NonNegative, Positive, Share, absolute_path, existing_file, invalid

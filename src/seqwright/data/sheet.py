@@ -11,7 +11,7 @@ from seqwright.data.delimited import DELIMITERS, LineMap, find_delimiter, read_c
 from seqwright.data.examples import Places
 from seqwright.data.labels import are_counted, column_key
 from seqwright.data.margins import data_rows, table_end, table_start
-from seqwright.data.numerals import MISSING, is_numeric
+from seqwright.data.tables.numbers import MISSING, is_numeric
 from seqwright.findings import Code, Findings, Location, counted, quoted, refusal
 
 _HINT = re.compile(r'"?sep=([^\w\n"])"?')  # a first line that tells Excel the delimiter

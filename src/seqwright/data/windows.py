@@ -6,7 +6,7 @@ import numpy as np
 
 from seqwright.data.examples import Indices
 from seqwright.data.field import OUTPUT
-from seqwright.data.store import Split
+from seqwright.data.storage import Split
 from seqwright.findings import Code, Findings, counted
 
 

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from seqwright.data import OUTPUT, DataFile, Split
-from seqwright.data.division import ReadFields
 from seqwright.data.examples import Indices
 from seqwright.data.lines import ending_together
 from seqwright.data.pieces import Example, Pieces
 from seqwright.data.settings import OpenPart
+from seqwright.data.splitting import ReadFields
 from seqwright.findings import Code, Finding, Findings, Location, RefusedError
 from seqwright.inference.evaluation import predict_split, score_targets
 from seqwright.inference.long_texts import long_texts, predict_by_sentence

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from seqwright.data import OUTPUT, Examples, Split
-from seqwright.data.division import PARTS, ReadFields
 from seqwright.data.given import IN_MEMORY
+from seqwright.data.splitting import PARTS, ReadFields
 from seqwright.findings import Code, Findings, Location, codes_named, listed, refusal
 from seqwright.inference.reporting import reporting
 from seqwright.model.architecture import Architecture

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from seqwright.data.examples import Indices
 from seqwright.data.labels import column_key
 from seqwright.data.listing import AUDIO_SUFFIX
-from seqwright.data.numerals import is_numeric_column, missing
-from seqwright.data.store import Array
-from seqwright.data.table import Table
-from seqwright.data.times import Times
+from seqwright.data.storage import Array
+from seqwright.data.tables.numbers import is_numeric_column, missing
+from seqwright.data.tables.table import Table
+from seqwright.data.tables.times import Times
 from seqwright.findings import RefusedError
 
 _SAMPLED_CELLS = 500

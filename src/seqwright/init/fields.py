@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from seqwright.data.numerals import is_numeric
+from seqwright.data.tables.numbers import is_numeric
 from seqwright.findings import Code, listed, refusal
 from seqwright.init.columns import Column, are_labels
 from seqwright.init.questions import Question, Questions

@@ -10,11 +10,11 @@ from typing import Literal
 
 from seqwright.data import DataFile, Layout
 from seqwright.data.audio import is_audio
+from seqwright.data.formats.tfrecord import holds_records
 from seqwright.data.jsonl import is_jsonl
 from seqwright.data.numbered import NumberedFiles, is_numbered, numbered_files
-from seqwright.data.numerals import is_numeric
 from seqwright.data.records import RecordFile
-from seqwright.data.tfrecord import holds_records
+from seqwright.data.tables.numbers import is_numeric
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.init.columns import Column
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from seqwright.inputs.audio import Audio
 from seqwright.inputs.base import Input
-from seqwright.inputs.series import Series
+from seqwright.inputs.series.input import Series
 from seqwright.inputs.text import Text
 from seqwright.settings import OneOf
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.data import OUTPUT, Data, Examples, Field, Layout, Split, Stored
-from seqwright.data.division import ReadFields
 from seqwright.data.given import Given
 from seqwright.data.labels import resaved
 from seqwright.data.lines import ending_together
 from seqwright.data.settings import OpenPart, open_files
+from seqwright.data.splitting import ReadFields
 from seqwright.findings import Code, Findings, counted, listed, quoted, refusal
 from seqwright.model.architecture import Architecture, States, key_of
 from seqwright.settings import Document, validate

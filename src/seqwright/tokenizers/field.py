@@ -11,9 +11,9 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Stored
+from seqwright.data.drift import other_frequencies
 from seqwright.data.field import ColumnField, Field, Peer
 from seqwright.data.lazy import Chained
-from seqwright.data.likeness import other_frequencies
 from seqwright.findings import Code, Findings, RefusedError, SetKey, Severity, listed, refusal, under
 from seqwright.settings import Record
 from seqwright.tokenizers.listed import Listed

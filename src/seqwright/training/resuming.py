@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from seqwright.data import OUTPUT
-from seqwright.data.division import PARTS
+from seqwright.data.splitting import PARTS
 from seqwright.findings import Code, Finding, Key, Location, counted, dotted, listed, refusal
 from seqwright.model import ModelSpec, Network
 from seqwright.model.file import Contents

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from seqwright.data.delimited import LineMap
 from seqwright.data.examples import Indices, Places
-from seqwright.data.file import DataFile
 from seqwright.data.jsonl import is_jsonl
 from seqwright.data.mending import Block
-from seqwright.data.table import Table
+from seqwright.data.reader import DataFile
+from seqwright.data.tables.table import Table
 from seqwright.findings import Code, Finding, Findings, RefusedError
 
 _FRAMING_ROWS = 5

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqwright.data.examples import Places
-from seqwright.data.file import DataFile
+from seqwright.data.reader import DataFile
 from seqwright.findings import Code, Finding, counted
 
 # What fills a piece: enough examples to sort by length, unless they are large.

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from seqwright.data.examples import Examples, Places
-from seqwright.data.file import DataFile
 from seqwright.data.lines import clean_lines
 from seqwright.data.listing import Listing
 from seqwright.data.numbered import NumberedFiles
 from seqwright.data.pieces.entries import NUMBERS_PER_PIECE, Entries, Entry
+from seqwright.data.reader import DataFile
 from seqwright.findings import Findings, Location
 
 _RECORDING = NUMBERS_PER_PIECE // 500  # what one counts for; its samples wait on disk, not in memory

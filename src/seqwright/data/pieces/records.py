@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from seqwright.data.examples import Examples, Indices, Places
-from seqwright.data.file import DataFile
+from seqwright.data.formats.tfrecord import RecordError
+from seqwright.data.memmap import Array
 from seqwright.data.pieces.entries import Entries, Entry, joined_windows
+from seqwright.data.reader import DataFile
 from seqwright.data.records import RecordFile
-from seqwright.data.rows import Array
-from seqwright.data.tfrecord import RecordError
 from seqwright.findings import Finding, Findings
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from seqwright.data.examples import Examples
 from seqwright.data.field import Field
-from seqwright.data.file import DataFile
 from seqwright.data.given import GivenData
 from seqwright.data.labels import resaved
 from seqwright.data.numbered import NumberedFiles
@@ -14,6 +13,7 @@ from seqwright.data.pieces.entries import EXAMPLES_PER_PIECE, NUMBERS_PER_PIECE,
 from seqwright.data.pieces.lists import Files, Known, Lines, ListLines
 from seqwright.data.pieces.records import Records
 from seqwright.data.pieces.tables import TableSequences
+from seqwright.data.reader import DataFile
 from seqwright.data.records import RecordFile
 from seqwright.data.settings import OpenPart
 from seqwright.findings import Findings

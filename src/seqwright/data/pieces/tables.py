@@ -8,12 +8,12 @@ from itertools import chain, groupby
 import numpy as np
 
 from seqwright.data.examples import Indices
-from seqwright.data.file import DataFile
-from seqwright.data.groups import Groups
 from seqwright.data.pieces.blocks import ParsedRows, joined_tables, parsed_blocks, taken
 from seqwright.data.pieces.entries import Entries, Entry, joined_windows
-from seqwright.data.table import Table
-from seqwright.data.times import Times
+from seqwright.data.reader import DataFile
+from seqwright.data.tables.groups import Groups
+from seqwright.data.tables.table import Table
+from seqwright.data.tables.times import Times
 from seqwright.findings import Code, Finding, Findings, RefusedError, quoted
 
 

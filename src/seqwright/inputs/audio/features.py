@@ -10,7 +10,7 @@ from seqwright.data import Scaler
 from seqwright.data.scaler import Scaling
 from seqwright.findings import Code, refusal
 from seqwright.inputs.audio.normalization import OwnNormalization
-from seqwright.inputs.audio.spectra import Cepstra, Deltas, LogMel, Magnitudes, fft_size
+from seqwright.inputs.audio.spectrogram import Cepstra, Deltas, LogMel, Magnitudes, fft_size
 from seqwright.layers import Layer, Shape, Window
 from seqwright.layers.activations import Relu
 from seqwright.layers.base import Stepwise

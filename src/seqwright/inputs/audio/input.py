@@ -17,9 +17,9 @@ from seqwright.data import Array, DataFile, Examples, Scaler, Sequences, Stored
 from seqwright.data.audio import AudioError, audio_format, read_audio, stated_seconds
 from seqwright.data.field import ColumnField, Peer
 from seqwright.findings import Code, Findings, Location, counted, refusal, under
+from seqwright.inputs.audio.checks import compare_durations, other_loudness, report_silence
 from seqwright.inputs.audio.features import AnyFeatures, Mfsc
-from seqwright.inputs.audio.oddities import compare_durations, other_loudness, report_silence
-from seqwright.inputs.audio.pauses import cut_at_pauses
+from seqwright.inputs.audio.segmentation import cut_at_pauses
 from seqwright.inputs.base import Input, Surroundings
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.activations import Relu

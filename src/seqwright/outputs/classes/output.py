@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stored
+from seqwright.data.drift import other_frequencies
 from seqwright.data.field import Peer
 from seqwright.data.labels import Labels, label_key, note_lookalikes
-from seqwright.data.likeness import other_frequencies
-from seqwright.data.numerals import MISSING
+from seqwright.data.tables.numbers import MISSING
 from seqwright.findings import Code, Findings, counted, natural_order, quoted, suggestion
 from seqwright.layers import Bounds
 from seqwright.outputs.base import Metrics, Source

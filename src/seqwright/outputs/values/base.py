@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal, TypeVar
 import numpy as np
 
 from seqwright.data import Array, Examples, Field, Scaler, Stored
+from seqwright.data.drift import other_levels
 from seqwright.data.lazy import Mapped
-from seqwright.data.likeness import other_levels
 from seqwright.data.scaler import row_blocks
 from seqwright.findings import Code, Findings, counted, listed, refusal
 from seqwright.outputs.base import FEWEST_TO_DIFFER, Metrics

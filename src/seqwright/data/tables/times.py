@@ -10,10 +10,10 @@ from typing import Self
 
 import numpy as np
 
-from seqwright.data.dates import FORMS, ISO, forms_in_digits, read_date, written
 from seqwright.data.examples import Indices
-from seqwright.data.store import Array
-from seqwright.data.table import Table
+from seqwright.data.storage import Array
+from seqwright.data.tables.dates import FORMS, ISO, forms_in_digits, read_date, written
+from seqwright.data.tables.table import Table
 from seqwright.findings import Code, Findings, Severity, quoted, refusal
 
 _NUMBERS = "numbers"  # the form of times that are no dates

@@ -14,15 +14,15 @@ from seqwright.data.audio import is_audio
 from seqwright.data.content import Content
 from seqwright.data.delimited import LineMap
 from seqwright.data.examples import Examples, Indices, Places
-from seqwright.data.groups import Groups
 from seqwright.data.jsonl import is_jsonl
 from seqwright.data.layout import Layout
 from seqwright.data.lines import clean_lines, without_blank_end
 from seqwright.data.listing import AUDIO_SUFFIX, Listing, has_tabbed_header, is_audio_or_named_so, is_listing
+from seqwright.data.memmap import Texts, scratch_path
 from seqwright.data.parquet import read_parquet
-from seqwright.data.spools import Texts, scratch_path
-from seqwright.data.store import Array
-from seqwright.data.table import Table, counted_columns
+from seqwright.data.storage import Array
+from seqwright.data.tables.groups import Groups
+from seqwright.data.tables.table import Table, counted_columns
 from seqwright.files import on_disk
 from seqwright.findings import (
     Code,

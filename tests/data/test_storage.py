@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from seqwright.data import DataFile, Examples, Layout, Scaler, Stored, lines, rows, spools
+from seqwright.data import DataFile, Examples, Layout, Scaler, Stored, lines, memmap
 from seqwright.data.lazy import Chained, Chosen, narrowed
 from seqwright.data.scaler import Scaling
 from seqwright.files import read_text
@@ -33,8 +33,8 @@ def packed(arrays, path=None, texts=None):
     ("shares", "is_small"), [([0.01] * 100, True), ([1] + [0.01] * 99, True), ([0.01] * 5 + [1] * 95, False)]
 )
 def test_rows_are_kept_sparse_where_that_pays_and_come_back_bit_for_bit(tmp_path, monkeypatch, shares, is_small):
-    monkeypatch.setattr(rows, "_BLOCK", 1000)
-    monkeypatch.setattr(rows, "_ENTRIES_ON_TRIAL", 5000)
+    monkeypatch.setattr(memmap, "_BLOCK", 1000)
+    monkeypatch.setattr(memmap, "_ENTRIES_ON_TRIAL", 5000)
     arrays = thinned(shares)
     arrays[1][0, :3] = -0.0, np.nan, 1e-45
     stored = packed(arrays, tmp_path / "x")
@@ -72,11 +72,11 @@ def test_the_statistics_of_sparse_rows_are_those_of_numpy_and_their_scaling_keep
 
 
 def test_lazy_texts_act_as_a_list_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(spools, "_READ_AHEAD", 64)
+    monkeypatch.setattr(memmap, "_READ_AHEAD", 64)
     random = np.random.default_rng(0)
     texts = [f"é{index}" * random.integers(4) for index in range(300)]
     lazy = Chained(
-        [spools.Texts.write(tmp_path / "a", texts[:100]), [], spools.Texts.write(tmp_path / "b", texts[100:])]
+        [memmap.Texts.write(tmp_path / "a", texts[:100]), [], memmap.Texts.write(tmp_path / "b", texts[100:])]
     )
     order = random.integers(300, size=500)
     for own, plain in ((lazy, texts), (Chosen(lazy, narrowed(order)), [texts[index] for index in order])):
@@ -110,7 +110,7 @@ def test_lines_and_their_faults_are_the_same_wherever_the_blocks_end(here, monke
 
 def test_a_text_file_is_read_joined_and_stored_without_being_held(here, monkeypatch):
     monkeypatch.setattr(lines, "_BLOCK", 2**14)
-    monkeypatch.setattr(spools, "_CHUNK", 100)
+    monkeypatch.setattr(memmap, "_CHUNK", 100)
     Path("text").write_text(("word " * 400 + "\n") * 5000)
     tracemalloc.start()
     try:

@@ -13,8 +13,8 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike
 
-from seqwright.data.rows import Array
-from seqwright.data.tfrecord import RecordError, framed
+from seqwright.data.formats.tfrecord import RecordError, framed
+from seqwright.data.memmap import Array
 from seqwright.findings import counted, listed
 
 _WIDEST = 2**20  # numbers a step

@@ -9,7 +9,7 @@ import numpy as np
 
 from seqwright.data import Examples, Stored
 from seqwright.data.audio import AudioError, stated_seconds
-from seqwright.data.likeness import sample_of
+from seqwright.data.drift import sample_of
 from seqwright.findings import Code, Findings, Severity, counted
 
 _MOST_HEARD = 20_000  # recordings

@@ -16,10 +16,9 @@ from seqwright.data.delimited import LineMap
 from seqwright.data.examples import Places
 from seqwright.data.jsonl import is_jsonl, read_jsonl
 from seqwright.data.labels import column_key
-from seqwright.data.numerals import Numerals, decimal_mark, is_numeric_column, matching, missing
-from seqwright.data.sentinels import sentinels
 from seqwright.data.sheet import read_sheet
-from seqwright.data.typed import NO_CELLS
+from seqwright.data.tables.arrow import NO_CELLS
+from seqwright.data.tables.numbers import Numerals, decimal_mark, is_numeric_column, matching, missing, sentinels
 from seqwright.findings import Code, Findings, Location, quoted, refusal, suggestion
 
 _MOST_ROUNDING = 0.05  # of a column's standard deviation

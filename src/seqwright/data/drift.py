@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqwright.data.scaler import Scaler
-from seqwright.data.store import Array, Stored
+from seqwright.data.storage import Array, Stored
 from seqwright.findings import quoted
 
 _MOST_EXAMPLES = 1000

@@ -17,9 +17,8 @@ from numpy.typing import NDArray
 
 from seqwright.data.examples import Examples, Indices, Places
 from seqwright.data.lazy import Chosen, narrowed
-from seqwright.data.rows import Array, Dense, Form, Rows, open_rows, write_rows
+from seqwright.data.memmap import Array, Arrays, Dense, Form, Rows, Texts, measured, open_rows, scratch_path, write_rows
 from seqwright.data.sequences import Sequences
-from seqwright.data.spools import Arrays, Texts, measured, scratch_path
 
 __all__ = ["Array", "Batch", "Split", "Stored"]
 

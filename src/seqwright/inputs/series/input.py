@@ -10,15 +10,15 @@ import pyarrow as pa
 from torch import nn
 
 from seqwright.data import Array, DataFile, Examples, Scaler, Stored
+from seqwright.data.drift import other_levels
 from seqwright.data.field import Field, Peer
 from seqwright.data.labels import column_key, label_key, labels_of, note_lookalikes
 from seqwright.data.lazy import Mapped
-from seqwright.data.likeness import other_levels
-from seqwright.data.numerals import MISSING
 from seqwright.data.records import RecordFile
 from seqwright.data.scaler import Scaling, ScalingKind
-from seqwright.data.table import counted_columns
-from seqwright.data.typed import frame_as_text
+from seqwright.data.tables.arrow import frame_as_text
+from seqwright.data.tables.numbers import MISSING
+from seqwright.data.tables.table import counted_columns
 from seqwright.findings import (
     Code,
     Findings,
@@ -31,10 +31,9 @@ from seqwright.findings import (
     suggestion,
 )
 from seqwright.inputs.base import Input, Surroundings
-from seqwright.inputs.gaps import Filling, Missing, plausible_rows
-from seqwright.inputs.magnitudes import note_ids, warn_of_unscaled
-from seqwright.inputs.series_defaults import MANY_ROWS, default_layers
-from seqwright.inputs.skew import report_skew
+from seqwright.inputs.series.checks import note_ids, report_skew, warn_of_unscaled
+from seqwright.inputs.series.default_layers import MANY_ROWS, default_layers
+from seqwright.inputs.series.imputation import Filling, Missing, plausible_rows
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.norms import BatchNorm

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from seqwright.data.examples import Examples, Indices, Item
 from seqwright.data.labels import note_lookalikes, warn_of_rounded_ids
 from seqwright.data.layout import Layout
-from seqwright.data.store import Array
-from seqwright.data.table import Table
-from seqwright.data.times import Times
+from seqwright.data.storage import Array
+from seqwright.data.tables.table import Table
+from seqwright.data.tables.times import Times
 from seqwright.findings import Code, Findings, quoted
 
 

@@ -1,0 +1,1 @@
+"""This package turns the cells of a table into numbers, times and sequences."""
