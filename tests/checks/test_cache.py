@@ -10,8 +10,8 @@ import pytest
 import soundfile
 
 import seqwright
+from seqwright.cache import cache_folder
 from seqwright.checks import preparation
-from seqwright.data.cache import cache_folder
 from tests.findings.edits import swap
 from tests.findings.setups import classes, speech
 
@@ -79,7 +79,7 @@ def test_a_damaged_or_interrupted_entry_is_never_used(prepared, monkeypatch):
 
     shutil.rmtree(cache_folder())
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(preparation, "Entry", lambda *parts: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(preparation, "Manifest", lambda *parts: (_ for _ in ()).throw(KeyboardInterrupt))
         prepared()
     assert list(cache_folder().iterdir()) == []
 

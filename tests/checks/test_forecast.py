@@ -12,8 +12,8 @@ import pytest
 import soundfile
 
 import seqwright
+from seqwright.cache import cache_folder
 from seqwright.checks import memory, preparation, rehearsal
-from seqwright.data.cache import cache_folder
 from tests.toys import TRACKS_CONFIG, write_lines, write_tracks
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -145,7 +145,7 @@ def test_a_changed_file_is_read_again_and_the_old_model_stays_usable(path):
 @pytest.mark.parametrize("length", [0, 500])
 def test_a_damaged_cache_is_made_again(length, path):
     read(path, TEXT)
-    [entry] = path.parent.glob("cache/ngrams/*")
+    [entry] = path.parent.glob("cache/ngrams/*/*.arrow")
     whole = entry.read_bytes()
     entry.write_bytes(whole[:length])
     assert read(path)[0].scores(["café"])[0] == -0.5 and entry.read_bytes() == whole

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from seqwright.data.cache import cache_folder
+from seqwright.cache import cache_folder
 from seqwright.export import Export
 from seqwright.files import writing
 from seqwright.findings import Findings, RefusedError, require_extra

@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from seqwright.cache import Manifest, cache_folder, cached
 from seqwright.checks.slips import note_slips
 from seqwright.checks.splits import compare_splits
 from seqwright.config import Config
-from seqwright.data import OUTPUT, Split
-from seqwright.data.cache import Entry, cache_folder, cached, stored_path
+from seqwright.data import OUTPUT, Split, Stored
 from seqwright.data.settings import OpenPart, open_files
 from seqwright.data.splitting import ReadFields
 from seqwright.files import free_disk
-from seqwright.findings import Code, Findings, in_bytes, refusal
+from seqwright.findings import Code, Finding, Findings, in_bytes, refusal
 from seqwright.model import States
 from seqwright.model.architecture import dump_states
 from seqwright.model.dataset import divide, encode_fields, read_fields
@@ -27,16 +27,41 @@ class Prepared:
     size: int  # bytes in the cache
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """An `_Entry` is what the cache holds of one split's files."""
+
+    splits: Mapping[str, Split]  # the training files also give `dev`, if that is set aside from them
+    states: Mapping[str, str]  # as JSON, by field
+    findings: Sequence[Finding]
+    files: Sequence[Path]
+    size: int  # bytes on disk
+
+    @classmethod
+    def read(cls, folder: Path, manifest: Manifest) -> "_Entry":
+        splits = {
+            split: Split({name: Stored.open(_stored_path(folder, split, index)) for index, name in enumerate(names)})
+            for split, names in manifest.metadata.get("fields", {}).items()
+        }
+        size = sum(file.stat().st_size for file in folder.iterdir())
+        return cls(splits, manifest.metadata.get("states", {}), manifest.findings, manifest.sources, size)
+
+
+def _stored_path(folder: Path, split: str, field_index: int) -> Path:
+    return folder / f"{split}-{field_index}"
+
+
 def prepare(config: Config, train: Sequence[OpenPart], kept: States, findings: Findings) -> Prepared:
     """`kept` are the fitted states that come from another model."""
     keys: list[Any] = []
-    entries: list[Entry] = []
+    entries: list[_Entry] = []
     with findings.scope():
         division = (
             config.data.model_dump(include={"split", "split_by", "dev_share"}) if config.data.dev is None else None
         )
         keys.append(_key(config, train, [division, dump_states(kept)]))
-        entries.append(cached(keys[-1], _opened_at(train), partial(_prepare_train, config, train, kept)))
+        prepare_train = partial(_prepare_train, config, train, kept)
+        entries.append(cached("data", keys[-1], prepare_train, _Entry.read, _opened_at(train)))
         findings.extend(entries[0].findings)
     states = config.parse_states(entries[0].states) if entries else None
 
@@ -50,14 +75,17 @@ def prepare(config: Config, train: Sequence[OpenPart], kept: States, findings: F
             else:
                 keys.append(_key(config, files, [name, entries[0].states]))
                 prepare_other = partial(_prepare_other, config, files, name, states)
-                entries.append(cached(keys[-1], _opened_at(files), prepare_other))
+                entries.append(cached("data", keys[-1], prepare_other, _Entry.read, _opened_at(files)))
                 findings.extend(entries[-1].findings)
     findings.raise_fatal()
     assert states
     splits = {name: split for entry in entries for name, split in entry.splits.items()}
     if findings.ok:
         watched = [path for entry in entries for path in entry.files]
-        findings.extend(cached(keys, _opened_at(train), lambda _: _compare(config, states, splits, watched)).findings)
+        compared = cached(
+            "data", keys, lambda _: _compare(config, states, splits, watched), _Entry.read, _opened_at(train)
+        )
+        findings.extend(compared.findings)
     if windows := config.windows(config.data):
         for name, split in splits.items():
             splits[name] = windows.cut(split, findings, config.data.window_step if name == "train" else None, name)
@@ -73,23 +101,24 @@ def _key(config: Config, files: Sequence[OpenPart], role: Any) -> Any:
     return [fields, config.data.model_dump(include={"group_by", "time", "window"}), role]
 
 
-def _prepare_train(config: Config, files: Sequence[OpenPart], kept: States, folder: Path) -> Entry:
+def _prepare_train(config: Config, files: Sequence[OpenPart], kept: States, folder: Path) -> Manifest:
     findings = Findings()
     parts = divide(config, config.data, _with_room(config, _read(config, files, findings)))
     states = config.fit(parts["train"], kept, findings)
     splits = {
-        name: encode_fields(config, states, fields, findings, partial(stored_path, folder, name))
+        name: encode_fields(config, states, fields, findings, partial(_stored_path, folder, name))
         for name, fields in parts.items()
     }
     fitted_from = [path for field in config.fields.values() for path in field.files_read()]
-    return Entry(splits, dump_states(states), list(findings), _watched(files) + fitted_from)
+    metadata = {"fields": {name: list(split.fields) for name, split in splits.items()}, "states": dump_states(states)}
+    return Manifest(_watched(files) + fitted_from, list(findings), metadata)
 
 
-def _prepare_other(config: Config, files: Sequence[OpenPart], name: str, states: States, folder: Path) -> Entry:
+def _prepare_other(config: Config, files: Sequence[OpenPart], name: str, states: States, folder: Path) -> Manifest:
     findings = Findings()
     fields = _with_room(config, _read(config, files, findings))
-    split = encode_fields(config, states, fields, findings, partial(stored_path, folder, name))
-    return Entry({name: split}, {}, list(findings), _watched(files))
+    split = encode_fields(config, states, fields, findings, partial(_stored_path, folder, name))
+    return Manifest(_watched(files), list(findings), {"fields": {name: list(split.fields)}})
 
 
 def _read(config: Config, files: Sequence[OpenPart], findings: Findings) -> ReadFields:
@@ -109,7 +138,7 @@ def _with_room(config: Config, fields: ReadFields) -> ReadFields:
     return fields
 
 
-def _compare(config: Config, states: States, splits: Mapping[str, Split], files: list[Path]) -> Entry:
+def _compare(config: Config, states: States, splits: Mapping[str, Split], files: list[Path]) -> Manifest:
     """An entry of findings alone: they take a pass over the training data."""
     findings = Findings()
     for name, split in splits.items():
@@ -117,7 +146,7 @@ def _compare(config: Config, states: States, splits: Mapping[str, Split], files:
             note_slips(split, findings)
         if name != "train":
             compare_splits(config, states, splits["train"], name, split, findings)
-    return Entry({}, {}, list(findings), files)
+    return Manifest(files, list(findings))
 
 
 def _opened_at(files: Sequence[OpenPart]) -> int:

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from seqwright.cache import cache_folder
 from seqwright.checks import memory
-from seqwright.data.cache import cache_folder
 from seqwright.data.examples import Indices
 from seqwright.files import free_disk, writing
 from seqwright.findings import Code, Location, in_bytes, refusal
