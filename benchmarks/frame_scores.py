@@ -18,13 +18,13 @@ from seqwright.outputs.transcript.tables import class_names
 if __name__ == "__main__":
     model, folder = seqwright.load(sys.argv[1], overrides=sys.argv[4:]), Path(sys.argv[3])
     split, head = read_split(model.spec, sys.argv[2]), model.network.head
-    searcher = head.searcher()
+    decoder = model.spec.decoder
     folder.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
         batches = (split.take(np.array([index])).padded(model.network.device) for index in range(len(split)))
         np.savez(folder / "scores.npz", *(head.emissions(model.network(batch))[0] for batch in batches))
 
-    names, lexicon = class_names(searcher.vocabulary, searcher.labels), searcher.lexicon
+    names, lexicon = class_names(decoder.vocabulary, decoder.labels), decoder.lexicon
     ways = np.split(lexicon.spellings.tokens, np.cumsum(lexicon.spellings.lengths)[:-1])
     entries = (
         [lexicon.words[word], *(names[label] for label in way)]
@@ -32,4 +32,4 @@ if __name__ == "__main__":
     )
     (folder / "tokens.txt").write_text("\n".join(names), encoding="utf-8")
     (folder / "lexicon.txt").write_text("\n".join(map(" ".join, entries)), encoding="utf-8")
-    searcher.model.write_arpa(folder / "model.arpa")
+    decoder.model.write_arpa(folder / "model.arpa")

@@ -11,12 +11,14 @@ from seqwright.decoding import beam_search, sample_texts
 from seqwright.layers import Shape
 from seqwright.layers.embedding import Embedding
 from seqwright.outputs import Encoded, Source
-from seqwright.outputs.text.head import Projection, Search, TextHead
+from seqwright.outputs.text.head import Projection, TextHead
 from seqwright.outputs.text.lstm import Lstm
+from seqwright.outputs.text.search import Search, TextDecoder
 from seqwright.outputs.text.transformer import Transformer
 from seqwright.tokenizers.vocabulary import Words
 from tests.layers.cases import random_batch
 
+VOCABULARY = Words(tokens=["a", "b", "<unk>"], unknown=2)
 BOUNDARY = 3
 DECODERS = {
     "pre-norm": Transformer(size=8, depth=2, heads=2),
@@ -33,8 +35,7 @@ def head(request):
     described = [Source(None, Shape((width,)), Shape((width,)), (8,) * 4) for width in (6, 5)]
     settings = DECODERS[request.param].completed(described, None)
     projection = Projection(BOUNDARY + 1, settings.size, None, bias=True)
-    vocabulary = Words(tokens=["a", "b", "<unk>"], unknown=2)
-    head = TextHead(Embedding(BOUNDARY + 1, 10), settings.build(described, 10), projection, vocabulary, Search(), 0.0)
+    head = TextHead(Embedding(BOUNDARY + 1, 10), settings.build(described, 10), projection, BOUNDARY, 0.0)
     with torch.no_grad():
         projection.weight *= 3
         yield head.eval()
@@ -61,7 +62,7 @@ def uncached(head, tokens, sources, lengths=None):
 
 def scored(head, tokens, sources):
     targets = Sequences(torch.tensor([tokens], dtype=torch.int64), torch.tensor([len(tokens)]))
-    return head.score_targets(Encoded(sources, {}), targets)[0]
+    return TextDecoder(VOCABULARY, Search(details=True)).score_targets(head, Encoded(sources, {}), targets)[0]
 
 
 def within(tokens, **settings):
@@ -137,19 +138,19 @@ def test_samples_follow_the_tempered_distribution(head, sources):
 
 
 def test_details_add_up_to_the_score(head, sources):
-    head.search = within(4, details=True, min_length=1)
-    for row, prediction in enumerate(head.predict(Encoded(sources, {}), n_best=2)):
+    decoder = TextDecoder(VOCABULARY, within(4, details=True, min_length=1))
+    for row, prediction in enumerate(decoder.decode(head, Encoded(sources, {}), n_best=2)):
         for each in prediction.alternatives:
             assert each.value == " ".join(each.tokens)
             assert each.token_scores.sum() == pytest.approx(each.score, abs=1e-4)
             assert each.attention.shape == (len(each.tokens), sources[0].lengths[row])
-            given = scored(head, head.vocabulary.encode([each.value])[0], alone(sources, row))
+            given = scored(head, VOCABULARY.encode([each.value])[0], alone(sources, row))
             assert given.attention == pytest.approx(each.attention, abs=1e-5)
 
 
 def test_unknown_tokens_become_the_most_attended_ones(head, sources):
-    head.projection.bias[head.vocabulary.unknown] += 100
-    head.search = within(3, details=True, replace_unknown=True)
+    head.projection.bias[VOCABULARY.unknown] += 100
+    decoder = TextDecoder(VOCABULARY, within(3, details=True, replace_unknown=True))
     typed = [[f"{row}-{step}" for step in range(length)] for row, length in enumerate(sources[0].lengths)]
-    for row, each in enumerate(head.predict(Encoded(sources, {}, lambda: typed), n_best=1)):
+    for row, each in enumerate(decoder.decode(head, Encoded(sources, {}, lambda: typed), n_best=1)):
         assert each.value.split() == [typed[row][step] for step in each.attention.argmax(1)] != []

@@ -13,7 +13,7 @@ from seqwright.outputs.transcript.labels import Labels
 
 
 def head(criterion, classes, scale):
-    return TranscriptHead(Readout({}, None, None), criterion.build(classes), scale, None, None, None)
+    return TranscriptHead(Readout({}, None, None), criterion.build(classes), scale, None)
 
 
 def loss(head, scores, lengths, targets):

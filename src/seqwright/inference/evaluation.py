@@ -112,10 +112,13 @@ def _in_order(
 
 
 @torch.no_grad()
-def predict_split(network: Network, spec: ModelSpec, split: Split, n_best: int = 1) -> list[Prediction]:
+def predict_split(
+    network: Network, spec: ModelSpec, split: Split, n_best: int = 1, details: bool = False
+) -> list[Prediction]:
     architecture, found = spec.architecture, _predict_in_pieces(network, spec, split, n_best)
+    decoder = spec.decoder.detailed() if details else spec.decoder
     for indices, encoded in _encode(network, spec, split, skipped=list(found)):
-        found.update(zip(indices.tolist(), network.head.predict(encoded, n_best), strict=True))
+        found.update(zip(indices.tolist(), decoder.decode(network.head, encoded, n_best), strict=True))
     return _in_order(found, len(split), architecture, n_best)
 
 
@@ -123,8 +126,7 @@ def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[P
     """Of examples drawn at random, the same ones each time."""
     output = spec.architecture.output
     chosen = np.sort(np.random.default_rng(0).permutation(len(split))[: output.examples_to_picture()])
-    with network.head.with_details():
-        predictions = predict_split(network, spec, part := split.take(chosen))
+    predictions = predict_split(network, spec, part := split.take(chosen), details=True)
     names = example_names(split, chosen, are_windows=bool(spec.data.window))
     sample = Sample(part, names, predictions, _typed_tokens(spec, split, chosen))
     return output.pictures(sample, spec.states[OUTPUT])
@@ -135,7 +137,8 @@ def score_targets(network: Network, spec: ModelSpec, split: Split) -> list[Predi
     """Each target with its log-probability. One whose input is too short for the network has none."""
     texts, found = split[OUTPUT].text_list(), dict[int, Prediction]()
     for indices, encoded in _encode(network, spec, split):
-        found.update(zip(indices.tolist(), network.head.score_targets(encoded, encoded.inputs[OUTPUT]), strict=True))
+        scored = spec.architecture.output.score_targets(network.head, encoded, spec.states[OUTPUT])
+        found.update(zip(indices.tolist(), scored, strict=True))
     return [replace(found.get(index, Prediction(text)), value=text) for index, text in enumerate(texts)]
 
 
@@ -152,7 +155,7 @@ def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpe
             for indices, encoded in _encode(network, spec, part, skipped=too_long_at_once(spec, part)):
                 yield share[indices], encoded
 
-    output, outcome = architecture.output.tuned(network.head, batches(), dev[OUTPUT])
+    output, outcome = architecture.output.tuned(spec.decoder, network.head, batches(), dev[OUTPUT])
     return spec.with_output(output), outcome
 
 
@@ -168,7 +171,7 @@ def score_split(network: Network, spec: ModelSpec, split: Split, only: str | Non
         for indices, encoded in _encode(network, spec, part, skipped=list(found)):
             losses[:] += list(map(float, network.head.loss(encoded, encoded.inputs[OUTPUT])))
             if predicts:
-                found.update(zip(indices.tolist(), network.head.predict(encoded, 1), strict=True))
+                found.update(zip(indices.tolist(), spec.decoder.decode(network.head, encoded), strict=True))
         return (each.value for each in _in_order(found, len(part), architecture)) if predicts else iter(())
 
     # Overlapping windows may have far more targets than their data has rows, so only a part is held at a time.

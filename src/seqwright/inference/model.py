@@ -37,7 +37,6 @@ class Model:
     def __init__(self, spec: ModelSpec, network: Network) -> None:
         self.spec = spec
         self.network = network
-        network.head.use_tables(spec.tables)
 
     @classmethod
     def load(

@@ -10,7 +10,7 @@ import numpy as np
 from seqwright.data import OUTPUT, Data
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.model.architecture import Architecture, States
-from seqwright.outputs import Output, Tables
+from seqwright.outputs import Output, OutputDecoder, Tables
 from seqwright.settings import Document, read_assignment, validate
 
 # `KEY=VALUE` as for `--set`, or a key and a value that knows where it was written.
@@ -28,6 +28,15 @@ class ModelSpec:
         return self.tables.keys() == tables.keys() and all(
             np.array_equal(array, tables[key][name]) for key, own in self.tables.items() for name, array in own.items()
         )
+
+    @cached_property
+    def decoder(self) -> OutputDecoder[Any]:
+        """Build, once, what turns the head's scores into predictions."""
+        return self.architecture.output.build_decoder(self.states[OUTPUT], self.tables)
+
+    def without_tables(self) -> Self:
+        """Return the spec for evaluations during training, which do without a lexicon and a language model."""
+        return replace(self, tables={})
 
     def with_output(self, output: Output[Any, Any]) -> Self:
         architecture = self.architecture.model_copy(update={"output": output})

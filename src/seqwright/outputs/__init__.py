@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from seqwright.outputs.base import Metrics, Output, Source
 from seqwright.outputs.classes import Classes
-from seqwright.outputs.head import Encoded, Head, Tables
+from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.prediction import Prediction, Word
 from seqwright.outputs.text import Text
 from seqwright.outputs.transcript import Transcript
@@ -13,4 +13,15 @@ from seqwright.settings import OneOf
 
 AnyOutput = Annotated[Output[Any, Any], OneOf("output type", [Values, Classes, Transcript, Text])]
 
-__all__ = ["AnyOutput", "Encoded", "Head", "Metrics", "Output", "Prediction", "Source", "Tables", "Word"]
+__all__ = [
+    "AnyOutput",
+    "Encoded",
+    "Head",
+    "Metrics",
+    "Output",
+    "OutputDecoder",
+    "Prediction",
+    "Source",
+    "Tables",
+    "Word",
+]

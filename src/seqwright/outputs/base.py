@@ -13,7 +13,7 @@ from seqwright.data.examples import Indices, Item
 from seqwright.data.field import State
 from seqwright.findings import Findings, Key
 from seqwright.layers import Bounds, Purpose, Shape
-from seqwright.outputs.head import Encoded, Head, Tables
+from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.pictures import Picture, Sample
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.ranges import Objection
@@ -81,6 +81,13 @@ class Output(Field[Item, State]):
 
     @abstractmethod
     def head(self, sources: Mapping[str, Source], state: State) -> Head: ...
+
+    @abstractmethod
+    def build_decoder(self, state: State, tables: Tables) -> OutputDecoder[Any]:
+        """Build what turns the head's scores into predictions. Without its `tables`, a search does without them."""
+
+    def score_targets(self, head: Head, encoded: Encoded, state: State) -> list[Prediction]:
+        raise NotImplementedError
 
     @property
     def reader(self) -> str:
@@ -155,7 +162,9 @@ class Output(Field[Item, State]):
     def tunes(self) -> bool:
         return False
 
-    def tuned(self, head: Head, batches: Iterable[tuple[Indices, Encoded]], targets: Stored) -> tuple[Self, str]:
+    def tuned(
+        self, decoder: OutputDecoder[Any], head: Head, batches: Iterable[tuple[Indices, Encoded]], targets: Stored
+    ) -> tuple[Self, str]:
         """With the settings of the search that suit these dev examples best, and a line that says which."""
         raise NotImplementedError
 

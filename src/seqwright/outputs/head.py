@@ -1,10 +1,12 @@
-"""The output's part of the network: its last projection, its loss and its predictions."""
+"""An output's `Head` turns encoded inputs into scores and a loss, and its `OutputDecoder` turns those into predictions.
 
-from abc import abstractmethod
+Predicting changes neither, so any number of threads may share them.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, Self, TypeVar
 
 from torch import Tensor, nn
 
@@ -18,40 +20,63 @@ Tables = Mapping[str, Mapping[str, Array]]
 
 @dataclass(frozen=True)
 class Encoded:
+    """An `Encoded` is a batch after the inputs' layers, as a head receives it."""
+
     sources: list[Sequences]  # one for each encoder
     inputs: Batch  # as stored: not scaled
     typed_tokens: Callable[[], Sequence[Sequence[str]]] = list  # of each example of the first source, if that is text
 
 
 class Head(nn.Module):
-    """Unless it has a `stepper`, its `forward` takes `Encoded` and gives what an exported graph gives."""
+    """A `Head` is the output's part of the network: its last projection and its loss.
+
+    Unless it has a `stepper`, its `forward` takes `Encoded` and returns `Sequences`, which an exported graph gives too.
+    """
 
     @abstractmethod
     def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:
-        """The summed loss and the weight of that sum, so that batches can be added up before dividing."""
+        """Return the summed loss and the weight of that sum, so that batches can be added up before dividing."""
 
-    @abstractmethod
-    def predict(self, encoded: Encoded, n_best: int) -> list[Prediction]: ...
-
-    def score_targets(self, encoded: Encoded, targets: Sequences) -> list[Prediction]:
-        """The `targets` as if they had been predicted, for an output that `scores_targets`."""
-        raise NotImplementedError
-
-    def with_details(self) -> AbstractContextManager[None]:
-        """Within this, predictions hold all that pictures are made from."""
-        return nullcontext()
+    def scores(self, encoded: Encoded) -> Sequences:
+        """Return what the output's decoder reads, which is by default the result of `forward`."""
+        result: Sequences = self(encoded)
+        return result
 
     def stepper(self) -> Decoder | None:
-        """The decoder, if predictions are made a token at a time."""
+        """Return what a search drives, if predictions are made a token at a time."""
         return None
 
     def export_metadata(self) -> dict[str, Any]:
-        """What has been learnt, and is needed outside an exported graph."""
+        """Return what has been learnt, and is needed outside an exported graph."""
         return {}
 
     def tied_front_end(self) -> nn.Module:
         """What each of `Output.tied_inputs` uses in place of a front end of its own."""
         raise NotImplementedError
 
-    def use_tables(self, tables: Tables) -> None:
-        """Until this is called, as during training, predictions do without them."""
+
+SomeHead = TypeVar("SomeHead", bound=Head)
+
+
+class OutputDecoder(ABC, Generic[SomeHead]):
+    """An `OutputDecoder` turns a head's scores into predictions. It holds no weights, and never changes."""
+
+    @abstractmethod
+    def decode(self, head: SomeHead, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
+        """Return one prediction for each example of the batch."""
+
+    def detailed(self) -> Self:
+        """Return a decoder whose predictions hold all that the report's pictures are made from."""
+        return self
+
+
+@dataclass(frozen=True)
+class DirectDecoder(OutputDecoder[Head]):
+    """A `DirectDecoder` needs no search: `predict` maps one example's scores, (steps, width), to its prediction."""
+
+    predict: Callable[[Tensor], Prediction]
+
+    def decode(self, head: Head, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
+        scores = head.scores(encoded)
+        examples = zip(scores.values.cpu(), scores.lengths.tolist(), strict=True)
+        return [self.predict(padded[:length]) for padded, length in examples]

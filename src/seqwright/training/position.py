@@ -65,7 +65,7 @@ class Evaluator:
         self._only = None if len(searched) > 1 else next(iter(searched), "loss")
 
     def score(self, network: Network) -> Scores:
-        metrics = score_split(network, self._plan.spec, self._plan.dev, only=self._only)
+        metrics = score_split(network, self._plan.spec.without_tables(), self._plan.dev, only=self._only)
 
         def signed(name: str) -> float:
             return -1e300 if metrics[name] is None else self._signs[name] * metrics[name]

@@ -107,7 +107,7 @@ class Watch:
         output, plan = self._plan.spec.architecture.output, self._plan
         sample = dev_sample(plan, _EXAMPLES_TO_SEARCH if output.has_alternatives else _EXAMPLES_TO_LOOK_AT)
         with torch.random.fork_rng(devices=[]):
-            values = [each.value for each in predict_split(self._network, plan.spec, sample)]
+            values = [each.value for each in predict_split(self._network, plan.spec.without_tables(), sample)]
         if same := output.sameness(values, output.true_values(sample[OUTPUT], plan.spec.states[OUTPUT])):
             examples = f"{len(sample):,} different dev examples"
             message = f"at step {step:,}, long after the warm-up, the answer to {examples} is {same}"

@@ -1,7 +1,8 @@
 """Beam search for CTC and ASG, with or without a lexicon, and with or without a model of words or of tokens."""
 
+import copy
 import math
-from typing import Literal
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -39,17 +40,14 @@ class FrameDecoder:
         spellings = spellings or Spellings.of_classes(classes, blank)
         spellings.validate(classes, blank)
         by_token = free or unit == "token"
-        transitions = finite(np.empty((0, 0)) if transitions is None else transitions)
 
         self._classes, self._model = classes, model
         self._tree = SpellingTree(spellings, classes)
-        self._look_aheads: dict[Smearing, tuple[Array, float]] = {}
         self._graph = Graph(
             lexicon=self._tree.lexicon,
             ngrams=model.ngrams if model else NO_NGRAMS,
             model_ids=_checked_ids(model, model_ids, classes if by_token else int(spellings.words.max()) + 1),
-            transitions=transitions,
-            best_transitions=frozen(transitions.max(0, initial=0), np.float32),
+            **_transition_fields(transitions),
             unknown_id=model.unknown if model else NONE,
             blank=NONE if blank is None else int(blank),
             separator=NONE if separator is None else int(separator),
@@ -57,6 +55,14 @@ class FrameDecoder:
             free=free,
             closed=not free and spellings.all_end_in(separator),
         )
+        self._look_aheads = {smearing: self._look_ahead(smearing) for smearing in get_args(Smearing)}
+
+    def with_transitions(self, transitions: Array | None) -> Self:
+        """Return a decoder with other ASG `transitions`, which shares this one's lexicon and model."""
+        _check_classes(self._classes, None if self._graph.blank == NONE else self._graph.blank, None, transitions)
+        other = copy.copy(self)
+        other._graph = self._graph._replace(**_transition_fields(transitions))
+        return other
 
     def decode(self, scores: Array, search: FrameSearch, n_best: int = 1) -> list[FramePath]:
         """From one to `n_best` paths through `scores` (time, classes), best first, that differ in what they say.
@@ -109,7 +115,7 @@ class FrameDecoder:
         return tuple(labels[labels != self._graph.blank].tolist())
 
     def _options(self, search: FrameSearch) -> Options:
-        look_ahead, ceiling = self._look_ahead(search.smearing)
+        look_ahead, ceiling = self._look_aheads[search.smearing]
         free = self._graph.free
         return Options(
             look_ahead=look_ahead,
@@ -126,13 +132,16 @@ class FrameDecoder:
         )
 
     def _look_ahead(self, smearing: Smearing) -> tuple[Array, float]:
-        """The look-ahead of each node, and a bound on it and on the model's scores. Each is worked out once."""
-        if smearing not in self._look_aheads:
-            model, values = self._model, frozen(np.empty(0), np.float32)
-            if model and smearing != "none" and not self._graph.by_token:
-                values = self._tree.look_ahead(model.look_up(model.first_context, self._graph.model_ids)[0], smearing)
-            self._look_aheads[smearing] = values, max(float(values.max(initial=0)), model.ceiling if model else 0)
-        return self._look_aheads[smearing]
+        """Return the look-ahead of each node, and a bound on it and on the model's scores."""
+        model, values = self._model, frozen(np.empty(0), np.float32)
+        if model and smearing != "none" and not self._graph.by_token:
+            values = self._tree.look_ahead(model.look_up(model.first_context, self._graph.model_ids)[0], smearing)
+        return values, max(float(values.max(initial=0)), model.ceiling if model else 0)
+
+
+def _transition_fields(transitions: Array | None) -> dict[str, Any]:
+    scores = finite(np.empty((0, 0)) if transitions is None else transitions)
+    return {"transitions": scores, "best_transitions": frozen(scores.max(0, initial=0), np.float32)}
 
 
 def _ranked(hypotheses: Array, totals: Array, options: Options, count: int) -> list[tuple[int, float]]:

@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
+from torch import Tensor
 
 from seqwright.data.examples import Item
 from seqwright.data.field import ColumnField, Field
 from seqwright.findings import Code, quoted, refusal, suggestion
 from seqwright.layers import Shape
 from seqwright.outputs.base import FEWEST_TO_DIFFER, Metrics, Source
+from seqwright.outputs.head import DirectDecoder, Tables
 from seqwright.outputs.labelling import Labelling
+from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import readout_shape
 from seqwright.settings import Name, Names, Positive, Record, Share, invalid
 
@@ -81,6 +84,20 @@ class Categories(Labelling[Item, ClassesState], ColumnField[Item, ClassesState])
                 help = suggestion(name, state.classes, "classes")
                 raise refusal(Code.INVALID_VALUE, message, ("weights", name), help)
         return [self.weights.get(name, 1.0) for name in state.classes]
+
+    def build_decoder(self, state: ClassesState, tables: Tables) -> DirectDecoder:
+        def predict(scores: Tensor) -> Prediction:
+            values, score, probabilities = self._choose(scores, state.classes)
+            value, by_class = (values, probabilities.T) if self.per_step else (values[0], probabilities[0])
+            return Prediction(
+                value, float(score), probabilities=dict(zip(state.classes, by_class.numpy(), strict=True))
+            )
+
+        return DirectDecoder(predict)
+
+    @abstractmethod
+    def _choose(self, scores: Tensor, classes: Sequence[str]) -> tuple[list[Any], Tensor, Tensor]:
+        """Return each step's answer, the log-probability of them all, and the probabilities (steps, classes)."""
 
     @abstractmethod
     def names_of_steps(self, value: Any) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stored
 from seqwright.data.drift import other_frequencies
@@ -114,7 +115,11 @@ class Classes(Categories[list[str]]):
 
     def head(self, sources: Mapping[str, Source], state: ClassesState) -> Head:
         weights = self.class_weights(state, [state.labelled / len(state.counts) / count for count in state.counts])
-        return ClassesHead(self.readout(sources, state, self.pooling), state.classes, weights, self.label_smoothing)
+        return ClassesHead(self.readout(sources, state, self.pooling), weights, self.label_smoothing)
+
+    def _choose(self, scores: Tensor, classes: Sequence[str]) -> tuple[list[Any], Tensor, Tensor]:
+        best, ids = scores.max(1)
+        return [classes[index] for index in ids.tolist()], best.sum(), scores.exp()
 
     def objection_to(self, bounds: Bounds, state: ClassesState) -> Objection | None:
         return for_softmax(bounds, len(state.classes))

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import torch.nn.functional as F
+from torch import Tensor
 
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stored
 from seqwright.data.field import Peer
@@ -95,9 +97,11 @@ class ClassSets(Categories[Steps]):
     def head(self, sources: Mapping[str, Source], state: ClassesState) -> Head:
         shares = _shares(state)
         weights = self.class_weights(state, balanced=((1 - shares) / shares).tolist())
-        return SetsHead(
-            self.readout(sources, state, self.pooling), state.classes, weights, self.label_smoothing, shares.tolist()
-        )
+        return SetsHead(self.readout(sources, state, self.pooling), weights, self.label_smoothing, shares.tolist())
+
+    def _choose(self, scores: Tensor, classes: Sequence[str]) -> tuple[list[Any], Tensor, Tensor]:
+        sets = [[classes[index] for index in row.nonzero()[0]] for row in (scores > 0).numpy()]
+        return sets, F.logsigmoid(scores.abs()).sum(), scores.sigmoid()
 
     def objection_to(self, bounds: Bounds, state: ClassesState) -> Objection | None:
         return for_sigmoid(bounds)

@@ -9,13 +9,15 @@ from seqwright.findings import Code, Findings, quoted, refusal, suggestion, unde
 from seqwright.layers import Purpose, Shape
 from seqwright.layers.embedding import Embedding
 from seqwright.outputs.base import Metrics, Source
-from seqwright.outputs.head import Head
+from seqwright.outputs.head import Encoded, Head, Tables
 from seqwright.outputs.pictures import Picture, Sample
+from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.text.decoder import Decoder
-from seqwright.outputs.text.head import Projection, Search, TextHead
+from seqwright.outputs.text.head import Projection, TextHead
 from seqwright.outputs.text.lstm import Lstm
 from seqwright.outputs.text.metrics import SCORERS
 from seqwright.outputs.text.pictures import attention_matrices
+from seqwright.outputs.text.search import Search, TextDecoder
 from seqwright.outputs.text.transformer import Transformer
 from seqwright.outputs.written import Written, WrittenState
 from seqwright.settings import Count, Names, OneOf, Record, Share
@@ -126,7 +128,14 @@ class Text(Written):
         embedding = Embedding(tokens, self.embedding)
         decoder = self.decoder.build(_encoded(sources), self.embedding)
         projection = Projection(tokens, self.decoder.size, embedding.weight if self.tie_projection else None, self.bias)
-        return TextHead(embedding, decoder, projection, state.vocabulary, self.search, self.label_smoothing)
+        return TextHead(embedding, decoder, projection, state.vocabulary.spare, self.label_smoothing)
+
+    def build_decoder(self, state: WrittenState, tables: Tables) -> TextDecoder:
+        return TextDecoder(state.vocabulary, self.search)
+
+    def score_targets(self, head: Head, encoded: Encoded, state: WrittenState) -> list[Prediction]:
+        assert isinstance(head, TextHead)
+        return self.build_decoder(state, {}).score_targets(head, encoded, encoded.inputs[OUTPUT])
 
     def export_metadata(self, state: WrittenState) -> dict[str, Any]:
         lengths = self.search.model_dump(include={"min_length", "length_allowance", "length_ratio"})

@@ -1,28 +1,35 @@
 """The network's end for transcripts."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from seqwright.data import Array, Sequences
-from seqwright.outputs.head import Encoded, Head, Tables
-from seqwright.outputs.prediction import Prediction
+from seqwright.outputs.head import Encoded, Head
 from seqwright.outputs.readout import Readout
 from seqwright.outputs.transcript.criteria import Alignment
-from seqwright.outputs.transcript.search import Clock, Search, Searcher
 
 LossScale = Literal["batch", "none", "input", "target", "sqrt_input", "sqrt_target"]
 
 
+@dataclass(frozen=True)
+class Clock:
+    """Where frames lie in the input, in its users' unit."""
+
+    first: float  # the start of the first frame
+    frame: float
+
+    def at(self, frame: int) -> float:
+        return round(max(self.first + frame * self.frame, 0), 3)
+
+
 class TranscriptHead(Head):
-    def __init__(
-        self, readout: Readout, alignment: Alignment, scale: LossScale, searcher: Searcher, search: Search, clock: Clock
-    ) -> None:
+    def __init__(self, readout: Readout, alignment: Alignment, scale: LossScale, clock: Clock) -> None:
         super().__init__()
         self.readout, self.alignment, self.scale = readout, alignment, scale
-        self.search, self.clock, self._searcher = search, clock, searcher
+        self.clock = clock
 
     def forward(self, encoded: Encoded) -> Sequences:
         """Scores, not normalised."""
@@ -44,20 +51,13 @@ class TranscriptHead(Head):
         transitions = self.alignment.transition_scores()
         return {"transitions": None if transitions is None else transitions.tolist(), "clock": asdict(self.clock)}
 
-    def use_tables(self, tables: Tables) -> None:
-        self._searcher = replace(self._searcher, tables=tables)
-
-    def searcher(self) -> Searcher:
-        """Its trie is built once, unless the transitions have been trained since."""
-        transitions, known = self.alignment.transition_scores(), self._searcher.transitions
-        if transitions is not None and (known is None or (known != transitions).any()):
-            self._searcher = replace(self._searcher, transitions=transitions.copy())
-        return self._searcher
+    def scores(self, encoded: Encoded) -> Sequences:
+        """Return what a path adds up: log-probabilities for CTC, and raw scores for ASG."""
+        scores: Sequences = self.readout(encoded.sources)
+        return scores.with_values(self.alignment.emissions(scores.values))
 
     def emissions(self, encoded: Encoded) -> list[Array]:
-        scores: Sequences = self.readout(encoded.sources)
-        padded = self.alignment.emissions(scores.values).float().cpu().numpy()
+        """Return each example's `scores` as an array (frames, classes)."""
+        scores = self.scores(encoded)
+        padded = scores.values.float().cpu().numpy()
         return [rows[:length] for rows, length in zip(padded, scores.lengths.tolist(), strict=True)]
-
-    def predict(self, encoded: Encoded, n_best: int) -> list[Prediction]:
-        return self.searcher().transcribe(self.emissions(encoded), self.search, self.clock, n_best)

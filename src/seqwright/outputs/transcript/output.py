@@ -10,17 +10,26 @@ import pydantic
 from seqwright.data import Array, DataFile, Examples, Field, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.data.field import Peer
+from seqwright.decoding import NgramModel
 from seqwright.findings import Code, Findings, Key, quoted, refusal
 from seqwright.layers import Bounds, Purpose, Shape
 from seqwright.outputs.base import Metrics, Source, encoded_shapes
-from seqwright.outputs.head import Encoded, Head, Tables
+from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.ranges import Objection, for_softmax
 from seqwright.outputs.readout import ReadoutOutput, readout_shape
 from seqwright.outputs.transcript.criteria import AnyCriterion, Ctc
-from seqwright.outputs.transcript.head import LossScale, TranscriptHead
+from seqwright.outputs.transcript.head import Clock, LossScale, TranscriptHead
 from seqwright.outputs.transcript.labels import Labels
-from seqwright.outputs.transcript.search import LANGUAGE_MODEL, LEXICON, Clock, Search, Searcher
-from seqwright.outputs.transcript.tables import AnyLanguageModel, LexiconSource, WordList, report_unlisted_words
+from seqwright.outputs.transcript.search import Search, TranscriptDecoder
+from seqwright.outputs.transcript.tables import (
+    LANGUAGE_MODEL,
+    LEXICON,
+    AnyLanguageModel,
+    LexiconSource,
+    SearchTables,
+    WordList,
+    report_unlisted_words,
+)
 from seqwright.outputs.transcript.tuning import tune
 from seqwright.outputs.written import Written, WrittenState, character_error_rate, word_error_rate
 from seqwright.settings import Whole
@@ -131,8 +140,10 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
 
     def head(self, sources: Mapping[str, Source], state: WrittenState) -> Head:
         alignment = self.criterion.build(self.labels(state).size)
-        readout, searcher = self.readout(sources, state), self._searcher(state, {})
-        return TranscriptHead(readout, alignment, self.loss_scale, searcher, self.search, _clock(sources))
+        return TranscriptHead(self.readout(sources, state), alignment, self.loss_scale, _clock(sources))
+
+    def build_decoder(self, state: WrittenState, tables: Tables) -> TranscriptDecoder:
+        return TranscriptDecoder(self._opened(state, tables), self.search)
 
     def objection_to(self, bounds: Bounds, state: WrittenState) -> Objection | None:
         return for_softmax(bounds, self.labels(state).size)
@@ -156,8 +167,8 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
             if self.language_model and LANGUAGE_MODEL not in kept:
                 tables[LANGUAGE_MODEL] = self.language_model.load(vocabulary, labels, train, findings).arrays()
             if findings.ok:
-                self._searcher(state, tables).check_language_model(findings)
-        if not labels.has_blank and vocabulary.separator is None and self._searcher(state, tables).lexicon:
+                self._opened(state, tables).check_language_model(findings)
+        if not labels.has_blank and vocabulary.separator is None and self._opened(state, tables).lexicon:
             message = f"with {self.reader} and no token that parts words, the search cannot give a word twice in a row"
             findings.add(
                 "warning", Code.MERGED_TOKENS, message, ("criterion",), "use `ctc`, or a tokenizer with letters"
@@ -168,7 +179,7 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
 
     def check_words(self, targets: Stored, state: WrittenState, tables: Tables, findings: Findings) -> None:
         """Whether the lexicon, or the language model that stands in for one, has the words of these `targets`."""
-        if searched := self._searcher(state, tables).lexicon:
+        if searched := self._opened(state, tables).lexicon:
             with findings.scope(LEXICON if self.lexicon else LANGUAGE_MODEL):
                 report_unlisted_words(targets, set(searched.words), self.search.unknown_score is None, findings)
         elif listed_words := state.vocabulary.listed_words():
@@ -178,15 +189,14 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
     def check_tables(self, state: WrittenState, tables: Tables) -> None:
         if tables.keys() != {key for key in self.table_keys if getattr(self, key)}:
             raise ValueError("it has not the lexicon and the language model that its settings name")
-        searcher, labels = self._searcher(state, tables), self.labels(state)
-        if searcher.model:
-            searcher.model.validate()
-        if LEXICON in tables and searcher.lexicon:
-            searcher.lexicon.validate(labels)
+        if LANGUAGE_MODEL in tables:
+            NgramModel.from_arrays(tables[LANGUAGE_MODEL]).validate()
+        if LEXICON in tables:
+            WordList.from_arrays(tables[LEXICON]).validate(self.labels(state))
 
-    def _searcher(self, state: WrittenState, tables: Tables) -> Searcher:
+    def _opened(self, state: WrittenState, tables: Tables) -> SearchTables:
         unit = self.language_model.unit if self.language_model else "word"
-        return Searcher(state.vocabulary, self.labels(state), tables, unit)
+        return SearchTables.of(state.vocabulary, self.labels(state), tables, unit)
 
     def _tunable(self) -> list[str]:
         counts_words = self.lexicon or (self.language_model and self.language_model.unit == "word")
@@ -207,8 +217,10 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
     def tunes(self) -> bool:
         return bool(self.search.tune and self._tunable())
 
-    def tuned(self, head: Head, batches: Iterable[tuple[Indices, Encoded]], targets: Stored) -> tuple[Self, str]:
-        assert isinstance(head, TranscriptHead)
+    def tuned(
+        self, decoder: OutputDecoder[Any], head: Head, batches: Iterable[tuple[Indices, Encoded]], targets: Stored
+    ) -> tuple[Self, str]:
+        assert isinstance(decoder, TranscriptDecoder) and isinstance(head, TranscriptHead)
         emissions: list[Array] = []
         references: list[str] = []
         for indices, encoded in batches:
@@ -219,7 +231,8 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
                 break
 
         def errors(search: Search) -> float:
-            return word_error_rate(head.searcher().texts(emissions, search), references) or 0.0
+            texts = decoder.texts(emissions, head.alignment.transition_scores(), search)
+            return word_error_rate(texts, references) or 0.0
 
         search = tune(self.search, self._tunable(), errors)
         weights = " and ".join(f"`{key}` {getattr(search, key):g}" for key in self._tunable())

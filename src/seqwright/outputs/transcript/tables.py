@@ -13,17 +13,23 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, mod
 from seqwright.data import Array, Stored
 from seqwright.decoding import NgramModel, Spellings, estimate_ngrams, read_arpa
 from seqwright.findings import Code, Findings, Location, Severity, counted, listed, quoted, refusal
+from seqwright.outputs.head import Tables
 from seqwright.outputs.transcript.labels import Labels
 from seqwright.settings import Count, FilePath, Settings, ShortForm, existing_file, invalid
 from seqwright.tokenizers import Vocabulary
 from seqwright.tokenizers.lexicon import Entry, read_lexicon
 from seqwright.tokenizers.misfit import commonest_of, sample_of
 
+LEXICON, LANGUAGE_MODEL = "lexicon", "language_model"  # the settings that tables come from
 TRAIN = "train"  # in place of a path: built from the training transcripts
 _ORDERS = {"word": 3, "token": 6}
 _NOTABLE_SHARE, _WORRYING_SHARE = 0.05, 0.25  # of running words; each that a search cannot find is an error
 _FEWEST_UNLISTED = 5
 _SPACE = "|"  # a space's name in a model of tokens, as in wav2letter's
+_MARKS = ("<s>", "</s>", "<unk>")
+# Lexicons often hold rare words that their language model lacks. These shares mean that the two do not belong together.
+_WORRYING_LACK = 0.5
+_HOPELESS_LACK = 0.9
 
 
 def _train_or_file(given: Any, info: ValidationInfo) -> str | Path:
@@ -157,6 +163,52 @@ class WordList:
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         spellings = Spellings(arrays["tokens"], arrays["lengths"], arrays["words"])
         return cls(arrays["names"].tobytes().decode().split("\n"), spellings)
+
+
+@dataclass(frozen=True)
+class SearchTables:
+    """`SearchTables` hold the lexicon and the language model of a search, and the classes that these refer to."""
+
+    vocabulary: Vocabulary
+    labels: Labels
+    lexicon: WordList | None
+    model: NgramModel | None
+    unit: Literal["word", "token"]  # of the language model
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary, labels: Labels, tables: Tables, unit: Literal["word", "token"]) -> Self:
+        """Open the arrays. A model of words needs a lexicon: by default the tokenizer's words, or else its own."""
+        model = NgramModel.from_arrays(tables[LANGUAGE_MODEL]) if LANGUAGE_MODEL in tables else None
+        lexicon = WordList.from_arrays(tables[LEXICON]) if LEXICON in tables else None
+        if lexicon is None and model is not None and unit == "word":
+            words = vocabulary.listed_words() or [word for word in model.words if word.lower() not in _MARKS]
+            cased = (next(filter(vocabulary.spellings, (word, word.lower(), word.upper())), word) for word in words)
+            lexicon = WordList.spell(dict.fromkeys(cased, ()), vocabulary, labels)
+        return cls(vocabulary, labels, lexicon, model, unit)
+
+    def scored_names(self) -> list[str]:
+        """Return the words, or the names of the classes, that the language model is asked about."""
+        return self.lexicon.words if self.lexicon and self.unit == "word" else class_names(self.vocabulary, self.labels)
+
+    def check_language_model(self, findings: Findings) -> None:
+        """Whether it knows what it is to score."""
+        if self.model is None:
+            return
+        if not (names := self.scored_names()):
+            message = f"the tokens cannot spell any of this model's words, such as {listed(self.model.words[3:8])}"
+            raise refusal(Code.UNKNOWN_WORDS, message, help="use a model of the language of the transcripts")
+        ids = model_ids(names, self.model)
+        lacking = [name for name, index in zip(names, ids, strict=True) if index == self.model.unknown]
+        if lacking := [name for name in lacking if name.lower() not in _MARKS]:
+            share = len(lacking) / len(names)
+            message = (
+                f"the language model lacks {len(lacking):,} of {counted(len(names), self.unit)}, "
+                f"and scores them as `<unk>`: {listed(lacking, 5)}"
+            )
+            other = "token" if self.unit == "word" else "word"
+            help = f"check that it is made from text like the transcripts; if it is a model of {other}s, set its `unit`"
+            severity: Severity = "error" if share > _HOPELESS_LACK else "warning" if share > _WORRYING_LACK else "note"
+            findings.add(severity, Code.UNKNOWN_WORDS, message, help=help)
 
 
 def model_ids(names: Iterable[str], model: NgramModel) -> Array:

@@ -11,7 +11,9 @@ from seqwright.data.lazy import Mapped
 from seqwright.data.scaler import row_blocks
 from seqwright.findings import Code, Findings, counted, listed, refusal
 from seqwright.outputs.base import FEWEST_TO_DIFFER, Metrics
+from seqwright.outputs.head import DirectDecoder, Tables
 from seqwright.outputs.labelling import Labelling
+from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.values.head import Anchor, Loss
 from seqwright.outputs.values.metrics import SIGNS, Errors, haversine_km
 from seqwright.settings import Count, Names, Record
@@ -76,6 +78,10 @@ class Numbers(Labelling[Array, State]):
             message = f"{listed(self.columns_read())} never change{'s' * (width == 1)}, so there is nothing to learn"
             findings.add("error", Code.UNLEARNABLE_TARGET, message, train.places.whole, "check the output's `columns`")
         return targets
+
+    def build_decoder(self, state: State, tables: Tables) -> DirectDecoder:
+        rows = 0 if self.per == "sequence" else slice(None)
+        return DirectDecoder(lambda values: Prediction(values.numpy()[rows].copy()))
 
     def metric_signs(self) -> dict[str, int]:
         return dict.fromkeys(self.metrics, -1) | SIGNS

@@ -59,7 +59,7 @@ class ForecastHead(NumbersHead):
         own_past: OwnPast,
         loss: Loss,
     ) -> None:
-        super().__init__(scaling, loss, per_sequence=False)
+        super().__init__(scaling, loss)
         self.input, self.history, self.horizon = anchors[0][0], fitted.history, len(fitted.weights[0])
         self.register_buffer("channels", torch.tensor([channel for _, channel in anchors]), persistent=False)
         self.register_buffer("least_squares", torch.tensor(fitted.weights), persistent=False)

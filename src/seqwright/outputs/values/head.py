@@ -12,7 +12,6 @@ from seqwright.data import Sequences
 from seqwright.data.scaler import Scaling
 from seqwright.layers import pool
 from seqwright.outputs.head import Encoded, Head
-from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import Readout
 
 Loss = Literal["huber", "mse", "mae", "distance"]
@@ -33,9 +32,9 @@ def _summed_loss(loss: Loss, errors: Tensor, units: Tensor) -> Tensor:
 
 
 class NumbersHead(Head):
-    def __init__(self, scaling: Scaling, loss: Loss, per_sequence: bool) -> None:
+    def __init__(self, scaling: Scaling, loss: Loss) -> None:
         super().__init__()
-        self.scaling, self.loss_name, self.per_sequence = scaling, loss, per_sequence
+        self.scaling, self.loss_name = scaling, loss
 
     @abstractmethod
     def scaled(self, encoded: Encoded) -> Sequences:
@@ -55,15 +54,10 @@ class NumbersHead(Head):
         columns = errors.shape[2]
         return _summed_loss(self.loss_name, errors, self.scaling.divisors) / columns, known.sum() / columns
 
-    def predict(self, encoded: Encoded, n_best: int) -> list[Prediction]:
-        result: Sequences = self(encoded)
-        pairs = zip(result.values.cpu().numpy(), result.lengths.tolist(), strict=True)
-        return [Prediction((rows[0] if self.per_sequence else rows[:length]).copy()) for rows, length in pairs]
-
 
 class ValuesHead(NumbersHead):
     def __init__(self, readout: Readout, scaling: Scaling, anchors: Sequence[Anchor], loss: Loss) -> None:
-        super().__init__(scaling, loss, per_sequence=bool(readout.pooling))
+        super().__init__(scaling, loss)
         self.readout, self.anchors = readout, anchors
 
     def scaled(self, encoded: Encoded) -> Sequences:
@@ -73,6 +67,6 @@ class ValuesHead(NumbersHead):
         if not self.anchors:
             return 0.0
         inputs = {name: encoded.inputs[name] for name, _ in self.anchors}
-        if self.per_sequence:
+        if self.readout.pooling:
             inputs = {name: pool(sequences, "last") for name, sequences in inputs.items()}
         return torch.stack([inputs[name].values[:, :, channel] for name, channel in self.anchors], 2)
