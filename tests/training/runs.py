@@ -8,6 +8,8 @@ import safetensors.torch
 import torch
 
 import seqwright
+from seqwright.training.checkpoint import read_checkpoint
+from seqwright.training.position import TrainerState
 
 RUN = Path("runs/run")
 
@@ -19,6 +21,10 @@ def train(*overrides, **options):
 def log(kind, run=RUN):
     records = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
     return {record["step"]: record[kind] | {"seconds": record["seconds"]} for record in records if kind in record}
+
+
+def read_state(run=RUN):
+    return TrainerState.model_validate_json(read_checkpoint(Path(run, "checkpoint.safetensors")).training_position)
 
 
 def refusal_code(*overrides, **options):

@@ -67,7 +67,13 @@ def test_the_moving_average_is_scored_and_saved_but_does_not_steer_the_run():
 
 
 @pytest.mark.parametrize(
-    "change", ["inputs.track.layers.0.conv.channels=9", "inputs.track.layers.1=tanh", "data.train=b"]
+    "change",
+    [
+        "inputs.track.layers.0.conv.channels=9",
+        "inputs.track.layers.0.conv.dilation=2",
+        "inputs.track.layers.1=tanh",
+        "data.train=b",
+    ],
 )
 def test_models_of_different_networks_have_no_mean(change):
     write_tracks(Path("b"), seed=1)

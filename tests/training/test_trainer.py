@@ -13,7 +13,7 @@ from seqwright.training import Train, run
 from seqwright.training.learner import Learner
 from seqwright.training.schedule import Schedule
 from tests.toys import TRACKS_CONFIG, write_tracks
-from tests.training.runs import RUN, log, refusal_code, train
+from tests.training.runs import RUN, log, read_state, refusal_code, train
 
 pytestmark = pytest.mark.usefixtures("tracks")
 
@@ -132,6 +132,22 @@ def test_dropout_and_the_loss_may_change_and_a_new_loss_is_not_set_against_the_o
     torch.testing.assert_close(model.network.weights(), last, rtol=0, atol=0)
 
 
+def test_another_search_scores_the_kept_model_again(toy, tmp_path):
+    config = toy.config("text", "text", tmp_path, steps=20, evaluate_every=10, select_by="chrf")
+    before = seqwright.train(config, quiet=True)
+    old_score = read_state(tmp_path).best[0]
+    after = seqwright.train(config, overrides=["output.search.min_length=9"], quiet=True)
+    assert read_state(tmp_path).best[0] == after.evaluate(toy.files("dev", "text", "text")).metrics["chrf"] != old_score
+    torch.testing.assert_close(after.network.weights(), before.network.weights(), rtol=0, atol=0)
+
+
+def test_a_warm_start_names_the_settings_that_its_weights_were_not_trained_for():
+    train("run_dir=first")
+    report = seqwright.check("run.yaml", overrides=["train.start_from=first", "inputs.track.layers.0.conv.dilation=2"])
+    [finding] = (each for each in report.findings if each.code == "checkpoint-mismatch")
+    assert finding.severity == "warning" and "conv.dilation" in finding.message
+
+
 def test_changed_data_and_a_lost_checkpoint_are_noticed():
     train()
     write_tracks(Path("train.csv"), seed=5)
@@ -150,7 +166,7 @@ def test_data_is_compared_by_content_and_not_by_place(monkeypatch):
     write_tracks(Path("moved.csv"), 6, seed=2)
     assert refusal_code("data.dev=moved.csv") == "run-exists"
     model = train("data.dev=moved.csv", resume=True)
-    assert model.evaluate("moved.csv").metrics["rmse"] == pytest.approx(log("dev")[8]["rmse"])
+    assert model.evaluate("moved.csv").metrics["rmse"] == pytest.approx(log("rescored")[8]["rmse"])
 
     monkeypatch.chdir("runs")
     seqwright.train("../run.yaml", overrides=["data.dev=../moved.csv"], quiet=True)

@@ -20,6 +20,7 @@ from seqwright.findings import Findings, RefusedError, require_extra
 from seqwright.inference import Model
 from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.model.own_modules import given_modules
+from seqwright.settings import PREDICTION_ONLY
 
 _FORMAT_NAMES = {"onnx": "ONNX", "ctranslate2": "CTranslate2"}
 
@@ -72,7 +73,7 @@ def _fingerprint(export: Export, model: Model) -> str:
         export.model_dump(exclude={"when"}),
         {package: version(package) for package in ("seqwright", "torch", *export.packages)},
         architecture.model_dump(mode="json", include={"inputs"}),
-        architecture.output.model_dump(mode="json", exclude=set(architecture.output.prediction_keys)),
+        architecture.output.model_dump(mode="json", exclude=set(architecture.output.keys_with(PREDICTION_ONLY))),
         {name: weight.shape for name, weight in model.network.weights().items()},
         _own_code(model.network) if given_modules(architecture) else [],
     ]

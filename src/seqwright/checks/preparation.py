@@ -18,6 +18,7 @@ from seqwright.findings import Code, Finding, Findings, in_bytes, refusal
 from seqwright.model import States
 from seqwright.model.architecture import dump_states
 from seqwright.model.dataset import divide, encode_fields, read_fields
+from seqwright.settings import Role
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,7 @@ def prepare(config: Config, train: Sequence[OpenPart], kept: States, findings: F
     keys: list[Any] = []
     entries: list[_Entry] = []
     with findings.scope():
-        division = (
-            config.data.model_dump(include={"split", "split_by", "dev_share"}) if config.data.dev is None else None
-        )
-        keys.append(_key(config, train, [division, dump_states(kept)]))
+        keys.append(_key(config, train, [config.data.dev is None, dump_states(kept)]))
         prepare_train = partial(_prepare_train, config, train, kept)
         entries.append(cached("data", keys[-1], prepare_train, _Entry.read, _opened_at(train)))
         findings.extend(entries[0].findings)
@@ -98,7 +96,7 @@ def _key(config: Config, files: Sequence[OpenPart], role: Any) -> Any:
     fields = {
         name: [[part[name].identity for part in files], field.data_settings()] for name, field in config.fields.items()
     }
-    return [fields, config.data.model_dump(include={"group_by", "time", "window"}), role]
+    return [fields, config.data.values_with({Role.DATA}), role]
 
 
 def _prepare_train(config: Config, files: Sequence[OpenPart], kept: States, folder: Path) -> Manifest:

@@ -54,6 +54,9 @@ class _Generator(GenerateJsonSchema):
         for owner in (each for each in schema["cls"].__mro__ if issubclass(each, Settings)):
             for key, docstring in _docstrings(owner).items():
                 section["properties"].get(key, {}).setdefault("description", docstring)
+        if issubclass(schema["cls"], Settings):
+            for key, described in section["properties"].items():
+                described["x-role"] = schema["cls"].role_of(key).name.lower()
         for each in (section, *section["properties"].values()):
             each["description"] = " ".join(each.get("description", "").split())
         return {key: value for key, value in section.items() if key != "title"}
@@ -109,4 +112,4 @@ def _nested(kind: str, section: JsonSchemaValue, family: OneOf) -> JsonSchemaVal
 
 
 def _undescribed(schema: JsonSchemaValue) -> JsonSchemaValue:
-    return {key: value for key, value in schema.items() if key != "description"}
+    return {key: value for key, value in schema.items() if key not in ("description", "x-role")}

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from seqwright.config.json_schema import json_schema
+from seqwright.settings import Role
 
 Schema = dict[str, Any]
 
@@ -26,7 +27,7 @@ output: {type: classes, column: label}
 ```
 
 A section with a `type` may be written as that name alone, as in `optimizer: sgd`. Where the table gives no default, the
-key is unset, and its meaning says what happens then.
+key is unset, and its meaning says what happens then. Its [role](#roles) says what a change of it does to a run.
 
 For completion in an editor, run `seqwright schema > seqwright.schema.json` and begin the config with
 `# yaml-language-server: $schema=seqwright.schema.json`. The same schema is [here](config.schema.json)."""
@@ -56,7 +57,8 @@ class Pages:
         self._pending: list[tuple[str, Schema]] = []  # linked to, but not yet written
 
     def config(self) -> str:
-        return _joined(_CONFIG, *self._keys(self._schema, "config"), *self._linked(level=2))
+        roles = _table(["Role", "Its keys decide"], [[role.name.lower(), role.value] for role in Role])
+        return _joined(_CONFIG, *self._keys(self._schema, "config"), *self._linked(level=2), "## Roles", roles)
 
     def layers(self) -> str:
         members = {each["title"]: each["properties"][each["title"]] for each in self._definitions[_LAYER]["anyOf"][1:]}
@@ -95,9 +97,9 @@ class Pages:
             links = [self._link(name, key, owner) for name in _references(value) if self._is_section(name)]
             default = "required" if key in section.get("required", ()) else _shown(value.get("default"))
             label = f"[`{key}`]({links[0]})" if links else f"`{key}`"
-            rows.append([label, default, value["description"] + _choices(value)])
+            rows.append([label, default, value["x-role"], value["description"] + _choices(value)])
         if rows:
-            yield _table(["Key", "Default", "Meaning"], rows)
+            yield _table(["Key", "Default", "Role", "Meaning"], rows)
 
     def _link(self, name: str, key: str, owner: str) -> str:
         if name not in self._links:

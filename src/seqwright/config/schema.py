@@ -1,12 +1,13 @@
 """The top level of a config, and the rules that span its sections."""
 
 import os
+from typing import Annotated
 
 from seqwright.data import OUTPUT, Data
 from seqwright.export import Export
 from seqwright.findings import Code, Findings, Key, Location, listed, nearest, quoted, suggestion
 from seqwright.model import Architecture
-from seqwright.settings import AnyPath
+from seqwright.settings import AnyPath, Role
 from seqwright.training import Train
 from seqwright.training.optimizers import Optimizer
 from seqwright.training.settings import LAST
@@ -17,15 +18,15 @@ _NEEDS = {"min_improvement": "patience", "stop_by": "patience", "clip_each": "cl
 class Config(Architecture):
     """A run: its data, the model, and how to train it."""
 
-    data: Data
+    data: Annotated[Data, Role.DATA]
     """The files, and how their rows make up examples."""
-    train: Train = Train()
+    train: Annotated[Train, Role.TRAINING] = Train()
     """The budget, the batches, the optimizer and the schedule."""
-    export: Export | None = None
+    export: Annotated[Export | None, Role.BOOKKEEPING] = None
     """Also write the model for another runtime. `check` rehearses it."""
-    run_dir: AnyPath | None = None
+    run_dir: Annotated[AnyPath | None, Role.BOOKKEEPING] = None
     """Where the model, the checkpoint and the log go. By default `runs/NAME`, beside `NAME.yaml`."""
-    allow: list[Code] = []  # noqa: RUF012 (pydantic copies defaults)
+    allow: Annotated[list[Code], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)
     """The codes of findings to overrule."""
 
     def check_sections_agree(self, findings: Findings) -> None:

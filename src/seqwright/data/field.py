@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from seqwright.data.labels import are_counted
 from seqwright.data.reader import DataFile
 from seqwright.data.storage import Array, Stored
 from seqwright.findings import Findings
-from seqwright.settings import Choice, Name, Record
+from seqwright.settings import PREPARES_DATA, Choice, Name, Record, Role
 
 State = TypeVar("State", bound=Record)
 
@@ -24,7 +24,6 @@ class Field(Choice, Generic[Item, State]):
 
     state_type: ClassVar[type[Record]]
     unit: ClassVar[Literal["frames", "tokens"] | None]  # what this field's steps count as in a batch size
-    network_keys: ClassVar[set[str]]  # settings that leave the prepared data as it is
     reads_recordings: ClassVar[bool] = False  # whether an example is the path of one
     by_rows: ClassVar[bool] = False  # whether an example is rows of a table, which can be cut into windows
 
@@ -104,13 +103,14 @@ class Field(Choice, Generic[Item, State]):
         return {}
 
     def data_settings(self) -> dict[str, Any]:
-        return {"type": self.kind, **self.model_dump(mode="json", exclude=self.network_keys)}
+        """Return the settings on which the fitted state and the stored examples depend."""
+        return self.values_with(PREPARES_DATA)
 
 
 class ColumnField(Field[Item, State]):
     """A field that reads a list or lines or, given a `column`, that column of a table."""
 
-    column: Name | None = None
+    column: Annotated[Name | None, Role.DATA] = None
     """The column of a table that holds this field. Without it, the file is a `.lst` list or has an example on each
     line.
     """

@@ -18,7 +18,7 @@ from seqwright.data.records import RecordFile
 from seqwright.data.splitting import PARTS, ReadFields, by_examples, by_time, set_aside
 from seqwright.data.windows import Windows
 from seqwright.findings import Code, Location, counted, listed
-from seqwright.settings import NonNegative, Positive, Share, absolute_path, existing_file, invalid
+from seqwright.settings import NonNegative, Positive, Role, Share, absolute_path, existing_file, invalid
 
 Source = Path | Given
 # One source that holds every field, or one for each field by name.
@@ -83,25 +83,25 @@ Files = Annotated[
 class Data(Layout):
     """Which files hold the examples, and how these are divided among train, dev and test."""
 
-    train: Files
+    train: Annotated[Files, Role.FILE]
     """One source that holds every field, or `{INPUT: SOURCE, output: SOURCE}`. A source is a file, a folder or a
     pattern with `%d`, and a list of sources stands for their examples in turn.
     """
-    dev: Files | None = None
+    dev: Annotated[Files | None, Role.FILE] = None
     """The examples that pick the best model, written like `train`. By default they are set aside from `train`."""
-    test: Files | None = None
+    test: Annotated[Files | None, Role.FILE] = None
     """Written like `train`. It is checked with the rest, and scored only by `seqwright evaluate RUN_DIR`."""
-    split: Annotated[list[Positive], pydantic.Field(min_length=2, max_length=3)] | None = None
+    split: Annotated[Annotated[list[Positive], pydantic.Field(min_length=2, max_length=3)] | None, Role.DATA] = None
     """Divides `train` into train, dev and maybe test, in order: shares, or numbers of rows or examples."""
-    split_by: Literal["time", "groups"] | None = None
+    split_by: Annotated[Literal["time", "groups"] | None, Role.DATA] = None
     """Whether each sequence is divided in its own time, or stays whole. By default `time` with a `window`, and else
     `groups`.
     """
-    dev_share: Annotated[Share, pydantic.Field(gt=0)] = 0.1
+    dev_share: Annotated[Share, pydantic.Field(gt=0), Role.DATA] = 0.1
     """What is set aside when there is no `dev` and no `split`: up to 5,000 examples, evenly from each class. When
     dividing by time, it is the last rows.
     """
-    weights: list[NonNegative] | None = None
+    weights: Annotated[list[NonNegative] | None, Role.TRAINING] = None
     """One for each source in a list under `train`. Each is drawn in proportion to its weight times its size, and 0
     leaves it out.
     """

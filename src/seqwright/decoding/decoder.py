@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from seqwright.data import Sequences
-from seqwright.settings import Count, NonNegative, Positive, Settings, Whole, invalid
+from seqwright.settings import Count, NonNegative, Positive, Role, Settings, Whole, invalid
 
 # Batch-first tensors, so that a search can reorder them without knowing what they are.
 DecoderState = tuple[Tensor, ...]
@@ -35,6 +35,8 @@ class Hypothesis:
 class Sampling(Settings):
     """Draws texts at random. What is drawn depends on the seed and the example, not on its batch or position."""
 
+    default_role = Role.SEARCH
+
     top_k: Count | None = None
     """Draws only from so many of the likeliest tokens. By default, from all."""
     temperature: Positive = 1.0
@@ -44,6 +46,8 @@ class Sampling(Settings):
 
 
 class TextSearch(Settings):
+    default_role = Role.SEARCH
+
     beam: Annotated[Count, Field(le=1000)] = 4
     """The hypotheses that are kept after each token; 1 is greedy. It widens to `--n-best`."""
     sampling: Sampling | None = None

@@ -12,7 +12,7 @@ from seqwright.export.ctranslate2 import Quantization
 from seqwright.export.destination import Destination
 from seqwright.inference import Model
 from seqwright.model import Architecture, ModelSpec, Network
-from seqwright.settings import Document, Settings, invalid, validate
+from seqwright.settings import Document, Role, Settings, invalid, validate
 
 Format = Literal["onnx", "ctranslate2"]
 
@@ -21,6 +21,8 @@ class Export(Settings):
     """Exports the model as part of the run: to `RUN_DIR/export.onnx`, or the folder `RUN_DIR/export` for a `text`
     output. `check` tries it first on the untrained model.
     """
+
+    default_role = Role.BOOKKEEPING
 
     to: Format = "onnx"
     """The format. `ctranslate2` takes only a Transformer from one `text` input to `text`. Each needs the extra of its

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from torch import nn
@@ -13,7 +13,7 @@ from seqwright.data.examples import Item
 from seqwright.data.field import State
 from seqwright.findings import Findings
 from seqwright.layers import Layer, Layers, Purpose, Shape
-from seqwright.settings import Name
+from seqwright.settings import Name, Role
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,15 @@ class Surroundings:
 
 
 class Input(Field[Item, State]):
-    network_keys: ClassVar[set[str]] = {"layers", "share_layers_with", "join", "join_by"}
-
-    layers: Layers | None = None
+    layers: Annotated[Layers | None, Role.NETWORK] = None
     """A list of layers, or the path of an `.arch` file. By default, a network that suits the output."""
-    share_layers_with: Name | None = None
+    share_layers_with: Annotated[Name | None, Role.NETWORK] = None
     """The input whose layers this one passes through too, after a projection if the widths differ. It stays a source of
     its own.
     """
-    join: Name | None = None
+    join: Annotated[Name | None, Role.NETWORK] = None
     """The input that this one becomes part of, step by step and before the layers. The two need equal lengths."""
-    join_by: Literal["concat", "sum"] = "concat"
+    join_by: Annotated[Literal["concat", "sum"], Role.NETWORK] = "concat"
     """Whether a `join` sets the features side by side, or adds them."""
 
     @abstractmethod

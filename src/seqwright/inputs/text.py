@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from torch import nn
@@ -17,7 +17,7 @@ from seqwright.layers.dropout import Dropout
 from seqwright.layers.embedding import Embedding
 from seqwright.layers.recurrent import Lstm
 from seqwright.layers.transformer import Transformer
-from seqwright.settings import Count
+from seqwright.settings import Count, Role
 from seqwright.tokenizers import AnyPretrained, Pretrained, SentencePiece, Space, TextField, TextState
 
 _EMBEDDING_SIZE = 128
@@ -28,17 +28,16 @@ class Text(TextField[TextState], Input[str, TextState]):
 
     kind = "text"
     state_type = TextState
-    network_keys: ClassVar[set[str]] = Input.network_keys | {"embedding", "pretrained"}
 
-    embedding: Count | None = None
+    embedding: Annotated[Count | None, Role.NETWORK] = None
     """The embedding's width. By default, that of the `pretrained` vectors, or the first layer's size, or 128."""
-    pretrained: AnyPretrained | None = None
+    pretrained: Annotated[AnyPretrained | None, Role.TRAINING] = None
     """Word vectors that the embedding starts from, or just their path. To keep them fixed, list the embedding in
     `train.freeze`.
     """
-    start_token: bool = False
+    start_token: Annotated[bool, Role.ENCODING] = False
     """Puts a start token before each text that is not empty."""
-    end_token: bool = False
+    end_token: Annotated[bool, Role.ENCODING] = False
     """Puts an end token after each text that is not empty."""
 
     def marks(self) -> tuple[bool, bool]:

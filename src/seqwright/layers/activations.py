@@ -1,7 +1,7 @@
 """Activations."""
 
 import math
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from seqwright.findings import Code, refusal
 from seqwright.layers.base import Bounds, Layer, Stepwise
 from seqwright.layers.shape import Shape
-from seqwright.settings import Count, Positive
+from seqwright.settings import Count, Positive, Role
 
 
 class Activation(Layer):
@@ -147,7 +147,7 @@ class Prelu(Layer):
 
     slopes: Count = 1
     """How many slopes it learns. They repeat along the features, so this must divide the width."""
-    initial: float = 0.25
+    initial: Annotated[float, Role.TRAINING] = 0.25
     """What each slope starts as."""
 
     def shape(self, before: Shape) -> Shape:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import torch
 import torch.nn.functional as F
@@ -13,13 +13,15 @@ from seqwright.findings import Code
 from seqwright.layers.dropout import Drop
 from seqwright.ops.attention import attention
 from seqwright.ops.lengths import within
-from seqwright.settings import Count, Depth, Settings, Share, invalid
+from seqwright.settings import Count, Depth, Role, Settings, Share, invalid
 
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}
 
 
 class Blocks(Settings):
     """The sizes of a stack of Transformer blocks."""
+
+    default_role = Role.NETWORK
 
     size: Count = 128
     """The width of the blocks, and of their result."""
@@ -33,11 +35,11 @@ class Blocks(Settings):
     """Inside the feed-forward parts."""
     norm: Literal["pre", "post"] = "pre"
     """Where the layer norms stand: before each part and once at the end (`pre`), or after each sum (`post`)."""
-    dropout: Share = 0.1
+    dropout: Annotated[Share, Role.TRAINING] = 0.1
     """Of the input, and of what each part adds."""
-    attention_dropout: Share = 0.0
+    attention_dropout: Annotated[Share, Role.TRAINING] = 0.0
     """Of the attention weights."""
-    feed_forward_dropout: Share = 0.0
+    feed_forward_dropout: Annotated[Share, Role.TRAINING] = 0.0
     """Inside the feed-forward parts, after the activation."""
     attention_bias: bool = True
     """Whether the linear maps of attention have biases."""

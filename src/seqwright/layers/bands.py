@@ -17,7 +17,7 @@ from seqwright.layers.padding import Padding, for_both, padded_window
 from seqwright.layers.pooling import MaxOverTime, MeanOverTime, require_real_steps
 from seqwright.layers.shape import Shape, Window
 from seqwright.layers.weights import Init, Weighted
-from seqwright.settings import Count, ShortForm
+from seqwright.settings import Count, Role, ShortForm
 
 Pair = Annotated[tuple[Count, Count], ShortForm(Count, for_both)]  # along time, and along the bands
 
@@ -54,7 +54,7 @@ class Conv2d(Layer):
     """Whether it adds a learned bias."""
     weight_norm: bool = False
     """Learns each output's weights as a direction and a separate length."""
-    init: Init = "torch"
+    init: Annotated[Init, Role.TRAINING] = "torch"
     """Weights start uniform: `torch` keeps a third of the variance, and `lecun` all of it, which deep stacks without
     norms or skips need.
     """

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.findings import Findings, Key
 from seqwright.layers.shape import Shape
-from seqwright.settings import Choice, OneOf, ShortForm, invalid
+from seqwright.settings import Choice, OneOf, Role, ShortForm, invalid
 from seqwright.settings.values import FileName, is_file_name
 
 # What an output does with an encoder's result, which decides the default layers: label each step, find a shorter
@@ -28,6 +28,7 @@ Bounds = tuple[float, float]  # the lowest and the highest value
 class Layer(Choice):
     """A layer's settings. Its module maps `Sequences` to `Sequences`, and leaves their padding zero."""
 
+    default_role = Role.NETWORK
     keeps_bounds: ClassVar[bool] = False  # whether its results stay within the range of what enters
     positions_key: ClassVar[str | None] = None  # of a layer that attends: the setting that gives it positions
 

@@ -1,6 +1,7 @@
 """Convolution over time."""
 
 import math
+from typing import Annotated
 
 import numpy as np
 import torch.nn.functional as F
@@ -13,7 +14,7 @@ from seqwright.layers.base import Layer, Steps
 from seqwright.layers.padding import Padding, padded_window
 from seqwright.layers.shape import Shape, Window
 from seqwright.layers.weights import Init, Weighted
-from seqwright.settings import Count
+from seqwright.settings import Count, Role
 
 
 class Conv(Layer):
@@ -39,7 +40,7 @@ class Conv(Layer):
     """Whether it adds a learned bias."""
     weight_norm: bool = False
     """Learns each output's weights as a direction and a separate length."""
-    init: Init = "torch"
+    init: Annotated[Init, Role.TRAINING] = "torch"
     """Weights start uniform: `torch` keeps a third of the variance, and `lecun` all of it, which deep stacks without
     norms or skips need.
     """

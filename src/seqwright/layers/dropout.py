@@ -10,7 +10,7 @@ from seqwright.data import Sequences
 from seqwright.layers.base import Layer, Scheduled, Stepwise
 from seqwright.layers.shape import Shape
 from seqwright.ops.dropout import dropout
-from seqwright.settings import NonNegative, Share, Whole
+from seqwright.settings import NonNegative, Role, Share, Whole
 
 
 class Drop(nn.Module):
@@ -25,6 +25,7 @@ class Drop(nn.Module):
 class Dropout(Layer):
     """In training, zeroes values at random and scales the others up."""
 
+    default_role = Role.TRAINING
     kind = "dropout"
     keeps_bounds = True  # in evaluation
 
@@ -41,6 +42,7 @@ class Dropout(Layer):
 class SpecAugment(Layer):
     """In training, zeroes random spans of channels and of steps, drawn anew for each example."""
 
+    default_role = Role.TRAINING
     kind = "spec_augment"
 
     frequency_masks: Whole = 2

@@ -1,12 +1,14 @@
 """A linear map of each step's features."""
 
+from typing import Annotated
+
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqwright.layers.base import Layer, Stepwise
 from seqwright.layers.shape import Shape
 from seqwright.layers.weights import Init, Weighted
-from seqwright.settings import Count
+from seqwright.settings import Count, Role
 
 
 class Linear(Layer):
@@ -20,7 +22,7 @@ class Linear(Layer):
     """Whether it adds a learned bias."""
     weight_norm: bool = False
     """Learns each output's weights as a direction and a separate length."""
-    init: Init = "torch"
+    init: Annotated[Init, Role.TRAINING] = "torch"
     """Weights start uniform: `torch` keeps a third of the variance, and `lecun` all of it, which deep stacks without
     norms or skips need.
     """

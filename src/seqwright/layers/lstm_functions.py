@@ -9,7 +9,7 @@ from torch import Tensor
 
 from seqwright.findings import certain_match, quoted, suggestion
 from seqwright.ops.activations import Activation
-from seqwright.settings import Settings, invalid
+from seqwright.settings import Role, Settings, invalid
 
 _Name = Literal["affine", "leaky_relu", "thresholded_relu", "scaled_tanh", "elu"]
 _BOUNDED = {"tanh", "sigmoid", "softsign", "hard_sigmoid", "scaled_tanh"}
@@ -24,6 +24,8 @@ _DEFAULTS = {
 
 class Curve(Settings):
     """An activation of an LSTM with numbers of its own, as in `{type: scaled_tanh, alpha: 1.7, beta: 0.67}`."""
+
+    default_role = Role.NETWORK
 
     type: _Name
     """`affine` is `alpha * x + beta`, and `scaled_tanh` is `alpha * tanh(beta * x)`. Below 0, `leaky_relu` is `alpha *

@@ -11,7 +11,7 @@ from seqwright.data import Sequences
 from seqwright.findings import Code, refusal
 from seqwright.layers.base import Layer, Stepwise
 from seqwright.layers.shape import Shape
-from seqwright.settings import Count, Positive, Share, invalid
+from seqwright.settings import Count, Positive, Role, Share, invalid
 
 Extent = Literal["step", "sequence"]
 
@@ -91,11 +91,11 @@ class BatchNorm(Layer):
 
     kind = "batch_norm"
 
-    momentum: Share = 0.1
+    momentum: Annotated[Share, Role.TRAINING] = 0.1
     """The share of each batch in the running statistics."""
     epsilon: _Epsilon = 1e-5
     """Is added to the variance."""
-    init: Literal["ones", "uniform"] = "ones"
+    init: Annotated[Literal["ones", "uniform"], Role.TRAINING] = "ones"
     """The gains start as ones, or `uniform` from 0 to 1."""
     in_channels: Count | None = None
     """The channels of each band. By default, what the layer before gave each band, or else all features."""

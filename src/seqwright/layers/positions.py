@@ -1,6 +1,7 @@
 """Layers that tell each step where it is."""
 
 import math
+from typing import Annotated
 
 import torch
 from torch import nn
@@ -10,7 +11,7 @@ from seqwright.layers.base import Layer
 from seqwright.layers.dropout import Drop
 from seqwright.layers.shape import Shape
 from seqwright.layers.weights import uniform
-from seqwright.settings import Count, Share
+from seqwright.settings import Count, Role, Share
 
 
 class LearnedPositions(Layer):
@@ -20,7 +21,7 @@ class LearnedPositions(Layer):
 
     length: Count
     """The positions that have a vector. Later steps share the last one."""
-    dropout: Share = 0.0
+    dropout: Annotated[Share, Role.TRAINING] = 0.0
     """Of the added vectors alone."""
 
     def shape(self, before: Shape) -> Shape:

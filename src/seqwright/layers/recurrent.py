@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import torch
 from pydantic import model_validator
@@ -15,7 +15,7 @@ from seqwright.layers.base import Bounds, Layer, Lengths
 from seqwright.layers.dropout import Drop
 from seqwright.layers.lstm_functions import Function, unbounded_name
 from seqwright.layers.shape import Shape
-from seqwright.settings import Count, Depth, Positive, Share, invalid
+from seqwright.settings import Count, Depth, Positive, Role, Share, invalid
 
 _SUGGESTED_CLIP = 10
 
@@ -35,7 +35,7 @@ class _Recurrent(Layer):
     """Where two directions meet: after `each` level, or as two stacks only at the `top`."""
     backward: bool = False
     """Reads backward alone, from each example's own last step."""
-    dropout: Share = 0.0
+    dropout: Annotated[Share, Role.TRAINING] = 0.0
     """Between the levels, so it needs a `depth` of 2 or more."""
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ Both keep the width, and follow wav2letter: no biases in their linear maps, and 
 """
 
 from abc import abstractmethod
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 import torch.nn.functional as F
@@ -22,7 +22,7 @@ from seqwright.layers.norms import LayerNorm
 from seqwright.layers.shape import Shape
 from seqwright.layers.weights import uniform
 from seqwright.ops.attention import attention
-from seqwright.settings import Count, Depth, Share, Whole
+from seqwright.settings import Count, Depth, Role, Share, Whole
 
 
 class _RelativeBlocks(Layer):
@@ -38,9 +38,9 @@ class _RelativeBlocks(Layer):
     """Each offset nearer than so many steps has a learned position; further ones have none. With 0 there are no
     positions.
     """
-    dropout: Share = 0.1
+    dropout: Annotated[Share, Role.TRAINING] = 0.1
     """Of the attention weights, and in the other parts of a block."""
-    layer_drop: Share = 0.0
+    layer_drop: Annotated[Share, Role.TRAINING] = 0.0
     """In training, the share of the batches for which a block adds nothing."""
 
     def _attending(self, before: Shape, *, ahead: bool) -> Shape:

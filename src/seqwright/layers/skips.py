@@ -10,11 +10,13 @@ from seqwright.findings import Code, Key, refusal, under
 from seqwright.layers.base import Layer, Layers
 from seqwright.layers.chain import build_chain, chain_shapes, summed_shape
 from seqwright.layers.shape import Shape
-from seqwright.settings import Count, Settings, Whole
+from seqwright.settings import Count, Role, Settings, Whole
 
 
 class Skip(Settings):
     """One skip of `skips`. Layers count from 1, and 0 is the block's input."""
+
+    default_role = Role.NETWORK
 
     start: Whole
     """The layer whose output it takes, before anything is added to that."""

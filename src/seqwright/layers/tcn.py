@@ -11,7 +11,7 @@ from seqwright.layers.chain import Residual, build_chain, chain_shapes
 from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import Dropout
 from seqwright.layers.shape import Shape
-from seqwright.settings import Count, Share
+from seqwright.settings import Count, Role, Share
 
 
 class Tcn(Layer):
@@ -27,7 +27,7 @@ class Tcn(Layer):
     """The steps that each convolution reads."""
     depth: Annotated[Count, Field(le=20)] = 4
     """The number of blocks. The most, 20, already see millions of steps."""
-    dropout: Share = 0.1
+    dropout: Annotated[Share, Role.TRAINING] = 0.1
     """After each convolution and its ReLU."""
     weight_norm: bool = True
     """Learns each output's weights as a direction and a separate length."""

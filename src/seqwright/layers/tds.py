@@ -1,5 +1,7 @@
 """The time-depth separable block of Hannun et al. (2019)."""
 
+from typing import Annotated
+
 from torch import nn
 
 from seqwright.findings import Code, refusal
@@ -12,7 +14,7 @@ from seqwright.layers.linear import Linear
 from seqwright.layers.norms import Extent, LayerNorm
 from seqwright.layers.padding import Padding, padded_window
 from seqwright.layers.shape import Shape
-from seqwright.settings import Count, Share
+from seqwright.settings import Count, Role, Share
 
 
 class Tds(Layer):
@@ -26,7 +28,7 @@ class Tds(Layer):
     """The steps that the convolution reads."""
     feed_forward: Count | None = None
     """The width between the two linear maps. By default, the input's."""
-    dropout: Share = 0.1
+    dropout: Annotated[Share, Role.TRAINING] = 0.1
     """After the convolution, and after each linear map."""
     padding: Padding = "same"
     """`same`, `causal`, or numbers as for `conv` that keep the length."""

@@ -13,7 +13,7 @@ from seqwright.inputs import AnyInput, Input
 from seqwright.inputs.base import Surroundings
 from seqwright.layers import Layer, Shape, chain_shapes, complete_chain
 from seqwright.outputs import AnyOutput, Output, Source
-from seqwright.settings import Record, Settings, invalid
+from seqwright.settings import Record, Role, Settings, invalid
 
 # What each field fitted on the training data, by name.
 States = Mapping[str, Record]
@@ -36,9 +36,9 @@ def key_of(field: str) -> Key:
 
 
 class Architecture(Settings):
-    inputs: Annotated[dict[str, AnyInput], pydantic.Field(min_length=1)]
+    inputs: Annotated[dict[str, AnyInput], pydantic.Field(min_length=1), Role.NETWORK]
     """What the model reads. Each input has a name of your choice, but not `output`, and a `type`."""
-    output: AnyOutput
+    output: Annotated[AnyOutput, Role.NETWORK]
     """What the model predicts. With several inputs, a `text` decoder attends to each in turn. The other outputs join
     them step by step, which needs equal lengths, or after pooling.
     """

@@ -23,6 +23,7 @@ from seqwright.model.consistency import blaming, damaged, require_agreement, req
 from seqwright.model.own_modules import with_code, without_code
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Tables
+from seqwright.settings import Role
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
@@ -91,7 +92,7 @@ def _read(path: Path, settle_code: Callable[[Architecture], Architecture]) -> Co
     architecture = settle_code(architecture)
     with blaming(path):
         states = architecture.parse_states(_below("fitted/", metadata))
-        spec = ModelSpec(architecture, states, config, _tables(tensors, architecture.output.table_keys))
+        spec = ModelSpec(architecture, states, config, _tables(tensors, architecture.output.keys_with({Role.TABLE})))
         require_agreement(spec)
     return Contents(spec, _below("network/", tensors), _below("training/", tensors), metadata.get("training"))
 

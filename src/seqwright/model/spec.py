@@ -11,7 +11,7 @@ from seqwright.data import OUTPUT, Data
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.model.architecture import Architecture, States
 from seqwright.outputs import Output, OutputDecoder, Tables
-from seqwright.settings import Document, read_assignment, validate
+from seqwright.settings import PREDICTION_ONLY, SHAPES_NETWORK, Document, Role, changed_keys, read_assignment, validate
 
 # `KEY=VALUE` as for `--set`, or a key and a value that knows where it was written.
 Override = str | tuple[Key, Document]
@@ -45,7 +45,7 @@ class ModelSpec:
 
     def overridden(self, overrides: Sequence[Override], findings: Findings) -> Self:
         """With settings changed as by `--set`. Only those of use in prediction can change once a model is trained."""
-        adjustable = self.architecture.output.prediction_keys
+        adjustable = self.architecture.output.keys_with(PREDICTION_ONLY)
         document = Document.from_python({name: self.config[name] for name in Architecture.model_fields})
         changes = [read_assignment(each, findings) if isinstance(each, str) else each for each in overrides]
         for key, value in changes:
@@ -60,7 +60,7 @@ class ModelSpec:
             if isinstance(given, str) and (reason := output.why_idle(key[1:])):
                 at, help = value.origins.written[()].location, "also set `output.lexicon` or `output.language_model`"
                 findings.add("warning", Code.NO_EFFECT, f"`{key[-1]}` has no effect: {reason}", at, help)
-        if all(key[1] not in output.table_keys for key, _ in changes):
+        if all(key[1] not in output.keys_with({Role.TABLE}) for key, _ in changes):
             return self.with_output(output)
         kept = {name: table for name, table in self.tables.items() if all(key[1] != name for key, _ in changes)}
         own, tables = Findings(), self.tables
@@ -68,6 +68,12 @@ class ModelSpec:
             tables = output.tables(self.states[OUTPUT], None, kept, own)
         findings.extend(map(document.origins.locate, own))
         return replace(self.with_output(output), tables=tables)
+
+    def network_changes(self, architecture: Architecture) -> list[Key]:
+        """Return the keys by which `architecture` gives this model's weights another meaning."""
+        sections = set(Architecture.model_fields)
+        old, new = (each.model_dump(mode="json", include=sections) for each in (self.architecture, architecture))
+        return [key for key, role in changed_keys(old, new, architecture).items() if role in SHAPES_NETWORK]
 
     @cached_property
     def data(self) -> Data:

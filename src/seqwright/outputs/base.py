@@ -48,8 +48,6 @@ class Source:
 
 
 class Output(Field[Item, State]):
-    prediction_keys: ClassVar[Sequence[str]] = ()  # sections that may change after training
-    table_keys: ClassVar[Sequence[str]] = ()  # those of them that `tables` are made from
     has_alternatives: ClassVar[bool] = False
     has_probabilities: ClassVar[bool] = False
     has_words: ClassVar[bool] = False

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
-from typing import Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self, cast
 
 import numpy as np
 
@@ -16,21 +16,22 @@ from seqwright.outputs.base import LineForm, Source, encoded_shapes
 from seqwright.outputs.lines import csv_line
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import ReadoutOutput
+from seqwright.settings import Role
 
 
 class Labelling(ReadoutOutput[Item, State]):
     unit = None
     by_rows = True
 
-    per: Literal["step", "sequence"] | None = None
+    per: Annotated[Literal["step", "sequence"] | None, Role.ENCODING] = None
     """One answer for each step, or for each sequence. By default `sequence` if the target never changes within one, or
     with a `window`; else `step`.
     """
-    pooling: Pooling | None = None
+    pooling: Annotated[Pooling | None, Role.NETWORK] = None
     """How steps become one vector, with `per: sequence`. By default `mean`; `last` with `align: end` or a `horizon`."""
-    align: Literal["equal", "start", "end"] = "equal"
+    align: Annotated[Literal["equal", "start", "end"], Role.ENCODING] = "equal"
     """With `start` or `end`, there may be fewer targets than rows, and they stand at that side."""
-    missing: Literal["refuse", "mask"] = "refuse"
+    missing: Annotated[Literal["refuse", "mask"], Role.DATA] = "refuse"
     """With `mask`, an empty target counts in no loss and no metric."""
 
     def with_per(self, file: DataFile, varies: Callable[[], bool], findings: Findings) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 from torch import nn
@@ -13,6 +13,7 @@ from seqwright.data.field import State
 from seqwright.layers import Pooling, Shape, pooling_module
 from seqwright.layers.base import BySymbol
 from seqwright.outputs.base import Output, Source, encoded_shapes
+from seqwright.settings import Role
 
 
 class Readout(BySymbol):
@@ -45,7 +46,7 @@ def readout_shape(sources: Mapping[str, Source], size: int, pooled: bool = False
 class ReadoutOutput(Output[Item, State]):
     by_symbol: ClassVar[bool] = True  # as for `Readout`
 
-    projection: bool | None = None
+    projection: Annotated[bool | None, Role.NETWORK] = None
     """If false, the layers themselves must end with one channel for each class or column. By default true, unless an
     `.arch` file has its own.
     """

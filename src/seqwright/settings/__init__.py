@@ -2,7 +2,9 @@
 
 from seqwright.settings.base import Record, Settings, invalid, not_supported
 from seqwright.settings.choice import Choice, OneOf
+from seqwright.settings.comparison import changed_keys
 from seqwright.settings.document import Document, Origins
+from seqwright.settings.roles import PREDICTION_ONLY, PREPARES_DATA, RESUMES_UNASKED, SHAPES_NETWORK, Role
 from seqwright.settings.validation import validate
 from seqwright.settings.values import (
     AnyPath,
@@ -22,6 +24,10 @@ from seqwright.settings.values import (
 from seqwright.settings.yaml import read_assignment, read_yaml
 
 __all__ = [
+    "PREDICTION_ONLY",
+    "PREPARES_DATA",
+    "RESUMES_UNASKED",
+    "SHAPES_NETWORK",
     "AnyPath",
     "Choice",
     "Count",
@@ -35,11 +41,13 @@ __all__ = [
     "Origins",
     "Positive",
     "Record",
+    "Role",
     "Settings",
     "Share",
     "ShortForm",
     "Whole",
     "absolute_path",
+    "changed_keys",
     "existing_file",
     "invalid",
     "not_supported",

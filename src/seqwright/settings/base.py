@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, Validatio
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from seqwright.findings import Code, Key, certain_match, nearest, quoted, suggestion
+from seqwright.settings.roles import Role
 
 
 class Record(BaseModel):
@@ -49,6 +50,28 @@ class Settings(Record):
 
     # Keys, and `key: value` pairs, that users know from elsewhere, and that are refused as not supported.
     reserved: ClassVar[Collection[str]] = ()
+    # The role of the keys that declare none. Only a class whose keys are of one kind sets it.
+    default_role: ClassVar[Role | None] = None
+
+    @classmethod
+    def role_of(cls, key: str) -> Role:
+        """Return the role that `key` declares, or else the class's default one."""
+        declared = (each for each in cls.model_fields[key].metadata if isinstance(each, Role))
+        if (role := next(declared, cls.default_role)) is None:
+            raise TypeError(f"{cls.__name__}.{key} has no role: declare it as `Annotated[TYPE, Role.NAME]`")
+        return role
+
+    @classmethod
+    def keys_with(cls, roles: Collection[Role]) -> list[str]:
+        """Return the keys that have one of `roles`."""
+        return [key for key in cls.model_fields if cls.role_of(key) in roles]
+
+    def values_with(self, roles: Collection[Role]) -> dict[str, Any]:
+        """Return, as JSON, the settings that have one of `roles`. Inner sections are filtered in the same way."""
+        values = self.model_dump(mode="json", include=set(self.keys_with(roles)))
+        return values | {
+            key: section.values_with(roles) for key, section in self if key in values and isinstance(section, Settings)
+        }
 
     def with_defaults(self, **values: Any) -> Self:
         """A copy with `values` in place of the settings that are still `None`."""

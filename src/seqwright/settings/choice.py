@@ -1,6 +1,6 @@
 """Families of settings, of which a config picks one member by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -9,6 +9,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from seqwright.findings import Code, Key, certain_match, listed, nearest, quoted, suggestion
 from seqwright.settings.base import Settings, invalid, restated
+from seqwright.settings.roles import Role
 
 
 class Choice(Settings):
@@ -23,6 +24,9 @@ class Choice(Settings):
     def variants(cls) -> Sequence[type["Choice"]]:
         """All that `variant` can give."""
         return [cls]
+
+    def values_with(self, roles: Collection[Role]) -> dict[str, Any]:
+        return {"type": self.kind, **super().values_with(roles)}
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import repeat
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from seqwright.data.drift import other_frequencies
 from seqwright.data.field import ColumnField, Field, Peer
 from seqwright.data.lazy import Chained
 from seqwright.findings import Code, Findings, RefusedError, SetKey, Severity, listed, refusal, under
-from seqwright.settings import Record
+from seqwright.settings import Record, Role
 from seqwright.tokenizers.listed import Listed
 from seqwright.tokenizers.misfit import (
     FEWEST_TO_JUDGE,
@@ -45,7 +45,7 @@ State = TypeVar("State", bound=TextState)
 class TextField(ColumnField[str, State]):
     unit = "tokens"
 
-    tokenizer: AnyTokenizer | None = None
+    tokenizer: Annotated[AnyTokenizer | None, Role.DATA] = None
     """How text is split into tokens; a path stands for a SentencePiece model `file`. By default `sentencepiece`, but
     `space` for an input with `pretrained` vectors or under a target per step, and for a transcript `characters`, or
     `lexicon` under ASG.

@@ -12,7 +12,7 @@ from pydantic import Field, ValidationInfo, model_validator
 
 from seqwright.files import read_text
 from seqwright.findings import Code, Location, RefusedError, refusal, require_extra
-from seqwright.settings import FilePath, Name, NonNegative, Settings, Whole, invalid
+from seqwright.settings import FilePath, Name, NonNegative, Role, Settings, Whole, invalid
 from seqwright.tokenizers.sampling import Sampling
 from seqwright.tokenizers.splitters import Sample, Splitter, read_sentencepiece
 
@@ -22,6 +22,7 @@ _FILES = ("bpe_model_path", "bpe_vocab_path", "vocabulary_path", "sp_model_path"
 class OpenNmtOptions(Settings):
     """The options of OpenNMT's tokenizer, with the names and defaults of `pyonmttok.Tokenizer`."""
 
+    default_role = Role.DATA
     reserved: ClassVar[tuple[str, ...]] = ("case_feature: True",)
 
     mode: Literal["conservative", "aggressive", "char", "space", "none"] = "conservative"
@@ -31,9 +32,9 @@ class OpenNmtOptions(Settings):
     """
     lang: Name | None = None
     """The language's ISO code, for its rules of upper and lower case."""
-    bpe_model_path: FilePath | None = None
+    bpe_model_path: Annotated[FilePath | None, Role.FILE] = None
     """A file of BPE merges."""
-    bpe_vocab_path: FilePath | None = None
+    bpe_vocab_path: Annotated[FilePath | None, Role.FILE] = None
     """An older name of `vocabulary_path`."""
     bpe_vocab_threshold: Whole = 50
     """An older name of `vocabulary_threshold`, which goes with `bpe_vocab_path`."""
@@ -41,11 +42,11 @@ class OpenNmtOptions(Settings):
     """In training, the chance that a merge is dropped."""
     vocabulary: list[Name] | None = None
     """The only subwords that may be given; others are split further."""
-    vocabulary_path: FilePath | None = None
+    vocabulary_path: Annotated[FilePath | None, Role.FILE] = None
     """As `vocabulary`, from a file with a token and maybe its count on each line."""
     vocabulary_threshold: Whole = 0
     """Tokens of `vocabulary_path` with a lower count are left out."""
-    sp_model_path: FilePath | None = None
+    sp_model_path: Annotated[FilePath | None, Role.FILE] = None
     """A SentencePiece model."""
     sp_nbest_size: Annotated[int, Field(ge=-1, le=512)] = 0
     """In training, SentencePiece draws from so many of the best splits: -1 is all, and 0 turns it off."""

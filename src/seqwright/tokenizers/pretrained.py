@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from seqwright.files import line_blocks, reading
 from seqwright.findings import Code, Findings, Location, SetKey, counted, quoted, refusal, under
-from seqwright.settings import FilePath, Settings, ShortForm
+from seqwright.settings import FilePath, Role, Settings, ShortForm
 from seqwright.tokenizers.listed import SPECIALS
 from seqwright.tokenizers.sampling import SPACE_MARK
 from seqwright.tokenizers.vocabulary import UNKNOWN, Vocabulary
@@ -37,11 +37,11 @@ class Pretrained(Settings):
     Findings on its keys are relative to it.
     """
 
-    path: FilePath
+    path: Annotated[FilePath, Role.FILE]
     """A text file as word2vec, GloVe and fastText write it: a word and its numbers on each line."""
-    header: bool | None = None
+    header: Annotated[bool | None, Role.TRAINING] = None
     """Whether the first line is no vector. By default, if it is two whole numbers."""
-    any_case: bool = True
+    any_case: Annotated[bool, Role.TRAINING] = True
     """A token that has no vector as it is written takes that of its lower case."""
 
     def width(self) -> int:

@@ -15,7 +15,18 @@ import sentencepiece
 from pydantic import AfterValidator, Field, GetPydanticSchema, ValidationInfo, model_validator
 
 from seqwright.findings import Code, Findings, Location, RefusedError, listed, quoted, refusal
-from seqwright.settings import Choice, Count, FilePath, Name, NonNegative, OneOf, ShortForm, invalid
+from seqwright.settings import (
+    PREPARES_DATA,
+    Choice,
+    Count,
+    FilePath,
+    Name,
+    NonNegative,
+    OneOf,
+    Role,
+    ShortForm,
+    invalid,
+)
 from seqwright.settings.values import FileName, is_file_name
 from seqwright.tokenizers.lexicon import read_lexicon, read_tokens
 from seqwright.tokenizers.listed import AnySplitter, Listed, read_vocabulary
@@ -40,6 +51,8 @@ Token = Annotated[Name, AfterValidator(_one_token)]
 
 
 class Tokenizer(Choice):
+    default_role = Role.DATA
+
     @abstractmethod
     def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary: ...
 
@@ -48,7 +61,7 @@ class Tokenizer(Choice):
 
     def data_settings(self) -> dict[str, Any]:
         """Those on which the fitted vocabulary and the stored ids depend."""
-        return {"type": self.kind, **self.model_dump(mode="json", exclude={"sampling", "sampling_best"})}
+        return self.values_with(PREPARES_DATA)
 
     @property
     def variation(self) -> Sampling:
@@ -94,11 +107,11 @@ class Lexicon(Tokenizer):
 
     kind = "lexicon"
 
-    tokens: FilePath | None = None
+    tokens: Annotated[FilePath | None, Role.FILE] = None
     """A file with one class a line; further entries on a line are other names for it. By default, all that the lexicon
     and the training text need.
     """
-    lexicon: FilePath | None = None
+    lexicon: Annotated[FilePath | None, Role.FILE] = None
     """A file with `word token token ...` on each line; a word's first spelling is the usual one. By default, a
     transcript's own `lexicon`, if that is a file.
     """
@@ -108,7 +121,7 @@ class Lexicon(Tokenizer):
     """The separator starts a word, and may be part of its first token. Otherwise it follows the word."""
     surround: Token | None = None
     """A token that stands at both ends of each text."""
-    sampling: Annotated[NonNegative, Field(le=1)] = 0
+    sampling: Annotated[NonNegative, Field(le=1), Role.TRAINING] = 0
     """In training, this share of the words take a random one of their spellings."""
 
     def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
@@ -156,11 +169,11 @@ class Lexicon(Tokenizer):
 class _Sampled(Tokenizer):
     """A tokenizer with a SentencePiece model, whose splitting training can vary."""
 
-    sampling: NonNegative = 0
+    sampling: Annotated[NonNegative, Role.TRAINING] = 0
     """Above 0, the SentencePiece model splits the training text anew in each batch. It is the smoothing of a unigram
     model (alpha), or the chance that a BPE model drops a merge.
     """
-    sampling_best: Annotated[Count, Field(le=512)] | None = None
+    sampling_best: Annotated[Annotated[Count, Field(le=512)] | None, Role.TRAINING] = None
     """A unigram model draws from so many of a text's best splits. By default, from all."""
 
     @model_validator(mode="after")
@@ -223,7 +236,7 @@ class ModelFile(_Sampled):
 
     kind = "file"
 
-    path: FilePath
+    path: Annotated[FilePath, Role.FILE]
     """The `.model` file that SentencePiece wrote."""
 
     def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
@@ -243,11 +256,11 @@ class VocabularyFile(_Sampled):
 
     kind = "vocabulary"
 
-    path: FilePath
+    path: Annotated[FilePath, Role.FILE]
     """A file with one token a line."""
     characters: bool = False
     """Splits text into characters, with `▁` for a space."""
-    sentencepiece_model: FilePath | None = None
+    sentencepiece_model: Annotated[FilePath | None, Role.FILE] = None
     """Splits text with this SentencePiece model."""
     opennmt: OpenNmtOptions | None = None
     """Splits text with OpenNMT's tokenizer, which needs the extra `opennmt`."""

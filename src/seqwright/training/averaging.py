@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from torch import Tensor
 
-from seqwright.findings import Code, Location, refusal
+from seqwright.findings import Code, Location, dotted, listed, refusal
 from seqwright.inference.model import Model
 from seqwright.model.architecture import dump_states
 from seqwright.model.file import model_file, read_without_code
-from seqwright.model.spec import ModelSpec
 
 
 def average_models(paths: Sequence[str | os.PathLike[str]], trust_code: bool = False) -> Model:
@@ -21,13 +20,15 @@ def average_models(paths: Sequence[str | os.PathLike[str]], trust_code: bool = F
 
     def weights(path: str | os.PathLike[str]) -> Mapping[str, Tensor]:
         contents = read_without_code(file := model_file(path))
-        if not model.network.accepts(contents.weights) or _layers(contents.spec) != _layers(model.spec):
+        changed = contents.spec.network_changes(model.spec.architecture)
+        if changed or not model.network.accepts(contents.weights):
             other = "network"
         elif dump_states(contents.spec.states) != states:
             other = "vocabulary, scaling or set of classes"
         else:
             return contents.weights
         message = f"this model has another {other} than `{Location.of(model_file(paths[-1]))}`"
+        message += f"; changed: {listed(map(dotted, changed), 5)}" if changed else ""
         raise refusal(Code.CHECKPOINT_MISMATCH, message, Location.of(file), "average the snapshots of one run")
 
     model.network.load_weights(mean_weights(map(weights, paths)))
@@ -43,9 +44,3 @@ def mean_weights(models: Iterable[Mapping[str, Tensor]]) -> dict[str, Tensor]:
         name: (sums[name] / count).to(last.dtype) if last.is_floating_point() else last
         for name, last in weights.items()
     }
-
-
-def _layers(spec: ModelSpec) -> dict[str, list[str]]:
-    """Weights alone do not tell a `relu` from a `tanh`."""
-    architecture = spec.architecture
-    return {name: [layer.kind for layer in architecture.layers(name)] for name in architecture.encoded}

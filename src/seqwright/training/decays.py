@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from seqwright.settings import Choice, Count, NonNegative, OneOf, Positive, Settings, Whole, invalid
+from seqwright.settings import Choice, Count, NonNegative, OneOf, Positive, Role, Settings, Whole, invalid
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Moment:
 
 
 class Decay(Choice):
+    default_role = Role.TRAINING
+
     @abstractmethod
     def at(self, now: Moment) -> float:
         """The share of the peak rate."""
@@ -182,6 +184,8 @@ AnyDecay = Annotated[
 class Clock(Settings):
     """How warm-up and decay count steps."""
 
+    default_role = Role.TRAINING
+
     delay: Whole = 0
     """Steps for which the schedule is held at its start."""
     every: Count = 1
@@ -196,6 +200,8 @@ class Clock(Settings):
 
 class Halving(Settings):
     """Halves the rate in certain epochs, on top of any decay."""
+
+    default_role = Role.TRAINING
 
     from_epoch: Count
     """The first epoch with half the rate, counted from 1."""

@@ -6,12 +6,13 @@ from typing import Annotated, Any, ClassVar
 
 import torch
 
-from seqwright.settings import Choice, NonNegative, OneOf, Positive, Share
+from seqwright.settings import Choice, NonNegative, OneOf, Positive, Role, Share
 
 ParameterGroups = list[dict[str, Any]]
 
 
 class Optimizer(Choice):
+    default_role = Role.TRAINING
     usual_rate: ClassVar[float]
     highest_sane_rate: ClassVar[float]
     usual_weight_decay: ClassVar[float] = 0.0
@@ -40,7 +41,7 @@ class Adam(Optimizer):
     """The decays of the running means of the gradient and of its square."""
     epsilon: Positive = 1e-8
     """Added to the divisor of each step, to keep it from zero."""
-    amsgrad: bool = False
+    amsgrad: Annotated[bool, Role.OPTIMIZER] = False
     """Divide by the highest running mean of the square so far, instead of by the latest."""
 
     def build(self, groups: ParameterGroups) -> torch.optim.Optimizer:
@@ -90,7 +91,7 @@ class Sgd(Optimizer):
     highest_sane_rate = 10.0
     steps_at_lowest_rate = 1_000_000
 
-    momentum: Share = 0.9
+    momentum: Annotated[Share, Role.OPTIMIZER] = 0.9
     """The share of the last step that the next one keeps. It lengthens steps by `1 / (1 - momentum)`."""
     nesterov: bool = False
     """Use Nesterov's form of the momentum."""
@@ -119,9 +120,9 @@ class RmsProp(Optimizer):
     """The decay of that running mean."""
     epsilon: Positive = 1e-8
     """Added to the divisor of each step, to keep it from zero."""
-    momentum: Share = 0.0
+    momentum: Annotated[Share, Role.OPTIMIZER] = 0.0
     """The share of the last step that the next one keeps."""
-    centered: bool = False
+    centered: Annotated[bool, Role.OPTIMIZER] = False
     """Use the gradient's running variance instead of its running square."""
 
     def build(self, groups: ParameterGroups) -> torch.optim.Optimizer:

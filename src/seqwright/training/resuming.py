@@ -1,52 +1,26 @@
 """How the run in a folder differs from the one that is asked for, and what is left of its budget."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from seqwright.data import OUTPUT
-from seqwright.data.splitting import PARTS
 from seqwright.findings import Code, Finding, Key, Location, counted, dotted, listed, refusal
 from seqwright.model import ModelSpec, Network
 from seqwright.model.file import Contents
-from seqwright.settings import Settings
+from seqwright.settings import RESUMES_UNASKED, SHAPES_NETWORK, Role, changed_keys
 from seqwright.training.display import duration
 from seqwright.training.plan import Plan
 from seqwright.training.position import TrainerState
-from seqwright.training.settings import BUDGET_KEYS
 
 RESTART = "pass `--restart` to move the old run aside, or set another `run_dir`"
 _CHOICES = "pass `--resume` to go on from its checkpoint, or `--restart` to move it aside"
-
-# A run goes on unasked when only these change. Data is compared by content, so that it may move.
-_HARMLESS_CHANGES = {
-    ("run_dir",),
-    ("allow",),
-    ("export",),
-    *(("data", split) for split in PARTS),
-    (OUTPUT, "search"),
-    (OUTPUT, "lexicon"),
-    (OUTPUT, "language_model", "path"),
-    *(("train", key) for key in (*BUDGET_KEYS, "device", "evaluate_every", "evaluate_minutes", "track")),
-    *(("train", key) for key in ("checkpoint_every", "keep_snapshots", "average_last", "tensorboard")),
-}
-# Of the keys of inputs and the output, `--resume` takes only these. Any other may leave the weights their shapes but
-# not their meaning, as a stride or an activation does. Tokenizers and columns are compared by what was fitted.
-_KEYS_OF_THE_LOSS = {"loss", "loss_scale", "weights"}
-_KEYS_BESIDE_THE_NETWORK = {
-    *_KEYS_OF_THE_LOSS,
-    *("dropout", "attention_dropout", "feed_forward_dropout", "layer_drop", "spec_augment", "speed_perturbation"),
-    *("init", "initial", "pretrained", "self_transition", "linear_steps", "momentum", "label_smoothing"),
-    *("tokenizer", "column", "columns", "paths_from", "file_width", "missing"),
-    *("language_model", "metrics"),
-}
 
 
 @dataclass(frozen=True)
 class Changes:
     position: TrainerState  # of the checkpoint
-    keys: list[Key]
+    roles: Mapping[Key, Role]  # of each key that has changed
     splits: list[str]
 
     @classmethod
@@ -59,16 +33,23 @@ class Changes:
             message = f"the run here has other inputs, or another order: {listed(old.architecture.inputs)}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, RESTART)
         splits = [split for split, digests in plan.digests.items() if digests != position.digests.get(split)]
-        keys = [key for key in _differences(old.config, new.config, ()) if not _is_new_default(key, old.config, plan)]
-        changes = cls(position, keys, splits)
+        roles = changed_keys(old.config, new.config, new.architecture, plan.written)
+        if plan.settings.start_from is None:  # it has done its work by the first step
+            roles.pop(("train", "start_from"), None)
+        changes = cls(position, roles, splits)
         if fitted := _other_fit(old, new):
             help = f"{RESTART}; a new run with `start_from` keeps the weights of what both have"
             message = f"`--resume` cannot go on from this run: {fitted}; changed: {str(changes) or 'the data'}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, help)
-        if any(map(_shapes_the_network, keys)) or not network.accepts(saved.weights):
+        if SHAPES_NETWORK.intersection(roles.values()) or not network.accepts(saved.weights):
             message = f"`--resume` cannot go on from a run with another network; changed: {str(changes) or 'the data'}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, RESTART)
         return changes
+
+    @property
+    def keys(self) -> list[Key]:
+        """Return the changed keys that ask for `--resume`."""
+        return [key for key, role in self.roles.items() if role not in RESUMES_UNASKED]
 
     def __str__(self) -> str:
         return ", ".join(
@@ -78,8 +59,7 @@ class Changes:
     @property
     def outdate_scores(self) -> bool:
         """Whether a new dev score can no longer be set against the earlier ones."""
-        is_other_loss = any(key[0] == OUTPUT and key[1] in _KEYS_OF_THE_LOSS for key in self.keys)
-        return is_other_loss or "dev" in self.splits or ("train", "select_by") in self.keys
+        return Role.OBJECTIVE in self.roles.values() or "dev" in self.splits
 
     def require_none(self, folder: Location, at: Location) -> None:
         if self.keys or self.splits:
@@ -111,11 +91,6 @@ def spent_budget(plan: Plan, position: TrainerState) -> Finding | None:
     return None
 
 
-def _shapes_the_network(key: Key) -> bool:
-    own = key[2:] if key[0] == "inputs" else key[1:]  # an input may have any name
-    return key[0] in ("inputs", OUTPUT) and _KEYS_BESIDE_THE_NETWORK.isdisjoint(own)
-
-
 def _other_fit(old: ModelSpec, new: ModelSpec) -> str | None:
     for name in new.states:
         if _are_close(old.states[name].model_dump(), new.states[name].model_dump()):
@@ -141,41 +116,3 @@ def _are_close(old: Any, new: Any) -> bool:
     if isinstance(old, list) and isinstance(new, list):
         return len(old) == len(new) and all(map(_are_close, old, new))
     return isinstance(old, float) and isinstance(new, float) and math.isclose(old, new, rel_tol=1e-4, abs_tol=1e-6)
-
-
-def _may_move(key: Key) -> bool:
-    """What was read from such a path is in the fitted state or the weights, and compared there."""
-    if key[-2:] == ("module", "folder"):
-        return True
-    return bool({"tokenizer", "pretrained"} & {*key[1:-1]}) and str(key[-1]).endswith(("path", "sentencepiece_model"))
-
-
-def _is_new_default(key: Key, saved: Mapping[str, Any], plan: Plan) -> bool:
-    """Whether the release that wrote the `saved` config did not have this key yet, and it is left at its default."""
-    section: Any = saved
-    settings: Any = plan.spec.architecture
-    for part in key[:-1]:
-        if not isinstance(settings, Settings):
-            settings = settings[part]
-        elif list(section) != [getattr(settings, "kind", None)]:  # a layer's keys lie one deeper, under its name
-            settings = getattr(settings, str(part))
-        section = section[part]
-    name = str(key[-1])
-    if not isinstance(settings, Settings) or name in section or name not in type(settings).model_fields:
-        return False
-    default = type(settings).model_fields[name].get_default(call_default_factory=True)
-    # A default of `None` may have been filled in since.
-    return key not in plan.written if default is None else bool(getattr(settings, name) == default)
-
-
-def _differences(old: Any, new: Any, key: Key) -> Iterator[Key]:
-    if key in _HARMLESS_CHANGES or _may_move(key) or (key == ("train", "start_from") and new is None):
-        return
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in dict.fromkeys([*new, *old]):
-            yield from _differences(old.get(name), new.get(name), (*key, name))
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for index, pair in enumerate(zip(old, new, strict=True)):
-            yield from _differences(*pair, (*key, index))
-    elif old != new:
-        yield key

@@ -20,6 +20,7 @@ from seqwright.inference.model import load_own
 from seqwright.model import MODEL_FILE, Network
 from seqwright.model.consistency import blaming
 from seqwright.model.file import Contents, read_without_code, write_file
+from seqwright.settings import Role
 from seqwright.training.averages import MOVING_AVERAGE
 from seqwright.training.checkpoint import read_checkpoint
 from seqwright.training.learner import Learner
@@ -35,14 +36,6 @@ LOG, REPORT, REPORT_FACTS, TENSORBOARD = "metrics.jsonl", "report.html", "report
 # What to do with an earlier run in the folder: go on only if its settings are the same, go on anyway, or start again.
 OnChange = Literal["ask", "resume", "restart"]
 
-_OTHER_OPTIMIZER = {
-    ("train", "output"),
-    *(
-        ("train", *part, "optimizer", key)
-        for part in ((), ("output",))
-        for key in ("type", "amsgrad", "centered", "momentum")
-    ),
-}
 _UNREAD = "checkpoint.unread.safetensors"
 _PRODUCTS = (SNAPSHOTS, _UNREAD, "export", "export.onnx", REPORT, REPORT_FACTS, TENSORBOARD)
 _LEAVE_THE_RUN = (Code.RUN_EXISTS, Code.RUN_LOCKED, Code.CHECKPOINT_MISMATCH)
@@ -182,7 +175,7 @@ class RunFolder:
         """Without the state of another optimizer."""
         saved = read_checkpoint(path)
         changes = Changes.since(saved, self.plan, learner.network, Location.of(path))
-        if _OTHER_OPTIMIZER.intersection(changes.keys):
+        if Role.OPTIMIZER in changes.roles.values():
             means = {name: each for name, each in saved.training_tensors.items() if name.startswith(MOVING_AVERAGE)}
             saved = replace(saved, training_tensors=means)
         with blaming(path):
@@ -195,7 +188,9 @@ class RunFolder:
         learner.load_optimizer_tensors(saved.training_tensors)
         if not self.model.exists() or changes.outdate_scores:
             position = position.without_scores()
-        elif ("train", "stop_by") in keys:
+        elif Role.SEARCH in changes.roles.values():
+            position = position.moved(best=None, last_gain=None)
+        if ("train", "stop_by") in keys:
             position = position.moved(last_gain=None, evaluations_without_gain=0)
         position = position.moved(digests=self.plan.digests)
         self._renew_settings(saved, position, is_changed=bool(keys))

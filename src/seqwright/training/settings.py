@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 
 from seqwright.data import OUTPUT, Split
 from seqwright.findings import quoted
-from seqwright.settings import AnyPath, Count, Name, NonNegative, Positive, Settings, Share, Whole, invalid
+from seqwright.settings import AnyPath, Count, Name, NonNegative, Positive, Role, Settings, Share, Whole, invalid
 from seqwright.training.decays import AnyDecay, Clock, Halving, Linear
 from seqwright.training.optimizers import AdamW, AnyOptimizer
 
@@ -25,7 +25,6 @@ _NUMBERS_PER_BATCH = 2**22  # of the inputs; very large examples come fewer at a
 _FEWEST_TO_SELECT = 100  # targets; on fewer, the best score is mostly luck
 
 LAST = "last"  # as `select_by`: keep the last model, whatever its score
-BUDGET_KEYS = frozenset({"epochs", "steps", "minutes", "patience", "min_improvement"})
 
 
 def _known_device(name: str) -> str:
@@ -40,16 +39,18 @@ def _known_device(name: str) -> str:
 class OutputTraining(Settings):
     """For the output's own weights, where they differ from the rest: a decoder, a projection, or ASG's transitions."""
 
-    optimizer: AnyOptimizer | None = None
+    optimizer: Annotated[AnyOptimizer | None, Role.OPTIMIZER] = None
     """By default, that of `train`."""
-    learning_rate: NonNegative | None = None
+    learning_rate: Annotated[NonNegative | None, Role.TRAINING] = None
     """The peak of their rate, which follows the same schedule; 0 freezes them. By default, that of `train`."""
-    weight_decay: NonNegative | None = None
+    weight_decay: Annotated[NonNegative | None, Role.TRAINING] = None
     """By default, that of `train`."""
 
 
 class Limits(Settings):
     """Limits on a field's length: in seconds for audio, and otherwise in rows or tokens."""
+
+    default_role = Role.TRAINING
 
     min: NonNegative = 0
     """Training leaves out the examples that are shorter."""
@@ -60,6 +61,8 @@ class Limits(Settings):
 class Penalty(Settings):
     """A cost on the size of the matrices, added to the mean loss. It spares biases and gains, and is not logged."""
 
+    default_role = Role.TRAINING
+
     l1: NonNegative = 0.0
     """The factor on the sum of the weights' absolute values."""
     l2: NonNegative = 0.0
@@ -69,101 +72,101 @@ class Penalty(Settings):
 class Train(Settings):
     """How the model is trained. Of `epochs`, `steps` and `minutes`, the run ends at the first that it reaches."""
 
-    epochs: Count | None = None
+    epochs: Annotated[Count | None, Role.BUDGET] = None
     """Passes over the training data. With no budget at all, 10 to 50 for about 3,000 steps; for small sets, up to 200
     for about 1,000."""
-    steps: Count | None = None
+    steps: Annotated[Count | None, Role.BUDGET] = None
     """Updates of the weights, counted from the run's first, also when it is resumed."""
-    minutes: Positive | None = None
+    minutes: Annotated[Positive | None, Role.BUDGET] = None
     """Time by the clock. It includes evaluations, but not `check`."""
-    patience: Count | None = None
+    patience: Annotated[Count | None, Role.BUDGET] = None
     """Stop after so many evaluations in a row in which `stop_by` does not gain. By default a run never stops early."""
-    min_improvement: NonNegative = 0.0
+    min_improvement: Annotated[NonNegative, Role.BUDGET] = 0.0
     """For `patience`: only a gain of more than this counts, in the metric's own unit."""
-    stop_by: str | None = None
+    stop_by: Annotated[str | None, Role.TRAINING] = None
     """The metric that `patience` watches, or `loss`. By default, the selecting metric."""
 
-    batch_size: Count | None = None
+    batch_size: Annotated[Count | None, Role.TRAINING] = None
     """The most in a batch, in `batch_unit`, padding included, over all processes. By default 8 to 64 examples, by their
     number and size; or 2,048 tokens; or 4,096 frames."""
-    batch_unit: Literal["examples", "tokens", "frames"] = "examples"
+    batch_unit: Annotated[Literal["examples", "tokens", "frames"], Role.TRAINING] = "examples"
     """What `batch_size` counts. `tokens` are those of the longest text field, and `frames` those of the longest audio
     or series input."""
-    accumulate: Count = 1
+    accumulate: Annotated[Count, Role.TRAINING] = 1
     """Batches in one step. The effective batch size is their sum."""
-    lengths: dict[str, Limits] = {}  # noqa: RUF012 (pydantic copies defaults)
+    lengths: Annotated[dict[str, Limits], Role.TRAINING] = {}  # noqa: RUF012 (pydantic copies defaults)
     """`{FIELD: {min, max}}`, for an input's name or `output`: training leaves out the examples beyond these lengths."""
 
-    optimizer: AnyOptimizer = AdamW()
+    optimizer: Annotated[AnyOptimizer, Role.OPTIMIZER] = AdamW()
     """A name, or a name with its keys, as in `{type: sgd, momentum: 0}`."""
-    learning_rate: Positive | None = None
+    learning_rate: Annotated[Positive | None, Role.TRAINING] = None
     """The rate at its peak. By default, the optimizer's usual one."""
-    weight_decay: NonNegative | None = None
+    weight_decay: Annotated[NonNegative | None, Role.TRAINING] = None
     """On matrices only, and times the rate: `adam`, `sgd` and `novograd` add it to the gradient, and the others shrink
     the weights. By default 0.01 for `adamw`, and otherwise 0."""
-    warmup: NonNegative = 0.1
+    warmup: Annotated[NonNegative, Role.TRAINING] = 0.1
     """How long the rate rises in a line to its peak: below 1, a share of the budget; from 1, a number of steps."""
-    warmup_from: NonNegative = 0.0
+    warmup_from: Annotated[NonNegative, Role.TRAINING] = 0.0
     """The rate at which the warm-up starts."""
-    decay: AnyDecay = Linear()
+    decay: Annotated[AnyDecay, Role.TRAINING] = Linear()
     """How the rate falls from its peak: a name, or a name with its keys, as in `{type: cosine, steps: 5000}`."""
-    min_learning_rate: NonNegative = 0.0
+    min_learning_rate: Annotated[NonNegative, Role.TRAINING] = 0.0
     """The rate never goes below this, not even in the warm-up."""
-    clock: Clock = Clock()
+    clock: Annotated[Clock, Role.TRAINING] = Clock()
     """How warm-up and decay count steps."""
-    halve: Halving | None = None
+    halve: Annotated[Halving | None, Role.TRAINING] = None
     """Halves the rate in certain epochs, on top of `decay`."""
-    clip_norm: NonNegative = 1.0
+    clip_norm: Annotated[NonNegative, Role.TRAINING] = 1.0
     """A bound on the norm of the whole gradient. 0 turns it off."""
-    clip_each: bool = False
+    clip_each: Annotated[bool, Role.TRAINING] = False
     """Let `clip_norm` bound the gradient of each tensor, instead of all together."""
-    clip_value: Positive | None = None
+    clip_value: Annotated[Positive | None, Role.TRAINING] = None
     """A bound on each number of the gradient, applied before `clip_norm`."""
-    average_over: Literal["targets", "examples"] = "targets"
+    average_over: Annotated[Literal["targets", "examples"], Role.TRAINING] = "targets"
     """What divides the summed loss of a step: the number of its targets, or of its examples."""
-    penalty: Penalty = Penalty()
+    penalty: Annotated[Penalty, Role.TRAINING] = Penalty()
     """`{l1, l2}`: a cost on the size of the matrices, added to the loss."""
-    output: OutputTraining | None = None
+    output: Annotated[OutputTraining | None, Role.OPTIMIZER] = None
     """Another optimizer, rate or weight decay for the output's own weights."""
-    start_from: AnyPath | None = None
+    start_from: Annotated[AnyPath | None, Role.TRAINING] = None
     """A model file or a run's folder, whose weights, scaling and vocabulary the run starts with. It needs the same
     layers, but not the same tokens."""
-    freeze: list[Name] = []  # noqa: RUF012 (pydantic copies defaults)
+    freeze: Annotated[list[Name], Role.TRAINING] = []  # noqa: RUF012 (pydantic copies defaults)
     """Parts that do not learn: a row of `check`'s layer table, the start of one such as `output`, or a row followed by
     the path of a part inside it."""
 
-    evaluate_every: Count | None = None
+    evaluate_every: Annotated[Count | None, Role.BOOKKEEPING] = None
     """Steps between evaluations on the dev data; the last step always has one. Without `evaluate_minutes`, by default
     an epoch, or 5,000 if that is fewer."""
-    evaluate_minutes: Positive | None = None
+    evaluate_minutes: Annotated[Positive | None, Role.BOOKKEEPING] = None
     """Minutes between evaluations, by the clock."""
-    select_by: str | None = None
+    select_by: Annotated[str | None, Role.OBJECTIVE] = None
     """What picks the model: any metric of the output; `loss`, which also breaks ties; or `last`. By default the
     headline metric, but `perplexity` for `text`, `f1` with class weights, and `loss` for sets of classes and over a
     horizon unless `metrics` names one; or `last`, if the dev data that was set aside has under 100 targets, `decay` is
     `linear` and there is no `patience`."""
-    track: list[Name] = []  # noqa: RUF012 (pydantic copies defaults)
+    track: Annotated[list[Name], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)
     """More metrics to compute at each evaluation."""
-    checkpoint_every: Count | None = None
+    checkpoint_every: Annotated[Count | None, Role.BOOKKEEPING] = None
     """Steps between checkpoints, besides those at each evaluation and every 10 minutes. Snapshots are then taken at
     these steps, instead of at evaluations."""
-    keep_snapshots: Whole = 0
+    keep_snapshots: Annotated[Whole, Role.BOOKKEEPING] = 0
     """How many of the latest snapshots are kept, each a model file in `RUN_DIR/snapshots`."""
-    average_last: Whole = 0
+    average_last: Annotated[Whole, Role.BOOKKEEPING] = 0
     """Score the mean of the last so many snapshots at the end. It becomes the model if it is at least as good as the
     best, or if `select_by` is `last`."""
-    moving_average: Share = 0.0
+    moving_average: Annotated[Share, Role.TRAINING] = 0.0
     """The decay of a moving average of the weights, such as 0.999, which is scored and saved in their place. 0 turns it
     off."""
 
-    tensorboard: bool = False
+    tensorboard: Annotated[bool, Role.BOOKKEEPING] = False
     """Also log to `RUN_DIR/tensorboard`. It needs the extra `tensorboard`."""
-    seed: Whole = 0
+    seed: Annotated[Whole, Role.TRAINING] = 0
     """Decides the first weights, the order of batches, dropout and augmentation."""
-    device: Annotated[str, AfterValidator(_known_device)] = "auto"
+    device: Annotated[str, AfterValidator(_known_device), Role.BOOKKEEPING] = "auto"
     """`cpu`, `cuda` or `cuda:N`; or `auto`, for a GPU if torch finds one. Several processes take the GPUs in order from
     there."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Annotated[Literal["auto", "float32", "bfloat16"], Role.TRAINING] = "auto"
     """What training steps compute in; `auto` is `bfloat16` on a GPU of compute capability 8 and up. Weights, losses and
     evaluations stay in `float32`."""
 

@@ -10,6 +10,7 @@ from typing import NoReturn
 from torch import Tensor
 
 from seqwright.findings import Code, Location, RefusedError, counted
+from seqwright.model.file import read_without_code
 from seqwright.training.autopsy import require_finite_weights
 from seqwright.training.averages import MovingAverage, standing_in
 from seqwright.training.display import Display, listed_scores
@@ -73,6 +74,8 @@ class Trainer:
 
     def _begin(self) -> None:
         self._reporter.begin(self.position)
+        if self.position.best is None and self.position.evaluated_at and self.folder.model.exists():
+            self._rescore_the_kept_model()
         position = self.position
         if not position.evaluation_due and (warning := spent_budget(self.plan, position)):
             self._tell(warning)
@@ -83,6 +86,13 @@ class Trainer:
         has_a_model = self._finished() or self.plan.spec.architecture.output.starts_fitted
         if position.evaluation_due or (position.best is None and has_a_model):
             self._evaluate()
+
+    def _rescore_the_kept_model(self) -> None:
+        """Score the kept model again, as changed settings or dev data have outdated its score."""
+        scores = self._score(read_without_code(self.folder.model).weights)
+        self.position = self.position.moved(best=scores.selecting, last_gain=scores.stopping)
+        self._journal.record(self.position, rescored=scores.metrics)
+        self._save()
 
     @contextmanager
     def _naming_the_checkpoint(self) -> Iterator[None]:

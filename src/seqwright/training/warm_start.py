@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from seqwright.data import OUTPUT
-from seqwright.findings import Code, Findings, Key, Location, listed, log, refusal
+from seqwright.findings import Code, Findings, Key, Location, dotted, listed, log, refusal
 from seqwright.inference.model import Model
 from seqwright.layers.base import BySymbol
 from seqwright.layers.embedding import Embedding
@@ -68,6 +68,11 @@ class WarmStart:
         if not network.accepts(weights):
             message = f"the weights of this model do not fit the network of the config: {_difference(weights, shapes)}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, help="use the layers that the model was trained with")
+        # Layers that give the scores themselves change their size with the tokens.
+        is_resized = any(weights[key].shape != self.model.weights[key].shape for key in weights)
+        if (changed := old.network_changes(architecture)) and (architecture.output.projects() or not is_resized):
+            message = f"these weights were trained for another network; changed: {listed(map(dotted, changed), 5)}"
+            findings.add("warning", Code.CHECKPOINT_MISMATCH, message, help="use the settings that the model has")
         return weights
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from seqwright.settings import Count, NonNegative, Settings
+from seqwright.settings import Count, NonNegative, Role, Settings
 
 Smearing = Literal["max", "none", "logadd"]
 
@@ -14,6 +14,8 @@ Weight = Annotated[float, Field(ge=-1e30, le=1e30, strict=True)]
 
 class FrameSearch(Settings):
     """A path scores its frames and transitions, plus the weights below times what each of them counts."""
+
+    default_role = Role.SEARCH
 
     beam: Annotated[Count, Field(le=1_000_000)] = 100
     """The hypotheses that are kept after each frame."""

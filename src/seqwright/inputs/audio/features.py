@@ -17,13 +17,15 @@ from seqwright.layers.base import Stepwise
 from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import SpecAugment
 from seqwright.layers.norms import BatchNorm
-from seqwright.settings import Choice, Count, NonNegative, OneOf, Positive, Whole, invalid
+from seqwright.settings import Choice, Count, NonNegative, OneOf, Positive, Role, Whole, invalid
 
 Milliseconds = Annotated[Positive, Field(le=1000)]
 Frames = Annotated[Whole, Field(le=1_000_000)]
 
 
 class Features(Choice):
+    default_role = Role.ENCODING
+
     normalize: Literal["training", "utterance", "bands"] = "training"
     """`training` scales each band by its mean and deviation over the training data, which keeps the features causal.
     `utterance` takes one mean and deviation for each recording, as wav2letter does; `bands` takes a mean for each band,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import soxr
@@ -27,7 +27,7 @@ from seqwright.layers.chain import Residual
 from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import Dropout
 from seqwright.layers.norms import BatchNorm
-from seqwright.settings import Count, Record, Share
+from seqwright.settings import Count, Record, Role, Share
 
 _SPEECH_RATE = 16_000  # Hz; higher rates add cost to speech, and nothing else
 _SAMPLED_RECORDINGS = 200  # enough to settle the sample rate and the bands' statistics
@@ -49,16 +49,15 @@ class Audio(ColumnField[Path, AudioState], Input[Path, AudioState]):
     state_type = AudioState
     unit = "frames"
     reads_recordings = True
-    network_keys: ClassVar[set[str]] = Input.network_keys | {"speed_perturbation"}
 
-    paths_from: Literal["list", "working_directory"] = "list"
+    paths_from: Annotated[Literal["list", "working_directory"], Role.DATA] = "list"
     """Where a relative path is looked for first: beside the list or table that names it, or in the working directory.
     """
-    sample_rate: Annotated[Count, Field(le=768_000)] | None = None
+    sample_rate: Annotated[Annotated[Count, Field(le=768_000)] | None, Role.ENCODING] = None
     """In Hz. By default, the commonest rate of the training data, up to 16,000."""
-    features: AnyFeatures = Mfsc()
+    features: Annotated[AnyFeatures, Role.ENCODING] = Mfsc()
     """What the network computes from the samples before its first layer."""
-    speed_perturbation: Annotated[Share, Field(le=0.5)] = 0
+    speed_perturbation: Annotated[Share, Field(le=0.5), Role.TRAINING] = 0
     """In training, each recording is played up to this share faster or slower."""
 
     def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]:

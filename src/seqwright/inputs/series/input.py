@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +37,7 @@ from seqwright.inputs.series.imputation import Filling, Missing, plausible_rows
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.norms import BatchNorm
-from seqwright.settings import Count, Name, Names, ShortForm
+from seqwright.settings import Count, Name, Names, Role, ShortForm
 
 _MOST_CATEGORIES = 1000
 
@@ -61,25 +61,24 @@ class Series(Input[Array, Scaler]):
     state_type = Scaler
     unit = "frames"
     by_rows = True
-    network_keys: ClassVar[set[str]] = Input.network_keys | {"scaling"}
 
-    columns: Names | None = None
+    columns: Annotated[Names | None, Role.DATA] = None
     """The numeric columns to read. By default, every one that has no other role."""
-    width: Count | None = None
+    width: Annotated[Count | None, Role.ENCODING] = None
     """The numbers in a step, which the data must bear out. By default, as many as it has."""
-    file_width: Count | None = None
+    file_width: Annotated[Count | None, Role.DATA] = None
     """All the columns of a training file without a header: a later file with more is refused. By default, as many as
     that file has.
     """
-    categorical: Categorical = {}  # noqa: RUF012 (pydantic copies defaults)
+    categorical: Annotated[Categorical, Role.ENCODING] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Columns of names: `[kind]`, or `{kind: [a, b]}` to list the values. Each value becomes a channel of 0 and 1, up
     to 1,000 a column; an empty cell counts as none, and so does, with a warning, a value that training lacks.
     """
-    missing: Missing = "refuse"
+    missing: Annotated[Missing, Role.DATA] = "refuse"
     """What to put for an empty cell, `NA`, `NaN`, `null`, `?` and the like. `mean` is that of the training data, which
     also serves where there is no `previous` value; `mask` puts it too, and adds a channel that marks the place.
     """
-    scaling: ScalingKind = "standard"
+    scaling: Annotated[ScalingKind, Role.NETWORK] = "standard"
     """Fitted on the training rows alone: to a mean of 0 and a deviation of 1, or to the range from 0 to 1. A constant
     column is only shifted, and one of zeros and ones stays as it is; `standard` divides one that is at least 90% zeros
     by the root mean square of its other values, and does not shift it.

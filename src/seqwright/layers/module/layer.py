@@ -30,7 +30,7 @@ from seqwright.layers.module.probe import Rule, count_parameters, find_rule
 from seqwright.layers.module.source import Given
 from seqwright.layers.shape import Shape
 from seqwright.ops.lengths import zero_padding
-from seqwright.settings import AnyPath, Count, invalid
+from seqwright.settings import AnyPath, Count, Role, invalid
 
 
 def _import_path(path: str) -> str:
@@ -65,9 +65,9 @@ class Module(_Importing):
     """
     steps: Count | None = None
     """The only length that it takes, for when `check` cannot find that out. By default, any length."""
-    folder: AnyPath | None = None
+    folder: Annotated[AnyPath | None, Role.FILE] = None
     """Where the import is looked for first. Filled in for you: the config's folder."""
-    name: str | None = None
+    name: Annotated[str | None, Role.BOOKKEEPING] = None
     """What messages call it. Filled in for you: the class's name."""
     rule: Rule | None = None
     """Its width, lengths, context and parameters. Filled in for you, by running it on random values."""

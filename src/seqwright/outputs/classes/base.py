@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 from torch import Tensor
@@ -16,7 +16,7 @@ from seqwright.outputs.head import DirectDecoder, Tables
 from seqwright.outputs.labelling import Labelling
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import readout_shape
-from seqwright.settings import Name, Names, Positive, Record, Share, invalid
+from seqwright.settings import Name, Names, Positive, Record, Role, Share, invalid
 
 NO_LABEL = "?"  # in place of a missing one
 
@@ -45,20 +45,19 @@ class Categories(Labelling[Item, ClassesState], ColumnField[Item, ClassesState])
     kind = "classes"
     has_probabilities = True
     state_type = ClassesState
-    network_keys: ClassVar[set[str]] = {"projection", "pooling", "label_smoothing", "metrics", "weights"}
 
-    columns: Names | None = None
+    columns: Annotated[Names | None, Role.DATA] = None
     """Makes each target a set of classes: a column of 0 and 1 for each class."""
-    separator: Name | None = None
+    separator: Annotated[Name | None, Role.ENCODING] = None
     """Makes each target a set of classes: what parts their names in one text."""
 
-    weights: Weights | None = None
+    weights: Annotated[Weights | None, Role.OBJECTIVE] = None
     """Of the classes in the training loss: `{CLASS: WEIGHT}`, or `balanced`, which gives every class the same total; in
     a set, it gives a class's presence as much as its absence. By default all weigh 1.
     """
-    label_smoothing: Share = 0.0
+    label_smoothing: Annotated[Share, Role.TRAINING] = 0.0
     """In training, the share of each target that is spread over all classes."""
-    metrics: list[Literal["nll"]] = []  # noqa: RUF012 (pydantic copies defaults)
+    metrics: Annotated[list[Literal["nll"]], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)
     """Extras. `nll` is the negative log-likelihood, in nats a step or sequence."""
 
     def agrees_with(self, state: ClassesState, inputs: Mapping[str, Field[Any, Any]]) -> bool:

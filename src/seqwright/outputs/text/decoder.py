@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.decoding.decoder import DecoderState
 from seqwright.outputs.base import Source
-from seqwright.settings import Choice, Count
+from seqwright.settings import Choice, Count, Role
 
 
 class DecoderModule(nn.Module):
@@ -26,6 +26,8 @@ class DecoderModule(nn.Module):
 
 
 class Decoder(Choice):
+    default_role = Role.NETWORK
+
     size: Count
     """The width of its result."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +16,7 @@ from seqwright.layers.weights import uniform
 from seqwright.ops.repeated_linear import repeated_linear
 from seqwright.outputs.base import Source
 from seqwright.outputs.text.decoder import Decoder, DecoderModule, source_widths
-from seqwright.settings import Count, Depth, Share
+from seqwright.settings import Count, Depth, Role, Share
 
 _Map = Callable[[Tensor], Tensor]
 
@@ -32,7 +32,7 @@ class Lstm(Decoder):
     """The width of each level, and of the attention vector."""
     depth: Depth = 2
     """The number of stacked levels."""
-    dropout: Share = 0.2
+    dropout: Annotated[Share, Role.TRAINING] = 0.2
     """Of each level's output, and of the attention vector."""
     attention_activation: Literal["tanh", "none"] = "tanh"
     """Of the attention vector."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from seqwright.data import OUTPUT, DataFile, Field, Split, Stored
 from seqwright.findings import Code, Findings, quoted, refusal, suggestion, under
@@ -20,7 +20,7 @@ from seqwright.outputs.text.pictures import attention_matrices
 from seqwright.outputs.text.search import Search, TextDecoder
 from seqwright.outputs.text.transformer import Transformer
 from seqwright.outputs.written import Written, WrittenState
-from seqwright.settings import Count, Names, OneOf, Record, Share
+from seqwright.settings import Count, Names, OneOf, Record, Role, Share
 from seqwright.tokenizers import AnyPretrained, SentencePiece, TextField, TextState
 from seqwright.tokenizers.pretrained import Pretrained
 
@@ -33,30 +33,26 @@ class Text(Written):
     """
 
     kind = "text"
-    prediction_keys = ("search",)
     scores_targets = True
-    network_keys: ClassVar[set[str]] = {
-        *("decoder", "embedding", "tie_projection", "bias", "label_smoothing", "search", "metrics", "pretrained"),
-    }
 
-    decoder: AnyDecoder = Transformer()
+    decoder: Annotated[AnyDecoder, Role.NETWORK] = Transformer()
     """A `transformer` or an `lstm`."""
-    embedding: Count | None = None
+    embedding: Annotated[Count | None, Role.NETWORK] = None
     """The embedding's width. By default, that of `pretrained` or of a shared embedding, or else the decoder's `size`.
     """
-    pretrained: AnyPretrained | None = None
+    pretrained: Annotated[AnyPretrained | None, Role.TRAINING] = None
     """Word vectors that the embedding starts from, as for a `text` input."""
-    share_embedding_with: Names | None = None
+    share_embedding_with: Annotated[Names | None, Role.ENCODING] = None
     """Text inputs that share the decoder's vocabulary and embedding. One vocabulary is fitted to all of them."""
-    tie_projection: bool | None = None
+    tie_projection: Annotated[bool | None, Role.NETWORK] = None
     """Whether the last projection is the embedding itself. By default true if that is as wide as the decoder."""
-    bias: bool = True
+    bias: Annotated[bool, Role.NETWORK] = True
     """Whether the last projection has a bias."""
-    label_smoothing: Share = 0.1
+    label_smoothing: Annotated[Share, Role.TRAINING] = 0.1
     """In training, the share of each target that is spread over all tokens, the right one included."""
-    search: Search = Search()
+    search: Annotated[Search, Role.SEARCH] = Search()
     """How texts are found: by a beam search, or by sampling."""
-    metrics: list[Literal["chrf++", "rouge_1", "rouge_2", "rouge_l"]] = []  # noqa: RUF012 (pydantic copies defaults)
+    metrics: Annotated[list[Literal["chrf++", "rouge_1", "rouge_2", "rouge_l"]], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)
     """Extras. Each ROUGE is the mean of the lines' F1, from 0 to 1."""
 
     def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:

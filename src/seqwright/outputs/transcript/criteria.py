@@ -11,7 +11,7 @@ from seqwright import ops
 from seqwright.data import Array, Sequences, Stored
 from seqwright.data.examples import Indices
 from seqwright.layers.base import BySymbol, Scheduled
-from seqwright.settings import Choice, OneOf, Whole
+from seqwright.settings import Choice, OneOf, Role, Whole
 from seqwright.tokenizers import Characters, Lexicon, Tokenizer
 
 
@@ -78,9 +78,9 @@ class Asg(Criterion):
     usual_repeat_labels = 1
     usual_tokenizer = Lexicon(surround="|")  # with no blank, the silence at both ends needs a token
 
-    self_transition: float = 0
+    self_transition: Annotated[float, Role.TRAINING] = 0
     """What the score of staying in a class starts as."""
-    linear_steps: Whole = 0
+    linear_steps: Annotated[Whole, Role.TRAINING] = 0
     """So many first updates spread each target evenly over its frames."""
 
     def frames_needed(self, targets: Stored) -> Indices:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pydantic
@@ -32,7 +32,7 @@ from seqwright.outputs.transcript.tables import (
 )
 from seqwright.outputs.transcript.tuning import tune
 from seqwright.outputs.written import Written, WrittenState, character_error_rate, word_error_rate
-from seqwright.settings import Whole
+from seqwright.settings import Role, Whole
 from seqwright.tokenizers import VocabularyFile
 
 # Tuning searches the same examples dozens of times, and keeps their scores meanwhile.
@@ -48,28 +48,25 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
 
     kind = "transcript"
     has_words = True
-    table_keys = (LEXICON, LANGUAGE_MODEL)
-    prediction_keys = ("search", *table_keys)
-    network_keys: ClassVar[set[str]] = {"projection", "loss_scale", *prediction_keys}
 
-    criterion: AnyCriterion = Ctc()
+    criterion: Annotated[AnyCriterion, Role.ENCODING] = Ctc()
     """The loss: `ctc` or `asg`."""
-    repeat_labels: Annotated[Whole, pydantic.Field(le=100)] | None = None
+    repeat_labels: Annotated[Annotated[Whole, pydantic.Field(le=100)] | None, Role.ENCODING] = None
     """Labels that stand for one, two, … more of the token before. By default 1 for ASG, and 0 for CTC."""
-    loss_scale: LossScale = "batch"
+    loss_scale: Annotated[LossScale, Role.OBJECTIVE] = "batch"
     """`batch` divides a step's losses by all its labels. The others take the mean over its examples, each divided by
     nothing (`none`), its frames (`input`), its labels (`target`), or their root.
     """
 
-    lexicon: LexiconSource | None = None
+    lexicon: Annotated[LexiconSource | None, Role.TABLE] = None
     """The words that the search may find: a file, or `train` for those of the training transcripts. By default, a
     language model of words takes the tokenizer's words, or else its own.
     """
-    language_model: AnyLanguageModel | None = None
+    language_model: Annotated[AnyLanguageModel | None, Role.TABLE] = None
     """An ARPA file, `train` to estimate one from the training transcripts, or a section. With neither this nor a
     `lexicon`, decoding is greedy, or Viterbi for ASG.
     """
-    search: Search = Search()
+    search: Annotated[Search, Role.SEARCH] = Search()
     """The beam search. A trained model takes other values, as in `--set output.search.lm_weight=2`."""
 
     def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
@@ -108,9 +105,6 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
 
     def labels(self, state: WrittenState) -> Labels:
         return Labels(len(state.vocabulary.tokens), self.repeat_labels or 0, self.criterion.has_blank)
-
-    def data_settings(self) -> dict[str, Any]:
-        return super().data_settings() | {"criterion": self.criterion.kind}
 
     def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> WrittenState:
         state = super().fit(train, peers, findings)
@@ -187,7 +181,7 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
                 report_unlisted_words(targets, listed_words, False, findings)
 
     def check_tables(self, state: WrittenState, tables: Tables) -> None:
-        if tables.keys() != {key for key in self.table_keys if getattr(self, key)}:
+        if tables.keys() != {key for key in self.keys_with({Role.TABLE}) if getattr(self, key)}:
             raise ValueError("it has not the lexicon and the language model that its settings name")
         if LANGUAGE_MODEL in tables:
             NgramModel.from_arrays(tables[LANGUAGE_MODEL]).validate()

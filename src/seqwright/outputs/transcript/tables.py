@@ -15,7 +15,7 @@ from seqwright.decoding import NgramModel, Spellings, estimate_ngrams, read_arpa
 from seqwright.findings import Code, Findings, Location, Severity, counted, listed, quoted, refusal
 from seqwright.outputs.head import Tables
 from seqwright.outputs.transcript.labels import Labels
-from seqwright.settings import Count, FilePath, Settings, ShortForm, existing_file, invalid
+from seqwright.settings import Count, FilePath, Role, Settings, ShortForm, existing_file, invalid
 from seqwright.tokenizers import Vocabulary
 from seqwright.tokenizers.lexicon import Entry, read_lexicon
 from seqwright.tokenizers.misfit import commonest_of, sample_of
@@ -41,6 +41,8 @@ LexiconSource = Annotated[Literal["train"] | Path, PlainValidator(_train_or_file
 
 class LanguageModel(Settings):
     """An n-gram model that guides the search."""
+
+    default_role = Role.TABLE
 
     path: FilePath | None = None
     """An ARPA file of any order, also gzipped. Without one, a model is estimated from the training transcripts, by

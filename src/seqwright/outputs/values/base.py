@@ -1,7 +1,7 @@
 """What values at each step, for each sequence and over a horizon have in common."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from seqwright.outputs.labelling import Labelling
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.values.head import Anchor, Loss
 from seqwright.outputs.values.metrics import SIGNS, Errors, haversine_km
-from seqwright.settings import Count, Names, Record
+from seqwright.settings import Count, Names, Record, Role
 
 _NUMBERS_PER_BLOCK = 2**16  # so that the several passes over one stay in the cache
 _MOST_SHOWN = 4  # rows, and columns
@@ -34,17 +34,16 @@ State = TypeVar("State", bound=NumbersState)
 class Numbers(Labelling[Array, State]):
     kind = "values"
     by_symbol = False
-    network_keys: ClassVar[set[str]] = {"projection", "pooling", "loss", "metrics"}
 
-    columns: Names | None = None
+    columns: Annotated[Names | None, Role.DATA] = None
     """What to predict. By default, every numeric column in a file of the output's own, or the numbers in a list's
     transcripts; with a `horizon`, the first input's columns.
     """
-    horizon: Count | None = None
+    horizon: Annotated[Count | None, Role.ENCODING] = None
     """Forecasts so many rows after the input. With it come `history`, `season` and `own_past`."""
-    loss: Loss = "huber"
+    loss: Annotated[Loss, Role.OBJECTIVE] = "huber"
     """On standardised targets. `distance` is the Euclidean one, for columns of one unit."""
-    metrics: list[Literal["haversine_km", "scaled_mse", "scaled_mae"]] = []  # noqa: RUF012 (pydantic copies defaults)
+    metrics: Annotated[list[Literal["haversine_km", "scaled_mse", "scaled_mae"]], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)
     """Extras. `haversine_km` takes a latitude and then a longitude; the scaled ones are in standard deviations of the
     training targets.
     """

@@ -1,7 +1,7 @@
 """The `values` output with a horizon: the rows that follow the input."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from seqwright.outputs.values.base import Numbers, NumbersState, channels_of, fi
 from seqwright.outputs.values.forecast_head import ForecastHead, OwnPast
 from seqwright.outputs.values.head import Anchor, Loss
 from seqwright.outputs.values.pictures import courses
-from seqwright.settings import Count
+from seqwright.settings import Count, Role
 
 _LONGEST_HISTORY = 1024  # rows, unless more are asked for; the fit grows with their square
 _LARGEST_FIT = 10_000  # rows of history and horizon
@@ -36,21 +36,20 @@ class Forecast(Numbers[ForecastState]):
 
     state_type = ForecastState
     starts_fitted = True
-    network_keys: ClassVar[set[str]] = Numbers.network_keys | {"own_past", "season"}
 
-    loss: Loss = "mse"
+    loss: Annotated[Loss, Role.OBJECTIVE] = "mse"
     """On standardised targets; `mse` is that of the fit that training starts from. `distance` is the Euclidean one, for
     columns of one unit.
     """
-    history: Count | None = None
+    history: Annotated[Count | None, Role.ENCODING] = None
     """The rows of a column's own past that the output reads. By default the window, or else the median length less the
     horizon; up to 1,024.
     """
-    season: Count | None = None
+    season: Annotated[Count | None, Role.BOOKKEEPING] = None
     """The rows that the `seasonal` baseline repeats. By default, the lag at which the training data repeats best, if
     any does.
     """
-    own_past: OwnPast = OwnPast()
+    own_past: Annotated[OwnPast, Role.NETWORK] = OwnPast()
     """The small network that corrects the least-squares forecast."""
 
     def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:

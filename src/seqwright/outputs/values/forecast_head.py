@@ -1,6 +1,7 @@
 """The network's end for a horizon. It starts as the least-squares forecast, and learns what that leaves over."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from seqwright.outputs.head import Encoded
 from seqwright.outputs.readout import Readout
 from seqwright.outputs.values.autoregression import Autoregression
 from seqwright.outputs.values.head import Anchor, Loss, NumbersHead
-from seqwright.settings import Settings, Share, Whole
+from seqwright.settings import Role, Settings, Share, Whole
 
 _LEAST_VARIANCE = 1e-5  # of standardised values, for a window in which a column stands still
 
@@ -22,9 +23,9 @@ class OwnPast(Settings):
     for all columns.
     """
 
-    size: Whole = 128
+    size: Annotated[Whole, Role.NETWORK] = 128
     """The width of its hidden layer. With 0 it is linear."""
-    dropout: Share = 0.2
+    dropout: Annotated[Share, Role.TRAINING] = 0.2
     """Before its last linear map."""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from seqwright.outputs.values.forecast import Forecast
 from seqwright.outputs.values.head import Anchor, ValuesHead
 from seqwright.outputs.values.least_squares import LeastSquares
 from seqwright.outputs.values.pictures import courses, scatters
-from seqwright.settings import Choice, Names
+from seqwright.settings import Choice, Names, Role
 
 
 class ValuesState(NumbersState):
@@ -37,7 +37,7 @@ class Values(Numbers[ValuesState]):
 
     state_type = ValuesState
 
-    relative_to: Names | None = None
+    relative_to: Annotated[Names | None, Role.ENCODING] = None
     """One input column for each target: the change from it is learnt."""
 
     @classmethod
