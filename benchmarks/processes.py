@@ -11,7 +11,7 @@ import harness
 import torch
 
 import seqwright
-from seqwright.training.journal import MetricsLogger
+from seqwright.training.metrics_log import MetricsLogger
 
 WARM_UP_STEPS = 10
 

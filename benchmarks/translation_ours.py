@@ -13,7 +13,7 @@ def train(config: str, threads: int) -> None:
 
     import seqwright
     from seqwright.compat import opennmt
-    from seqwright.training.journal import MetricsLogger
+    from seqwright.training.metrics_log import MetricsLogger
 
     report = MetricsLogger.step
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 import seqwright
+from seqwright.export import ctranslate2 as exporter
 from seqwright.export import export_model
-from seqwright.export.ctranslate2 import spec
 from seqwright.findings import RefusedError
 from tests.export.models import run_program, untrained
 from tests.toys import SYMBOLS, WORDS, write_lines
@@ -80,7 +80,7 @@ def test_int8_is_far_smaller_and_leaves_the_model_as_it_was(wide, tmp_path):
 
 
 def test_a_wrong_conversion_is_caught_and_leaves_nothing(wide, tmp_path, monkeypatch):
-    monkeypatch.setitem(spec._ACTIVATIONS, "relu", "GELU")
+    monkeypatch.setitem(exporter._ACTIVATIONS, "relu", "GELU")
     with pytest.raises(RefusedError, match="export-differs"):
         export_model(wide, "ctranslate2", tmp_path / "new" / "exported", quantization="int8")
     assert not list(tmp_path.iterdir())
@@ -92,7 +92,7 @@ def test_an_earlier_export_is_replaced_but_not_what_was_added_to_it(wide, toy, t
     before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     other = untrained(configured(toy, tmp_path, *CASES["relative"]))
     with monkeypatch.context() as patch, pytest.raises(RefusedError):
-        patch.setitem(spec._ACTIVATIONS, "relu", "GELU")
+        patch.setitem(exporter._ACTIVATIONS, "relu", "GELU")
         export_model(other, "ctranslate2", tmp_path)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from seqwright.data import Sequences
+from seqwright.export.onnx.conversion import convert, verify
 from seqwright.export.onnx.graphs import Graph
-from seqwright.export.onnx.runtime import convert, verify
 from seqwright.layers import Shape, build_chain
 from tests.layers.cases import EXPORTED, KINDS, WIDTH, parse, random_batch
 

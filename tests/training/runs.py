@@ -8,8 +8,8 @@ import safetensors.torch
 import torch
 
 import seqwright
-from seqwright.training.checkpoint import read_checkpoint
-from seqwright.training.position import TrainerState
+from seqwright.training.resuming import read_checkpoint
+from seqwright.training.state import TrainerState
 
 RUN = Path("runs/run")
 
@@ -24,7 +24,7 @@ def log(kind, run=RUN):
 
 
 def read_state(run=RUN):
-    return TrainerState.model_validate_json(read_checkpoint(Path(run, "checkpoint.safetensors")).training_position)
+    return TrainerState.model_validate_json(read_checkpoint(Path(run, "checkpoint.safetensors")).trainer_state)
 
 
 def refusal_code(*overrides, **options):

@@ -6,9 +6,8 @@ import pytest
 import torch
 
 import seqwright
-from seqwright.training.averaging import average_models
+from seqwright.training.averaging import average_models, snapshot_files
 from seqwright.training.learner import Learner
-from seqwright.training.snapshots import snapshot_files
 from tests.toys import write_tracks
 from tests.training.runs import RUN, log, train
 

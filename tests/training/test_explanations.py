@@ -11,9 +11,11 @@ import torch
 
 import seqwright
 from seqwright.data import Stored
-from seqwright.model.file import read_without_code, write_file
+from seqwright.model.file import read_without_code, write_model_file
 from seqwright.training import learner as learning
-from seqwright.training import position, verdict, watch
+from seqwright.training import monitor as watch
+from seqwright.training import state as position
+from seqwright.training import summary as verdict
 from seqwright.training.learner import Learner
 from seqwright.training.schedule import Schedule
 from tests.toys import OUTPUTS, PAIRINGS, write_lines, write_tracks
@@ -154,7 +156,7 @@ def test_a_restored_model_worse_than_an_untrained_one(caplog):
     saved = read_without_code(RUN / "checkpoint.safetensors")
     for weight in saved.weights.values():
         weight.add_(3)
-    write_file(RUN / "checkpoint.safetensors", saved)
+    write_model_file(RUN / "checkpoint.safetensors", saved)
     train("train.epochs=4")
     assert "worse-than-guessing" in warned(caplog)
 

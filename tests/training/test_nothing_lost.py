@@ -14,8 +14,8 @@ import pytest
 
 import seqwright
 from seqwright.api import train_checked
-from seqwright.model.file import read_without_code, write_file
-from seqwright.training import position
+from seqwright.model.file import read_without_code, write_model_file
+from seqwright.training import state as position
 from seqwright.training.learner import Learner
 from seqwright.training.run_folder import RunFolder
 from tests.training.runs import RUN, assert_same_run, log, refusal_code, train
@@ -92,7 +92,7 @@ def in_the_optimizer(change):
     def damage(path):
         saved = read_without_code(path)
         name = next(name for name in saved.training_tensors if name.endswith("/exp_avg"))
-        write_file(path, replace(saved, training_tensors=change(dict(saved.training_tensors), name)))
+        write_model_file(path, replace(saved, training_tensors=change(dict(saved.training_tensors), name)))
 
     return damage
 

@@ -16,9 +16,9 @@ import torch.distributed.run as torchrun
 
 import seqwright
 from seqwright.api import train_checked
-from seqwright.training import launch
+from seqwright.training.distributed import launch
+from seqwright.training.distributed.group import ProcessGroup
 from seqwright.training.learner import Learner
-from seqwright.training.team import Team
 from tests.toys import PAIRINGS
 from tests.training.runs import RUN, log, train
 
@@ -31,14 +31,17 @@ SGD = "train={steps: 20, batch_size: 2, optimizer: sgd, learning_rate: 0.02, sel
 @pytest.mark.parametrize("size", [1, 2, 3, 8])
 def test_slices_cover_a_step_evenly(size):
     batches = np.split(np.arange(17), [1, 2, 7, 8])
-    shares = [np.concatenate(Team(rank, size).slices(batches)) for rank in range(size)]
+    shares = [np.concatenate(ProcessGroup(rank, size).slices(batches)) for rank in range(size)]
     assert sorted(np.concatenate(shares)) == [*range(17)]
     assert np.ptp([len(share) for share in shares]) <= 1
 
 
 def test_each_process_draws_its_own_random_numbers():
     plan = seqwright.check("run.yaml").plan
-    assert len({Learner(plan, Team(rank, 2))._seed(step, rank).random() for rank in (0, 1) for step in (0, 1)}) == 4
+    assert (
+        len({Learner(plan, ProcessGroup(rank, 2))._seed(step, rank).random() for rank in (0, 1) for step in (0, 1)})
+        == 4
+    )
 
 
 def test_two_processes_equal_one_across_a_signal_to_the_second(monkeypatch):

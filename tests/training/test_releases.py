@@ -9,7 +9,7 @@ import pytest
 
 import seqwright
 from seqwright.findings import Location
-from seqwright.model.file import read_without_code, write_file
+from seqwright.model.file import read_without_code, write_model_file
 from seqwright.training.learner import Learner
 from seqwright.training.resuming import Changes
 from tests.training.runs import RUN, assert_same_run, refusal_code, train
@@ -28,7 +28,7 @@ def without(saved, *keys):
 
 
 def forget(*keys):
-    write_file(CHECKPOINT, without(read_without_code(CHECKPOINT), *keys))
+    write_model_file(CHECKPOINT, without(read_without_code(CHECKPOINT), *keys))
 
 
 def test_keys_at_their_defaults_need_no_flag():

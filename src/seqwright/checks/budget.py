@@ -5,7 +5,7 @@ import math
 from seqwright.checks.rehearsal import Forecast
 from seqwright.findings import Code, Findings, Severity, counted
 from seqwright.training import Plan
-from seqwright.training.display import duration
+from seqwright.training.progress import duration
 
 _SMALL_SHARE = 0.5  # of an epoch
 # With fewer steps a run is a trial, and with more, a part of a huge corpus may well be enough.

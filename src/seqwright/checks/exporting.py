@@ -19,7 +19,7 @@ from seqwright.files import writing
 from seqwright.findings import Findings, RefusedError, require_extra
 from seqwright.inference import Model
 from seqwright.model import Architecture, ModelSpec, Network
-from seqwright.model.own_modules import given_modules
+from seqwright.model.custom_modules import given_modules
 from seqwright.settings import PREDICTION_ONLY
 
 _FORMAT_NAMES = {"onnx": "ONNX", "ctranslate2": "CTranslate2"}

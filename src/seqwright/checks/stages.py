@@ -29,8 +29,7 @@ from seqwright.outputs import Tables
 from seqwright.settings import validate
 from seqwright.training import Plan
 from seqwright.training.checks import check_plan
-from seqwright.training.limits import within_limits
-from seqwright.training.plan import plan_batches, weigh_corpora
+from seqwright.training.plan import plan_batches, weigh_corpora, within_limits
 from seqwright.training.report import check_tensorboard
 from seqwright.training.warm_start import WarmStart, first_weights
 

@@ -10,10 +10,10 @@ from seqwright.cli import tables, terminal
 from seqwright.data import OUTPUT, Field
 from seqwright.findings import Code, RefusedError, in_bytes, listed
 from seqwright.model import LayerSummary, ModelSpec
-from seqwright.model.file import FORMAT_VERSION, model_file, read_file, read_without_code
+from seqwright.model.file import FORMAT_VERSION, model_file, read_model_file, read_without_code
 from seqwright.model.summary import summarize
 from seqwright.settings import Record
-from seqwright.settings.writing import as_yaml
+from seqwright.settings.yaml import as_yaml
 
 _MOST_NAMES = 12
 _LAYOUT_KEYS = ("group_by", "time", "window")
@@ -21,13 +21,13 @@ _LAYOUT_KEYS = ("group_by", "time", "window")
 
 def inspect(path: Path, *, as_json: bool, trust_code: bool) -> int:
     file = model_file(path)
-    contents = read_file(file, trust_code=True) if trust_code else read_without_code(file)
+    contents = read_model_file(file, trust_code=True) if trust_code else read_without_code(file)
     spec, layers = contents.spec, _layers(contents.spec)
     fields = {name: _expects(field, spec.states[name]) for name, field in spec.architecture.fields.items()}
     facts = {
         "format_version": FORMAT_VERSION,
         "bytes": file.stat().st_size,
-        "is_checkpoint": contents.training_position is not None,
+        "is_checkpoint": contents.trainer_state is not None,
         "parameters": sum(layer.parameters for layer in layers) if layers else None,
         "data": {key: getattr(spec.data, key) for key in _LAYOUT_KEYS},
         "inputs": {name: fields[name] for name in spec.architecture.inputs},

@@ -12,7 +12,7 @@ from seqwright.inference import Evaluation
 from seqwright.model import LayerSummary
 from seqwright.model.summary import LAYER_COLUMNS
 from seqwright.outputs import Metrics
-from seqwright.training.display import duration, number
+from seqwright.training.progress import duration, number
 
 _MOST_DETAIL_ROWS = 30
 

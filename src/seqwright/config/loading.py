@@ -10,7 +10,7 @@ from seqwright.config.schema import Config
 from seqwright.data.given import IN_MEMORY, Given
 from seqwright.data.splitting import PARTS
 from seqwright.findings import Code, Findings, Location, refusal
-from seqwright.model.own_modules import keep_given_modules
+from seqwright.model.custom_modules import keep_given_modules
 from seqwright.settings import Document, read_assignment, read_yaml
 
 # Reads another tool's settings as a native config, and reports what it cannot take over.

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from seqwright.export.description import DESCRIPTION_FILE, PRODUCER, VERSION_KEY
+from seqwright.export.metadata import DESCRIPTION_FILE, PRODUCER, VERSION_KEY
 from seqwright.files import writing
 from seqwright.findings import Code, Location, refusal
 

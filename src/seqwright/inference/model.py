@@ -16,12 +16,11 @@ from seqwright.inference.predictor import Predictor
 from seqwright.inference.reading import inputs_from_python, read_split
 from seqwright.inference.reporting import reporting
 from seqwright.layers.module import Given
-from seqwright.model.consistency import restored_network
+from seqwright.model.custom_modules import given_modules
 from seqwright.model.dataset import DataFiles, encode_fields
-from seqwright.model.file import Contents, model_file, read_file, write_file
+from seqwright.model.file import SavedModel, model_file, read_model_file, restored_network, write_model_file
 from seqwright.model.lengths import check_alignment, scorable
 from seqwright.model.network import Network
-from seqwright.model.own_modules import given_modules
 from seqwright.model.spec import ModelSpec, Override
 from seqwright.outputs import Prediction
 
@@ -48,7 +47,7 @@ class Model:
     ) -> Self:
         """From a model file, or from the folder of a run. `overrides` are `KEY=VALUE`, as for `--set`."""
         file = model_file(path)
-        contents = read_file(file, trust_code, modules)
+        contents = read_model_file(file, trust_code, modules)
         spec = contents.spec
         if overrides:
             with reporting(Location.of(file)) as findings:
@@ -57,7 +56,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model file, with any `overrides` that the model was loaded with."""
-        write_file(Path(path), Contents(self.spec, self.network.weights(), {}))
+        write_model_file(Path(path), SavedModel(self.spec, self.network.weights(), {}))
 
     def to(self, device: str | torch.device) -> Self:
         """Move the model to `device`, and return it."""

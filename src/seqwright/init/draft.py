@@ -14,7 +14,7 @@ from seqwright.init.questions import Question, Questions
 from seqwright.init.roles import NO_COLUMN, Roles
 from seqwright.init.sources import Source
 from seqwright.init.splits import in_order_of, own_words, sort_into_splits
-from seqwright.settings.writing import Commented, as_yaml
+from seqwright.settings.yaml import Commented, as_yaml
 
 _TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs"}
 _SHORTEST_WINDOW = 24  # rows, unless the series is too short for it

@@ -9,7 +9,7 @@ from seqwright.init.columns import Column, are_labels
 from seqwright.init.questions import Question, Questions
 from seqwright.init.roles import Roles
 from seqwright.init.sources import Source
-from seqwright.settings.writing import Commented
+from seqwright.settings.yaml import Commented
 
 Section = dict[str, Any]
 

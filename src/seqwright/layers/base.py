@@ -14,7 +14,7 @@ from seqwright.data import Sequences
 from seqwright.findings import Findings, Key
 from seqwright.layers.shape import Shape
 from seqwright.settings import Choice, OneOf, Role, ShortForm, invalid
-from seqwright.settings.values import FileName, is_file_name
+from seqwright.settings.types import FileName, is_file_name
 
 # What an output does with an encoder's result, which decides the default layers: label each step, find a shorter
 # sequence in the steps, sum them up in one vector, continue them over a horizon, or attend to them.

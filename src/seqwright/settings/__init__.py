@@ -1,12 +1,10 @@
 """The base of all settings, and where each one came from."""
 
-from seqwright.settings.base import Record, Settings, invalid, not_supported
-from seqwright.settings.choice import Choice, OneOf
+from seqwright.settings.base import Choice, OneOf, Record, Settings, invalid, not_supported
 from seqwright.settings.comparison import changed_keys
 from seqwright.settings.document import Document, Origins
 from seqwright.settings.roles import PREDICTION_ONLY, PREPARES_DATA, RESUMES_UNASKED, SHAPES_NETWORK, Role
-from seqwright.settings.validation import validate
-from seqwright.settings.values import (
+from seqwright.settings.types import (
     AnyPath,
     Count,
     Depth,
@@ -21,6 +19,7 @@ from seqwright.settings.values import (
     absolute_path,
     existing_file,
 )
+from seqwright.settings.validation import validate
 from seqwright.settings.yaml import read_assignment, read_yaml
 
 __all__ = [

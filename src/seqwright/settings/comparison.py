@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from seqwright.findings import Key
-from seqwright.settings.base import Settings
-from seqwright.settings.choice import Choice
+from seqwright.settings.base import Choice, Settings
 from seqwright.settings.roles import Role
 
 

@@ -1,5 +1,6 @@
 """Strict YAML, with the position of every key."""
 
+import io
 import json
 import re
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
@@ -15,7 +17,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from seqwright.files import LARGEST_SETTINGS, read_text
 from seqwright.findings import Code, Edit, Findings, Key, Location, Severity, quoted, refusal
 from seqwright.settings.document import Document, Origin, Origins
-from seqwright.settings.values import FileText
+from seqwright.settings.types import FileText
 
 # Far above any real config; they stop aliases that refer to themselves or multiply.
 _MOST_VALUES = 20_000
@@ -213,3 +215,49 @@ class _Reader:
             else:
                 own[name.value] = (name, value)
         return inherited | own
+
+
+_LONGEST_ONE_LINER = 80
+_COMMENT_COLUMN = 34
+
+
+@dataclass(frozen=True)
+class Commented:
+    """A key's value, with a comment for the end of its line."""
+
+    value: Any
+    comment: str
+
+
+def as_yaml(values: Any) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 2**20  # no path is folded
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.representer.add_representer(type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null"))
+    yaml.dump(_styled(values, 0), text)
+    return text.getvalue()
+
+
+def _styled(value: Any, depth: int) -> Any:
+    """Inner sections of plain values go on one line if they are short, and a lone `type` stands for its section."""
+    if isinstance(value, Commented):
+        return _styled(value.value, depth)
+    if isinstance(value, FileText):
+        # From `--set`, where a path is relative to the working directory.
+        return str(value.folder / value) if "/" in value or (value and (value.folder / value).is_file()) else str(value)
+    if not isinstance(value, dict | list):
+        return value
+    if isinstance(value, dict) and list(value) == ["type"] and isinstance(value["type"], str):
+        return str(value["type"])
+    styled: CommentedMap | CommentedSeq
+    if isinstance(value, dict):
+        styled = CommentedMap({str(name): _styled(item, depth + 1) for name, item in value.items()})
+        for name, item in value.items():
+            if isinstance(item, Commented):
+                styled.yaml_add_eol_comment(" ".join(item.comment.split()), str(name), _COMMENT_COLUMN)
+    else:
+        styled = CommentedSeq(_styled(item, depth + 1) for item in value)
+    is_short = len(str(value)) <= _LONGEST_ONE_LINER and "/" not in str(value)
+    if depth > 1 and is_short and not styled.ca.items:
+        styled.fa.set_flow_style()
+    return styled

@@ -27,7 +27,7 @@ from seqwright.settings import (
     ShortForm,
     invalid,
 )
-from seqwright.settings.values import FileName, is_file_name
+from seqwright.settings.types import FileName, is_file_name
 from seqwright.tokenizers.lexicon import read_lexicon, read_tokens
 from seqwright.tokenizers.listed import AnySplitter, Listed, read_vocabulary
 from seqwright.tokenizers.opennmt import OpenNmtOptions

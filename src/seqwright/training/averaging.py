@@ -1,14 +1,63 @@
 """The mean of several models of one network, which is often better than any of them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
+import torch
 from torch import Tensor
 
+from seqwright.files import writing
 from seqwright.findings import Code, Location, dotted, listed, refusal
 from seqwright.inference.model import Model
+from seqwright.model import Network
 from seqwright.model.architecture import dump_states
-from seqwright.model.file import model_file, read_without_code
+from seqwright.model.file import SavedModel, model_file, read_without_code, write_model_file
+from seqwright.training.plan import Plan
+
+MOVING_AVERAGE = "moving_average/"
+
+
+@contextmanager
+def standing_in(network: Network, weights: Mapping[str, Tensor]) -> Iterator[None]:
+    live = network.weights()
+    if all(weights[name] is tensor for name, tensor in live.items()):
+        yield
+        return
+    live = {name: tensor.detach().clone() for name, tensor in live.items()}
+    try:
+        network.load_weights(weights)
+        yield
+    finally:
+        network.load_weights(live)
+
+
+class MovingAverage:
+    """With a `decay` of 0 it is the live weights themselves."""
+
+    def __init__(self, network: Network, decay: float, saved: Mapping[str, Tensor]) -> None:
+        self._network, self._decay = network, decay
+        self._means = {
+            name: saved.get(MOVING_AVERAGE + name, tensor).detach().to(tensor.device, copy=True)
+            for name, tensor in network.weights().items()
+            if decay and tensor.is_floating_point()
+        }
+
+    @torch.no_grad()
+    def update(self, steps: int) -> None:
+        """After so many `steps`. It forgets faster at first, so that the random start soon leaves it."""
+        if self._means:
+            live, decay = self._network.weights(), min(self._decay, (1 + steps) / (10 + steps))
+            torch._foreach_lerp_(list(self._means.values()), [live[name] for name in self._means], 1 - decay)
+
+    def weights(self) -> dict[str, Tensor]:
+        return self._network.weights() | self._means
+
+    def tensors(self) -> dict[str, Tensor]:
+        """For a checkpoint."""
+        return {MOVING_AVERAGE + name: tensor for name, tensor in self._means.items()}
 
 
 def average_models(paths: Sequence[str | os.PathLike[str]], trust_code: bool = False) -> Model:
@@ -44,3 +93,41 @@ def mean_weights(models: Iterable[Mapping[str, Tensor]]) -> dict[str, Tensor]:
         name: (sums[name] / count).to(last.dtype) if last.is_floating_point() else last
         for name, last in weights.items()
     }
+
+
+SNAPSHOTS = "snapshots"
+
+
+def snapshot_files(run_dir: Path) -> list[Path]:
+    """Oldest first."""
+    return list(_by_step(run_dir / SNAPSHOTS).values())
+
+
+def _by_step(folder: Path) -> dict[int, Path]:
+    named = ((re.fullmatch(r"step-([0-9]+)", path.stem), path) for path in folder.glob("step-*.safetensors"))
+    return dict(sorted((int(match[1]), path) for match, path in named if match))
+
+
+class Snapshots:
+    def __init__(self, plan: Plan) -> None:
+        self._spec, self._folder = plan.spec, plan.run_dir / SNAPSHOTS
+        self._kept = max(plan.settings.keep_snapshots, plan.settings.average_last)
+
+    def steps(self) -> list[int]:
+        return list(_by_step(self._folder))
+
+    def take(self, step: int, weights: Mapping[str, Tensor]) -> None:
+        if self._kept and step not in self.steps():
+            write_model_file(self._folder / f"step-{step}.safetensors", SavedModel(self._spec, weights, {}))
+
+    def prune(self, step: int) -> None:
+        """For a run whose checkpoint is at `step`. Later snapshots are of steps that will be taken again."""
+        files = _by_step(self._folder)
+        kept = [own for own in files if own <= step][-self._kept :]  # all, for a run that takes no more
+        for own in files.keys() - kept:
+            with writing(files[own]):
+                files[own].unlink()
+
+    def mean(self, steps: Iterable[int]) -> dict[str, Tensor]:
+        files = _by_step(self._folder)
+        return mean_weights(read_without_code(files[step]).weights for step in steps)

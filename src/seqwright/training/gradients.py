@@ -1,17 +1,21 @@
 """From the gradients that backward passes leave to those that the optimizer takes."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from seqwright.model.summary import NamedLayer
+from seqwright.training.distributed.group import ProcessGroup
 from seqwright.training.settings import Train
-from seqwright.training.team import Team
 
 
 class Gradients:
-    def __init__(self, parameters: Sequence[Tensor], penalized: Sequence[Tensor], settings: Train, team: Team) -> None:
+    def __init__(
+        self, parameters: Sequence[Tensor], penalized: Sequence[Tensor], settings: Train, team: ProcessGroup
+    ) -> None:
         self._parameters, self._penalized, self._settings, self._team = parameters, penalized, settings, team
 
     def add_up(self, numbers: Sequence[float]) -> list[float]:
@@ -68,3 +72,30 @@ class Gradients:
         flat = self._parameters[0].new_empty(sum(sizes))
         parts = zip(flat.split(sizes), self._parameters, strict=True)
         return flat, [part.as_strided(each.shape, each.stride()) for part, each in parts]
+
+
+# By layer: `gradient_norm`, before clipping, and `update_ratio`, the norm of the change over that of the weights.
+LayerStatistics = dict[str, dict[str, float | None]]
+
+
+@torch.no_grad()
+def layer_statistics(
+    layers: Sequence[NamedLayer], before: Mapping[Tensor, Tensor], gradient_norms: Tensor
+) -> LayerStatistics:
+    """`before` holds the old values of the parameters that had a gradient. Layers with none of them are left out."""
+    old = list(before.values())
+    weights = torch.stack(torch._foreach_norm(old))
+    torch._foreach_sub_(old, list(before))
+    squares = torch.stack([gradient_norms, weights, torch.stack(torch._foreach_norm(old))], 1).cpu().double().square()
+    row = {parameter: index for index, parameter in enumerate(before)}
+    health: LayerStatistics = {}
+    for layer in layers:
+        if rows := [row[each] for each in layer.module.parameters() if each in row]:
+            gradient, weight, change = squares[rows].sum(0).sqrt().tolist()
+            ratio = change / weight if weight else math.inf
+            health[layer.name] = {"gradient_norm": _short(gradient), "update_ratio": _short(ratio)}
+    return health
+
+
+def _short(number: float) -> float | None:
+    return float(f"{number:.4g}") if math.isfinite(number) else None

@@ -11,21 +11,44 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqwright.data import Batch
+from seqwright.data import OUTPUT, Batch, Split
 from seqwright.data.examples import Indices
 from seqwright.layers.base import Scheduled
 from seqwright.model import Network
+from seqwright.model.spec import ModelSpec
 from seqwright.model.summary import named_layers
-from seqwright.training.augmentation import Augmenter
-from seqwright.training.autopsy import Autopsy
-from seqwright.training.checkpoint import require_state
+from seqwright.training.distributed.group import ProcessGroup
 from seqwright.training.freezing import Parts
-from seqwright.training.gradients import Gradients
-from seqwright.training.health import Health, layer_health
+from seqwright.training.gradients import Gradients, LayerStatistics, layer_statistics
+from seqwright.training.nonfinite import NonFiniteTracer
 from seqwright.training.optimizers import ParameterGroups
 from seqwright.training.plan import Plan
+from seqwright.training.resuming import require_state
 from seqwright.training.settings import OutputTraining, Train
-from seqwright.training.team import Team
+
+
+class Augmenter:
+    def __init__(self, spec: ModelSpec) -> None:
+        architecture = spec.architecture
+        self._output, self._states = architecture.output, spec.states
+        self._fields = {name: field for name, field in architecture.fields.items() if field.varies()}
+        self._shapes = {name: architecture.shapes(name)[-1] for name in architecture.encoded}
+
+    def __call__(self, batch: Split, random: np.random.Generator) -> Split:
+        """An example stays as it is where its variant would be too short for the network or for its target."""
+        if not self._fields:
+            return batch
+        variants = {name: field.vary(batch[name], self._states[name], random) for name, field in self._fields.items()}
+        varied = batch.with_arrays(variants)
+        needed = np.maximum(self._output.steps_needed(varied[OUTPUT]), 1)
+        usable = np.all([shape.lengths(varied[name].lengths) >= needed for name, shape in self._shapes.items()], 0)
+        if usable.all():
+            return varied
+        for index in np.flatnonzero(~usable).tolist():
+            for name, arrays in variants.items():
+                arrays[index] = batch[name][index]
+        return batch.with_arrays(variants)
+
 
 _STEPS_OF_TREND = 5
 
@@ -38,7 +61,7 @@ class Update:
     weight: float
     gradient_norm: float  # before clipping
     examples: int
-    layers: Health | None  # if the learner `measures`
+    layers: LayerStatistics | None  # if the learner `measures`
     loading_seconds: float = field(compare=False)  # in this process
 
 
@@ -66,8 +89,8 @@ def _optimizer(settings: Train | OutputTraining, parameters: Mapping[str, Tensor
 class Learner:
     measures = False  # whether updates tell of each layer, which takes a copy of the weights
 
-    def __init__(self, plan: Plan, team: Team | None = None) -> None:
-        self.plan, self.team, settings = plan, team or Team(), plan.settings
+    def __init__(self, plan: Plan, team: ProcessGroup | None = None) -> None:
+        self.plan, self.team, settings = plan, team or ProcessGroup(), plan.settings
         self.device, self._in_bfloat16 = settings.torch_device(), settings.in_bfloat16()
         self._seed(step=-1, rank=self.team.rank)
         self.network = Network(plan.spec.architecture, plan.spec.states).to(self.device)
@@ -109,7 +132,7 @@ class Learner:
                 group["lr"] = rate * (group["peak_rate"] / self.plan.settings.learning_rate)
             optimizer.step()
             optimizer.zero_grad()
-        health = layer_health(self.layers, before, norms) if before else None
+        health = layer_statistics(self.layers, before, norms) if before else None
         return Update(loss, weight, norm, examples, health, loading_seconds)
 
     def batch(self, indices: Indices, random: np.random.Generator) -> Batch:
@@ -141,7 +164,7 @@ class Learner:
                 states[name][key] = value.to(self.device, copy=True)
 
     def _backward(
-        self, batches: Sequence[Indices], step: int, rank: int, autopsy: Autopsy | None = None
+        self, batches: Sequence[Indices], step: int, rank: int, autopsy: NonFiniteTracer | None = None
     ) -> tuple[float, float, float]:
         """The summed loss, its weight, and the seconds that loading took."""
         random = self._seed(step, rank)
@@ -159,12 +182,12 @@ class Learner:
             loss, weight = loss + batch_loss.item(), weight + batch_weight.item()
         return loss, weight, loading
 
-    def _replayed(self, batches: Sequence[Indices], step: int) -> Autopsy:
+    def _replayed(self, batches: Sequence[Indices], step: int) -> NonFiniteTracer:
         """The slice of every process, each with the random numbers that it had."""
-        autopsy = Autopsy(self.plan, self.layers, self._trend)
+        autopsy = NonFiniteTracer(self.plan, self.layers, self._trend)
         self.network.zero_grad()
         for rank in range(self.team.size):
-            self._backward(Team(rank, self.team.size).slices(batches), step, rank, autopsy)
+            self._backward(ProcessGroup(rank, self.team.size).slices(batches), step, rank, autopsy)
         return autopsy
 
     def _states(self) -> dict[str, dict[str, Tensor]]:

@@ -3,15 +3,55 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
-from seqwright.findings import Code, Finding, Key, Location, counted, dotted, listed, refusal
+import torch
+from torch import Tensor
+
+from seqwright.findings import Code, Finding, Key, Location, counted, dotted, listed, quoted, refusal
 from seqwright.model import ModelSpec, Network
-from seqwright.model.file import Contents
+from seqwright.model.file import SavedModel, blaming, read_without_code
 from seqwright.settings import RESUMES_UNASKED, SHAPES_NETWORK, Role, changed_keys
-from seqwright.training.display import duration
+from seqwright.training.averaging import MOVING_AVERAGE
+from seqwright.training.optimizers import Optimizer
 from seqwright.training.plan import Plan
-from seqwright.training.position import TrainerState
+from seqwright.training.progress import duration
+from seqwright.training.state import TrainerState
+
+
+def read_checkpoint(path: Path) -> SavedModel:
+    saved = read_without_code(path)
+    with blaming(path):
+        if saved.trainer_state is not None:
+            TrainerState.model_validate_json(saved.trainer_state)
+        for name, tensor in saved.training_tensors.items():
+            weight = saved.weights.get(name.removeprefix(MOVING_AVERAGE))
+            if name.startswith(MOVING_AVERAGE) and (weight is None or _form(tensor) != _form(weight)):
+                raise ValueError(f"{quoted(name)} fits none of its weights")
+    return saved
+
+
+def require_state(optimizer: Optimizer, parameters: Mapping[str, Tensor], saved: Mapping[str, Tensor]) -> None:
+    """Raises `ValueError` unless, for each of `parameters`, `saved` has nothing or just what `optimizer` keeps."""
+    probe = torch.zeros(2, requires_grad=True)
+    probe.grad = torch.ones(2)
+    built = optimizer.build([{"params": [probe], "lr": 0.1, "weight_decay": 0.0}])
+    built.step()
+    states: dict[str, dict[str, Tensor]] = {}
+    for path, tensor in saved.items():
+        name, _, key = path.rpartition("/")
+        states.setdefault(name, {})[key] = tensor
+    for name in sorted(states.keys() & parameters.keys()):
+        wanted = {key: _form(parameters[name] if own.ndim else own) for key, own in built.state[probe].items()}
+        found = {key: _form(tensor) for key, tensor in states[name].items()}
+        if found != wanted or states[name].get("step", 0) < 0:
+            raise ValueError(f"the state of {quoted(name)} is not what `{optimizer.kind}` keeps")
+
+
+def _form(tensor: Tensor) -> tuple[torch.Size, torch.dtype]:
+    return tensor.shape, tensor.dtype
+
 
 RESTART = "pass `--restart` to move the old run aside, or set another `run_dir`"
 _CHOICES = "pass `--resume` to go on from its checkpoint, or `--restart` to move it aside"
@@ -24,11 +64,11 @@ class Changes:
     splits: list[str]
 
     @classmethod
-    def since(cls, saved: Contents, plan: Plan, network: Network, at: Location) -> Self:
+    def since(cls, saved: SavedModel, plan: Plan, network: Network, at: Location) -> Self:
         """Refuses a checkpoint that `network` cannot go on from."""
-        if saved.training_position is None:
+        if saved.trainer_state is None:
             raise refusal(Code.CHECKPOINT_MISMATCH, "this is a model file, not a checkpoint", at, RESTART)
-        old, new, position = saved.spec, plan.spec, TrainerState.model_validate_json(saved.training_position)
+        old, new, position = saved.spec, plan.spec, TrainerState.model_validate_json(saved.trainer_state)
         if list(old.states) != list(new.states):  # weights are named by their input's position
             message = f"the run here has other inputs, or another order: {listed(old.architecture.inputs)}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, RESTART)

@@ -18,17 +18,14 @@ from seqwright.findings import Code, Finding, Location, RefusedError, log, refus
 from seqwright.inference import Model
 from seqwright.inference.model import load_own
 from seqwright.model import MODEL_FILE, Network
-from seqwright.model.consistency import blaming
-from seqwright.model.file import Contents, read_without_code, write_file
+from seqwright.model.file import SavedModel, blaming, read_without_code, write_model_file
 from seqwright.settings import Role
-from seqwright.training.averages import MOVING_AVERAGE
-from seqwright.training.checkpoint import read_checkpoint
+from seqwright.training.averaging import MOVING_AVERAGE, SNAPSHOTS, Snapshots
+from seqwright.training.distributed.group import is_leader
 from seqwright.training.learner import Learner
 from seqwright.training.plan import Plan
-from seqwright.training.position import TrainerState
-from seqwright.training.resuming import RESTART, Changes, spent_budget, what_is_left
-from seqwright.training.snapshots import SNAPSHOTS, Snapshots
-from seqwright.training.team import is_leader
+from seqwright.training.resuming import RESTART, Changes, read_checkpoint, spent_budget, what_is_left
+from seqwright.training.state import TrainerState
 
 CHECKPOINT = "checkpoint.safetensors"
 LOG, REPORT, REPORT_FACTS, TENSORBOARD = "metrics.jsonl", "report.html", "report.json", "tensorboard"
@@ -134,21 +131,21 @@ class RunFolder:
         return load_own(self.model, self.plan.spec).to(self.plan.settings.torch_device())
 
     def save_model(self, weights: Mapping[str, Tensor]) -> None:
-        write_file(self.model, Contents(self.plan.spec, weights, {}))
+        write_model_file(self.model, SavedModel(self.plan.spec, weights, {}))
 
     def save_checkpoint(self, weights: Mapping[str, Tensor], tensors: Mapping[str, Tensor], at: TrainerState) -> None:
         """The last one gives way only to one that is whole, and is then kept as the previous."""
         with writing(self.log):
             at = at.moved(log_bytes=self.log.stat().st_size)
         newest = self.path / "checkpoint.next.safetensors"
-        write_file(newest, Contents(self.plan.spec, weights, tensors, at.model_dump_json()))
+        write_model_file(newest, SavedModel(self.plan.spec, weights, tensors, at.model_dump_json()))
         with writing(self.checkpoint):
             if self.checkpoint.exists():
                 self.checkpoint.replace(self.previous)
             newest.replace(self.checkpoint)
         self.snapshots.prune(at.step)
 
-    def _last_good_checkpoint(self, learner: Learner) -> tuple[Contents, Changes] | None:
+    def _last_good_checkpoint(self, learner: Learner) -> tuple[SavedModel, Changes] | None:
         """It is at `self.checkpoint` afterwards."""
         faults: list[Finding] = []
         for path in filter(Path.exists, (self.checkpoint, self.previous)):
@@ -171,7 +168,7 @@ class RunFolder:
             raise RefusedError([replace(faults[0], help=f"{faults[0].help}; or {RESTART}")])
         return None
 
-    def _read(self, path: Path, learner: Learner) -> tuple[Contents, Changes]:
+    def _read(self, path: Path, learner: Learner) -> tuple[SavedModel, Changes]:
         """Without the state of another optimizer."""
         saved = read_checkpoint(path)
         changes = Changes.since(saved, self.plan, learner.network, Location.of(path))
@@ -182,7 +179,7 @@ class RunFolder:
             learner.require_state(saved.training_tensors)
         return saved, changes
 
-    def _restore(self, saved: Contents, changes: Changes, learner: Learner) -> TrainerState:
+    def _restore(self, saved: SavedModel, changes: Changes, learner: Learner) -> TrainerState:
         position, keys = changes.position, changes.keys
         learner.network.load_weights(saved.weights)
         learner.load_optimizer_tensors(saved.training_tensors)
@@ -196,14 +193,14 @@ class RunFolder:
         self._renew_settings(saved, position, is_changed=bool(keys))
         return position
 
-    def _renew_settings(self, saved: Contents, position: TrainerState, is_changed: bool) -> None:
+    def _renew_settings(self, saved: SavedModel, position: TrainerState, is_changed: bool) -> None:
         """The best weights may never be bettered, but settings such as the beam's width must reach their file."""
         old, new = saved.spec, self.plan.spec
         is_changed = is_changed or old.config[OUTPUT] != new.config[OUTPUT] or not old.has_tables(new.tables)
         if self.model.exists() and (is_changed or old.config != new.config):
             self.save_model(read_without_code(self.model).weights)
         if is_changed:
-            write_file(self.checkpoint, replace(saved, spec=new, training_position=position.model_dump_json()))
+            write_model_file(self.checkpoint, replace(saved, spec=new, trainer_state=position.model_dump_json()))
 
     def _move_aside(self) -> None:
         """Only our own files move: the folder may hold the user's as well."""

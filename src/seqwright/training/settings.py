@@ -10,8 +10,8 @@ from pydantic import AfterValidator
 from seqwright.data import OUTPUT, Split
 from seqwright.findings import quoted
 from seqwright.settings import AnyPath, Count, Name, NonNegative, Positive, Role, Settings, Share, Whole, invalid
-from seqwright.training.decays import AnyDecay, Clock, Halving, Linear
 from seqwright.training.optimizers import AdamW, AnyOptimizer
+from seqwright.training.schedule import AnyDecay, Clock, Halving, Linear
 
 # With no batch size given, an epoch has about this many batches; small sets have fewer, down to the second number.
 _BATCHES_PER_EPOCH = 40, 16

@@ -2,28 +2,37 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import NoReturn
 
+import torch
 from torch import Tensor
 
-from seqwright.findings import Code, Location, RefusedError, counted
+from seqwright.export import Export
+from seqwright.findings import Code, Finding, Location, RefusedError, counted, log
+from seqwright.inference import Model
+from seqwright.inference.evaluation import tune_search
+from seqwright.model import LayerSummary
 from seqwright.model.file import read_without_code
-from seqwright.training.autopsy import require_finite_weights
-from seqwright.training.averages import MovingAverage, standing_in
-from seqwright.training.display import Display, listed_scores
-from seqwright.training.follower import Steps, synchronize
-from seqwright.training.interruptions import Interruptions
-from seqwright.training.journal import MetricsLogger
+from seqwright.ops.memory import keep_freed_memory
+from seqwright.training.averaging import MovingAverage, standing_in
+from seqwright.training.distributed.group import FINISHED, INTERRUPTED, ProcessGroup, is_leader, joined, under_torchrun
+from seqwright.training.distributed.launch import launched
+from seqwright.training.distributed.worker import Steps, follow, synchronize
 from seqwright.training.learner import Learner
-from seqwright.training.position import Evaluator, Scores, TrainerState
+from seqwright.training.metrics_log import MetricsLogger
+from seqwright.training.monitor import Monitor, Tell
+from seqwright.training.nonfinite import require_finite_weights
+from seqwright.training.plan import Plan
+from seqwright.training.progress import Display, listed_scores
 from seqwright.training.report import Reporter
 from seqwright.training.resuming import spent_budget, what_is_left
 from seqwright.training.run_folder import OnChange, RunFolder
-from seqwright.training.team import FINISHED, INTERRUPTED, Team
-from seqwright.training.watch import Tell, Watch
+from seqwright.training.signals import SignalHandler
+from seqwright.training.state import Evaluator, Scores, TrainerState
+from seqwright.training.summary import give_verdict
 
 _STEPS_BETWEEN_RECORDS = 100
 _SECONDS_BETWEEN_CHECKPOINTS = 600  # at most; each evaluation writes one as well
@@ -36,7 +45,7 @@ class Trainer:
         self,
         folder: RunFolder,
         on_change: OnChange,
-        team: Team,
+        team: ProcessGroup,
         display: Display,
         reporter: Reporter,
         on_best: Callable[[], object],
@@ -49,8 +58,8 @@ class Trainer:
         self._average = MovingAverage(self.learner.network, self.plan.settings.moving_average, saved)
         self._steps, self._judge, self._reporter = Steps(self.plan), Evaluator(self.plan), reporter
         self._journal = MetricsLogger(folder, display, reporter.recorded)
-        self._tell, self._watch = tell, Watch(self.plan, self.learner.network, self.position, tell)
-        self._interruptions = Interruptions()
+        self._tell, self._watch = tell, Monitor(self.plan, self.learner.network, self.position, tell)
+        self._interruptions = SignalHandler()
         self._saved, self._last_saved = self.position, time.monotonic()
         self._clock_zero = self._last_saved - self.position.seconds
 
@@ -212,3 +221,71 @@ class Trainer:
 
     def _finished(self) -> bool:
         return self.plan.schedule.progress(self.position.step, self.position.seconds) >= 1 or self._out_of_patience()
+
+
+def run(
+    plan: Plan,
+    on_change: OnChange = "ask",
+    quiet: bool = False,
+    devices: int = 1,
+    layers: Sequence[LayerSummary] = (),
+    findings: Sequence[Finding] = (),
+    settle: Callable[[Finding], Finding] = lambda finding: finding,
+) -> Model:
+    """Train, or go on training, until the budget is spent, and return the best model.
+
+    The check's `layers` and `findings` go into the run's report. New findings are shown as `settle` gives them.
+    """
+    keep_freed_memory(plan.possible_lengths)
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        if not is_leader():
+            with _team(plan, devices) as team:
+                return _follow(Learner(plan, team))
+        with (folder := RunFolder(plan)).locked(), Reporter(folder, layers, findings) as reporter:
+
+            def tell(finding: Finding) -> None:
+                log(settled := [settle(finding)])
+                if finding.code != Code.BUDGET_SPENT:  # that is about this call, and leaves the run as it is
+                    reporter.remark(settled)
+
+            return _lead(folder, on_change, Display(quiet), reporter, devices, tell)
+
+
+def _team(plan: Plan, devices: int) -> AbstractContextManager[ProcessGroup]:
+    if devices > 1:
+        return launched(plan, devices)
+    return joined(plan.settings.torch_device()) if under_torchrun() else nullcontext(ProcessGroup())
+
+
+def _follow(learner: Learner) -> Model:
+    follow(learner)
+    learner.network.load_weights(learner.team.share({}))
+    return Model(learner.plan.spec, learner.network.eval())
+
+
+def _lead(
+    folder: RunFolder, on_change: OnChange, display: Display, reporter: Reporter, devices: int, tell: Tell
+) -> Model:
+    plan, written = folder.plan, folder.plan.spec.config["export"]
+    export = Export.model_validate(written) if written else None
+
+    def on_best() -> None:
+        if export and export.when == "best":
+            export.write(folder.best_model(), folder.path)
+
+    with _team(plan, devices) as team, display:
+        trainer = Trainer(folder, on_change, team, display, reporter, on_best, tell)
+        trainer.train()
+        model = folder.best_model()
+        if under_torchrun():  # every process returns it
+            team.share(model.network.weights())
+    if plan.spec.architecture.output.tunes():
+        spec, outcome = tune_search(model.network, plan.spec, plan.dev)
+        display.say(outcome)
+        if spec.config != model.spec.config:
+            Model(spec, model.network).save(folder.model)
+            model = folder.best_model()
+    reporter.finish(model, trainer.position, *give_verdict(model, plan, trainer.position, display, tell))
+    if export:
+        display.say(f"exported to {Location.of(export.write(model, folder.path))}")
+    return model

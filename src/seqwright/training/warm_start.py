@@ -14,7 +14,7 @@ from seqwright.inference.model import Model
 from seqwright.layers.base import BySymbol
 from seqwright.layers.embedding import Embedding
 from seqwright.model.architecture import Architecture, States, key_of
-from seqwright.model.file import Contents, model_file, read_without_code
+from seqwright.model.file import SavedModel, model_file, read_without_code
 from seqwright.model.network import Network
 from seqwright.model.summary import named_layers
 from seqwright.tokenizers import TextField, TextState
@@ -27,7 +27,7 @@ _START_FROM: Key = ("train", "start_from")
 class WarmStart:
     """Its refusals point at the setting that names the model."""
 
-    model: Contents
+    model: SavedModel
 
     @classmethod
     def read(cls, path: Path, architecture: Architecture) -> Self:
@@ -117,7 +117,7 @@ def with_vocabularies(model: Model, files: Mapping[str, Path]) -> Model:
         tokenizer = field.tokenizer and field.tokenizer.model_copy(update={"path": path.absolute()})
         fields[name] = field.model_copy(update={"tokenizer": tokenizer})
     architecture = old.architecture.model_copy(update={"output": fields.pop(OUTPUT), "inputs": fields})
-    weights = WarmStart(Contents(old, model.network.weights(), {})).weights(architecture, states, findings)
+    weights = WarmStart(SavedModel(old, model.network.weights(), {})).weights(architecture, states, findings)
     findings.raise_errors()
     log(findings)
     network = Network(architecture, states)

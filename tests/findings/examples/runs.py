@@ -8,9 +8,9 @@ from types import SimpleNamespace
 from unittest import mock
 
 import seqwright
-from seqwright.model.file import read_without_code, write_file
-from seqwright.training.position import Evaluator
+from seqwright.model.file import read_without_code, write_model_file
 from seqwright.training.run_folder import RunFolder
+from seqwright.training.state import Evaluator
 from tests.findings.calls import RUN, check, load, restart, resume, train
 from tests.findings.edits import append, both, swap
 from tests.findings.example import Example
@@ -29,7 +29,7 @@ def slow_evaluations():
     ticks = itertools.count()
     with mock.patch.object(Evaluator, "score", autospec=True, side_effect=Evaluator.score) as score:
         clock = SimpleNamespace(monotonic=lambda: 5 * score.call_count + next(ticks) / 20)
-        with mock.patch("seqwright.training.watch.time", clock):
+        with mock.patch("seqwright.training.monitor.time", clock):
             yield
 
 
@@ -37,7 +37,7 @@ def spoil_the_checkpoint():
     saved = read_without_code(RUN / "checkpoint.safetensors")
     for weight in saved.weights.values():
         weight.copy_(-weight if weight.ndim == 2 and len(weight) == 4 else weight)
-    write_file(RUN / "checkpoint.safetensors", saved)
+    write_model_file(RUN / "checkpoint.safetensors", saved)
 
 
 def cut_the_model():

@@ -17,9 +17,8 @@ from seqwright.findings import Code, Location, counted, listed, quoted, refusal,
 from seqwright.inference import Model
 from seqwright.inference.reporting import reporting
 from seqwright.model import MODEL_FILE
-from seqwright.training.averaging import average_models
+from seqwright.training.averaging import average_models, snapshot_files
 from seqwright.training.run_folder import CHECKPOINT
-from seqwright.training.snapshots import snapshot_files
 from seqwright.training.warm_start import with_vocabularies
 
 

@@ -11,8 +11,8 @@ from seqwright.cli.opennmt.calls import Call
 from seqwright.compat.opennmt import Request, Setup
 from seqwright.findings import Code, Findings, Location, listed, refusal
 from seqwright.model import MODEL_FILE
+from seqwright.training.averaging import snapshot_files
 from seqwright.training.run_folder import CHECKPOINT
-from seqwright.training.snapshots import snapshot_files
 
 START = "start.safetensors"  # the weights from which a run in this folder starts
 

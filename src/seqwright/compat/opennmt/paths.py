@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seqwright.compat.opennmt.tree import Given
 from seqwright.findings import Code, Findings, Location, nearest, quoted, refusal
-from seqwright.settings.values import FileText
+from seqwright.settings.types import FileText
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from seqwright.compat.opennmt.paths import Paths
 from seqwright.compat.opennmt.tree import Given
 from seqwright.findings import Code, quoted, refusal, suggestion
 from seqwright.settings import NonNegative, Settings, read_yaml
-from seqwright.settings.values import FileText
+from seqwright.settings.types import FileText
 
 _TYPES = ("SpaceTokenizer", "CharacterTokenizer", "SentencePieceTokenizer", "OpenNMTTokenizer")
 _SENTENCEPIECE_ALONE = {"mode", "sp_model_path", "sp_nbest_size", "sp_alpha"}

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from seqwright.export.description import as_metadata, write_description
-from seqwright.export.onnx.blame import blamed
+from seqwright.export.dummy_inputs import dummy_batches
+from seqwright.export.metadata import as_metadata, write_description
+from seqwright.export.onnx.conversion import ExportError, convert, verify
+from seqwright.export.onnx.diagnosis import blamed
 from seqwright.export.onnx.graphs import Graph, decoder_step, encoder, require_distinct_names, whole
-from seqwright.export.onnx.runtime import ExportError, convert, verify
-from seqwright.export.specimens import specimens
 from seqwright.findings import require_extra
 from seqwright.model import Architecture, ModelSpec, Network
 
@@ -19,7 +19,7 @@ def require_possible(architecture: Architecture) -> None:
 
 
 def write(spec: ModelSpec, network: Network, path: Path) -> None:
-    batches, stepper = specimens(spec, network), network.head.stepper()
+    batches, stepper = dummy_batches(spec, network), network.head.stepper()
     if stepper is None:
         _write_from_inputs(whole(spec, network, batches), path, as_metadata(spec, network), spec, network)
         return

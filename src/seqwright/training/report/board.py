@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.findings import Findings, require_extra
-from seqwright.training.report.history import numbers_in
+from seqwright.training.metrics_log import numbers_in
 from seqwright.training.settings import Train
 
 _SUFFIX = ".seqwright"  # the folder may hold the user's events too

@@ -9,10 +9,10 @@ from seqwright.files import write_atomically
 from seqwright.findings import Code, Finding, Location, RefusedError, log, refusal
 from seqwright.model import LayerSummary
 from seqwright.model.summary import LAYER_COLUMNS
-from seqwright.training.display import duration, number
+from seqwright.training.metrics_log import History
+from seqwright.training.progress import duration, number
 from seqwright.training.report.drawing import draw
 from seqwright.training.report.facts import Facts, Remark
-from seqwright.training.report.history import History
 from seqwright.training.report.markup import Markup, element, table
 from seqwright.training.report.progress import health_table, pace_charts, score_charts
 from seqwright.training.run_folder import LOG, REPORT, REPORT_FACTS

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from seqwright.training.display import number
+from seqwright.training.metrics_log import History, Series
+from seqwright.training.progress import number
 from seqwright.training.report.charts import Trace, axes_for, chart, sparkline
 from seqwright.training.report.facts import Numbers
-from seqwright.training.report.history import History, Series
 from seqwright.training.report.markup import Markup, element, table
 
 _PACE = {

@@ -14,12 +14,12 @@ from seqwright.inference import Evaluation, Model
 from seqwright.inference.evaluation import picture_split, score_baselines
 from seqwright.model import LayerSummary
 from seqwright.outputs import Metrics
-from seqwright.training.position import TrainerState
+from seqwright.training.metrics_log import History
 from seqwright.training.report.board import Board
 from seqwright.training.report.facts import Facts, Numbers, Remark
-from seqwright.training.report.history import History
 from seqwright.training.report.page import write_page
 from seqwright.training.run_folder import REPORT, REPORT_FACTS, TENSORBOARD, RunFolder
+from seqwright.training.state import TrainerState
 
 _LEAST_SECONDS_BETWEEN = 10
 _MOST_SHARE_OF_TIME = 0.02

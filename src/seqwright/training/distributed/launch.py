@@ -21,15 +21,16 @@ from pydantic import BaseModel
 
 from seqwright.files import writing
 from seqwright.findings import Code, counted, refusal
+from seqwright.training.distributed.group import ProcessGroup, joined, process_lost, under_torchrun
 from seqwright.training.plan import Plan
-from seqwright.training.team import Team, joined, process_lost, under_torchrun
 
 _PLAN, _ARRAYS, _STORE = "plan", "arrays", "store"
 _ALIGNMENT = 64
+_WORKER = "from seqwright.training.distributed.worker import main; main()"
 
 
 @contextmanager
-def launched(plan: Plan, size: int) -> Iterator[Team]:
+def launched(plan: Plan, size: int) -> Iterator[ProcessGroup]:
     """A team of `size` processes, which divide this one's threads among them."""
     _require_possible(plan, size)
     threads = torch.get_num_threads()
@@ -53,7 +54,7 @@ def launched(plan: Plan, size: int) -> Iterator[Team]:
 
 
 @contextmanager
-def meeting(plan: Plan, folder: Path, rank: int, size: int) -> Iterator[Team]:
+def meeting(plan: Plan, folder: Path, rank: int, size: int) -> Iterator[ProcessGroup]:
     _ready(folder, rank).touch()
     store = dist.FileStore(str(folder / _STORE), size)  # type: ignore[attr-defined]
     with joined(plan.settings.torch_device(), store=store, rank=rank, world_size=size) as team:
@@ -88,7 +89,7 @@ def _ready(folder: Path, rank: int) -> Path:
 @contextmanager
 def _worker(folder: Path, rank: int, size: int) -> Iterator[subprocess.Popen[bytes]]:
     """It ends when its standard input closes, so it never outlives us. The terminal's Ctrl-C does not reach it."""
-    command = [sys.executable, "-P", "-m", "seqwright.training.worker", str(folder), str(rank), str(size)]
+    command = [sys.executable, "-P", "-c", _WORKER, str(folder), str(rank), str(size)]
     environment = os.environ | {
         "LOCAL_RANK": str(rank),
         "OMP_NUM_THREADS": str(torch.get_num_threads()),

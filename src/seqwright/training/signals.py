@@ -10,7 +10,7 @@ from types import FrameType
 _ECHO_SECONDS = 0.2  # launchers pass on a Ctrl-C that the terminal has already delivered
 
 
-class Interruptions:
+class SignalHandler:
     def __init__(self) -> None:
         self.requested = False
         self._at_once = False

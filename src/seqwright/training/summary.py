@@ -8,13 +8,13 @@ from seqwright.inference import Evaluation, Model
 from seqwright.inference.evaluation import evaluate_split, predict_split
 from seqwright.model import MODEL_FILE
 from seqwright.outputs.pictures import example_names
-from seqwright.training.display import Display, number
+from seqwright.training.metrics_log import History
+from seqwright.training.monitor import Tell, dev_sample, dev_sample_indices
 from seqwright.training.plan import Plan
-from seqwright.training.position import TrainerState
-from seqwright.training.report.history import History
+from seqwright.training.progress import Display, number
 from seqwright.training.run_folder import LOG
 from seqwright.training.settings import LAST
-from seqwright.training.watch import Tell, dev_sample, dev_sample_indices
+from seqwright.training.state import TrainerState
 
 _SAMPLES = 3
 _LAST_SHARE = 0.25  # of the steps

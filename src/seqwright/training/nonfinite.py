@@ -14,15 +14,15 @@ from seqwright.data import Batch, Sequences
 from seqwright.data.examples import Indices
 from seqwright.findings import Code, RefusedError, counted, quoted, refusal
 from seqwright.model.summary import NamedLayer
-from seqwright.training.display import number
 from seqwright.training.plan import Plan
+from seqwright.training.progress import number
 
 _MOST_PLACES = 3
 _EXTREME = 1e4  # after a front end, whose results are about 1
 
 
 @dataclass
-class Autopsy:
+class NonFiniteTracer:
     """What the first batch that fails shows. `trend` holds the loss and the gradient's norm of the steps before."""
 
     plan: Plan

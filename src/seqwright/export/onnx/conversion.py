@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from seqwright.export.description import PRODUCER
+from seqwright.export.metadata import PRODUCER
 from seqwright.export.onnx.graphs import Graph, Tensors
 from seqwright.findings import Code, Key, RefusedError, refusal
 

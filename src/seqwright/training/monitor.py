@@ -14,10 +14,10 @@ from seqwright.findings import Code, Finding, Key, Location, Severity
 from seqwright.inference.evaluation import predict_split, score_split
 from seqwright.model import Network
 from seqwright.model.lengths import long_enough
-from seqwright.training.display import duration, number
 from seqwright.training.learner import Update
 from seqwright.training.plan import Plan
-from seqwright.training.position import TrainerState
+from seqwright.training.progress import duration, number
+from seqwright.training.state import TrainerState
 
 Tell = Callable[[Finding], object]
 
@@ -32,7 +32,7 @@ _EXAMPLES_TO_SEARCH, _EXAMPLES_TO_LOOK_AT = 16, 200
 _FEWEST_SECONDS = 10
 
 
-class Watch:
+class Monitor:
     def __init__(self, plan: Plan, network: Network, position: TrainerState, tell: Tell) -> None:
         self._plan, self._network, self._tell = plan, network, tell
         self._told: set[Code] = set()

@@ -1,15 +1,21 @@
-"""The loop of every process but the leader. It takes the steps that it is told to, and decides and writes nothing."""
+"""The program of a process that `launch` starts."""
 
 import hashlib
 import json
+import os
+import sys
+import threading
 from functools import lru_cache
+from pathlib import Path
 
 from seqwright.data.examples import Indices
-from seqwright.findings import Code, refusal
-from seqwright.training.interruptions import Interruptions
+from seqwright.findings import Code, RefusedError, refusal
+from seqwright.ops.memory import keep_freed_memory
+from seqwright.training.distributed.group import FINISHED, INTERRUPTED
+from seqwright.training.distributed.launch import meeting, read_plan
 from seqwright.training.learner import Learner
 from seqwright.training.plan import Plan
-from seqwright.training.team import FINISHED, INTERRUPTED
+from seqwright.training.signals import SignalHandler
 
 
 class Steps:
@@ -26,7 +32,7 @@ class Steps:
 def follow(learner: Learner) -> None:
     """Until the leader has finished. Raises `KeyboardInterrupt` once it has saved and stopped for a signal."""
     synchronize(learner)
-    steps, interruptions = Steps(learner.plan), Interruptions()
+    steps, interruptions = Steps(learner.plan), SignalHandler()
     with interruptions.deferred():
         while True:
             step, rate, _ = learner.team.order(wants_to_stop=interruptions.requested)
@@ -59,3 +65,21 @@ def _fingerprint(learner: Learner) -> bytes:
     settings = plan.settings.model_dump(mode="json", exclude={"start_from", "device"})
     shapes = [list(tensor.shape) for tensor in learner.network.weights().values()]
     return hashlib.sha256(json.dumps([settings, shapes, plan.train.digests, len(plan.train)]).encode()).digest()
+
+
+def _end_with_the_leader() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def main() -> None:
+    """Run a process that `launch` has started. Its arguments are the meeting folder, its rank and the group size."""
+    folder, rank, size = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+    threading.Thread(target=_end_with_the_leader, daemon=True).start()
+    plan = read_plan(folder)
+    keep_freed_memory(plan.possible_lengths)
+    try:
+        with meeting(plan, folder, rank, size) as team:
+            follow(Learner(plan, team))
+    except (KeyboardInterrupt, RefusedError):
+        sys.exit(1)  # the leader has met the same, and says so

@@ -15,13 +15,13 @@ from seqwright.layers import Shape
 from seqwright.layers.module import Module
 from seqwright.layers.tree import all_layers, entering_shapes
 from seqwright.model import Architecture, ModelSpec, Network
-from seqwright.model.own_modules import has_modules
+from seqwright.model.custom_modules import has_modules
 
 # For each example of each batch, the steps that leave its encoder beyond the fewest. Overflows take long to show.
 _EXTRA_STEPS = ((22, 36, 11), (0,), (6, 0, 19, 2, 13), (600,))
 
 
-def specimens(spec: ModelSpec, network: Network) -> list[Batch]:
+def dummy_batches(spec: ModelSpec, network: Network) -> list[Batch]:
     """The first batch is the one to trace. Inputs that must match step for step do; all others differ."""
     architecture, random = spec.architecture, np.random.default_rng(0)
     batches: list[Batch] = []

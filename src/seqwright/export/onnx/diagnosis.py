@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from torch import nn
 
 from seqwright.data import Sequences
+from seqwright.export.onnx.conversion import ExportError, convert, verify
 from seqwright.export.onnx.graphs import Graph, layer_alone
-from seqwright.export.onnx.runtime import ExportError, convert, verify
 from seqwright.findings import Key, RefusedError
 from seqwright.layers import Layer, all_layers
 from seqwright.layers.module import Module

@@ -31,7 +31,7 @@ def is_leader() -> bool:
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """Every process must make the same calls in the same order. A team of one needs no `torch.distributed`."""
 
     rank: int = 0
@@ -74,7 +74,7 @@ class Team:
 
 
 @contextmanager
-def joined(device: torch.device, **rendezvous: Any) -> Iterator[Team]:
+def joined(device: torch.device, **rendezvous: Any) -> Iterator[ProcessGroup]:
     """Meet the others, by default as torchrun has arranged."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
@@ -82,7 +82,7 @@ def joined(device: torch.device, **rendezvous: Any) -> Iterator[Team]:
     with _reaching_the_others():
         dist.init_process_group(backend, timeout=_LONGEST_WAIT, **rendezvous)
     try:
-        yield Team(dist.get_rank(), dist.get_world_size())
+        yield ProcessGroup(dist.get_rank(), dist.get_world_size())
     finally:
         dist.destroy_process_group()
 
