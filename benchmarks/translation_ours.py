@@ -12,7 +12,8 @@ def train(config: str, threads: int) -> None:
     import torch
 
     import seqwright
-    from seqwright.compat import opennmt
+    from seqwright.compat.opennmt.run_config import ConfigFlags, is_config
+    from seqwright.compat.opennmt.train_config import config_loader
     from seqwright.training.metrics_log import MetricsLogger
 
     report = MetricsLogger.step
@@ -23,8 +24,9 @@ def train(config: str, threads: int) -> None:
 
     MetricsLogger.step = report_and_count
     torch.set_num_threads(threads)
-    is_foreign = opennmt.is_config(Path(config))
-    seqwright.train(opennmt.loader([Path(config)], "NMTSmallV1") if is_foreign else config, restart=True, quiet=True)
+    is_foreign = is_config(Path(config))
+    source = config_loader(ConfigFlags([Path(config)], "NMTSmallV1")) if is_foreign else config
+    seqwright.train(source, restart=True, quiet=True)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,14 @@ import pytest
 import torch
 
 import seqwright
-from seqwright.checks import rehearsal
+from seqwright.checks import dry_run as dry_run
 from seqwright.cli import main
 from tests import toys
 
 # The networks here are tiny: a second thread only adds waiting, and a great deal of it on a busy machine.
 torch.set_num_threads(1)
 gc.set_threshold(50_000)  # with torch loaded, the usual collections take a twentieth of the time
-rehearsal._SECONDS_OF_TIMING = 0  # one round: no test depends on how well a step is timed
+dry_run._SECONDS_OF_TIMING = 0  # one round: no test depends on how well a step is timed
 
 
 @pytest.fixture(scope="session")

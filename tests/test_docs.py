@@ -12,7 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from seqwright import Config
-from seqwright.cli.app import app
+from seqwright.cli import app
 from seqwright.config.json_schema import json_schema, json_schema_text
 from seqwright.config.pages import Pages
 from seqwright.demo import series, speech, translation

@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 import seqwright
-from seqwright.checks.bare_arch import check_arch
+from seqwright.checks.arch import check_arch
 from seqwright.compat.opennmt.model_file import read_model
-from seqwright.compat.wav2letter import flags_of_file
+from seqwright.compat.wav2letter.loading import flags_of_file
 from seqwright.data.formats.tf_example import _record_type
 from seqwright.data.formats.tfrecord import _checksum, framed
 from seqwright.data.lines import text_blocks

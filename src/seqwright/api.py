@@ -5,14 +5,14 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from seqwright.arch import is_arch
-from seqwright.checks import Report, run_checks
-from seqwright.checks.bare_arch import check_arch
-from seqwright.checks.decoding import check_decoding
+from seqwright.checks import Report, run_checks, train_checked
+from seqwright.checks.arch import check_arch
+from seqwright.compat.detection import check_without_training, native_source
 from seqwright.config import ConfigSource
-from seqwright.findings import RefusedError, as_list, codes_named, log
+from seqwright.findings import as_list, codes_named, log
 from seqwright.inference import Model
 from seqwright.layers.module import Given
-from seqwright.training import OnChange, is_leader, run
+from seqwright.training import is_leader
 from seqwright.training.run_folder import RunFolder
 
 
@@ -37,9 +37,9 @@ def check(
     if isinstance(config, str | os.PathLike):
         if is_arch(Path(config)):
             return check_arch(Path(config), features, labels, codes)
-        if report := check_decoding(Path(config), overrides, codes):
+        if report := check_without_training(Path(config), overrides, codes):
             return report
-    report = run_checks(config, overrides, codes)
+    report = run_checks(native_source(config), overrides, codes)
     if report.plan:
         report.findings += map(report.settled, RunFolder(report.plan).foresee())
     return report
@@ -65,22 +65,10 @@ def train(
     """
     if resume and restart:
         raise ValueError("pass `resume` or `restart`, not both")
-    report = run_checks(config, _listed(overrides), codes_named(allow))
+    report = run_checks(native_source(config), _listed(overrides), codes_named(allow))
     if report.ok and is_leader():
         log(report.findings)
     return train_checked(report, "resume" if resume else "restart" if restart else "ask", quiet, devices)
-
-
-def train_checked(report: Report, on_change: OnChange, quiet: bool = False, devices: int = 1) -> Model:
-    if devices < 1:
-        raise ValueError(f"`devices` must be at least 1, not {devices}")
-    if not report.ok:
-        raise RefusedError(report.findings)
-    assert report.plan
-    try:
-        return run(report.plan, on_change, quiet, devices, report.layers, report.findings, report.settled)
-    except RefusedError as refused:
-        raise RefusedError(map(report.settled, refused.findings)) from None
 
 
 def load(

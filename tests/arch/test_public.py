@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from seqwright.arch import compile_arch, is_arch
-from seqwright.checks.bare_arch import check_arch
+from seqwright.checks.arch import check_arch
 from seqwright.data import Sequences
 from seqwright.findings import Findings, Fixer
 from seqwright.layers import Shape, build_chain

@@ -13,7 +13,8 @@ import soundfile
 
 import seqwright
 from seqwright.cache import cache_folder
-from seqwright.checks import memory, preparation, rehearsal
+from seqwright.checks import dry_run as dry_run
+from seqwright.checks import memory, preparation
 from tests.toys import TRACKS_CONFIG, write_lines, write_tracks
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -94,7 +95,7 @@ def test_under_the_cap_what_the_machine_lacks_is_not_granted(monkeypatch):
 
 
 def test_checkpoints_that_will_not_fit_on_the_disk(monkeypatch):
-    monkeypatch.setattr(rehearsal, "free_disk", lambda _: 10_000)
+    monkeypatch.setattr(dry_run, "free_disk", lambda _: 10_000)
     [finding] = errors(seqwright.check(long_sequences([5] * 8, [{"linear": 500}])))
     assert finding.code == "out-of-disk" and "`run_dir`" in finding.help
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from seqwright.compat.wav2letter import Flags, convert_training
-from seqwright.compat.wav2letter.decoding import convert_search_alone
-from seqwright.compat.wav2letter.reading import read_flags
-from seqwright.compat.wav2letter.syntax import parse_arguments
+from seqwright.compat.wav2letter.decode_config import convert_search_alone
+from seqwright.compat.wav2letter.flags import Flags
+from seqwright.compat.wav2letter.parsing import parse_arguments, read_flags
+from seqwright.compat.wav2letter.train_config import convert_training
 from seqwright.findings import Findings, Location
 
 # A run about which there is nothing to say. The lines that a test adds start at `FIRST`.

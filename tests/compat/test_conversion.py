@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from seqwright.compat.wav2letter.table import FLAGS, Fate
+from seqwright.compat.wav2letter.flag_table import FLAGS, Support
 from seqwright.config import Config
 from seqwright.findings import Code, Finding, Fixer, RefusedError, SetKey, render
 from seqwright.settings import validate
@@ -244,12 +244,16 @@ def test_every_flag_changes_the_config_or_is_named_in_a_finding(flag):
         document, findings = load(text, argument, decode=decode)
         own = [finding for finding in findings if f"`{flag.name}`" in finding.message or finding.file == argument]
         changes.append(document is not None and document.values != values(text, decode=decode))
-        if flag.fate is not Fate.HONOURED:
-            expected = {Fate.IDLE: "no-effect", Fate.DROPPED: "different-behaviour", Fate.REFUSED: "not-supported"}
-            assert expected[flag.fate] in [finding.code for finding in own]
+        if flag.support is not Support.HONOURED:
+            expected = {
+                Support.IDLE: "no-effect",
+                Support.DROPPED: "different-behaviour",
+                Support.REFUSED: "not-supported",
+            }
+            assert expected[flag.support] in [finding.code for finding in own]
         elif document and not changes[-1] and flag.name != "uselexicon":  # which a word model overrules
             assert own or flag.name in text
-    assert any(changes) == (flag.fate is Fate.HONOURED)
+    assert any(changes) == (flag.support is Support.HONOURED)
 
 
 def test_a_dump_of_every_default_is_accepted():
@@ -261,8 +265,13 @@ def test_a_dump_of_every_default_is_accepted():
 
 def test_the_docs_list_every_flag_under_its_fate():
     page = (Path(__file__).parents[2] / "docs" / "wav2letter.md").read_text(encoding="utf-8")
-    headings = {Fate.HONOURED: "Honoured", Fate.IDLE: "No effect", Fate.DROPPED: "No effect", Fate.REFUSED: "Refused"}
+    headings = {
+        Support.HONOURED: "Honoured",
+        Support.IDLE: "No effect",
+        Support.DROPPED: "No effect",
+        Support.REFUSED: "Refused",
+    }
     rows = {part.split("\n")[0]: re.findall(r"^\| (.*?) \|", part, re.MULTILINE) for part in page.split("\n### ")}
     for flag in FLAGS.values():
-        patterns = re.findall(r"`([\w*]+)`", " ".join(rows[headings[flag.fate]]))
+        patterns = re.findall(r"`([\w*]+)`", " ".join(rows[headings[flag.support]]))
         assert any(re.fullmatch(each.replace("*", ".*"), flag.name) for each in patterns), flag.name

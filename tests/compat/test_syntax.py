@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from seqwright.compat import foreign_loader
-from seqwright.compat.wav2letter.syntax import format_line, parse_arguments
+from seqwright.compat.detection import native_source
+from seqwright.compat.wav2letter.parsing import format_line, parse_arguments
 from seqwright.findings import Findings, Fixer
 from tests.compat.loading import BASE, FIRST, brief, flags_of, load, values, without
 
@@ -156,4 +156,4 @@ def test_marks_line_ends_and_spaces_in_paths_change_nothing(here):
 )
 def test_a_flags_file_is_known_by_its_content(text, expected):
     Path("settings.yaml").write_text(text)
-    assert (foreign_loader(Path("settings.yaml")) is not None) == expected
+    assert callable(native_source(Path("settings.yaml"))) == expected

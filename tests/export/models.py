@@ -20,7 +20,7 @@ PROGRAMS = {name: code for code, name in re.findall(r"```python\n(# (\w+)\.py.*?
 
 def untrained(config, noise=0.3):
     """With noise on every weight, so that none is idle and the answers vary."""
-    with mock.patch.multiple("seqwright.checks.stages", rehearse=mock.DEFAULT, check_budget=mock.DEFAULT):
+    with mock.patch.multiple("seqwright.checks.stages", dry_run_training=mock.DEFAULT, check_budget=mock.DEFAULT):
         report = seqwright.check(config)
     assert report.ok, report.findings
     spec = report.plan.spec

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from seqwright.arch import compile_arch, is_arch
-from seqwright.checks.bare_arch import check_arch
-from seqwright.compat.wav2letter.table import FLAGS
+from seqwright.checks.arch import check_arch
+from seqwright.compat.wav2letter.flag_table import FLAGS
 from seqwright.config import Config
 from seqwright.data.formats.tf_example import _serialized
 from seqwright.data.formats.tfrecord import framed

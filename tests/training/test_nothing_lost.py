@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import seqwright
-from seqwright.api import train_checked
+from seqwright.checks import train_checked
 from seqwright.model.file import read_without_code, write_model_file
 from seqwright.training import state as position
 from seqwright.training.learner import Learner

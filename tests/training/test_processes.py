@@ -15,7 +15,7 @@ import torch
 import torch.distributed.run as torchrun
 
 import seqwright
-from seqwright.api import train_checked
+from seqwright.checks import train_checked
 from seqwright.training.distributed import launch
 from seqwright.training.distributed.group import ProcessGroup
 from seqwright.training.learner import Learner

@@ -15,7 +15,7 @@ import pytest
 import torch
 
 import seqwright
-from seqwright.api import train_checked
+from seqwright.checks import train_checked
 from seqwright.outputs.classes.pictures import confusion_matrix, outcomes_matrix
 from seqwright.training.learner import Learner
 from seqwright.training.report import reporter

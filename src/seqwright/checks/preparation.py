@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.cache import Manifest, cache_folder, cached
-from seqwright.checks.slips import note_slips
+from seqwright.checks.pairing import check_line_alignment
 from seqwright.checks.splits import compare_splits
 from seqwright.config import Config
 from seqwright.data import OUTPUT, Split, Stored
@@ -141,7 +141,7 @@ def _compare(config: Config, states: States, splits: Mapping[str, Split], files:
     findings = Findings()
     for name, split in splits.items():
         if name in config.data.splits:  # a share that we set aside has no neighbours
-            note_slips(split, findings)
+            check_line_alignment(split, findings)
         if name != "train":
             compare_splits(config, states, splits["train"], name, split, findings)
     return Manifest(files, list(findings))

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from seqwright.checks.rehearsal import Forecast
+from seqwright.checks.dry_run import Forecast
 from seqwright.findings import Code, Finding, overruled
 from seqwright.model import LayerSummary
 from seqwright.settings import Origins

@@ -1,34 +1,30 @@
 """The stages in order. Each reports all that it finds, and an error keeps the later, costlier ones from running."""
 
-import os
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 
 from torch import Tensor
 
-from seqwright.checks.arch_files import ArchFiles
-from seqwright.checks.budget import check_batch_unit, check_budget, check_warmup
-from seqwright.checks.exporting import check_export, check_export_packages, rehearse_export
-from seqwright.checks.layers import check_layers
+from seqwright.checks.arch import ArchFiles
+from seqwright.checks.dry_run import dry_run_training
+from seqwright.checks.export import check_export, check_export_packages, dry_run_export
+from seqwright.checks.hyperparameters import check_batch_unit, check_budget, check_plan, check_warmup
 from seqwright.checks.leaks import check_future_leak
-from seqwright.checks.padding import check_own_padding
+from seqwright.checks.network import check_design, check_layers
 from seqwright.checks.preparation import prepare
-from seqwright.checks.rehearsal import rehearse
+from seqwright.checks.preprocessing import check_own_padding
 from seqwright.checks.report import Report
-from seqwright.checks.soundness import check_soundness
-from seqwright.compat import foreign_loader
 from seqwright.config import Config, ConfigSource, read_document
 from seqwright.data import OUTPUT, DataFile, Split
 from seqwright.data.settings import open_files
-from seqwright.findings import Code, Findings, Key, refusal
+from seqwright.findings import Code, Findings, Key, RefusedError, refusal
+from seqwright.inference import Model
 from seqwright.model import ModelSpec, States
 from seqwright.model.lengths import check_alignment, long_enough, report_short, scorable, trainable
 from seqwright.model.summary import summarize
 from seqwright.ops.memory import keep_freed_memory
 from seqwright.outputs import Tables
 from seqwright.settings import validate
-from seqwright.training import Plan
-from seqwright.training.checks import check_plan
+from seqwright.training import OnChange, Plan, run
 from seqwright.training.plan import plan_batches, weigh_corpora, within_limits
 from seqwright.training.report import check_tensorboard
 from seqwright.training.warm_start import WarmStart, first_weights
@@ -39,8 +35,7 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
     findings = Findings(report.allowed)
     with findings.scope():
         # Settings
-        loader = foreign_loader(Path(source)) if isinstance(source, str | os.PathLike) else None
-        document = read_document(loader or source, overrides, findings)
+        document = read_document(source, overrides, findings)
         report.origins = document.origins
         written = validate(Config, document)
         report.allowed.update(written.allow)
@@ -82,16 +77,29 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         check_own_padding(config, plan.train, findings)
         check_layers(config, plan, findings)
         check_future_leak(config, states, plan.train, findings)
-        check_soundness(config, states, findings)
+        check_design(config, states, findings)
         findings.raise_errors()
 
         # Rehearsal
-        report.forecast = rehearse(plan, prepared.size)
+        report.forecast = dry_run_training(plan, prepared.size)
         check_budget(plan, report.forecast, findings)
-        rehearse_export(config.export, plan.spec)
+        dry_run_export(config.export, plan.spec)
         report.plan = plan
     report.findings = list(dict.fromkeys(map(report.settled, findings)))
     return report
+
+
+def train_checked(report: Report, on_change: OnChange, quiet: bool = False, devices: int = 1) -> Model:
+    """Train the plan that a report holds, and locate the run's own findings in the user's files."""
+    if devices < 1:
+        raise ValueError(f"`devices` must be at least 1, not {devices}")
+    if not report.ok:
+        raise RefusedError(report.findings)
+    assert report.plan
+    try:
+        return run(report.plan, on_change, quiet, devices, report.layers, report.findings, report.settled)
+    except RefusedError as refused:
+        raise RefusedError(map(report.settled, refused.findings)) from None
 
 
 def _check_layout(config: Config, files: Mapping[str, DataFile], findings: Findings) -> None:

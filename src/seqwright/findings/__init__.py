@@ -4,8 +4,8 @@ from seqwright.findings.arguments import as_list, codes_named
 from seqwright.findings.codes import Code
 from seqwright.findings.collector import Findings, RefusedError, overruled, refusal, under
 from seqwright.findings.extras import require_extra
+from seqwright.findings.finding import Edit, Finding, Key, Location, SetKey, Severity, dotted
 from seqwright.findings.fixes import Fixer
-from seqwright.findings.record import Edit, Finding, Key, Location, SetKey, Severity, dotted
 from seqwright.findings.render import log, printable, render
 from seqwright.findings.wording import (
     certain_match,

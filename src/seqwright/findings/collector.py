@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from seqwright.findings.codes import OVERRULABLE_ERRORS, Code
-from seqwright.findings.record import Edit, Finding, Key, Location, SetKey, Severity
+from seqwright.findings.finding import Edit, Finding, Key, Location, SetKey, Severity
 from seqwright.findings.render import render
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from seqwright.findings.codes import Code
-from seqwright.findings.record import Edit, Finding, Location
+from seqwright.findings.finding import Edit, Finding, Location
 from seqwright.findings.render import log, printable
 
 _BYTE_ORDER_MARK = "\ufeff"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from seqwright.findings.record import Edit, Finding, Location, dotted
+from seqwright.findings.finding import Edit, Finding, Location, dotted
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _EXCERPT_WIDTH = 160

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from seqwright.compat import opennmt
+from seqwright.compat.opennmt.run_config import ConfigFlags
+from seqwright.compat.opennmt.train_config import config_loader
 from seqwright.config import Config
 from seqwright.findings import Findings
 from seqwright.settings import validate
@@ -31,7 +32,7 @@ def load(*texts, model="TransformerTiny", auto=False, must_exist=False):
         file.write_bytes(model.encode())
     findings, config = Findings(), None
     with findings.scope():
-        document = opennmt.loader(files, name, file, auto, must_exist=must_exist)(findings)
+        document = config_loader(ConfigFlags(files, name, file, auto), must_exist=must_exist)(findings)
         config = validate(Config, document, check_paths=False)
     return config, list(findings)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from seqwright.compat import foreign_loader
+from seqwright.compat.detection import native_source
 from seqwright.compat.opennmt.catalog import NAMES
 from seqwright.compat.opennmt.schema import EXPORT_FORMATS, SECTIONS, known_keys
 from seqwright.config import Config
@@ -207,7 +207,7 @@ def test_a_file_is_known_by_its_content():
     native = "data: {train: a.csv}\ninputs: {x: {type: series}}\noutput: {type: values}\neval: 1"
     for text, is_foreign in ((BASE, True), ("data: {vocabulary: v}", True), (native, False), ("a: [", False)):
         Path("settings.txt").write_text(text)
-        assert bool(foreign_loader(Path("settings.txt"))) == is_foreign
+        assert callable(native_source(Path("settings.txt"))) == is_foreign
 
 
 def test_yes_and_no_are_booleans_as_upstream_reads_them():

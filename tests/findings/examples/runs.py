@@ -62,7 +62,7 @@ EXAMPLES = {
         learning,
         swap("linear: 4", "linear: 9999"),
         ["error out-of-disk runs/run"],
-        during=lambda: mock.patch("seqwright.checks.rehearsal.free_disk", return_value=500_000),
+        during=lambda: mock.patch("seqwright.checks.dry_run.free_disk", return_value=500_000),
     ),
     "root of a negative number": Example(
         module, swap("(values)\n", "(values).sqrt()\n", "net.py"), ["error non-finite-loss run.yaml:3"], train

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from seqwright.compat.opennmt.calls import Call, Symbol, bound, make
-from seqwright.compat.opennmt.tree import Given
+from seqwright.compat.opennmt.model_classes import ClassCall, Symbol, bound, make
+from seqwright.compat.opennmt.nodes import Node
 from seqwright.findings import Code, quoted, refusal, suggestion
 from seqwright.settings.document import Origin
 
@@ -53,35 +53,35 @@ _RNN = {
 }
 
 
-def from_catalog(name: str, origin: Origin) -> Call:
+def from_catalog(name: str, origin: Origin) -> ClassCall:
     if name not in NAMES:
         help = suggestion(name, NAMES, "models")
         raise refusal(Code.INVALID_VALUE, f"the catalog has no model {quoted(name)}", origin.location, help)
     return model_call(name, (), {}, origin)
 
 
-def model_call(name: str, positional: Sequence[Given], keywords: Mapping[str, Given], origin: Origin) -> Call:
+def model_call(name: str, positional: Sequence[Node], keywords: Mapping[str, Node], origin: Origin) -> ClassCall:
     """One of `MODEL_CLASSES` as a `Transformer` or a `SequenceToSequence`, with its `auto_config`."""
     if name in _MISSING:
         raise refusal(Code.NOT_SUPPORTED, f"the model `{name}` is not supported", origin.location, _MISSING[name])
     if positional and name not in ("Transformer", "TransformerBase", "SequenceToSequence"):
         raise refusal(Code.NOT_SUPPORTED, f"`{name}` takes arguments only by name", positional[0].at, "name this one")
     preset = _recurrent(name, origin) if name in _RECURRENT else _TRANSFORMERS.get(name, {})
-    arguments = {key: Given.of(value, origin) for key, value in preset.items()} | dict(keywords)
+    arguments = {key: Node.of(value, origin) for key, value in preset.items()} | dict(keywords)
     call = bound("Transformer" if name in _TRANSFORMERS else "SequenceToSequence", positional, arguments, origin)
-    config = Given.of(SEQUENCE_TO_SEQUENCE, origin)
+    config = Node.of(SEQUENCE_TO_SEQUENCE, origin)
     for layer in _transformer_config(name, call) if name in _TRANSFORMERS else [_RNN] * (name in _RECURRENT):
-        config = config.merged(Given.of(layer, origin))
+        config = config.merged(Node.of(layer, origin))
     return replace(call, auto_config=config)
 
 
-def is_v1(model: Call) -> bool:
+def is_v1(model: ClassCall) -> bool:
     """v1's embedders, and only they, name the key of their vocabulary."""
     target = model["target_inputter"].value
-    return isinstance(target, Call) and target["vocabulary_file_key"].value is not None
+    return isinstance(target, ClassCall) and target["vocabulary_file_key"].value is not None
 
 
-def _recurrent(name: str, origin: Origin) -> dict[str, Call]:
+def _recurrent(name: str, origin: Origin) -> dict[str, ClassCall]:
     levels, encoder, decoder, dropout = _RECURRENT[name]
     both = {"num_layers": levels, "dropout": dropout}
     return {
@@ -99,9 +99,9 @@ def _recurrent(name: str, origin: Origin) -> dict[str, Call]:
     }
 
 
-def _transformer_config(name: str, model: Call) -> list[dict[str, Any]]:
+def _transformer_config(name: str, model: ClassCall) -> list[dict[str, Any]]:
     source = model["source_inputter"].value
-    are_separate = isinstance(source, Call) and source["reducer"].value is None and not is_v1(model)
+    are_separate = isinstance(source, ClassCall) and source["reducer"].value is None and not is_v1(model)
     sources = len(source["inputters"].items) if are_separate else 1
     params = {
         "average_loss_in_time": True,

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from seqwright.compat.wav2letter.reading import Given
-from seqwright.compat.wav2letter.syntax import format_line
-from seqwright.compat.wav2letter.table import FLAGS, SEQ2SEQ, Fate, Generation
+from seqwright.compat.wav2letter.flag_table import FLAGS, SEQ2SEQ, Generation, Support
+from seqwright.compat.wav2letter.parsing import FlagValue, format_line
 from seqwright.findings import Code, Edit, Findings, Location, Severity, listed
 
 # Upstream writes "no limit" as a huge number, and so do its users.
@@ -14,7 +13,7 @@ _NO_LIMIT = 2**31 - 1
 
 
 class Flags:
-    def __init__(self, given: Sequence[Given], source: Location, findings: Findings) -> None:
+    def __init__(self, given: Sequence[FlagValue], source: Location, findings: Findings) -> None:
         """Of two settings of a flag, the later wins. Findings on flags that are not given point at `source`."""
         self.source, self.findings = source, findings
         self.assignments = [each for each in given if each.name == "set"]
@@ -22,7 +21,7 @@ class Flags:
         self._fresh = set(given)
         self._read: set[str] = set()
 
-    def inherit(self, saved: Sequence[Given]) -> None:
+    def inherit(self, saved: Sequence[FlagValue]) -> None:
         """Put the flags that were saved with a run under these."""
         earlier = Flags(saved, self.source, self.findings)
         self.assignments, self.given = earlier.assignments + self.assignments, earlier.given | self.given
@@ -42,7 +41,7 @@ class Flags:
     def is_limited(self, name: str) -> bool:
         return bool(self.peek(name) < _NO_LIMIT)
 
-    def is_fresh(self, given: Given | None) -> bool:
+    def is_fresh(self, given: FlagValue | None) -> bool:
         """Whether it was given in this call, and not saved by an earlier one."""
         return given in self._fresh
 
@@ -77,21 +76,25 @@ class Flags:
 
     def report_unread(self) -> None:
         """One note for all the flags that change nothing, and a finding for each way in which we differ."""
-        groups: defaultdict[tuple[Fate, str], list[str]] = defaultdict(list)
+        groups: defaultdict[tuple[Support, str], list[str]] = defaultdict(list)
         for name, given in self.given.items():
             flag = FLAGS[name]
             if name not in self._read and self.is_fresh(given):
-                is_harmless = flag.fate in (Fate.HONOURED, Fate.IDLE) or given.value == flag.default
-                remark = flag.remark if flag.fate in (Fate.HONOURED, Fate.IDLE) or not is_harmless else "at its default"
-                groups[Fate.IDLE if is_harmless else flag.fate, remark].append(name)
+                is_harmless = flag.support in (Support.HONOURED, Support.IDLE) or given.value == flag.default
+                remark = (
+                    flag.remark
+                    if flag.support in (Support.HONOURED, Support.IDLE) or not is_harmless
+                    else "at its default"
+                )
+                groups[Support.IDLE if is_harmless else flag.support, remark].append(name)
 
-        idle = {remark: names for (fate, remark), names in groups.items() if fate is Fate.IDLE}
-        for (fate, remark), names in groups.items():
-            if fate is Fate.REFUSED:
+        idle = {remark: names for (support, remark), names in groups.items() if support is Support.IDLE}
+        for (support, remark), names in groups.items():
+            if support is Support.REFUSED:
                 self.report(
                     "error", Code.NOT_SUPPORTED, f"{listed(names)} {_be(names)} not supported yet", names, remark
                 )
-            elif fate is Fate.DROPPED:
+            elif support is Support.DROPPED:
                 self.report(
                     "note", Code.DIFFERENT_BEHAVIOUR, f"{listed(names)} {_be(names)} ignored: {remark}", names, None
                 )

@@ -1,0 +1,150 @@
+"""The whole run in miniature, on a model of its own, so that what would fail at the end fails now."""
+
+import math
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from seqwright.cache import cache_folder
+from seqwright.checks import memory
+from seqwright.data.examples import Indices
+from seqwright.files import free_disk, writing
+from seqwright.findings import Code, Location, in_bytes, refusal
+from seqwright.inference import Model
+from seqwright.inference.evaluation import evaluate_split, predict_split, score_split, too_long_at_once
+from seqwright.inference.model import load_own
+from seqwright.model import MODEL_FILE
+from seqwright.model.lengths import front_steps, long_enough
+from seqwright.training import Plan
+from seqwright.training.learner import Learner
+from seqwright.training.run_folder import RunFolder
+
+# Batches are timed at these ranks by size, a round at a time, until that has taken long enough to trust.
+_ROUNDS = ((9, 3, 15), (1, 7, 13), (5, 11, 17))  # of 18
+_SECONDS_OF_TIMING = 2  # a quarter of this will do once every round has had its turn
+_EVALUATION_COST = 1 / 3  # of a training step on the same examples
+
+
+@dataclass(frozen=True)
+class Forecast:
+    steps_per_epoch: int
+    steps: int
+    epochs: float
+    seconds_per_step: float
+    seconds: float  # with the evaluations, but for any search in them
+    peak_memory: int  # bytes, on the device that trains
+    cache_size: int  # bytes of prepared data
+    free_disk: int  # bytes beside the cache
+
+
+def dry_run_training(plan: Plan, cache_size: int) -> Forecast:
+    device = plan.settings.torch_device()
+    room = memory.room_for_batches(plan)
+    batches = plan.batcher.shuffled(plan.settings.seed, 0)
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        learner = Learner(plan)
+        for batch in (*memory.costliest(plan, batches), np.array([plan.batcher.lengths.argmin()])):
+            with _in_memory(plan, batch, room):
+                memory.require_room(learner, batch, room)
+                learner.update([batch], 0, plan.schedule.rate(0, 0))
+        seconds_per_step = _seconds_per_batch(learner, batches) * len(batches) / plan.schedule.steps_per_epoch
+        model = Model(plan.spec, learner.network)
+        _try_the_longest(model, plan)
+        _require_disk(plan, _use(model, plan), learner)
+
+    with_evaluations = seconds_per_step * (1 + _evaluation_share(plan))
+    in_time = plan.settings.minutes and max(1, round(60 * plan.settings.minutes / with_evaluations))
+    steps, per_epoch = int(min(filter(None, [plan.schedule.steps, in_time]))), plan.schedule.steps_per_epoch
+    return Forecast(
+        steps_per_epoch=per_epoch,
+        steps=steps,
+        epochs=steps / per_epoch,
+        seconds_per_step=seconds_per_step,
+        seconds=steps * with_evaluations,
+        peak_memory=memory.peak_memory(device),
+        cache_size=cache_size,
+        free_disk=free_disk(cache_folder()),
+    )
+
+
+@contextmanager
+def _in_memory(plan: Plan, batch: Indices, room: int) -> Iterator[None]:
+    """For a step that takes more than was counted."""
+    try:
+        with memory.capped():
+            yield
+    except (MemoryError, RuntimeError) as error:
+        if not memory.is_out_of_memory(error):
+            raise
+        raise memory.too_large(plan, batch, room, math.inf, len(batch) / 4) from None
+
+
+def _seconds_per_batch(learner: Learner, batches: Sequence[Indices]) -> float:
+    plan, sample = learner.plan, batches[:1000]  # they come in random order
+    by_size = sorted(sample, key=lambda batch: memory.padded_steps(plan, batch))
+    sizes = np.array([memory.padded_steps(plan, batch) for batch in by_size])
+    paces: list[float] = []  # seconds for each padded step, a round at a time
+    started = time.monotonic()
+    for ranks in cycle(_ROUNDS):
+        chosen, before = [rank * len(by_size) // 18 for rank in ranks], time.monotonic()
+        for index in chosen:
+            learner.update([by_size[index]], 0, plan.schedule.rate(0, 0))
+        paces.append((time.monotonic() - before) / sizes[chosen].sum())
+        if time.monotonic() - started > _SECONDS_OF_TIMING / (1 if len(paces) < len(_ROUNDS) else 4):
+            break
+    return float(np.median(paces) * sizes.mean())
+
+
+def _evaluation_share(plan: Plan) -> float:
+    """The time of the evaluations over that of the steps."""
+    if not (every := plan.settings.evaluate_every):
+        return 0
+    return _EVALUATION_COST * len(plan.dev) / len(plan.train) * plan.schedule.steps_per_epoch / every
+
+
+def _try_the_longest(model: Model, plan: Plan) -> None:
+    """A dev example that is longer than all those of training, which limits on lengths may have cut short."""
+    lengths = np.sum(list(front_steps(plan.spec.architecture, plan.dev).values()), 0)
+    longest = plan.dev.take(lengths.argmax(keepdims=True))
+    if lengths.max() <= plan.batcher.lengths.max() or too_long_at_once(plan.spec, longest):
+        return
+    try:
+        with memory.capped():
+            score_split(model.network, plan.spec, longest, only="loss")
+    except (MemoryError, RuntimeError) as error:
+        if not memory.is_out_of_memory(error):
+            raise
+        message = f"this dev example, of {lengths.max():,} steps in all, does not fit in memory"
+        raise refusal(Code.OUT_OF_MEMORY, message, longest.places[0], "shorten it, or remove it") from None
+
+
+def _use(model: Model, plan: Plan) -> int:
+    """Evaluate, save, load and predict, and give the size of the model's file.
+
+    On the two shortest dev examples, as an untrained search runs to its limit.
+    """
+    architecture = plan.spec.architecture
+    usable = np.flatnonzero(long_enough(architecture, plan.dev))
+    sample = plan.dev.take(usable[np.argsort(plan.dev[architecture.encoded[0]].lengths[usable])[:2]])
+    evaluate_split(model.network, plan.spec, sample)
+    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, MODEL_FILE))
+        size, loaded = Path(folder, MODEL_FILE).stat().st_size, load_own(folder, plan.spec)
+    predict_split(loaded.network, loaded.spec, sample)
+    return size
+
+
+def _require_disk(plan: Plan, model_size: int, learner: Learner) -> None:
+    """At most the model, its snapshots, and three checkpoints: the last two, and one that is being written."""
+    checkpoint = model_size + sum(tensor.nbytes for tensor in learner.optimizer_tensors().values())
+    needed = model_size * (1 + max(plan.settings.keep_snapshots, plan.settings.average_last)) + 3 * checkpoint
+    if needed > (free := free_disk(plan.run_dir) + RunFolder(plan).size()):
+        message = f"the run's model and checkpoints take {in_bytes(needed)}, but its disk has {in_bytes(free)} free"
+        raise refusal(Code.OUT_OF_DISK, message, Location.of(plan.run_dir), "free some space, or set another `run_dir`")

@@ -1,0 +1,89 @@
+"""What `check` does for a config with `export`, so that no run ends in a model that cannot be taken out."""
+
+import hashlib
+import inspect
+import json
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from seqwright.cache import cache_folder
+from seqwright.export import Export
+from seqwright.files import writing
+from seqwright.findings import Findings, RefusedError, require_extra
+from seqwright.inference import Model
+from seqwright.model import Architecture, ModelSpec, Network
+from seqwright.model.custom_modules import given_modules
+from seqwright.settings import PREDICTION_ONLY
+
+_FORMAT_NAMES = {"onnx": "ONNX", "ctranslate2": "CTranslate2"}
+
+
+def check_export_packages(export: Export | None, findings: Findings) -> None:
+    if export:
+        with findings.scope("export", "to"):
+            require_extra(export.to, f"an export to {_FORMAT_NAMES[export.to]}", *export.packages)
+
+
+def check_export(export: Export | None, architecture: Architecture, findings: Findings) -> None:
+    """What the complete settings rule out."""
+    if export:
+        with findings.scope(), _at_the_setting():
+            export.require_possible(architecture)
+
+
+def dry_run_export(export: Export | None, spec: ModelSpec) -> None:
+    """Export the untrained model, unless one of the same architecture has been exported before."""
+    if export is None:
+        return
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        model = Model(replace(spec, tables={}), Network(spec.architecture, spec.states))
+    export.destination(model, Path(spec.config["run_dir"])).require_free()
+    passed = cache_folder("exports") / _fingerprint(export, model)
+    if passed.exists():
+        return
+    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder, _at_the_setting():
+        export.write(model, Path(folder))
+    with suppress(OSError):  # then it is rehearsed again
+        passed.parent.mkdir(parents=True, exist_ok=True)
+        passed.touch()
+
+
+@contextmanager
+def _at_the_setting() -> Iterator[None]:
+    """Point the findings that have no place of their own at `export`."""
+    try:
+        yield
+    except RefusedError as refused:
+        raise RefusedError(
+            each if each.at else replace(each, at=("export", "to")) for each in refused.findings
+        ) from None
+
+
+def _fingerprint(export: Export, model: Model) -> str:
+    architecture = model.spec.architecture
+    described = [
+        export.model_dump(exclude={"when"}),
+        {package: version(package) for package in ("seqwright", "torch", *export.packages)},
+        architecture.model_dump(mode="json", include={"inputs"}),
+        architecture.output.model_dump(mode="json", exclude=set(architecture.output.keys_with(PREDICTION_ONLY))),
+        {name: weight.shape for name, weight in model.network.weights().items()},
+        _own_code(model.network) if given_modules(architecture) else [],
+    ]
+    return hashlib.sha256(json.dumps(described).encode()).hexdigest()[:32]
+
+
+def _own_code(network: Network) -> list[str]:
+    """The text of each file that defines a module of `network`. Code that has no file is never taken for known."""
+    kinds = {type(module) for module in network.modules()}
+    try:
+        return sorted({Path(inspect.getfile(kind.forward)).read_text(encoding="utf-8") for kind in kinds})
+    except (OSError, TypeError, ValueError):
+        return [uuid.uuid4().hex]

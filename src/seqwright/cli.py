@@ -1,0 +1,418 @@
+"""The commands and their flags. Each imports its work only when called, so that help answers at once."""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, CycloptsError, Parameter, validators
+
+from seqwright.commands import terminal
+from seqwright.commands.explain import explanation, overview
+from seqwright.findings import Findings, RefusedError, certain_match, quoted, suggestion
+
+app = App(
+    name="seqwright",
+    help="Train, evaluate and export sequence models: speech to text, translation, time series.",
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+    suppress_keyboard_interrupt=False,
+    result_action="return_value",
+)
+
+Overrides = Annotated[
+    Sequence[str], Parameter(name="--set", help="Override a setting, as KEY=VALUE. Repeatable.", show_default=False)
+]
+Allow = Annotated[
+    Sequence[str], Parameter(help="Overrule the findings with this code. Repeatable.", show_default=False)
+]
+Json = Annotated[bool, Parameter(help="Print JSON.", show_default=False)]
+TrustCode = Annotated[bool, Parameter(help="Let the model import the modules that it names.", show_default=False)]
+Flag = Annotated[bool, Parameter(show_default=False)]
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
+Size = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lt=2**31))]
+ModelType = Annotated[str | None, Parameter(help="For OpenNMT-tf's files, a model of its catalog.")]
+ModelFile = Annotated[Path | None, Parameter(name="--model", help="For OpenNMT-tf's files, the model's Python file.")]
+AutoConfig = Annotated[
+    bool, Parameter(help="For OpenNMT-tf's files, add the model's own settings.", show_default=False)
+]
+
+Rows = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**31))]
+Paths = Annotated[Sequence[Path], Parameter(consume_multiple=True, show_default=False)]
+
+_DEMOS = ("series", "speech", "translation")
+_places = itertools.count()
+
+
+def command(function: Callable[..., int]) -> Callable[..., int]:
+    """Help lists the commands in the order in which they stand here."""
+    return app.command(function, sort_key=next(_places))
+
+
+@command
+def demo(kind: str = "series", folder: Path | None = None, /) -> int:
+    """Write generated data and a config, then check, train, evaluate and predict.
+
+    Args:
+        kind: series, speech or translation.
+        folder: Where to leave the files, as a template for your own. By default, demo/KIND.
+    """
+    if kind not in _DEMOS:
+        if folder or certain_match(kind, _DEMOS):
+            raise terminal.UsageError(f"there is no demo {quoted(kind)}; {suggestion(kind, _DEMOS, 'demos')}")
+        kind, folder = _DEMOS[0], Path(kind)
+    from seqwright.commands.demo import demo
+
+    return demo(kind, folder or Path("demo", kind))
+
+
+@command
+def init(
+    *data: Path,
+    output: Path = Path("config.yaml"),
+    dev: Paths = (),
+    test: Paths = (),
+    target: Annotated[Sequence[str], Parameter(consume_multiple=True, show_default=False)] = (),
+    type: Literal["values", "classes", "transcript", "text"] | None = None,
+    group_by: str | None = None,
+    time: str | None = None,
+    horizon: Rows = None,
+    window: Size = None,
+) -> int:
+    """Look at your data, write a first config, and check it. It asks only what the files cannot tell.
+
+    Args:
+        data: Files or folders. Those with dev, val or test in their names are taken as such.
+        output: Where to write the config.
+        dev: The dev data, if its names do not tell.
+        test: The test data, if its names do not tell.
+        target: The columns to predict; or, of several files, the one that holds the targets.
+        type: What the targets are.
+        group_by: The column that tells a table's sequences apart, or `none`.
+        time: The column of times, or `none`.
+        horizon: Forecast so many rows ahead; 0 predicts a column from the others.
+        window: Cut the series into examples of so many rows.
+    """
+    if not data:
+        raise terminal.UsageError("name the files or folders that hold your data")
+    if os.path.lexists(output):
+        raise terminal.UsageError(f"`{output}` exists; remove it, or pass `--output` with another name")
+    from seqwright.commands import init
+    from seqwright.init import Questions
+
+    return init.init(data, dev, test, Questions(init.ask, target, type, group_by, time, horizon, window), output)
+
+
+@command
+def check(
+    file: Path,
+    /,
+    *more: Path,
+    json: Json = False,
+    fix: Flag = False,
+    features: Size = None,
+    labels: Size = None,
+    model_type: ModelType = None,
+    model_file: ModelFile = None,
+    auto_config: AutoConfig = False,
+    overrides: Overrides = (),
+    allow: Allow = (),
+) -> int:
+    """Find out in seconds whether a run can work.
+
+    Args:
+        file: A config, a wav2letter flags file, an OpenNMT-tf YAML file, or a bare .arch file.
+        more: Further OpenNMT-tf files, merged from left to right.
+        fix: Apply the edits that are certain, keeping the original as FILE.orig.
+        features: For a bare .arch file, its NFEAT.
+        labels: For a bare .arch file, its NLABEL, the blank included.
+    """
+    codes = terminal.codes(allow)
+    from seqwright import api
+    from seqwright.arch import is_arch
+    from seqwright.commands.check import check
+    from seqwright.compat.detection import source_of_arguments
+    from seqwright.compat.opennmt.run_config import ConfigFlags
+
+    source = source_of_arguments(ConfigFlags([file, *more], model_type, model_file, auto_config))
+    if (features or labels) and not (source == file and (is_arch(file) or not file.is_file())):
+        raise terminal.UsageError("`--features` and `--labels` are for a bare `.arch` file; a config decides both")
+    make_report = partial(api.check, source, overrides=overrides, allow=codes, features=features, labels=labels)
+    return check(make_report, as_json=json, fix=fix)
+
+
+@command
+def train(
+    config: Path,
+    /,
+    *,
+    resume: Flag = False,
+    restart: Flag = False,
+    devices: Count = 1,
+    overrides: Overrides = (),
+    allow: Allow = (),
+) -> int:
+    """Check, then train or resume. The best model is RUN_DIR/model.safetensors.
+
+    Args:
+        config: The config.
+        resume: Go on from the checkpoint even though settings other than the budget have changed.
+        restart: Move an earlier run aside and start again.
+        devices: Train in so many processes, one for each GPU or share of the cores.
+    """
+    on_change, codes = terminal.on_change(resume, restart), terminal.codes(allow)
+    from seqwright.commands.train import train
+    from seqwright.compat.detection import native_source
+
+    return train(native_source(config), overrides, codes, on_change, devices)
+
+
+@command
+def evaluate(
+    model: Path,
+    /,
+    *data: str,
+    json: Json = False,
+    trust_code: TrustCode = False,
+    overrides: Overrides = (),
+    allow: Allow = (),
+) -> int:
+    """Score a model in the data's own units, beside the trivial baselines.
+
+    Args:
+        model: A model file, or the folder of a run.
+        data: One file, or NAME=PATH for each input and for `output`. By default, the config's test data.
+    """
+    codes = terminal.codes(allow)
+    from seqwright.commands.evaluate import evaluate
+
+    return evaluate(model, data, overrides, codes, as_json=json, trust_code=trust_code)
+
+
+@command
+def predict(
+    model: Path,
+    /,
+    *inputs: str,
+    output: Path | None = None,
+    json: Json = False,
+    n_best: Count = 1,
+    probabilities: Flag = False,
+    words: Flag = False,
+    trust_code: TrustCode = False,
+    overrides: Overrides = (),
+    allow: Allow = (),
+) -> int:
+    """Predict, in input order: text as lines, values and classes as CSV.
+
+    Args:
+        model: A model file, or the folder of a run.
+        inputs: Files of examples or recordings; or NAME=PATH for each input.
+        output: Write to this file instead of standard output.
+        n_best: Give this many texts for each example, best first.
+        probabilities: Add the probability of each class.
+        words: Give each word of a transcript with its start, end and confidence.
+    """
+    if not inputs:
+        raise terminal.UsageError("name the file to predict for, after the model")
+    codes = terminal.codes(allow)
+    from seqwright.commands.predict import predict
+
+    return predict(
+        model,
+        inputs,
+        output,
+        overrides,
+        codes,
+        as_json=json,
+        n_best=n_best,
+        probabilities=probabilities,
+        words=words,
+        trust_code=trust_code,
+    )
+
+
+@command
+def score(
+    model: Path,
+    /,
+    *data: str,
+    json: Json = False,
+    trust_code: TrustCode = False,
+    overrides: Overrides = (),
+    allow: Allow = (),
+) -> int:
+    """Give the log-probability of each target text, a line each.
+
+    Args:
+        model: A model file, or the folder of a run.
+        data: One file, or NAME=PATH for each input and for `output`. By default, the config's test data.
+    """
+    codes = terminal.codes(allow)
+    from seqwright.commands.predict import score
+
+    return score(model, data, overrides, codes, as_json=json, trust_code=trust_code)
+
+
+@command
+def export(
+    model: Path,
+    /,
+    *,
+    output: Path,
+    to: Literal["onnx", "ctranslate2"] = "onnx",
+    quantization: Literal["float32", "int8"] = "float32",
+    trust_code: TrustCode = False,
+) -> int:
+    """Write a model for another runtime, and verify that it gives the same results.
+
+    Args:
+        model: A model file, or the folder of a run.
+        output: A file; for a `text` output, a folder.
+        to: The format.
+        quantization: Of CTranslate2's weights.
+    """
+    from seqwright.commands.export import export
+    from seqwright.inference import Model
+
+    return export(Model.load(model, trust_code=trust_code), model, to, output, quantization)
+
+
+@command
+def inspect(model: Path, /, *, json: Json = False, trust_code: TrustCode = False) -> int:
+    """Show what a model file holds, and what it expects.
+
+    Args:
+        model: A model file, a checkpoint, or the folder of a run.
+    """
+    from seqwright.commands.inspect import inspect
+
+    return inspect(model, as_json=json, trust_code=trust_code)
+
+
+@command
+def report(run_dir: Path, /) -> int:
+    """Write a run's curves, findings and pictures of predictions to RUN_DIR/report.html.
+
+    Args:
+        run_dir: The folder of a run, finished or not.
+    """
+    from seqwright.training.report import write_report
+
+    terminal.print_lines([str(write_report(run_dir))])
+    return 0
+
+
+@command
+def convert(
+    file: Path,
+    /,
+    *more: Path,
+    model_type: ModelType = None,
+    model_file: ModelFile = None,
+    auto_config: AutoConfig = False,
+    overrides: Overrides = (),
+    allow: Allow = (),
+) -> int:
+    """Print the native config for another tool's.
+
+    Args:
+        file: A wav2letter flags file, or an OpenNMT-tf YAML file.
+        more: Further OpenNMT-tf files, merged from left to right.
+    """
+    findings = Findings(terminal.codes(allow))
+    from seqwright.compat.detection import convert
+    from seqwright.compat.opennmt.run_config import ConfigFlags
+    from seqwright.settings.yaml import as_yaml
+
+    with findings.scope():
+        values = convert(ConfigFlags([file, *more], model_type, model_file, auto_config), overrides, findings)
+    findings.raise_errors()
+    terminal.show_findings(findings)
+    terminal.print_lines(as_yaml(values).splitlines())
+    return 0
+
+
+@command
+def explain(code: str | None = None, /) -> int:
+    """Say what causes a finding, and what to do about it.
+
+    Args:
+        code: As in `error[CODE]`. Without one, all codes are listed.
+    """
+    terminal.print_lines(overview() if code is None else explanation(*terminal.codes([code])))
+    return 0
+
+
+@command
+def schema() -> int:
+    """Print the config's JSON Schema, with which an editor completes and explains its keys."""
+    from seqwright.config.json_schema import json_schema_text
+
+    terminal.print_lines([json_schema_text()])
+    return 0
+
+
+@command
+def wav2letter(*arguments: str) -> int:
+    """Run wav2letter's train, continue, fork, test or decode, with its own flags."""
+    from seqwright.compat.wav2letter.arguments import parse
+
+    if (parsed := parse(arguments)) is None:
+        return 0
+    from seqwright.compat.wav2letter.commands import run
+
+    return run(parsed)
+
+
+@command
+def onmt_main(*arguments: str) -> int:
+    """Run OpenNMT-tf's train, eval, infer, score, export and the rest, with its own flags."""
+    from seqwright.compat.opennmt.arguments import parse
+
+    if (parsed := parse(arguments)) is None:
+        return 0
+    from seqwright.compat.opennmt.commands import run
+
+    return run(parsed)
+
+
+@command
+def onmt_build_vocab(*arguments: str) -> int:
+    """Build a vocabulary as OpenNMT-tf does, with its own flags."""
+    from seqwright.compat.opennmt.build_vocab import build_vocab
+
+    return build_vocab(arguments)
+
+
+# Their flags follow rules of their own.
+_FOREIGN_COMMANDS = {"wav2letter": wav2letter, "onmt-main": onmt_main, "onmt-build-vocab": onmt_build_vocab}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status: 0 done, 1 a fault in the user's files or a failed run, 2 a wrong call."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # OpenMP's workers spin for milliseconds between operators. Beside any other busy process, that takes the core
+    # from the very thread that they wait for, and training slows tenfold. It is read when torch is first imported.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    try:
+        with terminal.showing_messages():
+            if arguments and arguments[0] in _FOREIGN_COMMANDS:
+                return _FOREIGN_COMMANDS[arguments[0]](*arguments[1:])
+            return int(app(arguments, exit_on_error=False) or 0)
+    except CycloptsError:
+        return 2  # it has said why
+    except terminal.UsageError as error:
+        terminal.say(f"error: {error}")
+        return 2
+    except RefusedError as refused:
+        terminal.show_findings(refused.findings)
+    except KeyboardInterrupt:
+        terminal.say("interrupted; a run goes on from its last checkpoint when started again")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # as with `| head`; Python would flush again
+    return 1

@@ -1,0 +1,33 @@
+"""MODEL and DATA, as the commands that use a trained model take them."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from seqwright.commands import terminal
+from seqwright.findings import listed
+from seqwright.inference import Model
+from seqwright.model.dataset import DataFiles
+from seqwright.model.spec import Override
+from seqwright.training import Train
+
+
+def load_model(path: Path, overrides: Sequence[Override] = (), trust_code: bool = False) -> Model:
+    return Model.load(path, overrides, trust_code).to(Train().torch_device())
+
+
+def data_files(arguments: Sequence[str], fields: Collection[str]) -> list[DataFiles]:
+    """Plain paths, each on its own; or `NAME=PATH` for every field, together."""
+    pairs = [argument.partition("=")[::2] for argument in arguments if "=" in argument and not Path(argument).exists()]
+    if not pairs:
+        return list(arguments)
+    if sorted(name for name, _ in pairs) != sorted(fields) or len(pairs) != len(arguments):
+        raise terminal.UsageError(f"give NAME=PATH once for each of {listed(fields)}")
+    return [dict(pairs)]
+
+
+def whole_examples(data: Sequence[str], model: Model) -> DataFiles:
+    """The source of examples with their targets, or none if none is named."""
+    fields = model.spec.architecture.fields
+    if len(sources := data_files(data, fields)) > 1:
+        raise terminal.UsageError(f"name one file that holds every field, or NAME=PATH for each of {listed(fields)}")
+    return next(iter(sources), None)

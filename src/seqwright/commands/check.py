@@ -1,0 +1,44 @@
+"""`check` shows what the stages found, and applies the fixes that are certain."""
+
+import json
+from collections.abc import Callable, Collection, Sequence
+
+from seqwright.checks import Report, run_checks
+from seqwright.commands import tables, terminal
+from seqwright.config import ConfigSource
+from seqwright.findings import Code, Fixer
+from seqwright.training import is_leader
+
+_MOST_ROUNDS_OF_FIXES = 10
+
+
+def check(make_report: Callable[[], Report], *, as_json: bool, fix: bool) -> int:
+    """Print a report. With `fix`, edit the user's files and check them again, until nothing is left to edit."""
+    report, fixer = make_report(), Fixer()
+    # A repair lets the next stage run, which may find more.
+    for _ in range(_MOST_ROUNDS_OF_FIXES if fix else 0):
+        if not (diff := fixer.apply(report.findings)):
+            break
+        terminal.say(diff)
+        report = make_report()
+    if as_json:
+        terminal.print_lines([json.dumps(report.to_json())])
+    else:
+        _show_report(report, stderr=False)
+    return 0 if report.ok else 1
+
+
+def check_first(config: ConfigSource, overrides: Sequence[str] = (), allow: Collection[Code] = ()) -> Report:
+    """Check a config for a command whose result is something else, so the report goes to standard error."""
+    report = run_checks(config, overrides, allow)
+    if is_leader() or not report.ok:  # under torchrun, one process talks
+        _show_report(report, stderr=True)
+    return report
+
+
+def _show_report(report: Report, *, stderr: bool) -> None:
+    console = terminal.console(stderr=stderr)
+    if report.layers:
+        console.print(tables.layer_table(report.layers), "", sep="")
+    terminal.show_findings(report.findings)
+    console.print(tables.conclusion(report), soft_wrap=True)

@@ -1,0 +1,78 @@
+"""`inspect`: what a model file holds, and what it expects."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from seqwright.commands import tables, terminal
+from seqwright.data import OUTPUT, Field
+from seqwright.findings import Code, RefusedError, in_bytes, listed
+from seqwright.model import LayerSummary, ModelSpec
+from seqwright.model.file import FORMAT_VERSION, model_file, read_model_file, read_without_code
+from seqwright.model.summary import summarize
+from seqwright.settings import Record
+from seqwright.settings.yaml import as_yaml
+
+_MOST_NAMES = 12
+_LAYOUT_KEYS = ("group_by", "time", "window")
+
+
+def inspect(path: Path, *, as_json: bool, trust_code: bool) -> int:
+    file = model_file(path)
+    contents = read_model_file(file, trust_code=True) if trust_code else read_without_code(file)
+    spec, layers = contents.spec, _layers(contents.spec)
+    fields = {name: _expects(field, spec.states[name]) for name, field in spec.architecture.fields.items()}
+    facts = {
+        "format_version": FORMAT_VERSION,
+        "bytes": file.stat().st_size,
+        "is_checkpoint": contents.trainer_state is not None,
+        "parameters": sum(layer.parameters for layer in layers) if layers else None,
+        "data": {key: getattr(spec.data, key) for key in _LAYOUT_KEYS},
+        "inputs": {name: fields[name] for name in spec.architecture.inputs},
+        OUTPUT: fields[OUTPUT],
+        "tables": list(spec.tables),
+    }
+    if as_json:
+        terminal.print_lines([json.dumps(facts | {"layers": list(map(asdict, layers)), "config": spec.config})])
+        return 0
+    terminal.print_lines(_overview(file, facts))
+    if layers:
+        terminal.console(stderr=False).print(tables.layer_table(layers))
+    else:
+        terminal.print_lines(["It holds modules of its own: pass `--trust-code` to import them and list its layers."])
+    terminal.print_lines(["", "trained with:", *(f"  {line}" for line in as_yaml(spec.config).splitlines())])
+    return 0
+
+
+def _layers(spec: ModelSpec) -> list[LayerSummary]:
+    try:
+        return summarize(spec.architecture, spec.states)
+    except RefusedError as refused:
+        if all(finding.code == Code.UNTRUSTED_CODE for finding in refused.findings):
+            return []
+        raise
+
+
+def _expects(field: Field[Any, Any], state: Record) -> dict[str, Any]:
+    """What an export would tell a program, less the tokenizers' own files."""
+    facts = {"type": field.kind, "columns": list(field.columns_read()), **field.export_metadata(state)}
+    return dict(json.loads(json.dumps(facts, default=lambda content: in_bytes(len(content)))))
+
+
+def _overview(file: Path, facts: Mapping[str, Any]) -> Iterator[str]:
+    parameters = "" if facts["parameters"] is None else f"{facts['parameters']:,} parameters, "
+    kind = "checkpoint" if facts["is_checkpoint"] else "model"
+    yield f"{file}: a {kind} of {parameters}{in_bytes(facts['bytes'])}, in format {facts['format_version']}"
+    sections = {"data": facts["data"], **{f"input `{name}`": own for name, own in facts["inputs"].items()}}
+    for title, section in (sections | {OUTPUT: facts[OUTPUT] | {"tables": facts["tables"]}}).items():
+        if lines := [f"  {key}: {_shown(value)}" for key, value in section.items() if value]:
+            yield from ("", f"{title}:", *lines)
+    yield ""
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_shown(own)}" for key, own in value.items())
+    return listed(value, _MOST_NAMES) if isinstance(value, list) else str(value)

@@ -1,0 +1,369 @@
+"""What ties one call to an earlier one: the models in `model_dir`, and upstream's names for them."""
+
+import filecmp
+import os
+import re
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from seqwright.commands import terminal
+from seqwright.commands.arguments import load_model
+from seqwright.commands.export import export
+from seqwright.commands.predict import write_predictions
+from seqwright.commands.train import train
+from seqwright.compat.opennmt.arguments import Arguments
+from seqwright.compat.opennmt.decode_config import check_n_best, report_other_tokenization, search_override
+from seqwright.compat.opennmt.run_config import DESCRIPTION, ConfigFlags, RunConfig, flag
+from seqwright.compat.opennmt.schema import EXPORT_FORMATS, METRICS
+from seqwright.compat.opennmt.train_config import (
+    TRAINING_SECTIONS,
+    convert_training,
+    export_format,
+    extra_metrics,
+    scored_metrics,
+)
+from seqwright.data import OUTPUT
+from seqwright.export import Export
+from seqwright.files import read_bytes, write_atomically, writing
+from seqwright.findings import Code, Findings, Location, RefusedError, counted, listed, quoted, refusal, suggestion
+from seqwright.inference import Model
+from seqwright.inference.evaluation import score_split
+from seqwright.inference.predictor import Predictor
+from seqwright.inference.reading import read_split
+from seqwright.model import MODEL_FILE
+from seqwright.outputs import Prediction
+from seqwright.settings import Document, Origins
+from seqwright.settings.document import Origin
+from seqwright.tokenizers import TextState
+from seqwright.training import is_leader
+from seqwright.training.averaging import average_models, snapshot_files
+from seqwright.training.run_folder import CHECKPOINT, remembering
+from seqwright.training.warm_start import with_vocabularies
+
+START = "start.safetensors"  # the weights from which a run in this folder starts
+
+_NUMBERED = re.compile(r"(?:model\.)?ckpt-(\d+)")
+
+
+def run(arguments: Arguments) -> int:
+    """Run the command that the command line names, and return its exit status."""
+    if arguments.intra_op_parallelism_threads:
+        torch.set_num_threads(arguments.intra_op_parallelism_threads)
+    commands = {
+        "train": _train,
+        "train_and_eval": _train,
+        "eval": _evaluate,
+        "infer": _infer,
+        "score": _score,
+        "export": _export,
+        "average_checkpoints": _average,
+        "update_vocab": _update_vocabularies,
+    }
+    return commands[arguments.command](arguments)
+
+
+def _config_flags(arguments: Arguments) -> ConfigFlags:
+    is_v1 = arguments.command == "train_and_eval"
+    return ConfigFlags(
+        files=arguments.config,
+        model_type=arguments.model_type,
+        model_file=arguments.model,
+        auto_config=arguments.auto_config,
+        model_dir=arguments.model_dir,
+        run_dir=arguments.run_dir,
+        data_dir=arguments.data_dir,
+        seed=arguments.seed,
+        devices=arguments.num_gpus,
+        with_eval=arguments.with_eval or is_v1,
+        is_v1=is_v1,
+    )
+
+
+@contextmanager
+def _reading_config(arguments: Arguments, sections: Collection[str]) -> Iterator[RunConfig]:
+    """For a run that uses a trained model. At the end, what was found is shown, or raised if there are errors."""
+    findings = Findings(arguments.allow)
+    findings.extend(arguments.notes)
+    with findings.scope():
+        config = RunConfig.read(_config_flags(arguments), sections, findings)
+    findings.raise_errors()
+    with findings.scope():
+        yield config
+    findings.raise_errors()
+    terminal.show_findings(findings)
+
+
+def _find_model(arguments: Arguments, config: RunConfig) -> Path:
+    """The model that `--checkpoint_path` stands for; by default, that of `model_dir`."""
+    path = arguments.checkpoint_path or config.paths.model_dir
+    at = Location(f"--checkpoint_path {path}") if arguments.checkpoint_path else config["model_dir"].at
+    if os.path.isfile(path):  # noqa: PTH113 (never raises)
+        return path
+    step = _NUMBERED.fullmatch(path.name)
+    folder = path.parent if step else path
+    if folder.name == "avg" and not os.path.isdir(folder):  # noqa: PTH112 (a run's model is the average already)
+        folder, step = folder.parent, None
+    snapshots = {file.stem.removeprefix("step-"): file for file in snapshot_files(folder)}
+    if step and step[1] in snapshots:
+        return snapshots[step[1]]
+    for file in () if step else (folder / MODEL_FILE, folder / CHECKPOINT):
+        if os.path.isfile(file):  # noqa: PTH113
+            return file
+    if _holds_tensorflow(folder):
+        message = "a checkpoint that OpenNMT-tf wrote cannot be read"
+        raise refusal(Code.NOT_SUPPORTED, message, at, "train again from its config: `seqwright onmt-main ... train`")
+    help = f"the steps kept there are {listed(snapshots)}" if snapshots else "train first, or name another folder"
+    raise refusal(Code.MISSING_FILE, f"there is no model at `{Location.of(path)}`", at, help)
+
+
+def _holds_tensorflow(folder: Path) -> bool:
+    return any(folder.glob("*ckpt-*.index"))
+
+
+def _train(arguments: Arguments) -> int:
+    configs: list[RunConfig] = []
+
+    def load(findings: Findings) -> Document:
+        findings.extend(arguments.notes)
+        configs.append(config := RunConfig.read(_config_flags(arguments), TRAINING_SECTIONS, findings))
+        document = convert_training(config)
+        if start := _start(arguments, config):
+            at = (
+                Location(f"--checkpoint_path {arguments.checkpoint_path}")
+                if arguments.checkpoint_path
+                else Location.of(start)
+            )
+            return document.overridden(
+                ("train", "start_from"), Document(str(start.absolute()), Origins({(): Origin(at)}))
+            )
+        return document
+
+    def keeping_description(model_dir: Path) -> AbstractContextManager[None]:
+        if is_leader():
+            _prepare(model_dir, _continued(arguments, configs[-1]))
+        return remembering(model_dir / DESCRIPTION, configs[-1].flags.description())
+
+    on_change = terminal.on_change(arguments.resume or arguments.continue_from_checkpoint, arguments.restart)
+    try:
+        return train(load, arguments.overrides, arguments.allow, on_change, arguments.num_gpus, keeping_description)
+    except RefusedError as refused:
+        raise RefusedError(
+            replace(each, help=each.help and each.help.replace("`run_dir`", "`model_dir`")) for each in refused.findings
+        ) from None
+
+
+def _start(arguments: Arguments, config: RunConfig) -> Path | None:
+    """The model whose weights a new run takes."""
+    folder = config.paths.model_dir
+    if arguments.checkpoint_path and not _continued(arguments, config):
+        model = _find_model(arguments, config)
+        if model.resolve().is_relative_to(folder.resolve()) and (folder / CHECKPOINT).exists():
+            message = "a run cannot start anew from a model in its own folder"
+            help = "leave this flag out to go on with the run, or pass another `--model_dir`"
+            raise refusal(Code.RUN_EXISTS, message, Location(f"--checkpoint_path {arguments.checkpoint_path}"), help)
+        return model
+    if _holds_tensorflow(folder) and not (folder / CHECKPOINT).exists():
+        message = "the checkpoints that OpenNMT-tf left in this folder cannot be read, so training starts afresh"
+        config.findings.add(
+            "warning", Code.DIFFERENT_BEHAVIOUR, message, config["model_dir"].at, "they stay as they are"
+        )
+    return folder / START if (folder / START).exists() else None
+
+
+def _continued(arguments: Arguments, config: RunConfig) -> Path | None:
+    """The checkpoint that `--continue_from_checkpoint` asks for."""
+    if not arguments.continue_from_checkpoint or not arguments.checkpoint_path:
+        return None
+    model, own = _find_model(arguments, config), config.paths.model_dir / CHECKPOINT
+    checkpoint, at = model.with_name(CHECKPOINT), Location(f"--checkpoint_path {arguments.checkpoint_path}")
+    if not checkpoint.exists():
+        message = "only the latest checkpoint of a run holds the optimizer's state"
+        help = "name the run's folder, or leave out `--continue_from_checkpoint` to take the weights alone"
+        raise refusal(Code.CHECKPOINT_MISMATCH, message, at, help)
+    if own.exists() and not own.samefile(checkpoint):
+        help = "leave out `--checkpoint_path` to go on with it, or pass another `--model_dir`"
+        raise refusal(Code.RUN_EXISTS, "`model_dir` holds a run of its own", at, help)
+    return checkpoint
+
+
+def _prepare(folder: Path, continued: Path | None) -> None:
+    model, start = folder / MODEL_FILE, folder / START
+    if (folder / CHECKPOINT).exists():
+        return
+    if continued:
+        write_atomically(folder / CHECKPOINT, read_bytes(continued))
+    elif model.exists() and start.exists() and filecmp.cmp(model, start, shallow=False):
+        with writing(model):
+            model.unlink()  # the trainer overwrites no model, and this one is kept as the start
+
+
+def _load_model(arguments: Arguments, config: RunConfig, details: bool = False) -> Model:
+    """With the search that the files ask for now, as upstream."""
+    # Scripts pass the same flags to every run.
+    for_training = [each for each in arguments.overrides if each.startswith("train.")]
+    for each in for_training:
+        config.findings.add(
+            "note", Code.NO_EFFECT, f"this has no effect on `{arguments.command}`", Location(f"--set {each}")
+        )
+    overrides = [search_override(config, details), *(each for each in arguments.overrides if each not in for_training)]
+    model = load_model(_find_model(arguments, config), overrides)
+    report_other_tokenization(config, model.spec)
+    return model
+
+
+def _infer(arguments: Arguments) -> int:
+    with _reading_config(arguments, ("infer",)) as config:
+        check_n_best(config, "error")
+        n_best, alignments = config["infer.n_best"].value, config["infer.with_alignments"].value
+        model = _load_model(arguments, config, details=bool(alignments))
+    started, with_scores = time.monotonic(), config["infer.with_scores"].value
+    sources = [_by_input(model, arguments.features_file)]
+
+    def lines(predictor: Predictor) -> Iterator[str]:
+        for _, prediction in predictor.for_data(sources):
+            for each in _exactly(n_best, prediction.alternatives or [prediction]):
+                if each is None or each.score is None:
+                    yield ""
+                else:
+                    yield _line([each.score] * with_scores, each.value, [], each, alignments)
+
+    output = arguments.predictions_file
+    examples = write_predictions(model, lines, output, files_read=sources, n_best=n_best, allow=arguments.allow)
+    if arguments.log_prediction_time:
+        seconds = time.monotonic() - started
+        terminal.say(f"Total prediction time (s): {seconds:f}")
+        terminal.say(f"Average prediction time (s): {seconds / max(examples, 1):f}")
+    return 0
+
+
+def _score(arguments: Arguments) -> int:
+    assert arguments.predictions_file
+    with _reading_config(arguments, ("score",)) as config:
+        model = _load_model(arguments, config, details=True)
+    by_token, alignments = config["score.with_token_level"].value, config["score.with_alignments"].value
+    state = model.spec.states[OUTPUT]
+    assert isinstance(state, TextState)
+
+    def line(pair: Prediction) -> str:
+        if pair.score is None or pair.token_scores is None:
+            return ""
+        losses = [" ".join(f"{-each:f}" for each in pair.token_scores[:-1])] * by_token
+        return _line([-pair.score], " ".join(state.vocabulary.pieces(pair.value)), losses, pair, alignments)
+
+    sources = [_by_input(model, arguments.features_file) | {OUTPUT: arguments.predictions_file}]
+
+    def lines(predictor: Predictor) -> Iterator[str]:
+        return (line(pair) for _, pair in predictor.for_data(sources, with_targets=True))
+
+    write_predictions(model, lines, arguments.output_file, files_read=sources, allow=arguments.allow)
+    return 0
+
+
+def _evaluate(arguments: Arguments) -> int:
+    if bool(arguments.features_file) != bool(arguments.labels_file):
+        raise terminal.UsageError("pass both `--features_file` and `--labels_file`, or neither")
+    with _reading_config(arguments, ("eval",)) as config:
+        model = _load_model(arguments, config)
+        features = arguments.features_file or _configured(config, "eval_features_file")
+        labels = arguments.labels_file or _configured(config, "eval_labels_file")[0]
+    output = model.spec.architecture.output.model_copy(update={"metrics": extra_metrics(config)})
+    split, scored = (
+        read_split(model.spec, _by_input(model, features) | {OUTPUT: labels}, arguments.allow),
+        scored_metrics(config),
+    )
+    only = None if len(scored) > 1 else next(iter(scored), "loss")
+    metrics = score_split(model.network, model.spec.with_output(output), split, only)
+    wanted = ("loss", "perplexity", *scored)
+    terminal.print_lines([str({theirs: metrics[ours] for theirs, ours in METRICS.items() if ours in wanted})])
+    return 0
+
+
+def _configured(config: RunConfig, key: str) -> list[Path]:
+    if not (given := config[f"data.{key}"]).leaves:
+        help = "add it under `data`, or pass `--features_file` and `--labels_file`"
+        raise refusal(Code.MISSING_KEY, f"`{key}` is missing", given.at, help)
+    return [Path(config.paths.file(each).value) for each in given.leaves]
+
+
+def _by_input(model: Model, files: Sequence[Path]) -> dict[str, Path]:
+    names = model.spec.architecture.inputs
+    if len(files) != len(names):
+        message = f"the model reads {counted(len(names), 'features file')}, but is given {len(files)}"
+        raise refusal(Code.INVALID_VALUE, message, Location.of(files[0]), "name one for each inputter, in their order")
+    return dict(zip(names, files, strict=True))
+
+
+def _exactly(count: int, found: Sequence[Prediction]) -> list[Prediction | None]:
+    """Lines are told apart by their position alone, so none may be missing."""
+    return [*found, *[None] * (count - len(found))]
+
+
+def _line(scores: Sequence[float], text: str, more: Sequence[str], whole: Prediction, alignments: str | None) -> str:
+    fields = [*(f"{each:f}" for each in scores), text, *more]
+    if alignments and whole.attention is not None:
+        hard = " ".join(f"{row.argmax()}-{target}" for target, row in enumerate(whole.attention))
+        soft = " ; ".join(" ".join(f"{weight:f}" for weight in row) for row in whole.attention)
+        fields.append(hard if alignments == "hard" else soft)
+    return " ||| ".join(fields)
+
+
+def _export(arguments: Arguments) -> int:
+    if arguments.format not in EXPORT_FORMATS:
+        help = suggestion(arguments.format, EXPORT_FORMATS, "formats")
+        raise terminal.UsageError(f"there is no format {quoted(arguments.format)}; {help}")
+    with _reading_config(arguments, ()) as config:
+        model = _load_model(arguments, config)
+        to, quantization = export_format(flag("format", arguments.format), config.findings)
+    folder = (
+        arguments.output_dir or config.paths.model_dir / "export-manual"
+    )  # v1 needs no flag; `export` is the run's own
+    if to == "checkpoint":
+        return _write(model, folder, config)
+    settings = Export.model_validate({"to": to, "quantization": quantization})
+    return export(model, _find_model(arguments, config), settings.to, folder, settings.quantization)
+
+
+def _average(arguments: Arguments) -> int:
+    assert arguments.output_dir
+    with _reading_config(arguments, ()) as config:
+        model = _find_model(arguments, config)
+        files = snapshot_files(arguments.checkpoint_path or config.paths.model_dir)[-arguments.max_count :] or [model]
+    terminal.say(f"averaging {counted(len(files), 'checkpoint')}: {listed(file.stem for file in files)}")
+    return _write(average_models(files), arguments.output_dir, config)
+
+
+def _update_vocabularies(arguments: Arguments) -> int:
+    assert arguments.output_dir
+    if not arguments.src_vocab and not arguments.tgt_vocab:
+        raise terminal.UsageError("`update_vocab` needs `--src_vocab` or `--tgt_vocab`")
+    with _reading_config(arguments, ()) as config:
+        model = _load_model(arguments, config)
+    files = {OUTPUT: arguments.tgt_vocab} if arguments.tgt_vocab else {}
+    if arguments.src_vocab:
+        texts = [name for name, input in model.spec.architecture.inputs.items() if input.kind == "text"]
+        if len(texts) != 1:
+            raise terminal.UsageError(f"`--src_vocab` needs a model with one text source, but this has {len(texts)}")
+        files[texts[0]] = arguments.src_vocab
+    status = _write(with_vocabularies(model, files), arguments.output_dir, config)
+    terminal.say("to train on, name the new vocabularies in the config, and this folder as `model_dir`")
+    return status
+
+
+def _write(model: Model, folder: Path, config: RunConfig) -> int:
+    """As a `model_dir` that can be used at once, or trained on."""
+    if (folder / CHECKPOINT).exists():
+        message, help = "this folder holds a run, whose model would be lost", "pass another `--output_dir`"
+        raise refusal(Code.RUN_EXISTS, message, Location.of(folder), help)
+    remembered = config.paths.model_dir / DESCRIPTION
+    description = config.flags.description() or (read_bytes(remembered) if remembered.exists() else None)
+    model.save(folder / START)
+    write_atomically(folder / MODEL_FILE, read_bytes(folder / START))
+    if description:
+        write_atomically(folder / DESCRIPTION, description)
+    terminal.print_lines([str(Location.of(folder / MODEL_FILE))])
+    return 0

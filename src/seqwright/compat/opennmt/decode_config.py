@@ -1,0 +1,71 @@
+"""Upstream's decoding parameters as a native `search`."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from seqwright.compat.opennmt.data import setting, tokenizer_keys
+from seqwright.compat.opennmt.inputters import Inputters
+from seqwright.compat.opennmt.nodes import Node, native_document, reworded
+from seqwright.compat.opennmt.run_config import RunConfig
+from seqwright.data import OUTPUT
+from seqwright.findings import Code, Findings, RefusedError, Severity
+from seqwright.model import ModelSpec
+from seqwright.model.spec import Override
+
+
+def convert_search(config: RunConfig) -> Node:
+    params, help = config["params"], "lower it, or raise `maximum_decoding_length`"
+    search: dict[str, Any] = {
+        "beam": params["beam_width"],
+        "length_penalty": params["length_penalty"],
+        "length_form": "gnmt",
+        "coverage_penalty": params["coverage_penalty"],
+        "min_length": reworded(params["minimum_decoding_length"], {Code.INVALID_VALUE: help}),
+        "length_allowance": params["maximum_decoding_length"],
+        "length_ratio": 0,
+        "replace_unknown": params["replace_unknown_target"],
+    }
+    if (top := params["sampling_topk"]).value == 1:
+        config.no_effect("params.sampling_temperature", "while `sampling_topk` is 1")
+    else:
+        if params["beam_width"].value > 1:
+            config.no_effect("params.beam_width", "here on samples, which are drawn one by one")
+        keys = {"top_k": top.value or None, "temperature": params["sampling_temperature"]}
+        search["sampling"] = top.derive(keys | {"seed": config.flags.seed or 0})
+    return params.derive(search)
+
+
+def check_n_best(config: RunConfig, severity: Severity) -> None:
+    beam, n_best, hypotheses = (
+        config["params.beam_width"].value,
+        config["infer.n_best"],
+        config["params.num_hypotheses"],
+    )
+    if hypotheses.value not in (None, n_best.value):
+        config.no_effect("params.num_hypotheses", "on what is printed, which `infer.n_best` decides")
+    if n_best.value > beam and config["params.sampling_topk"].value == 1:
+        message = f"a beam of {beam} cannot give the {n_best.value} best"
+        config.findings.add(severity, Code.INVALID_VALUE, message, n_best.at, "raise `params.beam_width` to match")
+
+
+_SPLITTERS = ("characters", "sentencepiece_model", "opennmt")
+
+
+def search_override(config: RunConfig, details: bool) -> Override:
+    search = convert_search(config)
+    return (OUTPUT, "search"), native_document(search.derive(search.value | {"details": details}))
+
+
+def report_other_tokenization(config: RunConfig, trained: ModelSpec) -> None:
+    """Upstream splits text as the files say now, and a model here as it did in training."""
+    fields = {**trained.config["inputs"], OUTPUT: trained.config[OUTPUT]}
+    paths = replace(config.paths, must_exist=False, findings=Findings())  # a model needs none of these files
+    for inputter in Inputters.of(config.model).texts if config.model else ():
+        given, own = setting(config, inputter, "tokenization"), fields.get(inputter.name, {}).get("tokenizer") or {}
+        with suppress(RefusedError):
+            asked = tokenizer_keys(given, paths)
+            if given.value and any((name in asked) != bool(own.get(name)) for name in _SPLITTERS):
+                message = "this tokenization has no effect: the model was trained with another, and keeps it"
+                help = "give the model text in the form of its training files, or train with this tokenization"
+                config.findings.add("warning", Code.NO_EFFECT, message, given.at, help)

@@ -1,0 +1,230 @@
+"""A model as upstream's classes and their arguments, of v1 and v2 alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from seqwright.compat.opennmt.nodes import Node
+from seqwright.compat.opennmt.schema import AS_LIST
+from seqwright.findings import Code, listed, quoted, refusal
+from seqwright.settings import Count, Depth, Settings, Share
+from seqwright.settings.document import Origin
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """Something imported, which is known by its name alone."""
+
+    dotted: str
+
+    def __str__(self) -> str:
+        return self.dotted.rpartition(".")[2]
+
+
+@dataclass(frozen=True)
+class ClassCall:
+    """An instance of one of upstream's classes."""
+
+    name: str
+    arguments: Node  # for a class in `SIGNATURES`, checked and with every default
+    auto_config: Node | None = field(default=None, compare=False)  # of a model
+
+    def __getitem__(self, name: str) -> Node:
+        return self.arguments[name]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class _Arguments(Settings):
+    """The fields are in upstream's order."""
+
+    positional: ClassVar[int]  # so many come in the same order in v1 and v2
+
+
+class _WordEmbedder(_Arguments):
+    positional = 2
+
+    embedding_size: Count | None = None
+    dropout: Share = 0.0
+    num_oov_buckets: Literal[1] = 1
+    # v1
+    vocabulary_file_key: str | None = None
+    embedding_file_key: str | None = None
+    embedding_file_with_header: bool = True
+    case_insensitive_embeddings: bool = True
+    trainable: bool = True
+    tokenizer: Any = None
+
+
+class _SequenceRecordInputter(_Arguments):
+    positional = 1
+
+    input_depth: Count | None = None
+
+
+class _ParallelInputter(_Arguments):
+    positional = 4
+
+    inputters: Annotated[list[Any], Field(min_length=1)]
+    reducer: Any = None
+    share_parameters: bool = False
+    combine_features: bool = True
+
+
+class _Attending(_Arguments):
+    num_units: Count = 512
+    num_heads: Count = 8
+    ffn_inner_dim: Count = 2048
+    dropout: Share = 0.1
+    attention_dropout: Share = 0.1
+    ffn_dropout: Share = 0.1
+    ffn_activation: Any = Symbol("relu")
+    mha_bias: bool = True
+    position_encoder_class: Any = Symbol("SinusoidalPositionEncoder")
+    maximum_relative_position: Count | None = None
+    pre_norm: bool = True
+
+
+class _SelfAttentionEncoder(_Attending):
+    positional = 7
+
+    num_layers: Depth
+
+
+class _SelfAttentionDecoder(_SelfAttentionEncoder):
+    num_sources: Count = 1  # it follows from the inputters
+    self_attention_type: Literal["scaled_dot"] = "scaled_dot"
+    attention_reduction: Any = None
+    output_layer_bias: bool = True
+
+
+class _Transformer(_Attending):
+    positional = 9
+
+    source_inputter: Any = None
+    target_inputter: Any = None
+    num_layers: Annotated[list[Depth], AS_LIST, Field(min_length=1, max_length=2)] = Field(default_factory=lambda: [6])
+    share_embeddings: Any = 0
+    share_encoders: bool = False
+    self_attention_type: Literal["scaled_dot"] = "scaled_dot"
+    attention_reduction: Any = None
+    output_layer_bias: bool = True
+
+
+class _Recurrent(_Arguments):
+    positional = 2
+
+    num_layers: Depth
+    num_units: Count
+    cell_class: Any = None
+    dropout: Share = 0.3
+    residual_connections: bool = False
+
+
+class _RnnEncoder(_Recurrent):
+    bidirectional: bool = False
+    reducer: Any = None
+
+
+class _AttentionalRnnDecoder(_Recurrent):
+    bridge_class: Any = None
+    attention_mechanism_class: Any = None
+    first_layer_attention: bool = False
+    attention_layer_activation: Any = Symbol("tanh")
+    output_is_attention: Literal[True] = True
+    output_layer_bias: bool = True
+
+
+class _ParallelEncoder(_Arguments):
+    positional = 3
+
+    encoders: Any
+    outputs_reducer: Any = None
+    states_reducer: Any = None
+    share_parameters: bool = False
+
+
+class _SequenceToSequence(_Arguments):
+    positional = 5
+
+    source_inputter: Any
+    target_inputter: Any
+    encoder: Any
+    decoder: Any
+    share_embeddings: Any = 0
+
+
+RNN_ENCODERS = ("RNNEncoder", "LSTMEncoder", "UnidirectionalRNNEncoder", "BidirectionalRNNEncoder")
+SIGNATURES: dict[str, type[_Arguments]] = {
+    "WordEmbedder": _WordEmbedder,
+    "SequenceRecordInputter": _SequenceRecordInputter,
+    "ParallelInputter": _ParallelInputter,
+    "SelfAttentionEncoder": _SelfAttentionEncoder,
+    "SelfAttentionDecoder": _SelfAttentionDecoder,
+    "ParallelEncoder": _ParallelEncoder,
+    **dict.fromkeys(RNN_ENCODERS, _RnnEncoder),
+    "AttentionalRNNDecoder": _AttentionalRnnDecoder,
+    "Transformer": _Transformer,
+    "SequenceToSequence": _SequenceToSequence,
+}
+
+_LEADING = ("source_inputter", "target_inputter", "num_layers")  # where a class has them, these come first
+_V1_NAMES = {
+    "relu_dropout": "ffn_dropout",
+    "position_encoder": "position_encoder_class",
+    "bridge": "bridge_class",
+    "decoder_self_attention_type": "self_attention_type",
+}
+_WITHOUT_MEANING = ("name", "dtype", "daisy_chain_variables", "alignment_file_key")
+# Elsewhere, `None` asks for the default.
+_OFF_IF_NONE = ("position_encoder_class", "attention_layer_activation", "outputs_reducer")
+
+
+def bound(name: str, positional: Sequence[Node], keywords: Mapping[str, Node], origin: Origin) -> ClassCall:
+    """A class that is not known here is refused only where it is used, since that says what could take its place."""
+    if name not in SIGNATURES:
+        return ClassCall(
+            name, Node({**{str(index): each for index, each in enumerate(positional)}, **keywords}, origin)
+        )
+    schema = SIGNATURES[name]
+    order = sorted(schema.model_fields, key=lambda key: key not in _LEADING)[: schema.positional]
+    if name == "WordEmbedder" and positional and isinstance(positional[0].value, str):
+        order = ["vocabulary_file_key", "embedding_size"]
+    if len(positional) > len(order):
+        message = f"v1 and v2 order the arguments of `{name}` differently after the first {len(order)}"
+        raise refusal(Code.NOT_SUPPORTED, message, positional[len(order)].at, "pass this one by its name")
+    arguments = dict(zip(order, positional, strict=False))
+    for key, given in keywords.items():
+        if (own := _V1_NAMES.get(key, key)) in arguments:
+            raise refusal(Code.REPEATED_KEY, f"`{name}` gets {quoted(own)} twice", given.at, "keep one of the two")
+        if own in _OFF_IF_NONE and given.value is None:
+            given = given.derive(Symbol("None"))
+        if own not in _WITHOUT_MEANING:
+            arguments[own] = given
+    return ClassCall(name, Node(arguments, origin).checked(schema))
+
+
+def make(name: str, origin: Origin, **keywords: Any) -> ClassCall:
+    return bound(name, (), {key: Node.of(value, origin) for key, value in keywords.items()}, origin)
+
+
+def instance(given: Node, role: str, *names: str) -> ClassCall:
+    """The call in `given`, which must be of one of the classes `names`."""
+    if not isinstance(given.value, ClassCall) or given.value.name not in names:
+        message = f"{quoted(given.plain)} is not supported as {role}"
+        raise refusal(Code.NOT_SUPPORTED, message, given.at, f"use an instance of {listed(names)}")
+    return given.value
+
+
+def choice(given: Node, role: str, meanings: Mapping[str, Any]) -> Node:
+    """What an imported class, function or constant stands for here. v1 passes instances where v2 passes classes."""
+    name = str(given.plain)
+    if name not in meanings:
+        help = f"use one of {listed(name for name in meanings if not name.isdecimal())}"
+        raise refusal(Code.NOT_SUPPORTED, f"{quoted(name)} is not supported as {role}", given.at, help)
+    if isinstance(given.value, ClassCall) and given.value.arguments.value:
+        raise refusal(Code.NOT_SUPPORTED, f"arguments of `{name}` are not supported", given.at, "remove them")
+    return given.derive(meanings[name])

@@ -1,0 +1,290 @@
+"""A set-up for training as a whole native config."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from seqwright.compat.opennmt.data import convert_files, report_unread
+from seqwright.compat.opennmt.decode_config import check_n_best, convert_search
+from seqwright.compat.opennmt.inputters import Inputters
+from seqwright.compat.opennmt.network import convert_inputs, convert_output, frozen_parts
+from seqwright.compat.opennmt.nodes import Node, native_document, reworded
+from seqwright.compat.opennmt.optimization import Converted, native_optimizer, native_schedule
+from seqwright.compat.opennmt.run_config import ConfigFlags, RunConfig, flag
+from seqwright.compat.opennmt.schema import EXPORT_FORMATS, METRICS, SCORERS
+from seqwright.config import Loader
+from seqwright.data import OUTPUT
+from seqwright.export import onnx
+from seqwright.findings import Code, Finding, Findings, Key, Location, RefusedError, refusal, require_extra
+from seqwright.settings import Document
+from seqwright.settings.document import Origin
+from seqwright.training.settings import LAST
+
+TRAINING_SECTIONS = ("params", "train", "eval")
+
+
+def config_loader(flags: ConfigFlags, must_exist: bool = True) -> Loader:
+    """Return the loader of the run that `onmt-main train` would make, with evaluation if there are files for it."""
+    sections = (*TRAINING_SECTIONS, "infer", "score")
+    return lambda findings: convert_training(RunConfig.read(flags, sections, findings, must_exist))
+
+
+def convert_training(config: RunConfig) -> Document:
+    """Raises the errors among `config.findings`: on faulty files, the native checks would only repeat them."""
+    model, findings, root = config.model, config.findings, Origin(Location.of(config.flags.files[0], 1))
+    if model is None:
+        message = "no model is named, and `model_dir` remembers none"
+        help = "pass `--model_type NAME`, such as `Transformer`, or `--model FILE.py`"
+        raise refusal(Code.MISSING_KEY, message, root.location, help)
+    inputters = Inputters.of(model)
+    data, inputs, output = convert_files(config, inputters), convert_inputs(config, model, inputters), {}
+    with findings.scope():
+        output = convert_output(config, model, inputters)
+    report_unread(config, inputters)
+    train, export = convert_train(config, inputters) | convert_evaluation(config), convert_export(config)
+    output |= {"search": convert_search(config)} | ({"metrics": extras} if (extras := extra_metrics(config)) else {})
+    check_n_best(config, "warning")
+    findings.raise_errors()
+    if frozen := frozen_parts(config, inputters, inputs, output["decoder"]["type"].value):
+        train["freeze"] = frozen[0].derive(frozen)
+    native = {
+        "run_dir": config["model_dir"].derive(str(config.paths.model_dir)),
+        "data": config["data"].derive(data),
+        "inputs": model.arguments.derive(inputs),
+        "output": inputters.target.call.arguments.derive(output),
+        "train": config["train"].derive(train),
+    }
+    return native_document(replace(config.options, origin=root).derive(native | ({"export": export} if export else {})))
+
+
+_ENDLESS = 500_000  # steps, as in `auto_config`
+_BATCH_SIZES = {"examples": 64, "tokens": 3072}
+_FLAT_DECAY_KEYS = ("decay_rate", "decay_steps", "staircase")
+_SCHEDULE_KEYS = ("start_decay_steps", "decay_step_duration", "minimum_learning_rate")
+
+
+def convert_train(config: RunConfig, inputters: Inputters) -> dict[str, Any]:
+    train = _budget(config) | _batches(config) | _loss(config)
+    for convert in (_optimization, lambda config: _lengths(config, inputters)):
+        with config.findings.scope():
+            train |= convert(config)
+    seed = config.flags.seed
+    return train | _snapshots(config) | ({} if seed is None else {"seed": flag("seed", seed)})
+
+
+def _budget(config: RunConfig) -> dict[str, Any]:
+    steps, once = config["train.max_step"], config["train.single_pass"]
+    if steps.value is None and not once.value:
+        message = f"with no `max_step` OpenNMT-tf trains without end; this run ends after {_ENDLESS:,} steps"
+        config.findings.add("note", Code.INFERRED_SETTING, message, steps.at, "set `max_step` under `train`")
+        steps = steps.derive(_ENDLESS)
+    return ({"steps": steps} if steps.value else {}) | ({"epochs": once.derive(1)} if once.value else {})
+
+
+def _batches(config: RunConfig) -> dict[str, Any]:
+    size, unit, effective = (config[f"train.{key}"] for key in ("batch_size", "batch_type", "effective_batch_size"))
+    if not size.value:
+        size = size.derive(min(_BATCH_SIZES[unit.value], effective.value or math.inf))
+        message = f"no search for the largest batch is made here: a batch has {size.value:,} {unit.value}"
+        config.findings.add("note", Code.INFERRED_SETTING, message, size.at, "set `batch_size` under `train`")
+    total, accumulate = size.value * config.flags.devices, config["params.gradients_accum"]
+    if effective.value:
+        accumulate = effective.derive(math.ceil(effective.value / total))
+        config.no_effect("params.gradients_accum", "beside `effective_batch_size`")
+        if effective.value < size.value:
+            config.no_effect("train.effective_batch_size", "below `batch_size`")
+    return {"batch_size": size.derive(total), "batch_unit": unit, "accumulate": accumulate}
+
+
+def _loss(config: RunConfig) -> dict[str, Any]:
+    in_time, regularization = config["params.average_loss_in_time"], config["params.regularization"]
+    per_token = config["train.batch_type"].value == "tokens" if in_time.value is None else in_time.value
+    keys = {"average_over": in_time.derive("targets" if per_token else "examples")}
+    if regularization.value:
+        norms, scales = regularization["type"].value.split("_"), regularization["scale"]
+        if len(norms) != len(scales.value):
+            message = f"`{regularization['type'].value}` takes {'one scale' if len(norms) == 1 else 'two scales'}"
+            config.findings.add("error", Code.INVALID_VALUE, message, scales.at, "write one for each norm")
+        halved = "l2" if config.is_v1 else None  # v1 penalizes half the sum of squares
+        penalty = {norm: scale / (1 + (norm == halved)) for norm, scale in zip(norms, scales.plain, strict=False)}
+        keys["penalty"] = regularization.derive(penalty)
+    return keys
+
+
+def _optimization(config: RunConfig) -> dict[str, Node]:
+    params = config["params"]
+    if missing := [name for name in ("optimizer", "learning_rate") if params[name].value is None]:
+        message = f"{' and '.join(f'`{name}`' for name in missing)} {'is' if len(missing) == 1 else 'are'} missing"
+        help = "set `optimizer` and `learning_rate` under `params`; `--auto_config` gives those of a catalog model"
+        raise refusal(Code.MISSING_KEY, message, params.at, help)
+    params = params.derive(
+        params.value | {"decay_params": _decay_params(config), "optimizer_params": _arguments(config)}
+    )
+    rate, decay_type, name = params["learning_rate"], params["decay_type"], params["optimizer"]
+    more = [params[key].value for key in _SCHEDULE_KEYS]
+    schedule = _converted(
+        config, params, lambda: native_schedule(rate.value, decay_type.value, params["decay_params"].plain, *more)
+    )
+    optimizer = _converted(
+        config,
+        params,
+        lambda: native_optimizer(name.value, params["optimizer_params"].plain, schedule["learning_rate"]),
+    )
+    keys = {key: name.derive(value) for key, value in optimizer.items()}
+    keys |= {key: (rate if key == "learning_rate" else decay_type).derive(value) for key, value in schedule.items()}
+    warmup = params["decay_params.warmup_steps"]
+    help = "raise `max_step`, or lower `warmup_steps` in `decay_params`"
+    keys["warmup"] = reworded(warmup.derive(schedule["warmup"]), {Code.SHORT_BUDGET: help})
+    return keys
+
+
+def _decay_params(config: RunConfig) -> Node:
+    """Early versions of v1 had a schedule's arguments directly under `params`."""
+    params, name = config["params"], config["params.decay_type"].value
+    if name is None:
+        for key in ("decay_params", *_FLAT_DECAY_KEYS, *_SCHEDULE_KEYS):
+            config.no_effect(f"params.{key}", "without `decay_type`")
+    elif not name.islower() or name.endswith("_v2"):
+        for key in _FLAT_DECAY_KEYS:
+            config.no_effect(f"params.{key}", f"on `{name}`, which reads `decay_params`")
+    elif flat := {key: params[key] for key in _FLAT_DECAY_KEYS if params[key].value is not None}:
+        own = params["decay_params"].value if params["decay_params"].is_written else {}
+        return next(iter(flat.values())).derive(own | flat)
+    return params["decay_params"]
+
+
+def _arguments(config: RunConfig) -> Node:
+    """The optimizer's, with the two that v1 has directly under `params`."""
+    params, outside = config["params"], {"global_clipnorm": "clip_gradients", "weight_decay": "weight_decay"}
+    more = {name: params[key] for name, key in outside.items() if params[key].value}
+    return params["optimizer_params"].derive(params["optimizer_params"].value | more)
+
+
+def _converted(config: RunConfig, params: Node, convert: Callable[[], Converted]) -> Mapping[str, Any]:
+    def given(key: Key) -> Node:
+        return reduce(lambda section, part: section[part] if isinstance(part, str) else section, key, params)
+
+    def located(finding: Finding) -> Finding:
+        assert isinstance(finding.at, tuple)
+        if finding.code == Code.UNKNOWN_KEY and not given(finding.at).is_written:
+            help = f"`auto_config` sets it; replace its settings with your own `{finding.at[0]}`, if only `{{}}`"
+            return replace(finding, at=given(finding.at).at, help=help)
+        return replace(finding, at=given(finding.at).at)
+
+    try:
+        converted = convert()
+    except RefusedError as refused:
+        raise RefusedError(map(located, refused.findings)) from None
+    for key, message in converted.notes:
+        config.findings.add("note", Code.DIFFERENT_BEHAVIOUR, message, given(key).at)
+    return converted.settings
+
+
+def _lengths(config: RunConfig, inputters: Inputters) -> dict[str, Any]:
+    features, labels = config["train.maximum_features_length"], config["train.maximum_labels_length"]
+    firsts = [source[0] for source in inputters.sources]  # the features of one source are equally long
+    limits = {inputter.name: limit for inputter, limit in zip(firsts, features.items, strict=False) if limit.value}
+    if labels.value:
+        limits[OUTPUT] = labels.derive(labels.value - 1)  # upstream counts the end token
+    return {"lengths": {name: limit.derive({"max": limit}) for name, limit in limits.items()}} if limits else {}
+
+
+def _snapshots(config: RunConfig) -> dict[str, Node]:
+    keep, average, moving = (
+        config[f"train.{key}"] for key in ("keep_checkpoint_max", "average_last_checkpoints", "moving_average_decay")
+    )
+    keys = {
+        "checkpoint_every": config["train.save_checkpoints_steps"],
+        "keep_snapshots": keep.derive(max(keep.value, average.value)),
+    }
+    return keys | {
+        name: given for name, given in (("average_last", average), ("moving_average", moving)) if given.value
+    }
+
+
+_EXTRA_METRICS = ("chrf++", "rouge_1", "rouge_2", "rouge_l")
+
+
+def evaluates(config: RunConfig) -> bool:
+    asked = config.flags.with_eval
+    return config["data.eval_features_file"].value is not None if asked is None else asked
+
+
+def scored_metrics(config: RunConfig) -> list[str]:
+    return list(dict.fromkeys(name for scorer in config["eval.scorers"].items for name in SCORERS[scorer.value]))
+
+
+def extra_metrics(config: RunConfig) -> list[str]:
+    """Those that a `text` output scores only on request."""
+    named = (METRICS.get(config[key].value) for key in ("eval.export_on_best", "eval.early_stopping.metric"))
+    wanted = [*scored_metrics(config), *named]
+    return [name for name in _EXTRA_METRICS if name in wanted]
+
+
+def convert_evaluation(config: RunConfig) -> dict[str, Any]:
+    """Keys of `train`. The model of a run is its last, as upstream, unless an export asks for the best."""
+    keys = _timing(config) | {"select_by": LAST}
+    if not evaluates(config):
+        for key in ("scorers", "early_stopping", "export_on_best", "exporters"):
+            config.no_effect(f"eval.{key}", "without `--with_eval` and eval files")
+        return keys
+    if scored := scored_metrics(config):
+        keys["track"] = config["eval.scorers"].derive(scored)
+    if (stopping := config["eval.early_stopping"]).value:
+        metric = stopping["metric"].derive(METRICS[stopping["metric"].value])
+        keys |= {"patience": stopping["steps"], "min_improvement": stopping["min_improvement"], "select_by": metric}
+    if best := _best_metric(config):
+        keys |= {"select_by": best} | ({"stop_by": keys["select_by"]} if stopping.value else {})
+    return keys
+
+
+def _timing(config: RunConfig) -> dict[str, Any]:
+    steps, delay = config["eval.steps"], config["eval.eval_delay"]
+    if steps.is_written or not config.is_v1:
+        config.no_effect("eval.eval_delay", "beside `steps`")
+        return {"evaluate_every": steps}
+    if not delay.value:  # v1 evaluates only after a checkpoint
+        return {"evaluate_every": delay.derive(config["train.save_checkpoints_steps"].value)}
+    return {"evaluate_minutes": delay.derive(delay.value / 60)}
+
+
+def _best_metric(config: RunConfig) -> Node | None:
+    if (named := config["eval.export_on_best"]).value:
+        return named.derive(METRICS[named.value])
+    return next((each.derive("loss") for each in config["eval.exporters"].items if each.value == "best"), None)
+
+
+def convert_export(config: RunConfig) -> Node | None:
+    format, exporters, best = config["eval.export_format"], config["eval.exporters"], _best_metric(config)
+    at_end = config.is_v1 and exporters.value != []
+    if not best and not at_end:
+        instead = "; `onmt-main export` writes ONNX in its place" * (EXPORT_FORMATS[format.value][0] == "onnx")
+        config.no_effect("eval.export_format", f"without `export_on_best`{instead}")
+    if not evaluates(config) or not (best or at_end):
+        return None
+    cause = best or exporters
+    if not cause.is_written and not format.is_written:
+        try:
+            require_extra("onnx", "an export to ONNX", *onnx.PACKAGES)
+        except RefusedError as refused:
+            message = "OpenNMT-tf 1 exports after evaluating; here that needs the `onnx` extra, so nothing is exported"
+            config.findings.add("note", Code.MISSING_PACKAGE, message, cause.at, refused.findings[0].help)
+            return None
+    to, quantization = export_format(format if format.is_written else cause.derive(format.value), config.findings)
+    if to == "checkpoint":  # which the run's model file is already
+        return None
+    return cause.derive({"to": to, "when": "best" if best else "end", "quantization": quantization})
+
+
+def export_format(format: Node, findings: Findings) -> tuple[str, str]:
+    """Ours, and its quantization."""
+    to, quantization = EXPORT_FORMATS[format.value]
+    if to == "onnx":
+        findings.add("note", Code.DIFFERENT_BEHAVIOUR, f"ONNX is exported in place of `{format.value}`", format.at)
+    elif "16" in format.value:
+        message = f"`{format.value}` is exported as {quantization}"
+        help = "CTranslate2 converts a model as it loads it, to the `compute_type` that it is given"
+        findings.add("note", Code.DIFFERENT_BEHAVIOUR, message, format.at, help)
+    return to, quantization

@@ -1,0 +1,168 @@
+"""`train`, `continue` and `fork`."""
+
+import json
+import math
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from seqwright.commands import terminal
+from seqwright.commands.train import train
+from seqwright.compat.wav2letter.arguments import Arguments
+from seqwright.compat.wav2letter.decode_config import Decoding, open_decoding
+from seqwright.compat.wav2letter.flags import Flags
+from seqwright.compat.wav2letter.parsing import FlagValue, assignment, read_flags
+from seqwright.compat.wav2letter.paths import SAVED_FLAGS, find_model, format_flags, saved_flags
+from seqwright.compat.wav2letter.train_config import convert_training
+from seqwright.data import OUTPUT
+from seqwright.files import write_atomically
+from seqwright.findings import Code, Findings, Location, refusal
+from seqwright.inference.evaluation import predict_split
+from seqwright.outputs import Prediction
+from seqwright.outputs.written import character_error_rate, word_error_rate
+from seqwright.settings import Document
+from seqwright.training import Train
+from seqwright.training.run_folder import remembering
+
+# How Open MPI and MPICH tell a process that it is one of several.
+_WORLD_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+_SHOWN_AT_ONCE = 200  # samples: enough to fill batches, and a long run still shows results as it goes
+
+
+def run(arguments: Arguments) -> int:
+    """Run the program that the command line names, and return its exit status."""
+    return _transcribe(arguments) if arguments.command in ("test", "decode") else _train(arguments)
+
+
+def _train(arguments: Arguments) -> int:
+    if any(os.environ.get(name, "1") != "1" for name in _WORLD_SIZES):
+        help = "start it without `mpirun`; `--set train.accumulate=N` gives one process the batch of N"
+        raise refusal(Code.NOT_SUPPORTED, "training in several processes is not supported yet", help=help)
+    parent = None
+    if arguments.command == "fork" and arguments.operand:
+        parent = find_model(arguments.operand.absolute(), Location(f"fork {arguments.operand}"))
+    loaded: list[Flags] = []
+
+    def load(findings: Findings) -> Document:
+        loaded.append(flags := _flags(arguments, parent, findings))
+        document = convert_training(flags)
+        if parent and os.path.realpath(str(document.values["run_dir"])) == os.path.realpath(parent.parent):
+            message, help = "a fork cannot share the folder of its model", "give it another `--rundir` or `--runname`"
+            raise refusal(Code.RUN_EXISTS, message, flags.at("runname", "rundir"), help)
+        return document
+
+    def saving_flags(run_dir: Path) -> AbstractContextManager[None]:
+        return remembering(run_dir / SAVED_FLAGS, format_flags(loaded[-1]).encode())
+
+    return train(load, (), arguments.allow, arguments.on_change, around=saving_flags)
+
+
+def _flags(arguments: Arguments, parent: Path | None, findings: Findings) -> Flags:
+    given, saved = read_flags(arguments.flags, findings), []
+    if parent:
+        saved = saved_flags(parent.parent, findings)
+        given.append(_path_setting("train.start_from", parent))
+    elif run := arguments.operand:
+        saved = saved_flags(run, findings)
+        if not saved:
+            message = f"there is no run to continue here: it has no `{SAVED_FLAGS}`"
+            help = "name a folder that `seqwright wav2letter train` wrote; `seqwright train` continues its own runs"
+            raise refusal(Code.MISSING_FILE, message, Location.of(run), help)
+        given.append(_path_setting("run_dir", run.absolute()))
+    flags = Flags(given, arguments.source, findings)
+    flags.inherit(saved)
+    return flags
+
+
+def _path_setting(key: str, path: Path) -> FlagValue:
+    return assignment(f"{key}={json.dumps(str(path), ensure_ascii=False)}")
+
+
+@dataclass(frozen=True)
+class _Sample:
+    id: str
+    reference: str
+    prediction: Prediction
+
+
+def _transcribe(arguments: Arguments) -> int:
+    findings, greedy = Findings(arguments.allow), arguments.command == "test"
+    with findings.scope():
+        flags = Flags(read_flags(arguments.flags, findings), arguments.source, findings)
+        decoding = open_decoding(flags, arguments.allow, greedy=greedy)
+    findings.raise_errors()
+    terminal.show_findings(findings)
+    suffixes = ("hyp", "viterbi.ref") if greedy else ("hyp", "ref", "log")
+    _write(decoding, dict.fromkeys(suffixes, ()))  # so that a folder that cannot be written to fails before the work
+
+    started, samples, lines = time.monotonic(), [], []
+    for part in _transcribed(decoding):
+        shown = [line for sample in part if decoding.show for line in _shown(sample, decoding, greedy)]
+        terminal.print_lines(shown)
+        samples += part
+        lines += shown
+    lines.append(
+        f"[{arguments.command.title()} {decoding.name} ({len(samples)} samples) in {time.monotonic() - started:.1f}s"
+        f" -- {_rates(samples, decoding)}]"
+    )
+    terminal.print_lines(lines[-1:])
+
+    references = [f"{sample.reference} ({sample.id})" for sample in samples]
+    hypotheses = [f"{sample.prediction.value} ({sample.id})" for sample in samples]
+    if decoding.dump_size:
+        hypotheses = [line for sample in samples for line in _dumped(sample)]
+    _write(decoding, dict(zip(suffixes, (hypotheses, references, lines), strict=False)))
+    return 0
+
+
+def _transcribed(decoding: Decoding) -> Iterator[list[_Sample]]:
+    model, examples = decoding.model.to(Train().torch_device()), decoding.examples
+    for start in range(0, len(examples), _SHOWN_AT_ONCE):
+        indices = np.arange(start, min(start + _SHOWN_AT_ONCE, len(examples)))
+        part = examples.take(indices)
+        predictions = predict_split(model.network, model.spec, part, decoding.dump_size or 1)
+        ids = part.ids or [str(index + 1) for index in indices]
+        yield [_Sample(*each) for each in zip(ids, part[OUTPUT].text_list(), predictions, strict=True)]
+
+
+def _write(decoding: Decoding, contents: dict[str, Sequence[str]]) -> None:
+    if decoding.sclite:
+        for suffix, lines in contents.items():
+            path = decoding.sclite / f"{decoding.name.replace('/', '#')}.{suffix}"
+            write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
+
+
+def _shown(sample: _Sample, decoding: Decoding, greedy: bool) -> Iterator[str]:
+    """Upstream's `test` shows only letters, and its `decode` words first."""
+    texts = {"T": sample.reference, "P": sample.prediction.value}
+    for label, text in texts.items():
+        yield f"|{label}|: {_letters(text) if greedy else text}"
+    if decoding.show_letters and not greedy:
+        yield from (f"|{label.lower()}|: {_letters(text)}" for label, text in texts.items())
+    yield f"[sample: {sample.id}, {_rates([sample], decoding)}]"
+
+
+def _letters(text: str) -> str:
+    return " ".join("|".join(text.split()))
+
+
+def _rates(samples: Sequence[_Sample], decoding: Decoding) -> str:
+    texts = [sample.prediction.value for sample in samples], [sample.reference for sample in samples]
+    words, letters = _defined(word_error_rate(*texts)), _defined(character_error_rate(*texts))
+    return f"WER: {words:.6g}%, {decoding.rate_name}: {letters:.6g}%"
+
+
+def _dumped(sample: _Sample) -> Iterator[str]:
+    """`id | score | acoustic score | language model's score | WER | words`. The search keeps only the total."""
+    for each in sample.prediction.alternatives or [sample.prediction]:
+        numbers = (each.score, None, None, word_error_rate([each.value], [sample.reference]))
+        yield " | ".join([sample.id, *(f"{_defined(number):f}" for number in numbers), each.value])
+
+
+def _defined(number: float | None) -> float:
+    return math.nan if number is None else number

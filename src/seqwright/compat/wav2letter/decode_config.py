@@ -1,0 +1,191 @@
+"""The flags of `test` and `decode` as settings of a trained model's output."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from seqwright.compat.wav2letter.config_builder import ConfigBuilder
+from seqwright.compat.wav2letter.flag_table import FLAGS
+from seqwright.compat.wav2letter.flags import Flags
+from seqwright.compat.wav2letter.paths import find_model, paths, saved_flags
+from seqwright.data import OUTPUT, Split
+from seqwright.findings import Code, Findings, Key, listed, refusal
+from seqwright.inference import Model
+from seqwright.inference.reading import read_split
+from seqwright.model.network import Network
+from seqwright.model.spec import Override
+from seqwright.outputs import Output
+from seqwright.outputs.transcript import Transcript
+from seqwright.outputs.written import WrittenState
+from seqwright.settings import Document, Origins, read_assignment
+
+_FOR_THE_COMMAND = ("am", "test", "datadir", "maxload", "sclite", "show", "showletters", "isbeamdump")
+
+
+def needs_lexicon(flags: Flags) -> bool:
+    """With a model of words, upstream searches the lexicon whatever `uselexicon` says."""
+    return bool(flags["uselexicon"] or flags["decodertype"] == "wrd")
+
+
+def convert_search(flags: Flags, must_exist: bool = True) -> Document:
+    """For `decode` with CTC or ASG. It has no `lexicon` key if one is needed but no flag names it."""
+    builder = ConfigBuilder(flags, must_exist)
+    by_word = flags["decodertype"] == "wrd"
+    has_lexicon = needs_lexicon(flags)
+    if has_lexicon:
+        builder.put_paths("output.lexicon", "lexicon")
+    else:
+        builder.put("output.lexicon", None, "uselexicon")
+
+    if flags["lmtype"] == "convlm":
+        help = "give `--lm` an n-gram model in ARPA format, with `--lmtype=kenlm`"
+        flags.report("error", Code.NOT_SUPPORTED, "a ConvLM is not supported yet", ["lmtype"], help)
+    if flags["lm"].strip():
+        builder.put_paths("output.language_model.path", "lm")
+        builder.put("output.language_model.unit", "word" if by_word else "token", "decodertype")
+    else:
+        builder.put("output.language_model", None, "lm")
+
+    search = "output.search"
+    builder.copy(search, beam="beamsize", token_beam="beamsizetoken", threshold="beamthreshold")
+    builder.copy(search, lm_weight="lmweight", silence_score="silscore", log_add="logadd")
+    if has_lexicon:
+        builder.copy(search, word_score="wordscore", smearing="smearing")
+        unknown = flags["unkscore"]
+        builder.put(f"{search}.unknown_score", unknown if math.isfinite(unknown) else None, "unkscore")
+    if flags["lm"].strip() and "lmweight" not in flags:
+        message = "`lmweight` is 0 by default, so the language model has no effect"
+        flags.report("warning", Code.NO_EFFECT, message, ["lm"], "set `--lmweight`; recipes have 0.5 to 5")
+    return builder.document()
+
+
+def convert_search_alone(flags: Flags) -> Document:
+    """A file for `decode` without its model or any other file."""
+    flags.findings.raise_errors()
+    document = convert_search(flags, must_exist=False)
+    if names := [name for name in _FOR_THE_COMMAND if flags[name] != FLAGS[name].default]:
+        message = f"a config has no key for {listed(names)}"
+        flags.report("note", Code.NO_EFFECT, message, names, "name the model and the data in `seqwright evaluate`")
+    flags.report_unread()
+    flags.findings.raise_errors()
+    for given in flags.assignments:
+        document = document.overridden(*read_assignment(str(given.value), flags.findings))
+    return document
+
+
+def convert_greedy(flags: Flags) -> Document:
+    """For `test` with CTC or ASG."""
+    builder = ConfigBuilder(flags, must_exist=False)
+    builder.put("output.lexicon", None)
+    builder.put("output.language_model", None)
+    return builder.document()
+
+
+def convert_seq2seq_search(flags: Flags, greedy: bool) -> Document:
+    """The model's own beam stays unless one is given: upstream's default of 2500 is meant for CTC and ASG."""
+    builder = ConfigBuilder(flags, must_exist=False)
+    if greedy:
+        builder.put("output.search.beam", 1)
+    elif "beamsize" in flags:
+        builder.copy("output.search", beam="beamsize")
+    if not greedy and flags["lm"]:
+        message = "a language model with a seq2seq criterion is not supported yet"
+        flags.report("error", Code.NOT_SUPPORTED, message, ["lm"], "pass `--lm=` to decode without one")
+    return builder.document()
+
+
+def overrides_of(document: Document) -> list[tuple[Key, Document]]:
+    """The settings one by one, so that those of `output.search` which no flag has stay as the model has them."""
+    output = document.values.get("output", {})
+    keys: list[Key] = [("output", name) for name in output if name != "search"]
+    keys += [("output", "search", name) for name in output.get("search", ())]
+    return [(key, _below(document, key)) for key in keys]
+
+
+def _below(document: Document, key: Key) -> Document:
+    origins = {
+        other[len(key) :]: origin for other, origin in document.origins.written.items() if other[: len(key)] == key
+    }
+    return Document(reduce(getitem, key, document.values), Origins(origins))
+
+
+@dataclass(frozen=True)
+class Decoding:
+    model: Model
+    examples: Split
+    name: str  # of the lists, as it was typed
+    rate_name: str  # what the user's generation calls the letter error rate
+    show: bool
+    show_letters: bool
+    sclite: Path | None
+    dump_size: int | None  # how many hypotheses to dump for each example
+
+
+def open_decoding(flags: Flags, allow: Collection[Code], *, greedy: bool) -> Decoding:
+    """Open the model and the lists that the flags name. To do so is also their check."""
+    findings, model = flags.findings, None
+    findings.raise_errors()
+    with findings.scope():  # without a model, the other flags can still be checked
+        if flags.require("am", "the model, or the folder of its run") and (named := paths(flags, "am", False)):
+            file = find_model(named[0], flags.at("am"))
+            flags.inherit(saved_flags(file.parent, findings))
+            model = _speech_model(file, flags)
+
+    settings = _search_settings(flags, model.spec.architecture.output if model else None, greedy)
+    must_exist = model is not None or "datadir" in flags  # without the saved flags, the lists' folder may be unknown
+    lists = paths(flags, "test", must_exist) if flags.require("test", "the lists to transcribe") else []
+    sclite = next(iter(paths(flags, "sclite", must_exist=False)), None)
+    is_dump = not greedy and flags["isbeamdump"] and flags.require("sclite", "the folder for the beams")
+    most, show, show_letters = flags["maxload"], flags["show"], flags["showletters"]
+    flags.report_unread()
+    findings.raise_errors()
+
+    assert model
+    assignments = [str(each.value) for each in flags.assignments if flags.is_fresh(each)]
+    model = _overridden(model, [*overrides_of(settings), *assignments], findings)
+    examples = read_split(model.spec, lists, allow)
+    if isinstance(output := model.spec.architecture.output, Transcript) and not greedy:
+        unplaced = Findings()
+        output.check_words(examples[OUTPUT], cast(WrittenState, model.spec.states[OUTPUT]), model.spec.tables, unplaced)
+        findings.extend(replace(each, at=flags.at("lexicon", "lm", "test")) for each in unplaced)
+    if 0 < most < len(examples):
+        examples = examples.take(np.arange(most))
+    rate_name = "LER" if flags.generation[0] == "old" else "TER"
+    dump_size = flags["beamsize"] if is_dump else None
+    return Decoding(model, examples, flags["test"], rate_name, show, show_letters, sclite, dump_size)
+
+
+def _speech_model(file: Path, flags: Flags) -> Model:
+    model = Model.load(file)
+    kinds = [field.kind for field in model.spec.architecture.fields.values()]
+    if kinds not in (["audio", "transcript"], ["audio", "text"]):
+        message = "this model does not turn audio into text"
+        raise refusal(Code.INVALID_VALUE, message, flags.at("am"), "score it with `seqwright evaluate`")
+    return model
+
+
+def _overridden(model: Model, overrides: Sequence[Override], findings: Findings) -> Model:
+    """Unlike `Model.load`, this reports to `findings`, where `--allow` and `check --json` apply."""
+    spec = model.spec.overridden(overrides, findings)
+    findings.raise_errors()
+    network = Network(spec.architecture, spec.states)
+    network.load_weights(model.network.weights())
+    return Model(spec, network.eval())
+
+
+def _search_settings(flags: Flags, output: Output[Any, Any] | None, greedy: bool) -> Document:
+    if output and not isinstance(output, Transcript):
+        return convert_seq2seq_search(flags, greedy)
+    if greedy:
+        return convert_greedy(flags)
+    # A model may carry a lexicon, and a language model of words brings its own.
+    has_words = not isinstance(output, Transcript) or output.lexicon or (flags["lm"] and flags["decodertype"] == "wrd")
+    if needs_lexicon(flags) and not has_words:
+        flags.require("lexicon", "the words to look for, or `--decodertype=tkn --uselexicon=false` to do without")
+    return convert_search(flags)
