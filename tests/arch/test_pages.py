@@ -4,7 +4,7 @@ import re
 
 from ruamel.yaml import YAML
 
-from seqwright.arch import tokens
+from seqwright.arch import grammar as tokens
 from seqwright.layers import Shape, chain_shapes
 from tests.layers.cases import parse
 from tests.test_docs import page

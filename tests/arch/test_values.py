@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from pydantic import TypeAdapter
 
-from seqwright.arch.tokens import SLOTS
+from seqwright.arch.grammar import SLOTS
 from seqwright.findings import RefusedError
 from seqwright.layers import Layers, Shape, build_chain, chain_shapes
 from tests.arch import interpreter

@@ -1,4 +1,4 @@
-"""How a config names an `.arch` file."""
+"""A config names an `.arch` file through the layer `arch`."""
 
 from typing import NoReturn
 
@@ -8,9 +8,9 @@ from seqwright.settings import FilePath
 
 
 class Arch(Layer):
-    """The layers of a wav2letter `.arch` file. It cannot lie inside another layer.
+    """This layer stands for those of a wav2letter `.arch` file. It cannot lie inside another layer.
 
-    A stand-in: the model puts the compiled layers in its place, so no saved model holds one.
+    The model puts the compiled layers in its place, so no saved model holds one.
     """
 
     kind = "arch"

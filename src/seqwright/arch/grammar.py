@@ -1,4 +1,4 @@
-"""The tokens of an `.arch` file, and the numbers that each takes."""
+"""The grammar of an `.arch` file lists its tokens, and the numbers that each takes."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,7 +8,10 @@ LARGEST = 2**20  # of any size: far beyond a real network, and small enough that
 
 @dataclass(frozen=True)
 class Slot:
-    """One argument. If it does not bear on the layout, a faulty value gives way to `spare` and the check goes on."""
+    """A `Slot` is one argument of a token.
+
+    If it does not bear on the layout, a faulty value gives way to `spare`, and the check goes on.
+    """
 
     name: str
     low: float = 1
@@ -39,7 +42,7 @@ def _switch(name: str, default: int) -> Slot:
 
 
 def _axes(most: int) -> tuple[Slot, ...]:
-    """One or more axes."""
+    """Return the slots for one axis or more."""
     return tuple(Slot(f"axis{index or ''}", 0, 3, default=-1 if index else None) for index in range(most))
 
 
@@ -127,5 +130,6 @@ SPELLED_OUT = {
 
 
 def usage(token: str) -> str:
+    """Return how a line of this `token` is written, for a finding's help."""
     names = (slot.name if slot.default is None else f"[{slot.name}]" for slot in SLOTS[token])
     return " ".join([token, *names])

@@ -1,15 +1,77 @@
-"""From the text of an `.arch` file to lines of checked numbers."""
+"""The parser turns the text of an `.arch` file into lines of checked numbers."""
 
 import re
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from seqwright.arch import tokens
-from seqwright.arch.faults import Faults
-from seqwright.arch.tokens import SLOTS, Slot
+from seqwright.arch import grammar
+from seqwright.arch.grammar import SLOTS, Slot
 from seqwright.files import LARGEST_SETTINGS, read_text
-from seqwright.findings import Code, Edit, Location, RefusedError, counted, listed, quoted, refusal, suggestion
+from seqwright.findings import (
+    Code,
+    Edit,
+    Finding,
+    Location,
+    RefusedError,
+    Severity,
+    counted,
+    listed,
+    quoted,
+    refusal,
+    suggestion,
+)
+
+# For a placeholder whose number is unknown. A file is read once with each, and what the two passes agree on holds for
+# any number. Both have many divisors.
+STAND_INS = 5040, 7920
+
+
+class Faults:
+    """`Faults` collects the findings of one pass over a file.
+
+    Those that share a code and a `cause` become one, which counts the places and mends them all.
+    """
+
+    def __init__(self) -> None:
+        self._groups: dict[Hashable, dict[Location, Finding]] = {}
+        self.errors = 0  # so far, repeated ones included
+
+    def add(
+        self,
+        severity: Severity,
+        code: Code,
+        message: str,
+        at: Location,
+        help: str | None,
+        *,
+        fix: Edit | None = None,
+        cause: Hashable = None,
+    ) -> None:
+        # A repeated block passes its lines several times, and each is reported once.
+        places = self._groups.setdefault((code, cause or (at, message)), {})
+        places.setdefault(at, Finding(severity, code, message, at, help, fix))
+        self.errors += severity == "error"
+
+    def __iter__(self) -> Iterator[Finding]:
+        merged = (_merged(*places.values()) for places in self._groups.values())
+        return iter(sorted(merged, key=lambda finding: finding.line or 0))
+
+
+def agreed(first: Faults, second: Faults) -> list[Finding]:
+    """Return the findings that two passes have in common."""
+    others = set(second)
+    return [finding for finding in first if finding in others]
+
+
+def _merged(first: Finding, *others: Finding) -> Finding:
+    if not others:
+        return first
+    edits = tuple(other.fix for other in others if isinstance(other.fix, Edit))
+    fix = replace(first.fix, also=edits) if isinstance(first.fix, Edit) else None
+    return replace(first, message=f"{first.message} (and {len(others):,} more like it)", fix=fix)
+
 
 MOST_LAYERS = 2000
 
@@ -18,7 +80,7 @@ _WHOLE = re.compile(r"[-+]?[0-9]+")
 _REAL = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _PLACEHOLDER = re.compile("NFEAT|NLABEL", re.IGNORECASE | re.ASCII)
 _LOOKS_LIKE_A_LAYER = re.compile(r"\s*([A-Za-z][A-Za-z0-9]*)(\s[^:=]*)?")
-_KNOWN = {*SLOTS, *tokens.EMBEDDINGS, *tokens.NOT_PUBLIC, *tokens.SPELLED_OUT}
+_KNOWN = {*SLOTS, *grammar.EMBEDDINGS, *grammar.NOT_PUBLIC, *grammar.SPELLED_OUT}
 
 
 class Word(NamedTuple):
@@ -28,7 +90,7 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True)
 class Row:
-    """The words of a line that is neither blank nor a comment."""
+    """A `Row` holds the words of a line that is neither blank nor a comment."""
 
     words: list[Word]
     comment: Location | None  # after the words
@@ -40,6 +102,8 @@ class Row:
 
 @dataclass
 class Line:
+    """A `Line` is a row with its token and its numbers."""
+
     token: str  # empty if unknown
     row: Row
     words: dict[str, Word] = field(default_factory=dict)  # by slot, those that are written
@@ -56,18 +120,19 @@ class Line:
         return [self[slot] for slot in self.words if slot.startswith("axis")]
 
     def at(self, slot: str | None = None) -> Location:
-        """Where a slot is written, or else the whole line."""
+        """Return where a slot is written, or else the whole line."""
         return self.words[slot].at if slot in self.words else spanning(self.row.words)
 
 
 def spanning(words: list[Word]) -> Location:
+    """Return the location from the first of these `words` to the last."""
     first, last = words[0].at, words[-1].at
     assert first.span and last.span
     return replace(first, span=(first.span[0], last.span[1]))
 
 
 def is_arch(path: Path) -> bool:
-    """Whether most of the file's first lines start with a token, whatever faults they have."""
+    """Return whether most of the file's first lines start with a token, whatever faults they have."""
     try:
         if not path.is_file():  # to read a pipe would empty it
             return False
@@ -84,6 +149,7 @@ def is_arch(path: Path) -> bool:
 
 
 def read_rows(path: Path) -> list[Row]:
+    """Split the file into words. A file that cannot be an acoustic model's is refused."""
     file = Location.of(path).file
     rows: list[Row] = []
     for number, text in enumerate(re.split("[\r\n]", read_text(path, LARGEST_SETTINGS)), 1):
@@ -98,14 +164,16 @@ def read_rows(path: Path) -> list[Row]:
         rows.append(Row(words, comment, Location(file, number, (len(text), len(text)))))
     if not rows:
         raise refusal(Code.MALFORMED_LINE, "this file has no layers", Location(file), "write one layer on each line")
-    for word in (row.words[0] for row in rows if row.words[0].text in tokens.EMBEDDINGS):
+    for word in (row.words[0] for row in rows if row.words[0].text in grammar.EMBEDDINGS):
         # The input would be (time, batch), so nothing else in the file can be judged.
         message = f"`{word.text}` embeds token ids: this is a language model (ConvLM), which is not supported yet"
         raise refusal(Code.NOT_SUPPORTED, message, word.at, "name an acoustic model's `.arch` file")
     return rows
 
 
-class Reader:
+class LineParser:
+    """A `LineParser` reads rows as wav2letter does, with these numbers for `NFEAT` and `NLABEL`."""
+
     def __init__(self, features: int, labels: int, faults: Faults) -> None:
         self._placeholders = {"NFEAT": features, "NLABEL": labels}
         self._faults = faults
@@ -134,13 +202,13 @@ class Reader:
         if word.text in SLOTS:
             return word.text
         upper = word.text.upper()
-        if upper in (*tokens.NOT_PUBLIC, *tokens.EMBEDDINGS):
+        if upper in (*grammar.NOT_PUBLIC, *grammar.EMBEDDINGS):
             why = "exists only in builds of wav2letter that were never public"
             message = (
-                f"`{upper}` {why if upper in tokens.NOT_PUBLIC else 'embeds token ids, which audio does not have'}"
+                f"`{upper}` {why if upper in grammar.NOT_PUBLIC else 'embeds token ids, which audio does not have'}"
             )
             raise refusal(Code.NOT_SUPPORTED, message, word.at, "remove it")
-        message, meant = f"unknown layer {quoted(word.text)}", tokens.SPELLED_OUT.get(upper, upper)
+        message, meant = f"unknown layer {quoted(word.text)}", grammar.SPELLED_OUT.get(upper, upper)
         if meant not in SLOTS:
             raise refusal(Code.MALFORMED_LINE, message, word.at, suggestion(upper, SLOTS, "layers"))
         help, cause = ("write tokens in capitals", "case") if meant == upper else (f"write `{meant}`", upper)
@@ -154,7 +222,7 @@ class Reader:
             raise refusal(Code.MALFORMED_LINE, "`WN` takes an axis and then a layer", line.at(), help)
         dim, inner, *rest = arguments
         line.token, line.weight_norm = self._token(inner), True
-        if line.token not in (*tokens.CONVOLUTIONS, "L"):
+        if line.token not in (*grammar.CONVOLUTIONS, "L"):
             raise refusal(Code.INVALID_VALUE, f"`WN` cannot normalise `{line.token}`", inner.at, help)
         given, right = int(dim.text), 0 if line.token == "L" else 3
         if given != right:
@@ -168,8 +236,10 @@ class Reader:
         return rest
 
     def _check_type(self, line: Line, arguments: list[Word]) -> None:
-        if len(arguments) != 1 or arguments[0].text not in tokens.TYPES:
-            raise refusal(Code.INVALID_VALUE, "`PC` takes one type", line.at(), f"the types are {listed(tokens.TYPES)}")
+        if len(arguments) != 1 or arguments[0].text not in grammar.TYPES:
+            raise refusal(
+                Code.INVALID_VALUE, "`PC` takes one type", line.at(), f"the types are {listed(grammar.TYPES)}"
+            )
 
     def _fill(self, line: Line, arguments: list[Word]) -> None:
         slots = SLOTS[line.token]
@@ -178,7 +248,7 @@ class Reader:
             takes = counted(len(slots), "number") if fewest == len(slots) else f"{fewest} to {len(slots)} numbers"
             takes = "a value and 1 to 4 pairs of numbers" if line.token == "PD" else takes
             message = f"`{line.token}` takes {takes}, but has {counted(len(arguments), 'word')} after it"
-            raise refusal(Code.MALFORMED_LINE, message, line.at(), f"write `{tokens.usage(line.token)}`")
+            raise refusal(Code.MALFORMED_LINE, message, line.at(), f"write `{grammar.usage(line.token)}`")
         line.values = {slot.name: slot.default for slot in slots if slot.default is not None}
         for slot, word in zip(slots, arguments, strict=False):
             line.words[slot.name] = word
@@ -190,7 +260,7 @@ class Reader:
                 line.readable = False
 
     def _value(self, line: Line, slot: Slot, word: Word) -> float | None:
-        """The number that wav2letter would read, if `slot` can take it."""
+        """Return the number that wav2letter would read, if `slot` can take it."""
         if (proper := _PLACEHOLDER.sub(lambda match: match[0].upper(), word.text)) != word.text:
             message, edit = f"unknown name {quoted(word.text)}", Edit(word.at, proper)
             help = "write `NFEAT` and `NLABEL` in capitals"
@@ -207,7 +277,7 @@ class Reader:
         what, cause = f"`{slot.name}` of `{line.token}`", (slot.name, word.text)
         if value is None or not slot.low <= value <= slot.high:
             message = f"{what} cannot be {quoted(word.text)}" + (f", which reads as {value:g}" if cut else "")
-            help, fix = f"write {slot.allowed}, as in `{tokens.usage(line.token)}`", None
+            help, fix = f"write {slot.allowed}, as in `{grammar.usage(line.token)}`", None
             if slot.name.startswith("dilation") and text == "0":
                 help, fix = "write 1, which leaves no gaps in the kernel", Edit(word.at, "1")
             self._faults.add("error", Code.INVALID_VALUE, message, word.at, help, fix=fix, cause=cause)
@@ -215,6 +285,35 @@ class Reader:
         if cut:
             read = placeholder[0] if (placeholder := _PLACEHOLDER.match(proper)) else f"{value:g}"
             message = f"{what} is read as {read}: wav2letter ignores the rest of {quoted(word.text)}"
-            help = f"write {'a whole' if slot.whole else 'a plain'} number, as in `{tokens.usage(line.token)}`"
+            help = f"write {'a whole' if slot.whole else 'a plain'} number, as in `{grammar.usage(line.token)}`"
             self._faults.add("warning", Code.INVALID_VALUE, message, word.at, help, cause=cause)
         return value
+
+
+@dataclass(frozen=True)
+class Needs:
+    """`Needs` is what can be said of a file before the number of its features is known."""
+
+    features: Location | None  # the first line with `NFEAT`
+    labels: Location | None  # the first line with `NLABEL`
+    stated_features: int | None  # by the opening `V` of a file without `NFEAT`
+    findings: list[Finding]  # within single lines; `compile_arch` finds these too
+
+
+def needs_of(path: Path) -> Needs:
+    """Read the file line by line, without following its layout."""
+    rows, passes = read_rows(path), (Faults(), Faults())
+    lines, _ = (list(map(LineParser(n, n, faults).read, rows)) for n, faults in zip(STAND_INS, passes, strict=True))
+    features, labels = (_first_with(name, lines) for name in ("NFEAT", "NLABEL"))
+    return Needs(features, labels, None if features else _stated_features(lines), agreed(*passes))
+
+
+def _first_with(placeholder: str, lines: list[Line]) -> Location | None:
+    return next((line.at() for line in lines if line.row.mentions(placeholder)), None)
+
+
+def _stated_features(lines: list[Line]) -> int | None:
+    first = next((line for line in lines if line.token != "SAUG"), lines[0])
+    if first.token == "V" and first.readable and min(first["size1"], first["size2"]) > 0:
+        return first["size1"] * first["size2"]
+    return None
