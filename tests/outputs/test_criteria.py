@@ -7,9 +7,8 @@ import torch
 from seqwright.data import Sequences
 from seqwright.outputs import Encoded
 from seqwright.outputs.readout import Readout
-from seqwright.outputs.transcript.criteria import Asg, Ctc
+from seqwright.outputs.transcript.criteria import Asg, Ctc, Labels
 from seqwright.outputs.transcript.head import TranscriptHead
-from seqwright.outputs.transcript.labels import Labels
 
 
 def head(criterion, classes, scale):

@@ -13,7 +13,7 @@ import seqwright
 from seqwright.inference import evaluation as inference
 from seqwright.inference.reading import read_split
 from seqwright.model import Network
-from seqwright.outputs.values.autoregression import Autoregression
+from seqwright.outputs.forecast.autoregression import Autoregression
 
 ROWS = 400
 

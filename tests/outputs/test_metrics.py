@@ -6,10 +6,10 @@ from sklearn import metrics as sklearn
 
 import seqwright
 from seqwright.data import Scaler
-from seqwright.outputs.classes.metrics import classification_metrics, label_metrics
-from seqwright.outputs.values.least_squares import LeastSquares
-from seqwright.outputs.values.metrics import Errors, haversine_km
-from seqwright.outputs.written import character_error_rate, word_error_rate
+from seqwright.outputs.metrics.classification import classification_metrics, label_metrics
+from seqwright.outputs.metrics.regression import Errors, haversine_km
+from seqwright.outputs.metrics.text import character_error_rate, word_error_rate
+from seqwright.outputs.values import LeastSquares
 
 
 def regression_metrics(predicted, actual, columns, blocks=1):

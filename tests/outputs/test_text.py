@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import seqwright
-from seqwright.outputs.text.metrics import SCORERS
+from seqwright.outputs.metrics.text import SCORERS
 from tests.toys import write_lines
 
 LSTM_ENCODER = [{"lstm": {"size": 16, "depth": 2, "bidirectional": True, "joins": "top"}}, {"dropout": 0.05}]

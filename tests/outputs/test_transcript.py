@@ -13,9 +13,8 @@ import torch
 
 import seqwright
 from seqwright.decoding import estimate_ngrams
-from seqwright.outputs.transcript.search import Search
-from seqwright.outputs.transcript.tuning import tune
-from seqwright.outputs.written import word_error_rate
+from seqwright.outputs.metrics.text import word_error_rate
+from seqwright.outputs.transcript.search import Search, tune
 from seqwright.training.learner import Learner
 from tests.toys import RATE, write_lines
 

@@ -16,7 +16,7 @@ import torch
 
 import seqwright
 from seqwright.checks import train_checked
-from seqwright.outputs.classes.pictures import confusion_matrix, outcomes_matrix
+from seqwright.outputs.classes.base import confusion_matrix, outcomes_matrix
 from seqwright.training.learner import Learner
 from seqwright.training.report import reporter
 from seqwright.training.report.axes import Axis

@@ -9,7 +9,6 @@ from seqwright.checks.dry_run import Forecast
 from seqwright.data import Array
 from seqwright.findings import Code, Findings, Severity, counted
 from seqwright.layers import all_layers
-from seqwright.layers.attention import Blocks
 from seqwright.model import Network
 from seqwright.model.summary import named_layers
 from seqwright.training import Plan
@@ -96,8 +95,7 @@ def _clips(plan: Plan) -> bool:
 def _attends(plan: Plan) -> bool:
     architecture = plan.spec.architecture
     layers = (layer for name in architecture.encoded for _, layer in all_layers(architecture.layers(name)))
-    decoder = getattr(architecture.output, "decoder", None)
-    return isinstance(decoder, Blocks) or any(layer.positions_key for layer in layers)
+    return architecture.decoder_blocks is not None or any(layer.positions_key for layer in layers)
 
 
 def _dies_at(steps: list[int], rates: Array) -> int:

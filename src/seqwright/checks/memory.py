@@ -171,7 +171,7 @@ def _smaller_batches(plan: Plan, longest: int, examples: int) -> str | None:
 
 
 def _shorter_examples(plan: Plan, name: str, limit: float) -> str | None:
-    lengths, unit = plan.train[name].lengths, plan.spec.architecture.fields[name].step_duration()
+    lengths, unit = plan.train[name].lengths, plan.spec.architecture.step_duration(name)
     if not 0 < (longer := int((lengths > limit).sum())) <= max(_MOST_LEFT_OUT * len(lengths), 1) < len(lengths):
         return None
     most = math.ceil(1000 * lengths[lengths <= limit].max() * unit) / 1000

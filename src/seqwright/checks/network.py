@@ -10,17 +10,17 @@ from seqwright.config import Config
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, Findings, Key, Severity, counted
 from seqwright.layers import Layer, Shape, all_layers, entering_shapes
-from seqwright.layers.attention import Blocks
 from seqwright.layers.coverage import note_unread_steps
 from seqwright.layers.norms import LayerNorm
 from seqwright.layers.tds import Tds
 from seqwright.model import States
+from seqwright.outputs.capabilities import LabelsRows, OptionalProjection
 from seqwright.training import Plan
 
 
 def check_layers(config: Config, plan: Plan, findings: Findings) -> None:
     train = plan.train
-    takes_last = config.output.purpose == "summary" and getattr(config.output, "pooling", None) == "last"
+    takes_last = isinstance(config.output, LabelsRows) and config.output.reads_last_step()
     for name, input in config.inputs.items():
         with findings.scope("inputs", name):
             input.check(train[name], plan.spec.states[name], config.layers(name), findings)
@@ -103,7 +103,7 @@ def _check_order(config: Config, owner: str, findings: Findings) -> bool:
 
 
 def _check_decoder_order(config: Config, findings: Findings) -> None:
-    if isinstance(decoder := getattr(config.output, "decoder", None), Blocks) and not decoder.has_positions:
+    if (decoder := config.decoder_blocks) and not decoder.has_positions:
         message = "the decoder has no positions, so it must work out the order of its own tokens from its mask alone"
         help = "turn on its `sinusoids`, or set `relative_distance`"
         findings.add("note", Code.NO_ORDER, message, (OUTPUT, "decoder", "sinusoids"), help)
@@ -146,6 +146,8 @@ def _is_meant_causal(placed: _Placed) -> bool:
 
 def _check_range(config: Config, owner: str, states: States, findings: Findings) -> None:
     layers, shapes, output = config.layers(owner), config.shapes(owner), config.output
+    if not isinstance(output, OptionalProjection):
+        return
     index = max((index for index, layer in enumerate(layers) if not layer.keeps_bounds), default=None)
     if index is None or output.projects() or not (bounds := layers[index].bounds(shapes[index])):
         return

@@ -128,7 +128,7 @@ def _read(config: Config, files: Sequence[OpenPart], findings: Findings) -> Read
 
 def _with_room(config: Config, fields: ReadFields) -> ReadFields:
     """Decoding may take hours, so a disk that is too small is refused first."""
-    needed = sum(config.fields[name].stored_bytes(examples) for name, examples in fields.items())
+    needed = sum(input.stored_bytes(fields[name]) for name, input in config.inputs.items())
     if needed > (free := free_disk(cache_folder())):
         message = f"prepared, this data takes about {in_bytes(needed)}, but the cache's disk has {in_bytes(free)} free"
         help = f"set SEQWRIGHT_CACHE to a folder on a larger disk, or free some space for `{cache_folder()}`"

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from seqwright.config import Config
-from seqwright.data import OUTPUT, Array, Field, Split, Stored
+from seqwright.data import OUTPUT, Array, Split, Stored
 from seqwright.data.examples import Indices
+from seqwright.data.field import DetectsDrift
 from seqwright.findings import Code, Findings, Severity, counted
 from seqwright.model import States
 
@@ -29,19 +29,20 @@ def compare_splits(config: Config, states: States, train: Split, name: str, othe
     elif name in config.data.splits:  # what we divide by time cannot overlap
         _report_repeated_rows(train, name, other, windows.lead, findings)
     for key, field in config.fields.items():
-        difference = field.difference(train[key], other[key], states[key])
-        if difference := difference or (None if config.data.window else _other_lengths(field, train[key], other[key])):
+        difference = field.difference(train[key], other[key], states[key]) if isinstance(field, DetectsDrift) else None
+        if not difference and not config.data.window:
+            difference = _other_lengths(train[key], other[key], config.step_duration(key))
+        if difference:
             message = f"the {name} data is unlike the training data: {difference}"
             help = "check that both were made in the same way: the same units, order of columns, language and source"
             findings.add("note", Code.UNLIKE_TRAINING, message, other[key].places.whole, help)
             return
 
 
-def _other_lengths(field: Field[Any, Any], train: Stored, other: Stored) -> str | None:
+def _other_lengths(train: Stored, other: Stored, unit: float) -> str | None:
     usual, own = (float(np.median(each.lengths)) for each in (train, other))
     if min(len(train), len(other)) < _FEWEST_LENGTHS or max(usual, own) <= _LENGTH_RATIO * max(min(usual, own), 1):
         return None
-    unit = field.step_duration()
     return f"a typical example has a length of {own * unit:.4g} here, but {usual * unit:.4g} in training"
 
 

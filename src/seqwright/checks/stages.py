@@ -23,6 +23,7 @@ from seqwright.model.lengths import check_alignment, long_enough, report_short, 
 from seqwright.model.summary import summarize
 from seqwright.ops.memory import keep_freed_memory
 from seqwright.outputs import Tables
+from seqwright.outputs.capabilities import UsesTables
 from seqwright.settings import validate
 from seqwright.training import OnChange, Plan, run
 from seqwright.training.plan import plan_batches, weigh_corpora, within_limits
@@ -129,7 +130,8 @@ def _plan(
     train = splits["train"].where(kept)
     tables: Tables = {}
     with findings.scope(OUTPUT):
-        tables = config.output.tables(states[OUTPUT], splits["train"][OUTPUT], {}, findings)
+        if isinstance(config.output, UsesTables):
+            tables = config.output.tables(states[OUTPUT], splits["train"][OUTPUT], {}, findings)
     findings.raise_errors()
 
     dev = scorable(config, splits["dev"], findings)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from seqwright.commands import tables, terminal
 from seqwright.commands.arguments import load_model, whole_examples
+from seqwright.data import OUTPUT
 from seqwright.findings import Code, Location, overruled
 
 
@@ -26,7 +27,7 @@ def evaluate(
     else:
         for table in tables.evaluation_tables(evaluation):
             terminal.console(stderr=False).print(table, "", sep="")
-    metric, sign = model.spec.architecture.output.headline()
+    metric, sign = model.spec.architecture.output.headline(model.spec.states[OUTPUT])
     terminal.show_findings(
         overruled(each, allow) for each in evaluation.baseline_warnings(metric, sign, Location.of(path))
     )

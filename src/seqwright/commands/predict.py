@@ -18,7 +18,8 @@ from seqwright.model import MODEL_FILE
 from seqwright.model.dataset import DataFiles
 from seqwright.outputs import Prediction
 from seqwright.outputs.base import LineForm
-from seqwright.outputs.lines import word_lines
+from seqwright.outputs.capabilities import AlignsToFrames, Autoregressive, HasClasses, WritesText
+from seqwright.outputs.prediction import word_lines
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,9 @@ class Wanted:
     def require_of(self, model: Model) -> None:
         output = model.spec.architecture.output
         flags = {
-            "--n-best": self.n_best > 1 and not output.has_alternatives,
-            "--probabilities": self.probabilities and not output.has_probabilities,
-            "--words": self.words and not output.has_words,
+            "--n-best": self.n_best > 1 and not isinstance(output, WritesText),
+            "--probabilities": self.probabilities and not isinstance(output, HasClasses),
+            "--words": self.words and not isinstance(output, AlignsToFrames),
         }
         for flag in (flag for flag, is_idle in flags.items() if is_idle):
             raise terminal.UsageError(f"`{flag}` does not apply to a `{output.kind}` output")
@@ -109,7 +110,7 @@ def score(
     trust_code: bool,
 ) -> int:
     model = load_model(path, overrides, trust_code)
-    if not (output := model.spec.architecture.output).scores_targets:
+    if not isinstance(output := model.spec.architecture.output, Autoregressive):
         raise terminal.UsageError(f"`score` does not apply to a `{output.kind}` output; use `evaluate`")
     source = whole_examples(data, model)
 

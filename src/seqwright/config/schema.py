@@ -61,7 +61,7 @@ class Config(Architecture):
                 findings.add("error", Code.MISSING_KEY, message, ("data", split), help)
 
     def _check_windows(self, findings: Findings) -> None:
-        key = ("data", "window") if self.data.window else (OUTPUT, "horizon") if self.output.forecast_rows() else None
+        key = ("data", "window") if self.data.window else (OUTPUT, "horizon") if self.horizon else None
         for name, field in self.fields.items() if key else ():
             if not field.by_rows:
                 message = f"rows are cut into windows, but `{name}` is of type `{field.kind}`, which has none"
@@ -69,7 +69,7 @@ class Config(Architecture):
                 findings.add("error", Code.INVALID_VALUE, message, key or (), help)
 
     def _check_metrics(self, findings: Findings) -> None:
-        train, metrics = self.train, [*self.output.metric_signs(), "loss"]
+        train, metrics = self.train, [*self.output.metric_set().signs, "loss"]
         named: dict[Key, str | None] = {("select_by",): train.select_by, ("stop_by",): train.stop_by}
         for path, name in (named | {("track", index): name for index, name in enumerate(train.track)}).items():
             known = [*metrics, LAST] if path == ("select_by",) else metrics

@@ -1,6 +1,6 @@
-"""What inputs and outputs have in common: each reads, fits and encodes its own part of an example."""
+"""Inputs and outputs are fields: each reads, fits and encodes its own part of an example."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
@@ -20,7 +20,7 @@ OUTPUT = "output"  # the output's name among the fields
 
 
 class Field(Choice, Generic[Item, State]):
-    """The data side of an input or output. `Item` is an example as read; `State` is what `fit` learns."""
+    """A `Field` is the data side of an input or output. `Item` is an example as read; `State` is what `fit` learns."""
 
     state_type: ClassVar[type[Record]]
     unit: ClassVar[Literal["frames", "tokens"] | None]  # what this field's steps count as in a batch size
@@ -41,37 +41,13 @@ class Field(Choice, Generic[Item, State]):
         An example that may be too long for memory comes as an iterator of its blocks.
         """
 
-    @abstractmethod
     def agrees_with(self, state: State, inputs: Mapping[str, "Field[Any, Any]"]) -> bool:
-        """For a model file: whether these settings are complete, and could have fitted `state` beside `inputs`."""
-
-    def stored_bytes(self, examples: Examples[Item]) -> int:
-        """About what `encode` will write, if that can be far more than the files hold."""
-        return 0
-
-    def difference(self, train: Stored, other: Stored, state: State) -> str | None:
-        """In a few words, how the `other` examples differ widely from the training ones, if they do."""
-        return None
-
-    def varies(self) -> bool:
-        """Whether training sees this field through `vary`."""
-        return False
-
-    def vary(self, examples: Stored, state: State, random: np.random.Generator) -> list[Array]:
-        """A random variant of each example, for one training step."""
-        raise NotImplementedError
-
-    def texts(self, examples: Examples[Item]) -> Sequence[str] | None:
-        """The examples as typed, if metrics need them."""
-        return None
+        """Return whether these settings, from a model file, are complete and could have fitted `state`."""
+        return True
 
     def symbols(self, state: State) -> Sequence[str]:
-        """What the network's weights take each id or channel of this field to mean."""
-        return self.channels()
-
-    def step_duration(self) -> float:
-        """One stored step in the unit that users count in: seconds for audio, and otherwise steps."""
-        return 1
+        """Return what the network's weights take each id or channel of this field to mean."""
+        return ()
 
     def columns_read(self) -> Sequence[str]:
         """The columns of a table that these settings name."""
@@ -90,16 +66,12 @@ class Field(Choice, Generic[Item, State]):
         """Whether each example is known to be a single row."""
         return False
 
-    def channels(self) -> Sequence[str]:
-        """The names of the stored features, if these are plain numbers that an output can build on."""
-        return ()
-
     def files_read(self) -> Sequence[Path]:
-        """The files besides the data on which the fitted state depends."""
+        """Return the files besides the data on which the fitted state depends."""
         return ()
 
     def export_metadata(self, state: State) -> dict[str, Any]:
-        """What a program needs to turn an example into a graph's input, or a graph's result into a prediction."""
+        """Return what a program needs to turn an example into a graph's input, or a result into a prediction."""
         return {}
 
     def data_settings(self) -> dict[str, Any]:
@@ -128,6 +100,39 @@ class ColumnField(Field[Item, State]):
     def require_column(self, file: DataFile) -> None:
         if self.column is not None:
             file.require_columns({("column",): self.column})
+
+
+class HasChannels(ABC):
+    """A field with this capability stores plain numbers, which an output can build on."""
+
+    @abstractmethod
+    def channels(self) -> Sequence[str]:
+        """Return the names of the stored features."""
+
+
+class Augments(ABC):
+    """A field with this capability can give training a new random variant of each example at every step."""
+
+    @abstractmethod
+    def varies(self) -> bool:
+        """Return whether these settings ask for variants."""
+
+    @abstractmethod
+    def vary(self, examples: Stored, state: Any, random: np.random.Generator) -> list[Array]:
+        """Return a random variant of each example."""
+
+
+class DetectsDrift(ABC):
+    """A field with this capability can tell when a split is unlike the training data."""
+
+    @abstractmethod
+    def difference(self, train: Stored, other: Stored, state: Any) -> str | None:
+        """Say in a few words how the `other` examples differ widely from the training ones, if they do."""
+
+
+def channel_names(field: Field[Any, Any]) -> Sequence[str]:
+    """Return the names of the field's numeric channels, if it has any."""
+    return field.channels() if isinstance(field, HasChannels) else ()
 
 
 Peer = tuple[Field[Any, Any], Examples[Any]]

@@ -14,26 +14,25 @@ from seqwright.data import OUTPUT, Array, Sequences
 from seqwright.export.dummy_inputs import dummy_batches
 from seqwright.export.metadata import write_description
 from seqwright.findings import Code, Key, RefusedError, refusal, require_extra
-from seqwright.inputs.text import Text as TextInput
 from seqwright.layers.attention import Attention, Blocks, FeedForward, Skip, sinusoids
 from seqwright.layers.dropout import Dropout
 from seqwright.layers.transformer import Transformer
 from seqwright.model import Architecture, ModelSpec, Network
-from seqwright.outputs.text import Text as TextOutput
-from seqwright.tokenizers import TextState, Vocabulary
+from seqwright.outputs.capabilities import Autoregressive
+from seqwright.tokenizers import TextField, TextState, Vocabulary
 from seqwright.tokenizers.vocabulary import END, UNKNOWN
 
 
 def require_supported(architecture: Architecture) -> None:
     output, (name, input), *others = architecture.output, *architecture.inputs.items()
-    if not isinstance(output, TextOutput):
+    if not isinstance(output, Autoregressive):
         raise _unsupported(f"a `{output.kind}` output", (OUTPUT, "type"))
     if others:
         raise _unsupported("a second input", ("inputs", others[0][0]))
-    if not isinstance(input, TextInput):
+    if not isinstance(input, TextField):
         raise _unsupported(f"an input of type `{input.kind}`", ("inputs", name, "type"))
-    if not isinstance(output.decoder, Blocks):
-        raise _unsupported(f"a decoder of type `{output.decoder.kind}`", (OUTPUT, "decoder"))
+    if not isinstance(decoder := output.decoder_settings(), Blocks):
+        raise _unsupported(f"a decoder of type `{decoder.kind}`", (OUTPUT, "decoder"))
     layers, at = architecture.layers(name), ("inputs", name, "layers")
     encoder = next((index for index, layer in enumerate(layers) if isinstance(layer, Transformer)), None)
     for index, layer in enumerate(layers):
@@ -46,7 +45,7 @@ def require_supported(architecture: Architecture) -> None:
             raise _unsupported(f"this `{layer.kind}` layer", key)
     if encoder is None:
         raise _unsupported("an encoder without a `transformer`", at)
-    _require_one_kind_of_positions(output.decoder, (OUTPUT, "decoder"))
+    _require_one_kind_of_positions(decoder, (OUTPUT, "decoder"))
 
 
 def _require_one_kind_of_positions(blocks: Blocks, at: Key) -> None:
@@ -90,14 +89,16 @@ class Parts:
 
     @classmethod
     def of(cls, spec: ModelSpec, network: Network) -> Self:
-        [(name, input)], output = spec.architecture.inputs.items(), spec.architecture.output
+        [(name, input)] = spec.architecture.inputs.items()
         read, written = spec.states[name], spec.states[OUTPUT]
-        assert isinstance(input, TextInput) and isinstance(read, TextState)
-        assert isinstance(output, TextOutput) and isinstance(output.decoder, Blocks) and isinstance(written, TextState)
+        assert isinstance(input, TextField) and isinstance(read, TextState)
+        assert spec.architecture.decoder_blocks and isinstance(written, TextState)
         layers = zip(spec.architecture.layers(name), network.get_submodule("branches.0.layers").children(), strict=True)
         settings, stack = next((layer, module) for layer, module in layers if isinstance(layer, Transformer))
         source = Side(settings, stack, network.module_of(name).function, read.vocabulary)
-        target = Side(output.decoder, network.head.decoder, network.head.embedding, written.vocabulary)
+        target = Side(
+            spec.architecture.decoder_blocks, network.head.decoder, network.head.embedding, written.vocabulary
+        )
         return cls(spec, network, source, target, input.marks())
 
 

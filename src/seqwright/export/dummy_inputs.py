@@ -49,7 +49,7 @@ def _lengths(architecture: Architecture, extra: int, random: np.random.Generator
     """Of one example's inputs."""
     ends = {name: replace(architecture.shapes(name)[-1], has_time=True) for name in architecture.encoded}
     fewest = {name: shape.lengths(shape.shortest()) for name, shape in ends.items()}
-    in_step, lengths = architecture.output.reads_each_step, {}
+    in_step, lengths = architecture.reads_each_step, {}
     for index, (name, shape) in enumerate(ends.items()):
         steps = max(fewest.values()) + extra if in_step else fewest[name] + extra + index * (extra % 7)
         lengths[name] = _one_giving(*(_only_steps(architecture, name) or (shape, steps)), random)

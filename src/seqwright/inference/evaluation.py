@@ -20,6 +20,7 @@ from seqwright.model.lengths import front_steps, long_enough
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Encoded, Metrics, Prediction
+from seqwright.outputs.capabilities import Autoregressive, HasClasses, Previewable, UsesTables, WritesText
 from seqwright.outputs.pictures import Picture, Sample, example_names
 from seqwright.tokenizers import TextField
 
@@ -83,7 +84,7 @@ def _typed_tokens(spec: ModelSpec, split: Split, indices: Indices) -> Sequence[S
 def too_long_at_once(spec: ModelSpec, split: Split) -> dict[int, list[slice]]:
     """The pieces of each such example, by its index."""
     (name, input), *others = spec.architecture.inputs.items()
-    joinable = spec.architecture.output.joins_pieces and not others
+    joinable = isinstance(spec.architecture.output, WritesText) and not others
     return input.cuts(split[name], spec.states[name]) if joinable else {}
 
 
@@ -96,6 +97,7 @@ def _predict_in_pieces(network: Network, spec: ModelSpec, split: Split, n_best: 
         views = split[name].views(np.full_like(starts, index), starts, stops - starts)
         pieces = predict_split(network, spec, Split({name: views}), n_best)
         offsets = [span.start * input.step_duration() for span in spans]
+        assert isinstance(spec.architecture.output, WritesText)
         found[index] = spec.architecture.output.joined(pieces, offsets, n_best)
     return found
 
@@ -104,8 +106,8 @@ def _in_order(
     found: dict[int, Prediction], count: int, architecture: Architecture, n_best: int = 1
 ) -> list[Prediction]:
     if len(found) < count:
-        empty = architecture.output.for_empty_input()
-        assert empty, "examples that are too short must be refused or left out first"
+        assert isinstance(architecture.output, WritesText), "examples that are too short must be left out first"
+        empty = Prediction("")
         empty = replace(empty, alternatives=[empty] * n_best) if n_best > 1 else empty
         found = dict.fromkeys(range(count), empty) | found
     return [found[index] for index in range(count)]
@@ -125,6 +127,8 @@ def predict_split(
 def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[Picture]:
     """Of examples drawn at random, the same ones each time."""
     output = spec.architecture.output
+    if not isinstance(output, Previewable):
+        return ()
     chosen = np.sort(np.random.default_rng(0).permutation(len(split))[: output.examples_to_picture()])
     predictions = predict_split(network, spec, part := split.take(chosen), details=True)
     names = example_names(split, chosen, are_windows=bool(spec.data.window))
@@ -135,6 +139,7 @@ def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[P
 @torch.no_grad()
 def score_targets(network: Network, spec: ModelSpec, split: Split) -> list[Prediction]:
     """Each target with its log-probability. One whose input is too short for the network has none."""
+    assert isinstance(spec.architecture.output, Autoregressive)
     texts, found = split[OUTPUT].text_list(), dict[int, Prediction]()
     for indices, encoded in _encode(network, spec, split):
         scored = spec.architecture.output.score_targets(network.head, encoded, spec.states[OUTPUT])
@@ -155,6 +160,7 @@ def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpe
             for indices, encoded in _encode(network, spec, part, skipped=too_long_at_once(spec, part)):
                 yield share[indices], encoded
 
+    assert isinstance(architecture.output, UsesTables)
     output, outcome = architecture.output.tuned(spec.decoder, network.head, batches(), dev[OUTPUT])
     return spec.with_output(output), outcome
 
@@ -163,7 +169,7 @@ def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpe
 def score_split(network: Network, spec: ModelSpec, split: Split, only: str | None = None) -> Metrics:
     """The metrics, with the mean `loss`. With `only`, the work that this metric does not need is saved."""
     architecture, output = spec.architecture, spec.architecture.output
-    predicts = only not in ("loss", *output.metrics_of_loss(0))
+    predicts = only not in ("loss", *output.metric_set().of_loss)
     losses = np.zeros(2)  # their sum, and its weight
 
     def values(part: Split) -> Iterator[Any]:
@@ -183,7 +189,7 @@ def score_split(network: Network, spec: ModelSpec, split: Split, only: str | Non
     metrics = output.score(predicted, split[OUTPUT], spec.states[OUTPUT], only) if predicts else {}
     deque(predicted, 0)  # the losses are summed as it runs, so it must reach its end
     loss = losses[0] / losses[1] if losses[1] else math.nan
-    return _as_json(metrics | output.metrics_of_loss(loss) | {"loss": loss})
+    return _as_json(metrics | output.metric_set().from_loss(loss) | {"loss": loss})
 
 
 def evaluate_split(network: Network, spec: ModelSpec, split: Split, only: str | None = None) -> Evaluation:
@@ -192,11 +198,17 @@ def evaluate_split(network: Network, spec: ModelSpec, split: Split, only: str | 
 
 def score_baselines(spec: ModelSpec, split: Split, only: str | None = None) -> dict[str, Metrics]:
     output, state = spec.architecture.output, spec.states[OUTPUT]
-    guesses, losses = output.baselines(split, state), output.baseline_losses(split[OUTPUT], state)
+    guesses = output.baselines(split, state)
     baselines = {name: _as_json(output.score(values, split[OUTPUT], state, only)) for name, values in guesses.items()}
-    for name, loss in losses.items():
-        baselines[name] |= _as_json(output.metrics_of_loss(loss))
+    for name, loss in baseline_losses(spec, split).items():
+        baselines[name] |= _as_json(output.metric_set().from_loss(loss))
     return baselines
+
+
+def baseline_losses(spec: ModelSpec, split: Split) -> dict[str, float]:
+    """Return the mean loss of those trivial rules that have one."""
+    output = spec.architecture.output
+    return output.baseline_losses(split[OUTPUT], spec.states[OUTPUT]) if isinstance(output, HasClasses) else {}
 
 
 def _as_json(metrics: Metrics) -> Metrics:

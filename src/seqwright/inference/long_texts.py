@@ -12,6 +12,7 @@ from seqwright.model.dataset import encode_fields
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Prediction
+from seqwright.outputs.capabilities import Autoregressive, WritesText
 
 _PART = 48  # tokens, about; a longer sentence is cut between words
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])")
@@ -19,7 +20,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])")
 
 def long_texts(spec: ModelSpec, split: Split) -> dict[int, Finding]:
     """By example. It is an error where there are several inputs, as nothing says where the others should be cut."""
-    most, inputs = spec.architecture.output.longest_source(), spec.architecture.inputs
+    output, inputs = spec.architecture.output, spec.architecture.inputs
+    most = output.longest_source() if isinstance(output, Autoregressive) else None
     found = {}
     for name in (name for name, input in inputs.items() if most and input.unit == "tokens"):
         for index in np.flatnonzero(split[name].lengths > (most or 0)).tolist():
@@ -33,8 +35,9 @@ def long_texts(spec: ModelSpec, split: Split) -> dict[int, Finding]:
 
 def predict_by_sentence(network: Network, spec: ModelSpec, example: Split, n_best: int) -> Prediction:
     architecture = spec.architecture
+    assert isinstance(architecture.output, Autoregressive) and isinstance(architecture.output, WritesText)
     [(name, stored)] = example.fields.items()
-    [text], tokens = stored.text_list(), min(_PART, architecture.output.longest_source() or _PART)
+    [text], tokens = stored.text_list(), min(_PART, architecture.output.longest_source())
     width = max(1, len(text) * tokens // int(stored.lengths[0]))
     parts = [part for each in _SENTENCE_END.split(text) for part in textwrap.wrap(each, width, break_on_hyphens=False)]
     split = encode_fields(architecture, spec.states, {name: Examples.from_python(parts)}, Findings())

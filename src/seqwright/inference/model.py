@@ -23,6 +23,7 @@ from seqwright.model.lengths import check_alignment, scorable
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec, Override
 from seqwright.outputs import Prediction
+from seqwright.outputs.capabilities import Autoregressive
 
 PathLike = str | os.PathLike[str]
 
@@ -101,7 +102,7 @@ class Model:
         return score_targets(self.network, self.spec, read_split(self.spec, data, allow))
 
     def _require_scores(self) -> None:
-        if not (output := self.spec.architecture.output).scores_targets:
+        if not isinstance(output := self.spec.architecture.output, Autoregressive):
             raise ValueError(f"a `{output.kind}` output cannot score given targets")
 
     def predict_file(self, data: DataFiles, *, n_best: int = 1, keep_going: bool = False) -> list[Prediction]:

@@ -23,6 +23,7 @@ from seqwright.model.lengths import check_alignment, encoded_steps, shortfall
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Prediction
+from seqwright.outputs.capabilities import WritesText
 
 Answer = tuple[str | None, Prediction]  # with the example's id, if its file names it
 
@@ -49,7 +50,7 @@ class Predictor:
         keep_going: bool = False,
         allow: Collection[Code] = (),
     ) -> None:
-        if n_best < 1 or (n_best > 1 and not spec.architecture.output.has_alternatives):
+        if n_best < 1 or (n_best > 1 and not isinstance(spec.architecture.output, WritesText)):
             raise ValueError(f"a `{spec.architecture.output.kind}` output cannot give the {n_best} best")
         self._network, self._spec, self._architecture = network, spec, spec.architecture
         self._n_best, self._keep_going, self._allow = n_best, keep_going, allow
@@ -136,7 +137,7 @@ class Predictor:
 
     def _times(self, file: DataFile, sequences: Split) -> list[list[str]] | None:
         """Those of each prediction's rows, if it has rows of the table. A window brings its own."""
-        architecture, ahead = self._architecture, self._architecture.output.forecast_rows()
+        architecture, ahead = self._architecture, self._architecture.horizon
         name, first = next(iter(architecture.inputs.items()))
         rows = sequences[name].lengths
         keeps_rows = (
@@ -173,7 +174,7 @@ class Predictor:
     def _too_short(self, name: str, length: int, at: Location) -> Finding:
         fault, needed = shortfall(self._architecture, name, length)
         help = f"give each example at least {needed}"
-        if self._architecture.output.for_empty_input():
+        if isinstance(self._architecture.output, WritesText):
             return Finding("warning", Code.INPUT_TOO_SHORT, f"this example {fault}, so its answer is empty", at, help)
         return Finding("error", Code.INPUT_TOO_SHORT, f"this example {fault}", at, help)
 

@@ -66,6 +66,14 @@ class Input(Field[Item, State]):
     def specimen(self, state: State, steps: int, random: np.random.Generator) -> Array:
         """A made-up but plausible example, as an exported graph takes it."""
 
+    def step_duration(self) -> float:
+        """Return one stored step in the unit that users count in: seconds for audio, and otherwise steps."""
+        return 1
+
+    def stored_bytes(self, examples: Examples[Item]) -> int:
+        """Return about what `encode` will write, if that can be far more than the files hold."""
+        return 0
+
     def export_entry(self, state: State) -> nn.Module:
         """From the padded values that an exported graph takes to those that `encode` would have stored."""
         return nn.Identity()

@@ -4,15 +4,26 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
+import numpy as np
 import pydantic
 
-from seqwright.data import OUTPUT, DataFile, Examples, Field, Layout
+from seqwright.data import OUTPUT, DataFile, Examples, Field, Layout, Stored
+from seqwright.data.examples import Indices
 from seqwright.data.windows import Windows
 from seqwright.findings import Code, Findings, Key, RefusedError, counted, listed, quoted, refusal, suggestion, under
 from seqwright.inputs import AnyInput, Input
 from seqwright.inputs.base import Surroundings
 from seqwright.layers import Layer, Shape, chain_shapes, complete_chain
+from seqwright.layers.attention import Blocks
 from seqwright.outputs import AnyOutput, Output, Source
+from seqwright.outputs.capabilities import (
+    AlignsToFrames,
+    Autoregressive,
+    Forecasts,
+    HasClasses,
+    OptionalProjection,
+    SharesEmbedding,
+)
 from seqwright.settings import Record, Role, Settings, invalid
 
 # What each field fitted on the training data, by name.
@@ -72,6 +83,42 @@ class Architecture(Settings):
         """The inputs that pass through an encoder; the others join one of these first."""
         return [name for name, input in self.inputs.items() if not input.join]
 
+    @property
+    def horizon(self) -> int:
+        """Return the rows after the input that make up a target, or 0 if the output does not forecast."""
+        return self.output.forecast_rows() if isinstance(self.output, Forecasts) else 0
+
+    @property
+    def tied_inputs(self) -> Sequence[str]:
+        """Return the inputs that share the output's vocabulary and embedding."""
+        return self.output.tied_inputs() if isinstance(self.output, SharesEmbedding) else ()
+
+    @property
+    def projects(self) -> bool:
+        """Return false if the layers themselves must end with the output's width."""
+        return not isinstance(self.output, OptionalProjection) or self.output.projects()
+
+    @property
+    def reads_each_step(self) -> bool:
+        """Return whether the output sets its sources side by side in time, so that they need the same steps."""
+        return self.output.purpose in ("steps", "alignment")
+
+    @property
+    def decoder_blocks(self) -> Blocks | None:
+        """Return the settings of the output's Transformer decoder, if it has one."""
+        decoder = self.output.decoder_settings() if isinstance(self.output, Autoregressive) else None
+        return decoder if isinstance(decoder, Blocks) else None
+
+    def step_duration(self, field: str) -> float:
+        """Return one stored step of a field in the unit that users count in."""
+        return 1 if field == OUTPUT else self.inputs[field].step_duration()
+
+    def steps_needed(self, targets: Stored) -> Indices:
+        """Return the fewest encoded steps from which each target can be learnt."""
+        if isinstance(self.output, AlignsToFrames):
+            return self.output.steps_needed(targets)
+        return np.ones(len(targets), np.int64)
+
     def parts(self, name: str) -> list[str]:
         """The input `name`, and those that join it."""
         return [name, *(other for other, input in self.inputs.items() if input.join == name)]
@@ -89,7 +136,7 @@ class Architecture(Settings):
         return "inputs", self.owner(name), "layers", index, self.layers(name)[index].kind
 
     def windows(self, layout: Layout) -> Windows | None:
-        horizon = self.output.forecast_rows()
+        horizon = self.horizon
         return Windows(layout.window, horizon, self.output.purpose == "steps") if layout.window or horizon else None
 
     def joined_shape(self, name: str) -> Shape:
@@ -129,7 +176,8 @@ class Architecture(Settings):
         state_widths: tuple[int, ...] = ()
         for layer in layers:
             state_widths = layer.state_widths(state_widths)
-        return Source(input, input.shape(), None if input.join else self.shapes(name)[-1], state_widths, bool(layers))
+        encoded = None if input.join else self.shapes(name)[-1]
+        return Source(input, input.shape(), encoded, state_widths, bool(layers), input.step_duration())
 
     def complete(self, files: Mapping[str, DataFile], expand: Expand, findings: Findings) -> Self:
         """Fill in every default that the training `files` decide, and follow the shapes into the output."""
@@ -168,7 +216,7 @@ class Architecture(Settings):
     def _require_steps(self, name: str) -> None:
         """Follow the shapes of `name`, and refuse the layer that pools them if the output reads step by step."""
         has_time = [shape.has_time for shape in self.shapes(name)[1:]]
-        if self.output.reads_each_step and not all(has_time):
+        if self.reads_each_step and not all(has_time):
             message = f"this layer leaves one vector a sequence, but {self.output.reader} needs one for each step"
             other_way = "; or for one answer a sequence, set `per: sequence`" if self.output.purpose == "steps" else ""
             at = self.layer_key(name, has_time.index(False))
@@ -179,7 +227,7 @@ class Architecture(Settings):
 
     def check_last_width(self, states: States) -> None:
         width, wanted = sum(self.shapes(name)[-1].width for name in self.encoded), self.output_width(states)
-        if not self.output.projects() and width != wanted:
+        if not self.projects and width != wanted:
             owner = self.owner(self.encoded[-1])
             message = f"the network ends with {counted(width, 'channel')}, but {self.output.reader} reads {wanted:,}"
             help = "in an `.arch` file, write `NLABEL` as the last size; or let the output set `projection: true`"
@@ -189,7 +237,7 @@ class Architecture(Settings):
         input, file, owner, purpose = self.inputs[name], files[name], self.owner(name), self.output.purpose
         if (layers := self.inputs[owner].layers) is None:
             layers = self.inputs[owner].default_layers(purpose, files[owner])
-        if name in self.output.tied_inputs():
+        if isinstance(self.output, SharesEmbedding) and name in self.tied_inputs:
             input = input.with_defaults(**self.output.tied_settings())
         if self.owner(name) != name and input.layers is not None:
             message = f"`layers` has no effect: `{name}` passes through the layers of `{self.owner(name)}`"
@@ -198,7 +246,7 @@ class Architecture(Settings):
             message = f"`join_by` has no effect: `{name}` joins no other input"
             findings.add("warning", Code.NO_EFFECT, message, ("join_by",), "put it beside `join`")
         beside = {other: field.columns_read() for other, field in self.fields.items() if files[other] is file}
-        forecast = beside.pop(OUTPUT, self.output.columns_read()) if self.output.forecast_rows() else ()
+        forecast = beside.pop(OUTPUT, self.output.columns_read()) if self.horizon else ()
         targets = [file.table.matches(column) for column in beside.get(OUTPUT, ())]
         if leaked := [column for column in beside.pop(name) if file.table.matches(column) in filter(None, targets)]:
             message = f"this input reads {listed(leaked)}, which the output is to predict"
@@ -215,15 +263,18 @@ class Architecture(Settings):
     def fit(self, train: Mapping[str, Examples[Any]], kept: States, findings: Findings) -> States:
         """Fit the fields whose states are not among those `kept` from another model."""
         peers = {name: (field, train[name]) for name, field in self.fields.items()}
-        tied, states = self.output.tied_inputs(), dict(kept)
-        if OUTPUT in kept and not self.output.covers(train[OUTPUT], kept[OUTPUT]):
+        tied, states = self.tied_inputs, dict(kept)
+        output = self.output
+        if OUTPUT in kept and isinstance(output, HasClasses) and not output.covers(train[OUTPUT], kept[OUTPUT]):
             del states[OUTPUT]
         for name, field in self.fields.items():
             if name not in tied and name not in states:
                 with findings.scope(*key_of(name)):
                     states[name] = field.fit(train[name], peers, findings)
         findings.raise_fatal()
-        return {name: self.output.tied_state(states[OUTPUT]) if name in tied else states[name] for name in self.fields}
+        if isinstance(output, SharesEmbedding):
+            states |= dict.fromkeys(tied, output.tied_state(states[OUTPUT]))
+        return {name: states[name] for name in self.fields}
 
     def parse_states(self, states: Mapping[str, str]) -> States:
         return {name: field.state_type.model_validate_json(states[name]) for name, field in self.fields.items()}

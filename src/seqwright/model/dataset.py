@@ -13,7 +13,9 @@ from seqwright.data.settings import OpenPart, open_files
 from seqwright.data.splitting import ReadFields
 from seqwright.findings import Code, Findings, counted, listed, quoted, refusal
 from seqwright.model.architecture import Architecture, States, key_of
+from seqwright.outputs.capabilities import HasClasses, LabelsRows
 from seqwright.settings import Document, validate
+from seqwright.tokenizers import TextField
 
 # As a split in a config: one source that holds every field, or a dict of one for each. A source is a file, a folder, a
 # pattern, a list of those, a data frame, or examples as arrays.
@@ -48,7 +50,7 @@ def _read_part(architecture: Architecture, files: OpenPart, findings: Findings, 
     if report_unmatched(fields, findings):
         return fields
     rows = {name: fields[name] for name in fields if architecture.fields[name].by_rows}
-    if OUTPUT in rows and len(rows) > 1:
+    if OUTPUT in rows and len(rows) > 1 and isinstance(architecture.output, LabelsRows):
         rows[OUTPUT] = architecture.output.aligned(rows[OUTPUT], list(map(len, next(iter(rows.values())).items)))
     if architecture.windows(next(iter(files.values())).layout):
         _require_same_rows(rows, findings)
@@ -66,7 +68,8 @@ def _require_same_rows(fields: ReadFields, findings: Findings) -> None:
 
 def divide(architecture: Architecture, data: Data, fields: ReadFields) -> dict[str, ReadFields]:
     """The splits that the examples of `data.train` give."""
-    return data.divide(fields, architecture.windows(data), architecture.output.kinds(fields[OUTPUT]))
+    strata = architecture.output.strata(fields[OUTPUT]) if isinstance(architecture.output, HasClasses) else None
+    return data.divide(fields, architecture.windows(data), strata)
 
 
 def report_unmatched(fields: ReadFields, findings: Findings) -> bool:
@@ -111,6 +114,7 @@ def encode_fields(
         field = architecture.fields[name]
         with findings.scope(*key_of(name)):
             arrays = field.encode(examples, states[name], findings)
-            stored[name] = Stored.pack(arrays, examples, field.texts(examples), path_of(index))
+            texts = examples.items if isinstance(field, TextField) else None
+            stored[name] = Stored.pack(arrays, examples, texts, path_of(index))
     findings.raise_fatal()
     return Split(stored)

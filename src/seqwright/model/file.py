@@ -29,6 +29,7 @@ from seqwright.model.custom_modules import has_modules, with_code, without_code
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Tables
+from seqwright.outputs.capabilities import UsesTables
 from seqwright.settings import Role
 
 FORMAT_VERSION = 1
@@ -194,7 +195,8 @@ def require_agreement(spec: ModelSpec) -> None:
     for name, field in architecture.fields.items():
         if not field.agrees_with(spec.states[name], architecture.inputs):
             raise ValueError(f"the settings of {quoted(name)} are incomplete, or do not go with what was fitted")
-    architecture.output.check_tables(spec.states[OUTPUT], spec.tables)
+    if isinstance(architecture.output, UsesTables):
+        architecture.output.check_tables(spec.states[OUTPUT], spec.tables)
 
 
 def restored_network(spec: ModelSpec, weights: Mapping[str, Tensor], path: Path) -> Network:

@@ -9,6 +9,7 @@ from seqwright.data import OUTPUT, Split
 from seqwright.data.examples import Indices
 from seqwright.findings import Code, Findings, Key, Location, Severity, counted
 from seqwright.model.architecture import Architecture
+from seqwright.outputs.capabilities import WritesText
 
 # To leave out a few examples is routine. Above this share, the data is no longer what the user meant to train on.
 _MOST_LEFT_OUT = 0.1
@@ -39,7 +40,7 @@ def check_alignment(architecture: Architecture, split: Split, findings: Findings
     if architecture.output.purpose == "steps" and OUTPUT in split.fields:
         for name in architecture.encoded:
             _require_a_step_per_target(architecture, name, split, findings)
-    elif architecture.output.reads_each_step:
+    elif architecture.reads_each_step:
         help = "this output reads its inputs step by step, so their layers must leave the same steps"
         _require_equal(encoded_steps(architecture, split), split, help, findings)
 
@@ -105,7 +106,7 @@ def report_short(
 
 def scorable(architecture: Architecture, split: Split, findings: Findings) -> Split:
     """The examples to score. Those too short get an empty answer if the output has one, and are left out otherwise."""
-    if architecture.output.for_empty_input():
+    if isinstance(architecture.output, WritesText):
         report_short(architecture, split, "warning", ", and given an empty answer", findings)
         return split
     report_short(architecture, split, "warning", ", and left out", findings)
@@ -118,7 +119,7 @@ def trainable(architecture: Architecture, split: Split, findings: Findings) -> n
     report_short(architecture, split, _severity(~usable), ", and left out", findings)
 
     name, targets = architecture.encoded[0], split[OUTPUT]
-    steps, needed = encoded_steps(architecture, split)[name], architecture.output.steps_needed(targets)
+    steps, needed = encoded_steps(architecture, split)[name], architecture.steps_needed(targets)
     cramped = usable & (steps < needed)
     if cramped.any():
         index = int(cramped.argmax())

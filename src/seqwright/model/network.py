@@ -11,6 +11,7 @@ from seqwright.findings import under
 from seqwright.layers import Linear, build_chain
 from seqwright.model.architecture import Architecture, States
 from seqwright.outputs import Encoded, Head
+from seqwright.outputs.capabilities import SharesEmbedding
 
 
 class Branch(nn.Module):
@@ -48,8 +49,8 @@ class Network(nn.Module):
         with under(OUTPUT):
             head = output.head(architecture.sources(), states[OUTPUT])
         front_ends = {name: input.front_end(states[name]) for name, input in architecture.inputs.items()}
-        for name in output.tied_inputs():
-            front_ends[name] = head.tied_front_end()
+        if isinstance(output, SharesEmbedding):
+            front_ends |= {name: output.tied_front_end(head) for name in output.tied_inputs()}
         owners = dict.fromkeys(map(architecture.owner, encoded))
         encoders = {name: build_chain(architecture.layers(name), architecture.shapes(name)[0]) for name in owners}
         self.branches = nn.ModuleList(

@@ -11,6 +11,7 @@ from seqwright.data import OUTPUT, Data
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.model.architecture import Architecture, States
 from seqwright.outputs import Output, OutputDecoder, Tables
+from seqwright.outputs.capabilities import UsesTables
 from seqwright.settings import PREDICTION_ONLY, SHAPES_NETWORK, Document, Role, changed_keys, read_assignment, validate
 
 # `KEY=VALUE` as for `--set`, or a key and a value that knows where it was written.
@@ -55,6 +56,8 @@ class ModelSpec:
                 raise refusal(Code.INVALID_VALUE, "this setting cannot change in a trained model", at, help)
             document = document.overridden(key, value)
         output = validate(Architecture, document, check_paths=False).output
+        if not isinstance(output, UsesTables):
+            return self.with_output(output)
         # Another tool's flags set every key of the search, whether the user has written it or not.
         for given, (key, value) in zip(overrides, changes, strict=True):
             if isinstance(given, str) and (reason := output.why_idle(key[1:])):

@@ -50,10 +50,6 @@ class Head(nn.Module):
         """Return what has been learnt, and is needed outside an exported graph."""
         return {}
 
-    def tied_front_end(self) -> nn.Module:
-        """What each of `Output.tied_inputs` uses in place of a front end of its own."""
-        raise NotImplementedError
-
 
 SomeHead = TypeVar("SomeHead", bound=Head)
 

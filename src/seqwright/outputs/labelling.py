@@ -13,13 +13,13 @@ from seqwright.data.field import State
 from seqwright.findings import Code, Findings
 from seqwright.layers import Pooling, Purpose
 from seqwright.outputs.base import LineForm, Source, encoded_shapes
-from seqwright.outputs.lines import csv_line
-from seqwright.outputs.prediction import Prediction
+from seqwright.outputs.capabilities import LabelsRows, Previewable
+from seqwright.outputs.prediction import Prediction, csv_line
 from seqwright.outputs.readout import ReadoutOutput
 from seqwright.settings import Role
 
 
-class Labelling(ReadoutOutput[Item, State]):
+class Labelling(ReadoutOutput[Item, State], LabelsRows, Previewable):
     unit = None
     by_rows = True
 
@@ -68,6 +68,9 @@ class Labelling(ReadoutOutput[Item, State]):
         lacking = (max(count - len(cast(Sized, item)), 0) for item, count in zip(targets.items, rows, strict=True))
         sides = ((count, 0) if self.align == "end" else (0, count) for count in lacking)
         return replace(targets, items=[self.padded(item, *own) for item, own in zip(targets.items, sides, strict=True)])
+
+    def reads_last_step(self) -> bool:
+        return self.purpose == "summary" and self.pooling == "last"
 
     @property
     def per_step(self) -> bool:

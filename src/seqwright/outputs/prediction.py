@@ -1,7 +1,10 @@
 """What a model says about one example, as users get it."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, asdict, dataclass, field
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, asdict, astuple, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -72,3 +75,23 @@ class Prediction:
 def _plain(value: Any) -> Any:
     """Arrays as lists, without the noise digits that float32 gains on its way to float64."""
     return value.astype(str).astype(float).tolist() if isinstance(value, np.ndarray | np.floating) else value
+
+
+# What a spreadsheet would run as a formula. Signed numbers, such as the class `-1`, are harmless.
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?!\d+\.?\d*$)")
+
+
+def csv_line(cells: Sequence[Any]) -> str:
+    line = io.StringIO()
+    as_text = (f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else str(cell) for cell in cells)
+    csv.writer(line).writerow(as_text)
+    return line.getvalue().removesuffix("\r\n")
+
+
+def word_lines(predictions: Iterable[tuple[str, Prediction]], id_name: str) -> Iterator[str]:
+    """A row for each word. An example without any still gets one, with empty cells."""
+    names = [field.name for field in fields(Word)]
+    yield csv_line([id_name, *names])
+    for name, prediction in predictions:
+        for cells in list(map(astuple, prediction.words)) or [("",) * len(names)]:
+            yield csv_line([name, *cells])

@@ -1,18 +1,22 @@
 """How outputs without a decoder read their sources: side by side, at each step or after pooling."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, ClassVar
 
+import numpy as np
 import torch
 from torch import nn
 
-from seqwright.data import Sequences
+from seqwright.data import Scaler, Sequences
 from seqwright.data.examples import Item
 from seqwright.data.field import State
-from seqwright.layers import Pooling, Shape, pooling_module
+from seqwright.findings import quoted
+from seqwright.layers import Bounds, Pooling, Shape, pooling_module
 from seqwright.layers.base import BySymbol
 from seqwright.outputs.base import Output, Source, encoded_shapes
+from seqwright.outputs.capabilities import Objection, OptionalProjection
 from seqwright.settings import Role
 
 
@@ -43,7 +47,7 @@ def readout_shape(sources: Mapping[str, Source], size: int, pooled: bool = False
     return replace(shape.seeing_all(ahead=True), has_time=False) if pooled else shape
 
 
-class ReadoutOutput(Output[Item, State]):
+class ReadoutOutput(Output[Item, State], OptionalProjection):
     by_symbol: ClassVar[bool] = True  # as for `Readout`
 
     projection: Annotated[bool | None, Role.NETWORK] = None
@@ -57,3 +61,43 @@ class ReadoutOutput(Output[Item, State]):
     def readout(self, sources: Mapping[str, Source], state: State, pooling: Pooling | None = None) -> Readout:
         size = self.shape(sources, state).width if self.projects() else None
         return Readout(sources, size, pooling, self.by_symbol)
+
+
+_SURE = 0.9  # a probability that a model should be able to reach
+_TOLERANCE = 0.05  # of a target's range
+
+
+def for_softmax(bounds: Bounds, classes: int) -> Objection | None:
+    """Of a loss that normalises the scores of so many `classes` itself."""
+    low, high = bounds
+    if high == 0:
+        return Objection("note", "the loss normalises its scores itself, so this changes nothing")
+    if math.isinf(high):
+        return Objection("warning", f"the loss needs raw scores: one that falls below {low:g} stops learning")
+    if (best := 1 / (1 + (classes - 1) * math.exp(low - high))) >= _SURE:
+        return None
+    consequence = f"after the loss's own softmax, none of the {classes:,} classes can get more than {best:.0%}"
+    return Objection("error" if best < 0.5 else "warning", consequence)
+
+
+def for_sigmoid(bounds: Bounds) -> Objection | None:
+    """Of a loss that judges each score by itself."""
+    low, high = (0.5 + math.tanh(bound / 2) / 2 for bound in bounds)
+    if low <= 1 - _SURE and high >= _SURE:
+        return None
+    consequence = f"after the loss's own sigmoid, every class gets from {low:.0%} to {high:.0%}"
+    return Objection("warning" if low < 0.5 < high else "error", consequence)
+
+
+def for_numbers(bounds: Bounds, columns: Sequence[str], learnt: Scaler) -> Objection | None:
+    """Of targets that are learnt on the standard scale."""
+    offsets, divisors = learnt.terms("standard")
+    lowest, highest = (offsets + bound * divisors for bound in bounds)
+    beyond = np.maximum(lowest - learnt.low, learnt.high - highest)
+    for index in np.flatnonzero(beyond > _TOLERANCE * np.subtract(learnt.high, learnt.low)).tolist():
+        consequence = (
+            f"on the standard scale that stands for {lowest[index]:.4g} to {highest[index]:.4g}, "
+            f"and {quoted(columns[index])} needs {learnt.low[index]:.4g} to {learnt.high[index]:.4g}"
+        )
+        return Objection("error", consequence)
+    return None

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from seqwright.data import Array, Examples, Stored
 from seqwright.data.field import Peer
 from seqwright.findings import Code, Findings, Severity, counted, quoted
-from seqwright.outputs.base import FEWEST_TO_DIFFER, LineForm, Output
+from seqwright.outputs.base import LineForm, Output
+from seqwright.outputs.capabilities import FEWEST_TO_DIFFER, Previewable, SharesEmbedding, WritesText
 from seqwright.outputs.pictures import Picture, Sample, differences
 from seqwright.outputs.prediction import Prediction, Word
 from seqwright.tokenizers import TextField, TextState
@@ -26,16 +26,15 @@ class WrittenState(TextState):
     commonest: str
 
 
-class Written(TextField[WrittenState], Output[str, WrittenState]):
+class Written(TextField[WrittenState], Output[str, WrittenState], WritesText, Previewable):
     state_type = WrittenState
-    has_alternatives = True
-    joins_pieces = True
 
     def needs_boundaries(self) -> bool:
         return True
 
     def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> WrittenState:
-        vocabulary = self.fit_vocabulary(train, [peers[name][1] for name in self.tied_inputs()], peers, findings)
+        tied = self.tied_inputs() if isinstance(self, SharesEmbedding) else ()
+        vocabulary = self.fit_vocabulary(train, [peers[name][1] for name in tied], peers, findings)
         counts = Counter(filter(None, train.items[:: 1 + len(train) // _MOST_COUNTED]))
         return WrittenState(vocabulary=vocabulary, commonest=max(counts, key=counts.__getitem__, default=""))
 
@@ -49,9 +48,6 @@ class Written(TextField[WrittenState], Output[str, WrittenState]):
             help = "unless the model is to say nothing here, fill it in"
             findings.add(severity, Code.MISSING_VALUE, message, examples.places[int(empty[0])], help)
         return super().encode(examples, state, findings)
-
-    def for_empty_input(self) -> Prediction:
-        return Prediction("")
 
     def joined(self, pieces: Sequence[Prediction], offsets: Sequence[float], n_best: int) -> Prediction:
         best: list[tuple[float, tuple[Prediction, ...]]] = [(0.0, ())]
@@ -93,19 +89,3 @@ def _concatenated(parts: Sequence[Prediction], offsets: Sequence[float], score: 
 
 def _shifted(word: Word, offset: float) -> Word:
     return replace(word, start=round(word.start + offset, 3), end=round(word.end + offset, 3))
-
-
-def word_error_rate(hypotheses: Sequence[str], references: Sequence[str]) -> float | None:
-    return _error_rate([text.split() for text in hypotheses], [text.split() for text in references])
-
-
-def character_error_rate(hypotheses: Sequence[str], references: Sequence[str]) -> float | None:
-    """The spaces between words count as characters."""
-    return _error_rate([" ".join(text.split()) for text in hypotheses], [" ".join(text.split()) for text in references])
-
-
-def _error_rate(hypotheses: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> float | None:
-    """Edits per 100 units of all the references."""
-    edits = sum(Levenshtein.distance(*pair) for pair in zip(hypotheses, references, strict=True))
-    units = sum(map(len, references))
-    return 100 * edits / units if units else None

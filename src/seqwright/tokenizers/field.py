@@ -12,7 +12,7 @@ import numpy as np
 
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Stored
 from seqwright.data.drift import other_frequencies
-from seqwright.data.field import ColumnField, Field, Peer
+from seqwright.data.field import Augments, ColumnField, DetectsDrift, Field, Peer
 from seqwright.data.lazy import Chained
 from seqwright.findings import Code, Findings, RefusedError, SetKey, Severity, listed, refusal, under
 from seqwright.settings import Record, Role
@@ -42,7 +42,7 @@ class TextState(Record):
 State = TypeVar("State", bound=TextState)
 
 
-class TextField(ColumnField[str, State]):
+class TextField(ColumnField[str, State], Augments, DetectsDrift):
     unit = "tokens"
 
     tokenizer: Annotated[AnyTokenizer | None, Role.DATA] = None
@@ -58,9 +58,6 @@ class TextField(ColumnField[str, State]):
 
     def read(self, file: DataFile, findings: Findings) -> Examples[str]:
         return file.texts(self.column_in(file), findings)
-
-    def texts(self, examples: Examples[str]) -> Sequence[str]:
-        return examples.items
 
     def files_read(self) -> Sequence[Path]:
         return self.tokenizer.files_read() if self.tokenizer else ()

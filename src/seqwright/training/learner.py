@@ -13,6 +13,7 @@ from torch import Tensor
 
 from seqwright.data import OUTPUT, Batch, Split
 from seqwright.data.examples import Indices
+from seqwright.data.field import Augments
 from seqwright.layers.base import Scheduled
 from seqwright.model import Network
 from seqwright.model.spec import ModelSpec
@@ -30,8 +31,10 @@ from seqwright.training.settings import OutputTraining, Train
 class Augmenter:
     def __init__(self, spec: ModelSpec) -> None:
         architecture = spec.architecture
-        self._output, self._states = architecture.output, spec.states
-        self._fields = {name: field for name, field in architecture.fields.items() if field.varies()}
+        self._architecture, self._states = architecture, spec.states
+        self._fields = {
+            name: field for name, field in architecture.fields.items() if isinstance(field, Augments) and field.varies()
+        }
         self._shapes = {name: architecture.shapes(name)[-1] for name in architecture.encoded}
 
     def __call__(self, batch: Split, random: np.random.Generator) -> Split:
@@ -40,7 +43,7 @@ class Augmenter:
             return batch
         variants = {name: field.vary(batch[name], self._states[name], random) for name, field in self._fields.items()}
         varied = batch.with_arrays(variants)
-        needed = np.maximum(self._output.steps_needed(varied[OUTPUT]), 1)
+        needed = np.maximum(self._architecture.steps_needed(varied[OUTPUT]), 1)
         usable = np.all([shape.lengths(varied[name].lengths) >= needed for name, shape in self._shapes.items()], 0)
         if usable.all():
             return varied

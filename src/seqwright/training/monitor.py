@@ -10,10 +10,12 @@ import torch
 
 from seqwright.data import OUTPUT, Split
 from seqwright.data.examples import Indices
+from seqwright.data.field import Augments
 from seqwright.findings import Code, Finding, Key, Location, Severity
 from seqwright.inference.evaluation import predict_split, score_split
 from seqwright.model import Network
 from seqwright.model.lengths import long_enough
+from seqwright.outputs.capabilities import Previewable, WritesText
 from seqwright.training.learner import Update
 from seqwright.training.plan import Plan
 from seqwright.training.progress import duration, number
@@ -105,7 +107,9 @@ class Monitor:
 
     def _look(self, step: int) -> None:
         output, plan = self._plan.spec.architecture.output, self._plan
-        sample = dev_sample(plan, _EXAMPLES_TO_SEARCH if output.has_alternatives else _EXAMPLES_TO_LOOK_AT)
+        if not isinstance(output, Previewable):
+            return
+        sample = dev_sample(plan, _EXAMPLES_TO_SEARCH if isinstance(output, WritesText) else _EXAMPLES_TO_LOOK_AT)
         with torch.random.fork_rng(devices=[]):
             values = [each.value for each in predict_split(self._network, plan.spec.without_tables(), sample)]
         if same := output.sameness(values, output.true_values(sample[OUTPUT], plan.spec.states[OUTPUT])):
@@ -135,7 +139,7 @@ class Monitor:
             return ("train", "evaluate_every"), f"set `evaluate_every: {every}`, or use less dev data"
         if evaluating > 0.5:
             return ("train", "evaluate_minutes"), "raise `evaluate_minutes`, or use less dev data"
-        if varied := [name for name, field in fields.items() if field.varies()]:
+        if varied := [name for name, field in fields.items() if isinstance(field, Augments) and field.varies()]:
             return ("data", "train"), f"`{varied[0]}` is sampled or perturbed anew for each batch: try without that"
         return ("data", "train"), "set SEQWRIGHT_CACHE to a folder on a fast local disk"
 

@@ -67,7 +67,7 @@ def plan_batches(
         max(train[name].lengths.mean(), steps[name].mean() * input.shape().width)  # audio is largest as samples
         for name, input in architecture.inputs.items()
     )
-    settings = settings.for_examples(len(train), numbers, architecture.output.default_selection())
+    settings = settings.for_examples(len(train), numbers, architecture.output.metric_set().select_by)
     assert settings.batch_size
     limited = [steps[name] for name, field in architecture.fields.items() if field.unit == settings.batch_unit]
     costs = reduce(np.maximum, limited) if limited else None
@@ -84,7 +84,7 @@ def within_limits(architecture: Architecture, settings: Train, train: Split, fin
     """Which examples the limits on lengths leave. The others are reported."""
     kept = np.ones(len(train), np.bool_)
     for name, limits in settings.lengths.items():
-        step = float(architecture.fields[name].step_duration())
+        step = float(architecture.step_duration(name))
         lengths, unit = train[name].lengths * step, "" if step == 1 else " s"
         lengths.round(9, out=lengths)
         for key, limit in (("min", limits.min), ("max", limits.max or math.inf)):

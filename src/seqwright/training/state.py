@@ -57,11 +57,11 @@ class Evaluator:
         self._plan, settings, output = plan, plan.settings, plan.spec.architecture.output
         assert settings.select_by
         self.keeps_last = settings.select_by == LAST
-        self._select_by = (settings.stop_by or output.default_selection()) if self.keeps_last else settings.select_by
+        self._select_by = (settings.stop_by or output.metric_set().select_by) if self.keeps_last else settings.select_by
         self.stop_by = settings.stop_by or self._select_by
-        self._signs = output.metric_signs() | {"loss": -1}
+        self._signs = output.metric_set().signs | {"loss": -1}
         self._shown = ("loss", self._select_by, self.stop_by, *settings.track)
-        searched = {*self._shown} - {"loss", *output.metrics_of_loss(0)}
+        searched = {*self._shown} - {"loss", *output.metric_set().of_loss}
         self._only = None if len(searched) > 1 else next(iter(searched), "loss")
 
     def score(self, network: Network) -> Scores:

@@ -7,6 +7,7 @@ from seqwright.findings import Location, printable
 from seqwright.inference import Evaluation, Model
 from seqwright.inference.evaluation import evaluate_split, predict_split
 from seqwright.model import MODEL_FILE
+from seqwright.outputs.capabilities import Previewable, WritesText
 from seqwright.outputs.pictures import example_names
 from seqwright.training.metrics_log import History
 from seqwright.training.monitor import Tell, dev_sample, dev_sample_indices
@@ -28,7 +29,7 @@ def give_verdict(
     model: Model, plan: Plan, position: TrainerState, display: Display, tell: Tell
 ) -> tuple[Evaluation, int]:
     """Gives the scores, and the number of dev examples that they come from."""
-    metric, sign = plan.spec.architecture.output.headline()
+    metric, sign = plan.spec.architecture.output.headline(plan.spec.states[OUTPUT])
     _show_samples(model, plan, display)
     dev = _affordable_dev(model, plan, max(_SECONDS_TO_SEARCH, _SHARE_TO_SEARCH * position.seconds))
     if len(dev) < len(plan.dev):
@@ -54,7 +55,7 @@ def give_verdict(
 
 def _affordable_dev(model: Model, plan: Plan, seconds: float) -> Split:
     """A barely trained decoder writes to its length limit, so searching all the data can dwarf a trial run."""
-    if not plan.spec.architecture.output.has_alternatives or len(plan.dev) <= 2 * _EXAMPLES_TO_TIME:
+    if not isinstance(plan.spec.architecture.output, WritesText) or len(plan.dev) <= 2 * _EXAMPLES_TO_TIME:
         return plan.dev
     started = time.monotonic()
     list(predict_split(model.network, model.spec, dev_sample(plan, _EXAMPLES_TO_TIME)))
@@ -64,6 +65,8 @@ def _affordable_dev(model: Model, plan: Plan, seconds: float) -> Split:
 
 def _show_samples(model: Model, plan: Plan, display: Display) -> None:
     output, chosen = plan.spec.architecture.output, dev_sample_indices(plan, _SAMPLES)
+    if not isinstance(output, Previewable):
+        return
     sample = plan.dev.take(chosen)
     names = example_names(plan.dev, chosen, are_windows=bool(plan.spec.data.window))
     truths = output.true_values(sample[OUTPUT], plan.spec.states[OUTPUT])

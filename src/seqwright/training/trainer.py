@@ -17,6 +17,7 @@ from seqwright.inference.evaluation import tune_search
 from seqwright.model import LayerSummary
 from seqwright.model.file import read_without_code
 from seqwright.ops.memory import keep_freed_memory
+from seqwright.outputs.capabilities import UsesTables
 from seqwright.training.averaging import MovingAverage, standing_in
 from seqwright.training.distributed.group import FINISHED, INTERRUPTED, ProcessGroup, is_leader, joined, under_torchrun
 from seqwright.training.distributed.launch import launched
@@ -279,7 +280,7 @@ def _lead(
         model = folder.best_model()
         if under_torchrun():  # every process returns it
             team.share(model.network.weights())
-    if plan.spec.architecture.output.tunes():
+    if isinstance(output := plan.spec.architecture.output, UsesTables) and output.tunes():
         spec, outcome = tune_search(model.network, plan.spec, plan.dev)
         display.say(outcome)
         if spec.config != model.spec.config:

@@ -70,7 +70,7 @@ class WarmStart:
             raise refusal(Code.CHECKPOINT_MISMATCH, message, help="use the layers that the model was trained with")
         # Layers that give the scores themselves change their size with the tokens.
         is_resized = any(weights[key].shape != self.model.weights[key].shape for key in weights)
-        if (changed := old.network_changes(architecture)) and (architecture.output.projects() or not is_resized):
+        if (changed := old.network_changes(architecture)) and (architecture.projects or not is_resized):
             message = f"these weights were trained for another network; changed: {listed(map(dotted, changed), 5)}"
             findings.add("warning", Code.CHECKPOINT_MISMATCH, message, help="use the settings that the model has")
         return weights
@@ -101,7 +101,7 @@ def first_weights(
 def with_vocabularies(model: Model, files: Mapping[str, Path]) -> Model:
     """With other vocabulary files for these fields, and for those that share an embedding with them."""
     old, findings = model.spec, Findings()
-    tied = [*old.architecture.output.tied_inputs(), OUTPUT]
+    tied = [*old.architecture.tied_inputs, OUTPUT]
     if len(shared := {files[name] for name in tied if name in files}) > 1:
         message = "this model's source and target share one embedding, and so one vocabulary"
         raise refusal(Code.INVALID_VALUE, message, Location.of(files[OUTPUT]), "name the same file for both")
@@ -136,7 +136,7 @@ def _symbol_axes(network: Network, field: str) -> Iterator[tuple[str, tuple[int,
 
 def _scoring_axes(architecture: Architecture, states: States, network: Network) -> dict[str, tuple[int, ...]]:
     """Where the layers give the scores themselves, as an `.arch` file's do, the last weights have a row for each."""
-    if architecture.output.projects() or len(architecture.encoded) > 1:
+    if architecture.projects or len(architecture.encoded) > 1:
         return {}
     *layers, _ = named_layers(architecture, states, network)
     last = next((layer.module for layer in reversed(layers) if list(layer.module.parameters())), None)

@@ -39,7 +39,7 @@ from seqwright.model import MODEL_FILE
 from seqwright.outputs import Prediction
 from seqwright.settings import Document, Origins
 from seqwright.settings.document import Origin
-from seqwright.tokenizers import TextState
+from seqwright.tokenizers import TextField, TextState
 from seqwright.training import is_leader
 from seqwright.training.averaging import average_models, snapshot_files
 from seqwright.training.run_folder import CHECKPOINT, remembering
@@ -345,7 +345,7 @@ def _update_vocabularies(arguments: Arguments) -> int:
         model = _load_model(arguments, config)
     files = {OUTPUT: arguments.tgt_vocab} if arguments.tgt_vocab else {}
     if arguments.src_vocab:
-        texts = [name for name, input in model.spec.architecture.inputs.items() if input.kind == "text"]
+        texts = [name for name, input in model.spec.architecture.inputs.items() if isinstance(input, TextField)]
         if len(texts) != 1:
             raise terminal.UsageError(f"`--src_vocab` needs a model with one text source, but this has {len(texts)}")
         files[texts[0]] = arguments.src_vocab

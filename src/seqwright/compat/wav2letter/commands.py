@@ -24,7 +24,7 @@ from seqwright.files import write_atomically
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.inference.evaluation import predict_split
 from seqwright.outputs import Prediction
-from seqwright.outputs.written import character_error_rate, word_error_rate
+from seqwright.outputs.metrics.text import character_error_rate, word_error_rate
 from seqwright.settings import Document
 from seqwright.training import Train
 from seqwright.training.run_folder import remembering

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import Any, cast
 
 import numpy as np
 
@@ -18,11 +17,8 @@ from seqwright.data import OUTPUT, Split
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.inference import Model
 from seqwright.inference.reading import read_split
-from seqwright.model.network import Network
-from seqwright.model.spec import Override
-from seqwright.outputs import Output
-from seqwright.outputs.transcript import Transcript
-from seqwright.outputs.written import WrittenState
+from seqwright.model.spec import ModelSpec, Override
+from seqwright.outputs.capabilities import UsesTables, WritesText
 from seqwright.settings import Document, Origins, read_assignment
 
 _FOR_THE_COMMAND = ("am", "test", "datadir", "maxload", "sclite", "show", "showletters", "isbeamdump")
@@ -137,7 +133,7 @@ def open_decoding(flags: Flags, allow: Collection[Code], *, greedy: bool) -> Dec
             flags.inherit(saved_flags(file.parent, findings))
             model = _speech_model(file, flags)
 
-    settings = _search_settings(flags, model.spec.architecture.output if model else None, greedy)
+    settings = _search_settings(flags, model.spec if model else None, greedy)
     must_exist = model is not None or "datadir" in flags  # without the saved flags, the lists' folder may be unknown
     lists = paths(flags, "test", must_exist) if flags.require("test", "the lists to transcribe") else []
     sclite = next(iter(paths(flags, "sclite", must_exist=False)), None)
@@ -150,9 +146,9 @@ def open_decoding(flags: Flags, allow: Collection[Code], *, greedy: bool) -> Dec
     assignments = [str(each.value) for each in flags.assignments if flags.is_fresh(each)]
     model = _overridden(model, [*overrides_of(settings), *assignments], findings)
     examples = read_split(model.spec, lists, allow)
-    if isinstance(output := model.spec.architecture.output, Transcript) and not greedy:
+    if isinstance(output := model.spec.architecture.output, UsesTables) and not greedy:
         unplaced = Findings()
-        output.check_words(examples[OUTPUT], cast(WrittenState, model.spec.states[OUTPUT]), model.spec.tables, unplaced)
+        output.check_words(examples[OUTPUT], model.spec.states[OUTPUT], model.spec.tables, unplaced)
         findings.extend(replace(each, at=flags.at("lexicon", "lm", "test")) for each in unplaced)
     if 0 < most < len(examples):
         examples = examples.take(np.arange(most))
@@ -163,8 +159,8 @@ def open_decoding(flags: Flags, allow: Collection[Code], *, greedy: bool) -> Dec
 
 def _speech_model(file: Path, flags: Flags) -> Model:
     model = Model.load(file)
-    kinds = [field.kind for field in model.spec.architecture.fields.values()]
-    if kinds not in (["audio", "transcript"], ["audio", "text"]):
+    first, *others = model.spec.architecture.inputs.values()
+    if others or not first.reads_recordings or not isinstance(model.spec.architecture.output, WritesText):
         message = "this model does not turn audio into text"
         raise refusal(Code.INVALID_VALUE, message, flags.at("am"), "score it with `seqwright evaluate`")
     return model
@@ -174,18 +170,16 @@ def _overridden(model: Model, overrides: Sequence[Override], findings: Findings)
     """Unlike `Model.load`, this reports to `findings`, where `--allow` and `check --json` apply."""
     spec = model.spec.overridden(overrides, findings)
     findings.raise_errors()
-    network = Network(spec.architecture, spec.states)
-    network.load_weights(model.network.weights())
-    return Model(spec, network.eval())
+    return Model(spec, model.network)
 
 
-def _search_settings(flags: Flags, output: Output[Any, Any] | None, greedy: bool) -> Document:
-    if output and not isinstance(output, Transcript):
+def _search_settings(flags: Flags, spec: ModelSpec | None, greedy: bool) -> Document:
+    if spec and not isinstance(spec.architecture.output, UsesTables):
         return convert_seq2seq_search(flags, greedy)
     if greedy:
         return convert_greedy(flags)
     # A model may carry a lexicon, and a language model of words brings its own.
-    has_words = not isinstance(output, Transcript) or output.lexicon or (flags["lm"] and flags["decodertype"] == "wrd")
+    has_words = spec is None or "lexicon" in spec.tables or (flags["lm"] and flags["decodertype"] == "wrd")
     if needs_lexicon(flags) and not has_words:
         flags.require("lexicon", "the words to look for, or `--decodertype=tkn --uselexicon=false` to do without")
     return convert_search(flags)

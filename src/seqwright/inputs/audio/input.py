@@ -15,7 +15,7 @@ from torch import nn
 
 from seqwright.data import Array, DataFile, Examples, Scaler, Sequences, Stored
 from seqwright.data.audio import AudioError, audio_format, read_audio, stated_seconds
-from seqwright.data.field import ColumnField, Peer
+from seqwright.data.field import Augments, ColumnField, DetectsDrift, Peer
 from seqwright.findings import Code, Findings, Location, counted, refusal, under
 from seqwright.inputs.audio.checks import compare_durations, other_loudness, report_silence
 from seqwright.inputs.audio.features import AnyFeatures, Mfsc
@@ -40,7 +40,7 @@ class AudioState(Record):
     longest: int  # samples, among the training recordings that were looked at
 
 
-class Audio(ColumnField[Path, AudioState], Input[Path, AudioState]):
+class Audio(ColumnField[Path, AudioState], Input[Path, AudioState], Augments, DetectsDrift):
     """Recordings in any format that libsndfile reads, from a `.lst` list, a column of paths or a folder. They are mixed
     down to one channel and resampled.
     """

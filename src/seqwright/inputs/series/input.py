@@ -11,7 +11,7 @@ from torch import nn
 
 from seqwright.data import Array, DataFile, Examples, Scaler, Stored
 from seqwright.data.drift import other_levels
-from seqwright.data.field import Field, Peer
+from seqwright.data.field import DetectsDrift, Field, HasChannels, Peer
 from seqwright.data.labels import column_key, label_key, labels_of, note_lookalikes
 from seqwright.data.lazy import Mapped
 from seqwright.data.records import RecordFile
@@ -51,7 +51,7 @@ def _with_open_values(given: Any) -> Any:
 Categorical = Annotated[dict[Name, Names | None], ShortForm(Names, _with_open_values)]
 
 
-class Series(Input[Array, Scaler]):
+class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
     """Rows of a table, or vectors from TFRecords: a row for each step.
 
     Its channels are the numeric columns, then any marks of what was missing, then one for each category.
@@ -248,6 +248,9 @@ class Series(Input[Array, Scaler]):
         note_ids(self._numeric, state, findings)
         if self.scaling == "none" and not any(isinstance(layer, BatchNorm) for layer in encoder[:1]):
             warn_of_unscaled(self._numeric, state, findings)
+
+    def symbols(self, state: Scaler) -> Sequence[str]:
+        return self.channels()
 
     def difference(self, train: Stored, other: Stored, state: Scaler) -> str | None:
         return other_levels(self._numeric, state, other)

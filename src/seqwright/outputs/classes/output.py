@@ -10,20 +10,20 @@ from torch import Tensor
 
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stored
 from seqwright.data.drift import other_frequencies
-from seqwright.data.field import Peer
+from seqwright.data.field import DetectsDrift, Peer
 from seqwright.data.labels import Labels, label_key, note_lookalikes
 from seqwright.data.tables.numbers import MISSING
 from seqwright.findings import Code, Findings, counted, natural_order, quoted, suggestion
 from seqwright.layers import Bounds
-from seqwright.outputs.base import Metrics, Source
-from seqwright.outputs.classes.base import NO_LABEL, Categories, ClassesState
+from seqwright.outputs.base import Metrics, MetricSet, Source
+from seqwright.outputs.capabilities import Objection
+from seqwright.outputs.classes.base import NO_LABEL, Categories, ClassesState, confusion_matrix
 from seqwright.outputs.classes.head import UNLABELLED, UNSEEN, ClassesHead
-from seqwright.outputs.classes.metrics import SIGNS, classification_metrics
-from seqwright.outputs.classes.pictures import confusion_matrix
 from seqwright.outputs.classes.sets import ClassSets
 from seqwright.outputs.head import Head
+from seqwright.outputs.metrics.classification import SIGNS, classification_metrics
 from seqwright.outputs.pictures import Picture, Sample
-from seqwright.outputs.ranges import Objection, for_softmax
+from seqwright.outputs.readout import for_softmax
 from seqwright.settings import Choice
 
 _FEWEST_TO_JUDGE = 20  # labels
@@ -31,7 +31,7 @@ _MOST_GRADES = 20  # numbers with a fraction that may still be classes, as half 
 _UNSEEN_NAME = "(not in training)"
 
 
-class Classes(Categories[list[str]]):
+class Classes(Categories[list[str]], DetectsDrift):
     """A class for each step or for each sequence. Without a `column`, the labels are a label file's only column, a
     list's transcripts, or lines, where spaces part the labels of steps.
 
@@ -70,7 +70,7 @@ class Classes(Categories[list[str]]):
     def padded(self, item: list[str], before: int, after: int) -> list[str]:
         return [*[""] * before, *item, *[""] * after]
 
-    def kinds(self, examples: Examples[list[str]]) -> Sequence[Hashable] | None:
+    def strata(self, examples: Examples[list[str]]) -> Sequence[Hashable] | None:
         return None if self.per_step else [labels[-1] for labels in examples.items]
 
     def fit(self, train: Examples[list[str]], peers: Mapping[str, Peer], findings: Findings) -> ClassesState:
@@ -127,11 +127,9 @@ class Classes(Categories[list[str]]):
     def export_metadata(self, state: ClassesState) -> dict[str, Any]:
         return {"classes": state.classes, "per": self.per, "sets": False}
 
-    def metric_signs(self) -> dict[str, int]:
-        return SIGNS | dict.fromkeys(self.metrics, -1)
-
-    def default_selection(self) -> str:
-        return "f1" if self.weights else "accuracy"  # accuracy would undo the weights
+    def metric_set(self) -> MetricSet:
+        select_by = "f1" if self.weights else "accuracy"  # accuracy would undo the weights
+        return MetricSet(SIGNS | dict.fromkeys(self.metrics, -1), select_by, dict.fromkeys(self.metrics, float))
 
     def score(self, values: Iterable[Any], targets: Stored, state: ClassesState, only: str | None = None) -> Metrics:
         ids, actual = {name: index for index, name in enumerate(state.classes)}, targets.rows()

@@ -13,14 +13,14 @@ from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stor
 from seqwright.data.field import Peer
 from seqwright.findings import Code, Findings, natural_order, quoted, refusal, suggestion
 from seqwright.layers import Bounds
-from seqwright.outputs.base import Metrics, Source
-from seqwright.outputs.classes.base import Categories, ClassesState
+from seqwright.outputs.base import Metrics, MetricSet, Source
+from seqwright.outputs.capabilities import Objection
+from seqwright.outputs.classes.base import Categories, ClassesState, outcomes_matrix
 from seqwright.outputs.classes.head import UNLABELLED, SetsHead
-from seqwright.outputs.classes.metrics import label_metrics
-from seqwright.outputs.classes.pictures import outcomes_matrix
 from seqwright.outputs.head import Head
+from seqwright.outputs.metrics.classification import label_metrics
 from seqwright.outputs.pictures import Picture, Sample
-from seqwright.outputs.ranges import Objection, for_sigmoid
+from seqwright.outputs.readout import for_sigmoid
 
 Steps = list[tuple[str, ...] | None]  # the classes of each step; none where its target is missing
 
@@ -109,11 +109,10 @@ class ClassSets(Categories[Steps]):
     def export_metadata(self, state: ClassesState) -> dict[str, Any]:
         return {"classes": state.classes, "per": self.per, "sets": True}
 
-    def metric_signs(self) -> dict[str, int]:
-        return dict.fromkeys(self.metrics, -1) | {"f1": 1, "accuracy": 1, "precision": 1, "recall": 1}
-
-    def default_selection(self) -> str:
-        return next(iter(self.metrics), "loss")  # a threshold makes the other metrics jump
+    def metric_set(self) -> MetricSet:
+        signs = dict.fromkeys(self.metrics, -1) | {"f1": 1, "accuracy": 1, "precision": 1, "recall": 1}
+        select_by = next(iter(self.metrics), "loss")  # a threshold makes the other metrics jump
+        return MetricSet(signs, select_by, dict.fromkeys(self.metrics, float))
 
     def score(self, values: Iterable[Any], targets: Stored, state: ClassesState, only: str | None = None) -> Metrics:
         return label_metrics(*self._outcomes(values, targets, state), state.classes)

@@ -1,5 +1,6 @@
 """The network's end for free text: teacher forcing in training, a search in prediction."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
@@ -10,11 +11,44 @@ from torch import Tensor, nn
 from seqwright import ops
 from seqwright.data import Sequences
 from seqwright.decoding import DecoderState
-from seqwright.layers.base import BySymbol, Stepwise
+from seqwright.layers.base import BySymbol
 from seqwright.layers.embedding import Embedding
 from seqwright.layers.weights import uniform
+from seqwright.outputs.base import Source
 from seqwright.outputs.head import Encoded, Head
-from seqwright.outputs.text.decoder import DecoderModule
+from seqwright.settings import Choice, Count, Role
+
+
+class DecoderModule(nn.Module):
+    @abstractmethod
+    def forward(self, embedded: Sequences, sources: Sequence[Sequences]) -> Tensor:
+        """(batch, steps, size) after each of the `embedded` tokens. Padding, here and there, may hold anything."""
+
+    @abstractmethod
+    def start(self, sources: Sequence[Sequences]) -> DecoderState: ...
+
+    @abstractmethod
+    def step(self, embedded: Tensor, state: DecoderState) -> tuple[Tensor, Tensor, DecoderState]:
+        """After one token (batch, width): the result (batch, size), the attention to the first source, the state."""
+
+
+class Decoder(Choice):
+    default_role = Role.NETWORK
+
+    size: Count
+    """The width of its result."""
+
+    @abstractmethod
+    def completed(self, sources: Sequence[Source], width: int | None) -> Self:
+        """With what the encoded `sources` decide, and the embedding's `width` if something has fixed it."""
+
+    @abstractmethod
+    def build(self, sources: Sequence[Source], width: int) -> DecoderModule:
+        """For an embedding of that `width`."""
+
+
+def source_widths(sources: Sequence[Source]) -> list[int]:
+    return [source.shape.width for source in sources if source.shape]
 
 
 class Projection(BySymbol):
@@ -44,9 +78,6 @@ class TextHead(Head):
         super().__init__()
         self.embedding, self.decoder, self.projection = embedding, decoder, projection
         self.boundary, self.smoothing = boundary, smoothing
-
-    def tied_front_end(self) -> nn.Module:
-        return Stepwise(self.embedding, keeps_zero=False)
 
     def stepper(self) -> Self:
         return self

@@ -15,7 +15,7 @@ from seqwright.layers.dropout import Drop
 from seqwright.layers.weights import uniform
 from seqwright.ops.repeated_linear import repeated_linear
 from seqwright.outputs.base import Source
-from seqwright.outputs.text.decoder import Decoder, DecoderModule, source_widths
+from seqwright.outputs.text.head import Decoder, DecoderModule, source_widths
 from seqwright.settings import Count, Depth, Role, Share
 
 _Map = Callable[[Tensor], Tensor]

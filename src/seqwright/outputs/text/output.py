@@ -4,19 +4,22 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
+from torch import nn
+
 from seqwright.data import OUTPUT, DataFile, Field, Split, Stored
 from seqwright.findings import Code, Findings, quoted, refusal, suggestion, under
 from seqwright.layers import Purpose, Shape
+from seqwright.layers.base import Stepwise
 from seqwright.layers.embedding import Embedding
-from seqwright.outputs.base import Metrics, Source
+from seqwright.outputs.base import Metrics, MetricSet, Source
+from seqwright.outputs.capabilities import Autoregressive, SharesEmbedding
 from seqwright.outputs.head import Encoded, Head, Tables
-from seqwright.outputs.pictures import Picture, Sample
+from seqwright.outputs.metrics.text import SCORERS
+from seqwright.outputs.pictures import Matrix, Picture, Sample, first_of, plain_numbers
 from seqwright.outputs.prediction import Prediction
-from seqwright.outputs.text.decoder import Decoder
-from seqwright.outputs.text.head import Projection, TextHead
+from seqwright.outputs.text.head import Decoder, Projection, TextHead
 from seqwright.outputs.text.lstm import Lstm
-from seqwright.outputs.text.metrics import SCORERS
-from seqwright.outputs.text.pictures import attention_matrices
 from seqwright.outputs.text.search import Search, TextDecoder
 from seqwright.outputs.text.transformer import Transformer
 from seqwright.outputs.written import Written, WrittenState
@@ -27,13 +30,12 @@ from seqwright.tokenizers.pretrained import Pretrained
 AnyDecoder = Annotated[Decoder, OneOf("decoder", [Transformer, Lstm], default=Transformer.kind)]
 
 
-class Text(Written):
+class Text(Written, Autoregressive, SharesEmbedding):
     """Free text, written by an attention decoder. Without a `column`, the targets are a list's transcripts, or lines.
     The default `tokenizer` is `sentencepiece`.
     """
 
     kind = "text"
-    scores_targets = True
 
     decoder: Annotated[AnyDecoder, Role.NETWORK] = Transformer()
     """A `transformer` or an `lstm`."""
@@ -101,6 +103,9 @@ class Text(Written):
             help = "remove it, or put a text input first whose layers keep its length"
             raise refusal(Code.INVALID_VALUE, message, ("search", "replace_unknown"), help)
 
+    def decoder_settings(self) -> Decoder:
+        return self.decoder
+
     def longest_source(self) -> int:
         return self.search.longest_source
 
@@ -112,6 +117,10 @@ class Text(Written):
 
     def tied_state(self, state: WrittenState) -> Record:
         return TextState(vocabulary=state.vocabulary)
+
+    def tied_front_end(self, head: Head) -> nn.Module:
+        assert isinstance(head, TextHead)
+        return Stepwise(head.embedding, keeps_zero=False)
 
     def shape(self, sources: Mapping[str, Source], state: WrittenState) -> Shape:
         return Shape((state.vocabulary.size,)).seeing_all(ahead=True)
@@ -137,20 +146,22 @@ class Text(Written):
         lengths = self.search.model_dump(include={"min_length", "length_allowance", "length_ratio"})
         return super().export_metadata(state) | {"boundary": state.vocabulary.spare, **lengths}
 
-    def metric_signs(self) -> dict[str, int]:
-        # chrF leads because BLEU is zero for any text of under four words.
-        return {"chrf": 1, "bleu": 1, "ter": -1, "wer": -1, **dict.fromkeys(self.metrics, 1), "perplexity": -1}
-
-    def default_selection(self) -> str:
-        return "perplexity"  # it needs no search
+    def metric_set(self) -> MetricSet:
+        # chrF leads because BLEU is zero for any text of under four words. Perplexity selects, as it needs no search.
+        signs: dict[str, int] = {
+            "chrf": 1,
+            "bleu": 1,
+            "ter": -1,
+            "wer": -1,
+            **dict.fromkeys(self.metrics, 1),
+            "perplexity": -1,
+        }
+        return MetricSet(signs, "perplexity", {"perplexity": lambda loss: math.exp(min(loss, 700))})
 
     def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
         values, references = list(values), targets.text_list()
-        wanted = [name for name in self.metric_signs() if name in SCORERS and only in (None, name)]
+        wanted = [name for name in self.metric_set().signs if name in SCORERS and only in (None, name)]
         return {name: SCORERS[name](values, references) for name in wanted}
-
-    def metrics_of_loss(self, loss: float) -> Metrics:
-        return {"perplexity": math.exp(min(loss, 700))}
 
     def pictures(self, sample: Sample, state: WrittenState) -> Sequence[Picture]:
         return [*super().pictures(sample, state), *attention_matrices(sample)]
@@ -163,3 +174,32 @@ class Text(Written):
 
 def _encoded(sources: Mapping[str, Source]) -> list[Source]:
     return [source for source in sources.values() if source.shape]
+
+
+_MOST_EXAMPLES = 3
+_MOST_TOKENS = 30
+_MOST_COLUMNS = 48
+
+
+def attention_matrices(sample: Sample) -> list[Matrix]:
+    matrices = []
+    for index, prediction in enumerate(sample.predictions[:_MOST_EXAMPLES]):
+        if not prediction.tokens or prediction.attention is None:
+            continue
+        weights = prediction.attention[:_MOST_TOKENS]
+        steps, tokens = weights.shape[1], sample.source_tokens[index] if sample.source_tokens else ()
+        starts = range(0, steps, math.ceil(steps / _MOST_COLUMNS))
+        has_tokens = len(tokens) == steps  # layers may have changed the length
+        columns = [" ".join(tokens[at : at + starts.step]) if has_tokens else str(at) for at in starts]
+        source = "the source's tokens" if has_tokens else "the encoder's steps"
+        note = f"Rows are the model's tokens, and columns {source}. "
+        matrices.append(
+            Matrix(
+                title=f"Attention: {sample.names[index]}",
+                note=note + first_of(len(weights), len(prediction.tokens), "tokens"),
+                rows=prediction.tokens[:_MOST_TOKENS],
+                columns=columns,
+                shares=[plain_numbers(row.round(3)) for row in np.add.reduceat(weights, starts, axis=1)],
+            )
+        )
+    return matrices

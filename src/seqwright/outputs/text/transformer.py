@@ -11,7 +11,7 @@ from seqwright.data import Sequences
 from seqwright.decoding.decoder import DecoderState
 from seqwright.layers.attention import Attention, Blocks, Entrance, FeedForward, Skip, final_norm
 from seqwright.outputs.base import Source
-from seqwright.outputs.text.decoder import Decoder, DecoderModule, source_widths
+from seqwright.outputs.text.head import Decoder, DecoderModule, source_widths
 
 KeysValues = tuple[Tensor, Tensor]  # each (batch, heads, time, head size)
 

@@ -13,14 +13,14 @@ from seqwright.data.field import Peer
 from seqwright.decoding import NgramModel
 from seqwright.findings import Code, Findings, Key, quoted, refusal
 from seqwright.layers import Bounds, Purpose, Shape
-from seqwright.outputs.base import Metrics, Source, encoded_shapes
+from seqwright.outputs.base import Metrics, MetricSet, Source, encoded_shapes
+from seqwright.outputs.capabilities import AlignsToFrames, Objection, UsesTables
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
-from seqwright.outputs.ranges import Objection, for_softmax
-from seqwright.outputs.readout import ReadoutOutput, readout_shape
-from seqwright.outputs.transcript.criteria import AnyCriterion, Ctc
+from seqwright.outputs.metrics.text import character_error_rate, word_error_rate
+from seqwright.outputs.readout import ReadoutOutput, for_softmax, readout_shape
+from seqwright.outputs.transcript.criteria import AnyCriterion, Ctc, Labels
 from seqwright.outputs.transcript.head import Clock, LossScale, TranscriptHead
-from seqwright.outputs.transcript.labels import Labels
-from seqwright.outputs.transcript.search import Search, TranscriptDecoder
+from seqwright.outputs.transcript.search import Search, TranscriptDecoder, tune
 from seqwright.outputs.transcript.tables import (
     LANGUAGE_MODEL,
     LEXICON,
@@ -30,8 +30,7 @@ from seqwright.outputs.transcript.tables import (
     WordList,
     report_unlisted_words,
 )
-from seqwright.outputs.transcript.tuning import tune
-from seqwright.outputs.written import Written, WrittenState, character_error_rate, word_error_rate
+from seqwright.outputs.written import Written, WrittenState
 from seqwright.settings import Role, Whole
 from seqwright.tokenizers import VocabularyFile
 
@@ -41,13 +40,12 @@ _MOST_TUNING_SCORES = 200_000_000
 _BLANKS = ("<blank>", "<blk>", "<b>", "<ctc_blank>", "[blank]", "<eps>", "<epsilon>")
 
 
-class Transcript(Written, ReadoutOutput[str, WrittenState]):
+class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, UsesTables):
     """Text in the order of the input, as in speech recognition. Without a `column`, the targets are a list's
     transcripts, or lines. The default `tokenizer` is `characters`, or `lexicon` under ASG.
     """
 
     kind = "transcript"
-    has_words = True
 
     criterion: Annotated[AnyCriterion, Role.ENCODING] = Ctc()
     """The loss: `ctc` or `asg`."""
@@ -233,8 +231,8 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
         outcome = f"tuned the search on {len(references):,} dev examples: {weights}"
         return self.model_copy(update={"search": search}), outcome
 
-    def metric_signs(self) -> dict[str, int]:
-        return {"wer": -1, "cer": -1}
+    def metric_set(self) -> MetricSet:
+        return MetricSet({"wer": -1, "cer": -1}, select_by="wer")
 
     def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
         values, references = list(values), targets.text_list()
@@ -246,9 +244,9 @@ class Transcript(Written, ReadoutOutput[str, WrittenState]):
 
 def _clock(sources: Mapping[str, Source]) -> Clock:
     """Each frame lies around the middle of the windows that it has passed through."""
-    field, shape = next((source.field, source.shape) for source in sources.values() if source.shape)
+    duration, shape = next((source.step_duration, source.shape) for source in sources.values() if source.shape)
     middle, stride = 0.5, 1
     for window in shape.windows:
         # A window that only looks back answers late, not early.
         middle, stride = middle + max((window.span - 1) / 2 - window.before, 0) * stride, stride * window.stride
-    return Clock((middle - stride / 2) * field.step_duration(), stride * field.step_duration())
+    return Clock((middle - stride / 2) * duration, stride * duration)

@@ -1,8 +1,8 @@
 """From the scores of frames to words with their times: greedily, or by a beam search."""
 
-from collections.abc import Sequence
-from functools import partial
-from itertools import pairwise
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, partial
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from seqwright.decoding import FrameDecoder, FramePath, FrameSearch, best_path
 from seqwright.ops.threads import map_jobs
 from seqwright.outputs.head import Encoded, OutputDecoder
 from seqwright.outputs.prediction import Prediction, Word
+from seqwright.outputs.transcript.criteria import Heard
 from seqwright.outputs.transcript.head import Clock, TranscriptHead
-from seqwright.outputs.transcript.labels import Heard
 from seqwright.outputs.transcript.tables import SearchTables, model_ids
 from seqwright.outputs.written import ranked
 
@@ -112,3 +112,27 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
             for word, heard in self._words(path)
         ]
         return Prediction(" ".join(word.word for word in words), float(path.score), words=words)
+
+
+_FIRST_STEPS = {"lm_weight": 1.0, "word_score": 2.0}
+_HALVINGS = 2
+_MOST_MOVES = 8  # at each size of step
+
+
+def tune(search: Search, keys: Collection[str], errors: Callable[[Search], float]) -> Search:
+    """A pattern search over `keys`. It also steps diagonally, as more weight calls for a higher word score."""
+    errors = cache(errors)
+    # Far from the best weights the errors are flat, as when no word is given at all, so the defaults compete too.
+    search = min(search, search.model_copy(update={key: getattr(Search(), key) for key in keys}), key=errors)
+    for halvings in range(_HALVINGS + 1):
+        for _ in range(_MOST_MOVES):
+            # The present point comes first, and so wins a tie.
+            choices = (
+                [getattr(search, key) + sign * _FIRST_STEPS[key] / 2**halvings for sign in (0, 1, -1)] for key in keys
+            )
+            around = (search.model_copy(update=dict(zip(keys, point, strict=True))) for point in product(*choices))
+            best = min((each for each in around if each.lm_weight >= 0), key=errors, default=search)
+            if best == search:
+                break
+            search = best
+    return search

@@ -14,7 +14,7 @@ from seqwright.data import Array, Stored
 from seqwright.decoding import NgramModel, Spellings, estimate_ngrams, read_arpa
 from seqwright.findings import Code, Findings, Location, Severity, counted, listed, quoted, refusal
 from seqwright.outputs.head import Tables
-from seqwright.outputs.transcript.labels import Labels
+from seqwright.outputs.transcript.criteria import Labels
 from seqwright.settings import Count, FilePath, Role, Settings, ShortForm, existing_file, invalid
 from seqwright.tokenizers import Vocabulary
 from seqwright.tokenizers.lexicon import Entry, read_lexicon

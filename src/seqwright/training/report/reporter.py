@@ -8,10 +8,9 @@ from typing import Any, Self
 
 import torch
 
-from seqwright.data import OUTPUT
 from seqwright.findings import Code, Finding, Location, RefusedError, log
 from seqwright.inference import Evaluation, Model
-from seqwright.inference.evaluation import picture_split, score_baselines
+from seqwright.inference.evaluation import baseline_losses, picture_split, score_baselines
 from seqwright.model import LayerSummary
 from seqwright.outputs import Metrics
 from seqwright.training.metrics_log import History
@@ -103,13 +102,13 @@ class Reporter:
 
     def _score_baselines(self, metrics: Iterable[str]) -> None:
         """Once for each metric."""
-        spec, dev = self._plan.spec, self._plan.dev
+        spec, dev, metric_set = self._plan.spec, self._plan.dev, self._output.metric_set()
         for name in metrics:
             is_known = any(name in scores for scores in self._facts.baselines.values())
             if name == "loss" and not is_known:
-                losses = self._output.baseline_losses(dev[OUTPUT], spec.states[OUTPUT]).items()
-                self._add_baselines({rule: self._output.metrics_of_loss(own) | {"loss": own} for rule, own in losses})
-            elif not is_known and name not in self._output.metrics_of_loss(0):
+                losses = baseline_losses(spec, dev).items()
+                self._add_baselines({rule: metric_set.from_loss(own) | {"loss": own} for rule, own in losses})
+            elif not is_known and name not in metric_set.of_loss:
                 self._add_baselines(score_baselines(spec, dev, only=name))
 
     def _add_baselines(self, baselines: Mapping[str, Metrics]) -> None:
@@ -118,7 +117,7 @@ class Reporter:
         self._change(baselines=known | added)
 
     def _numbers(self, metrics: Metrics) -> Numbers:
-        names = [name for name in (*self._output.metric_signs(), "loss") if name in metrics]
+        names = [name for name in (*self._output.metric_set().signs, "loss") if name in metrics]
         return {name: None if metrics[name] is None else float(metrics[name]) for name in names}
 
     def _carry_over(self) -> None:

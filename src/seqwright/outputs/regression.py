@@ -1,22 +1,70 @@
-"""What values at each step, for each sequence and over a horizon have in common."""
+"""The network's end for numbers: learnt on a standard scale, and given in the data's units."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-from seqwright.data import Array, Examples, Field, Scaler, Stored
+from seqwright.data import Array, Examples, Field, Scaler, Sequences, Stored
 from seqwright.data.drift import other_levels
+from seqwright.data.field import DetectsDrift, channel_names
 from seqwright.data.lazy import Mapped
-from seqwright.data.scaler import row_blocks
+from seqwright.data.scaler import Scaling, row_blocks
 from seqwright.findings import Code, Findings, counted, listed, refusal
-from seqwright.outputs.base import FEWEST_TO_DIFFER, Metrics
-from seqwright.outputs.head import DirectDecoder, Tables
+from seqwright.outputs.base import Metrics, MetricSet
+from seqwright.outputs.capabilities import FEWEST_TO_DIFFER
+from seqwright.outputs.head import DirectDecoder, Encoded, Head, Tables
 from seqwright.outputs.labelling import Labelling
+from seqwright.outputs.metrics.regression import SIGNS, Errors, haversine_km
+from seqwright.outputs.pictures import Curves, Line, Picture, Sample, first_of, plain_numbers
 from seqwright.outputs.prediction import Prediction
-from seqwright.outputs.values.head import Anchor, Loss
-from seqwright.outputs.values.metrics import SIGNS, Errors, haversine_km
 from seqwright.settings import Count, Names, Record, Role
+
+Loss = Literal["huber", "mse", "mae", "distance"]
+Anchor = tuple[str, int]  # an input's name, and one of its channels
+
+
+def _summed_loss(loss: Loss, errors: Tensor, units: Tensor) -> Tensor:
+    """Of standardised `errors` (batch, steps, columns). `units` (columns,) would bring them back to the data's."""
+    match loss:
+        case "huber":
+            return F.huber_loss(errors, errors.new_zeros(()).expand_as(errors), reduction="sum")
+        case "mse":
+            return errors.square().sum()
+        case "mae":
+            return errors.abs().sum()
+        case "distance":  # the columns share one unit, so they keep their proportions
+            return torch.sum(torch.linalg.vector_norm(errors * (units / units.norm()), dim=2)) * len(units)
+
+
+class NumbersHead(Head):
+    def __init__(self, scaling: Scaling, loss: Loss) -> None:
+        super().__init__()
+        self.scaling, self.loss_name = scaling, loss
+
+    @abstractmethod
+    def scaled(self, encoded: Encoded) -> Sequences:
+        """The values less their `origins`, on the standard scale."""
+
+    def origins(self, encoded: Encoded) -> Tensor | float:
+        return 0.0
+
+    def forward(self, encoded: Encoded) -> Sequences:
+        scaled = self.scaled(encoded)
+        return scaled.with_masked(self.scaling.undo(scaled.values) + self.origins(encoded))
+
+    def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:
+        known = targets.mask() & ~targets.values.isnan()
+        wanted = self.scaling(targets.values - self.origins(encoded))
+        errors = (self.scaled(encoded).values - wanted).masked_fill(~known, 0)
+        columns = errors.shape[2]
+        return _summed_loss(self.loss_name, errors, self.scaling.divisors) / columns, known.sum() / columns
+
 
 _NUMBERS_PER_BLOCK = 2**16  # so that the several passes over one stay in the cache
 _MOST_SHOWN = 4  # rows, and columns
@@ -31,7 +79,7 @@ class NumbersState(Record):
 State = TypeVar("State", bound=NumbersState)
 
 
-class Numbers(Labelling[Array, State]):
+class Numbers(Labelling[Array, State], DetectsDrift):
     kind = "values"
     by_symbol = False
 
@@ -82,8 +130,9 @@ class Numbers(Labelling[Array, State]):
         rows = 0 if self.per == "sequence" else slice(None)
         return DirectDecoder(lambda values: Prediction(values.numpy()[rows].copy()))
 
-    def metric_signs(self) -> dict[str, int]:
-        return dict.fromkeys(self.metrics, -1) | SIGNS
+    def metric_set(self) -> MetricSet:
+        signs = dict.fromkeys(self.metrics, -1) | SIGNS
+        return MetricSet(signs, select_by=next(iter(signs)))
 
     def score(self, values: Iterable[Any], targets: Stored, state: State, only: str | None = None) -> Metrics:
         width = len(self.columns_read())
@@ -125,9 +174,55 @@ class Numbers(Labelling[Array, State]):
 def channels_of(inputs: Mapping[str, Field[Any, Any]]) -> dict[str, Anchor]:
     """By name. Of two inputs that have one, the first."""
     fields = reversed(list(inputs.items()))
-    return {channel: (name, index) for name, field in fields for index, channel in enumerate(field.channels())}
+    return {channel: (name, index) for name, field in fields for index, channel in enumerate(channel_names(field))}
 
 
 def filled(arrays: Sequence[Array]) -> Sequence[Array]:
     """An input's training examples as it will store them."""
     return Mapped(Scaler.fit(arrays, arrays[0].shape[1]).filled, arrays)
+
+
+_MOST_COLUMNS = 3
+_MOST_STEPS = 400
+_LEAST_PAST = 24  # rows before a forecast
+
+
+def scatters(sample: Sample, columns: Sequence[str]) -> list[Picture]:
+    """For one value a sequence."""
+    predicted, actual = np.stack([each.value for each in sample.predictions]), sample.targets.rows()
+    pictures: list[Picture] = []
+    for column, name in enumerate(shown := columns[: 2 * _MOST_COLUMNS]):
+        truths = plain_numbers(actual[:, column])
+        known = sorted(value for value in truths if value is not None)
+        ends: list[float | None] = [*known[:1], *known[-1:]]
+        lines = [
+            Line(name="perfect", role="context", x=ends, y=ends),
+            Line(name="model", role="model", x=truths, y=plain_numbers(predicted[:, column]), joined=False),
+        ]
+        note = f"{counted(len(known), 'example')}. {first_of(len(shown), len(columns), 'columns')}"
+        pictures.append(Curves(title=f"{name}: predicted against true", note=note, x_name="true value", lines=lines))
+    return pictures
+
+
+def courses(sample: Sample, columns: Sequence[str], pasts: Sequence[Anchor] = ()) -> list[Picture]:
+    """For values at each step; or, given where each column's past lies among the inputs, for forecasts."""
+    pictures: list[Picture] = []
+    shown = columns[:_MOST_COLUMNS]
+    for (column, name), (index, prediction) in product(enumerate(shown), enumerate(sample.predictions)):
+        truth, first = sample.targets[index][:_MOST_STEPS, column], int(bool(pasts))
+        lines = [
+            _line("truth", "truth", truth, first),
+            _line("model", "model", prediction.value[:_MOST_STEPS, column], first),
+        ]
+        if pasts:
+            input, channel = pasts[column]
+            past = sample.split[input][index][-max(len(truth), _LEAST_PAST) :, channel]
+            lines.insert(0, _line("past", "context", past, 1 - len(past)))
+        note = first_of(len(truth), len(prediction.value), "steps") + first_of(len(shown), len(columns), "columns")
+        x_name = "steps ahead" if pasts else "step"
+        pictures.append(Curves(title=f"{name}: {sample.names[index]}", note=note, x_name=x_name, lines=lines))
+    return pictures
+
+
+def _line(name: str, role: Literal["model", "truth", "context"], values: Array, first: int) -> Line:
+    return Line(name=name, role=role, x=list(range(first, first + len(values))), y=plain_numbers(values))

@@ -1,28 +1,108 @@
-"""The `values` output, at each step or for each sequence."""
+"""The linear baseline: ridge regression on a few rows of the numeric inputs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Scaler, Split
-from seqwright.data.field import Peer
+from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Scaler, Sequences, Split
+from seqwright.data.field import Peer, channel_names
 from seqwright.data.lazy import Chosen, Mapped
-from seqwright.data.scaler import Scaling
+from seqwright.data.scaler import Scaling, row_blocks
 from seqwright.findings import Code, Findings, counted, listed, quoted, refusal, suggestion
-from seqwright.layers import Bounds, Shape
+from seqwright.layers import Bounds, Shape, pool
 from seqwright.outputs.base import Source
-from seqwright.outputs.head import Head
+from seqwright.outputs.capabilities import Objection
+from seqwright.outputs.forecast import Forecast
+from seqwright.outputs.head import Encoded, Head
 from seqwright.outputs.pictures import Picture, Sample
-from seqwright.outputs.ranges import Objection, for_numbers
-from seqwright.outputs.readout import readout_shape
-from seqwright.outputs.values.base import Numbers, NumbersState, channels_of, filled
-from seqwright.outputs.values.forecast import Forecast
-from seqwright.outputs.values.head import Anchor, ValuesHead
-from seqwright.outputs.values.least_squares import LeastSquares
-from seqwright.outputs.values.pictures import courses, scatters
-from seqwright.settings import Choice, Names, Role
+from seqwright.outputs.readout import Readout, for_numbers, readout_shape
+from seqwright.outputs.regression import (
+    Anchor,
+    Loss,
+    Numbers,
+    NumbersHead,
+    NumbersState,
+    channels_of,
+    courses,
+    filled,
+    scatters,
+)
+from seqwright.settings import Choice, Names, Record, Role
+
+_HISTORY = 4  # rows
+_WIDEST = 1024  # features; beyond this, fewer rows keep the fit quick
+_PENALTY = 1.0  # on the weights of standardised features
+
+
+class LeastSquares(Record):
+    inputs: list[str]
+    history: int | None  # the rows up to each step; none for one answer a sequence
+    weights: list[list[float]]  # (features + 1, columns), the intercept last
+
+    @classmethod
+    def fit(
+        cls, inputs: Mapping[str, Sequence[Array]], targets: Sequence[Array], of_targets: Scaler, per_step: bool
+    ) -> Self:
+        """Rows with a missing target are left out."""
+        channels = sum(arrays[0].shape[1] for arrays in inputs.values())
+        history = min(_HISTORY, max(1, _WIDEST // channels)) if per_step else None
+
+        def known_rows() -> Iterator[Array]:
+            """Features, then targets."""
+            examples = zip(zip(*inputs.values(), strict=True), targets, strict=True)
+            joined = (np.hstack([_features(example, history), target]) for example, target in examples)
+            return (block[~np.isnan(block).any(1)] for block in row_blocks(joined))
+
+        intercept = np.array(of_targets.mean)
+        width = next(known_rows()).shape[1] - len(intercept)
+        scaler = Scaler.fit((block[:, :width] for block in known_rows()), width)
+        mean, divisors = np.array(scaler.mean), np.array(scaler.divisors)
+        gram, moments = _PENALTY * np.eye(width), np.zeros((width, len(intercept)))
+        for block in known_rows():
+            standardised = (block[:, :width] - mean) / divisors
+            gram += standardised.T @ standardised
+            moments += standardised.T @ (block[:, width:] - intercept)
+        weights = np.linalg.solve(gram, moments) / divisors[:, None]
+        return cls(
+            inputs=list(inputs), history=history, weights=np.vstack([weights, intercept - mean @ weights]).tolist()
+        )
+
+    def fits(self, channels: int, columns: int) -> bool:
+        features = channels * (2 if self.history is None else self.history)
+        return features > 0 and np.shape(self.weights) == (features + 1, columns)
+
+    def predict(self, inputs: Sequence[Sequence[Array]]) -> list[Array]:
+        weights = np.array(self.weights)
+        return [_features(example, self.history) @ weights[:-1] + weights[-1] for example in zip(*inputs, strict=True)]
+
+
+def _features(example: Sequence[Array], history: int | None) -> Array:
+    """(answers, features), from one example's array for each input. The first row stands in for earlier ones."""
+    if history is None:
+        return np.concatenate([part for rows in example for part in (rows.mean(0), rows[-1])], dtype=np.float64)[None]
+    recent = (np.arange(len(example[0]))[:, None] - np.arange(history)).clip(min=0)
+    return np.concatenate([rows[recent].reshape(len(recent), -1) for rows in example], 1, dtype=np.float64)
+
+
+class ValuesHead(NumbersHead):
+    def __init__(self, readout: Readout, scaling: Scaling, anchors: Sequence[Anchor], loss: Loss) -> None:
+        super().__init__(scaling, loss)
+        self.readout, self.anchors = readout, anchors
+
+    def scaled(self, encoded: Encoded) -> Sequences:
+        return self.readout.forward(encoded.sources)
+
+    def origins(self, encoded: Encoded) -> Tensor | float:
+        if not self.anchors:
+            return 0.0
+        inputs = {name: encoded.inputs[name] for name, _ in self.anchors}
+        if self.readout.pooling:
+            inputs = {name: pool(sequences, "last") for name, sequences in inputs.items()}
+        return torch.stack([inputs[name].values[:, :, channel] for name, channel in self.anchors], 2)
 
 
 class ValuesState(NumbersState):
@@ -95,7 +175,7 @@ class Values(Numbers[ValuesState]):
         numeric = {
             name: filled(examples.items)
             for name, (field, examples) in peers.items()
-            if field.channels() and (not by_row or _line_up(examples.items, train.items))
+            if channel_names(field) and (not by_row or _line_up(examples.items, train.items))
         }
         anchors = self._anchors({name: field for name, (field, _) in peers.items()})
         for name in {name for name, _ in anchors} - numeric.keys():
@@ -122,7 +202,7 @@ class Values(Numbers[ValuesState]):
             and state.learnt.has_width(width)
             and state.anchors == self._anchors(inputs)
             and len(state.anchors) in (0, width)
-            and (not fitted or fitted.fits(sum(len(inputs[name].channels()) for name in fitted.inputs), width))
+            and (not fitted or fitted.fits(sum(len(channel_names(inputs[name])) for name in fitted.inputs), width))
         )
 
     def shape(self, sources: Mapping[str, Source], state: ValuesState) -> Shape:

@@ -1,24 +1,24 @@
 """The `values` output with a horizon: the rows that follow the input."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
 
 from seqwright.data import Array, DataFile, Examples, Field, Split
-from seqwright.data.field import Peer
+from seqwright.data.field import Peer, channel_names
 from seqwright.data.scaler import Scaling
 from seqwright.findings import Code, Findings, counted, listed, refusal
 from seqwright.layers import Purpose, Shape
-from seqwright.outputs.base import Source
+from seqwright.outputs.base import MetricSet, Source
+from seqwright.outputs.capabilities import Forecasts
+from seqwright.outputs.forecast.autoregression import Autoregression
+from seqwright.outputs.forecast.head import ForecastHead, OwnPast
 from seqwright.outputs.head import Head
 from seqwright.outputs.pictures import Picture, Sample
 from seqwright.outputs.readout import Readout
-from seqwright.outputs.values.autoregression import Autoregression
-from seqwright.outputs.values.base import Numbers, NumbersState, channels_of, filled
-from seqwright.outputs.values.forecast_head import ForecastHead, OwnPast
-from seqwright.outputs.values.head import Anchor, Loss
-from seqwright.outputs.values.pictures import courses
+from seqwright.outputs.regression import Anchor, Loss, Numbers, NumbersState, channels_of, courses, filled
 from seqwright.settings import Count, Role
 
 _LONGEST_HISTORY = 1024  # rows, unless more are asked for; the fit grows with their square
@@ -29,7 +29,7 @@ class ForecastState(NumbersState):
     fitted: Autoregression
 
 
-class Forecast(Numbers[ForecastState]):
+class Forecast(Numbers[ForecastState], Forecasts):
     """With a `horizon`, the rows that follow the input. Training starts from the least-squares forecast, and learns
     what that leaves over.
     """
@@ -64,7 +64,7 @@ class Forecast(Numbers[ForecastState]):
         first = next(iter(inputs.values()))
         others = [name for field in inputs.values() for name in field.columns_read()]
         # With nothing named, the first input's columns; and if it names none either, the numeric ones with no role.
-        named = self.columns or [name for name in first.columns_read() if name in first.channels()]
+        named = self.columns or [name for name in first.columns_read() if name in channel_names(first)]
         columns = file.settle_numeric_columns(named or None, others, Findings())  # the input tells of them
         self.require_metrics_fit(columns)
         assert self.horizon
@@ -88,8 +88,9 @@ class Forecast(Numbers[ForecastState]):
     def forecast_rows(self) -> int:
         return self.horizon or 0
 
-    def default_selection(self) -> str:
-        return next(iter(self.metrics), "loss")  # it weighs the columns alike, and needs no predictions
+    def metric_set(self) -> MetricSet:
+        # The loss weighs the columns alike, and needs no predictions.
+        return replace(super().metric_set(), select_by=next(iter(self.metrics), "loss"))
 
     def projects(self) -> bool:
         return True

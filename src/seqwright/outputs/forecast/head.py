@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.data.scaler import Scaling
 from seqwright.layers.dropout import Drop
+from seqwright.outputs.forecast.autoregression import Autoregression
 from seqwright.outputs.head import Encoded
 from seqwright.outputs.readout import Readout
-from seqwright.outputs.values.autoregression import Autoregression
-from seqwright.outputs.values.head import Anchor, Loss, NumbersHead
+from seqwright.outputs.regression import Anchor, Loss, NumbersHead
 from seqwright.settings import Role, Settings, Share, Whole
 
 _LEAST_VARIANCE = 1e-5  # of standardised values, for a window in which a column stands still

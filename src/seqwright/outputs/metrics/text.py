@@ -5,14 +5,28 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
 
-from rapidfuzz.distance import LCSseq
+from rapidfuzz.distance import LCSseq, Levenshtein
 from sacrebleu import BLEU, CHRF, TER
-
-from seqwright.outputs.written import word_error_rate
 
 Texts = Sequence[str]
 # How many units two lists of words share, and how many each has.
 Overlap = Callable[[list[str], list[str]], tuple[int, int, int]]
+
+
+def word_error_rate(hypotheses: Sequence[str], references: Sequence[str]) -> float | None:
+    return _error_rate([text.split() for text in hypotheses], [text.split() for text in references])
+
+
+def character_error_rate(hypotheses: Sequence[str], references: Sequence[str]) -> float | None:
+    """The spaces between words count as characters."""
+    return _error_rate([" ".join(text.split()) for text in hypotheses], [" ".join(text.split()) for text in references])
+
+
+def _error_rate(hypotheses: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> float | None:
+    """Edits per 100 units of all the references."""
+    edits = sum(Levenshtein.distance(*pair) for pair in zip(hypotheses, references, strict=True))
+    units = sum(map(len, references))
+    return 100 * edits / units if units else None
 
 
 def _shared_ngrams(first: list[str], second: list[str], order: int) -> tuple[int, int, int]:

@@ -1,0 +1,188 @@
+"""A capability is something that only some outputs can do.
+
+An output that has one lists it among its bases. Other packages ask for a capability with `isinstance`, and never for a
+type of output. Each `state` below is the one that the output itself has fitted.
+"""
+
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+from torch import nn
+
+from seqwright.data import Examples, Stored
+from seqwright.data.examples import Indices
+from seqwright.findings import Findings, Key, Severity
+from seqwright.layers import Bounds
+from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
+from seqwright.outputs.pictures import Picture, Sample
+from seqwright.outputs.prediction import Prediction
+from seqwright.settings import Choice, Record
+
+_BRIEF_WIDTH = 100
+FEWEST_TO_DIFFER = 5  # targets, before one answer for all of them is a fault
+
+
+class Objection(NamedTuple):
+    """An `Objection` says what follows if a loss gets scores of a limited range."""
+
+    severity: Severity
+    consequence: str
+
+
+class OptionalProjection(ABC):
+    """The output can do without a projection of its own, and take the layers' result as its scores."""
+
+    @abstractmethod
+    def projects(self) -> bool:
+        """Return false if the layers themselves must end with the output's width."""
+
+    def objection_to(self, bounds: Bounds, state: Any) -> Objection | None:
+        """Return what speaks against layers whose results stay within `bounds`, if the output does not project."""
+        return None
+
+
+class LabelsRows(ABC):
+    """The output's targets stand beside rows of the input: one for each step, or one for each sequence."""
+
+    @abstractmethod
+    def aligned(self, targets: Examples[Any], rows: Sequence[int]) -> Examples[Any]:
+        """Return the targets as they stand beside inputs of so many `rows`."""
+
+    @abstractmethod
+    def reads_last_step(self) -> bool:
+        """Return whether its one answer comes from the layers' last step alone."""
+
+
+class HasClasses(ABC):
+    """The output chooses among the classes that training has seen, and gives a probability for each."""
+
+    def strata(self, targets: Examples[Any]) -> Sequence[Hashable] | None:
+        """Return, for each example, what a dev set should have its share of."""
+        return None
+
+    @abstractmethod
+    def covers(self, targets: Examples[Any], state: Any) -> bool:
+        """Return whether a `state` that was fitted for another model lets these `targets` be learnt."""
+
+    @abstractmethod
+    def baseline_losses(self, targets: Stored, state: Any) -> dict[str, float]:
+        """Return the mean loss of those baselines that have one."""
+
+
+class Forecasts(ABC):
+    """The output's targets are the rows that follow the input."""
+
+    @abstractmethod
+    def forecast_rows(self) -> int:
+        """Return the number of those rows."""
+
+
+class WritesText(ABC):
+    """The output finds texts by a search.
+
+    So it can give the n best, answers an input that is too short with an empty text, and can take a long one in pieces.
+    """
+
+    @abstractmethod
+    def joined(self, pieces: Sequence[Prediction], offsets: Sequence[float], n_best: int) -> Prediction:
+        """Return the prediction for an input that was cut into pieces, which start at `offsets`."""
+
+
+class AlignsToFrames(ABC):
+    """The output finds its target in the order of the input's steps, and so can tell when each word occurs."""
+
+    @abstractmethod
+    def steps_needed(self, targets: Stored) -> Indices:
+        """Return the fewest encoded steps from which each target can be learnt."""
+
+
+class Autoregressive(ABC):
+    """The output writes one token at a time, with a network of its own that attends to the sources."""
+
+    @abstractmethod
+    def decoder_settings(self) -> Choice:
+        """Return the settings of that network."""
+
+    @abstractmethod
+    def longest_source(self) -> int:
+        """Return the most tokens that an input should have, as a search costs far more for long ones."""
+
+    @abstractmethod
+    def score_targets(self, head: Head, encoded: Encoded, state: Any) -> list[Prediction]:
+        """Return the batch's own targets as if they had been predicted, each with its log-probability."""
+
+
+class SharesEmbedding(ABC):
+    """The output can lend its tokenizer, its vocabulary and its embedding to inputs."""
+
+    @abstractmethod
+    def tied_inputs(self) -> Sequence[str]:
+        """Return the names of those inputs."""
+
+    @abstractmethod
+    def tied_settings(self) -> dict[str, Any]:
+        """Return the settings that they take from the output."""
+
+    @abstractmethod
+    def tied_state(self, state: Any) -> Record:
+        """Return what they take in place of a fit of their own."""
+
+    @abstractmethod
+    def tied_front_end(self, head: Head) -> nn.Module:
+        """Return the module that they use in place of a front end of their own."""
+
+
+class UsesTables(ABC):
+    """The output's search looks things up in `Tables`, such as a lexicon, and has weights for them to be tuned."""
+
+    @abstractmethod
+    def tables(self, state: Any, train: Stored | None, kept: Tables, findings: Findings) -> Tables:
+        """Read or build what is not among those `kept`. A trained model no longer has the targets in `train`."""
+
+    @abstractmethod
+    def check_tables(self, state: Any, tables: Tables) -> None:
+        """Raise `ValueError` unless a search can follow these `tables`, which come from a model file."""
+
+    @abstractmethod
+    def check_words(self, targets: Stored, state: Any, tables: Tables, findings: Findings) -> None:
+        """Report the words of these `targets` that the search does not know."""
+
+    @abstractmethod
+    def why_idle(self, key: Key) -> str | None:
+        """Say why this one of its settings has no effect beside the others, if so."""
+
+    @abstractmethod
+    def tunes(self) -> bool:
+        """Return whether the search is to be tuned after training."""
+
+    @abstractmethod
+    def tuned(
+        self, decoder: OutputDecoder[Any], head: Head, batches: Iterable[tuple[Indices, Encoded]], targets: Stored
+    ) -> tuple[Self, str]:
+        """Return these settings with the search that suits the dev examples best, and a line that says which."""
+
+
+class Previewable(ABC):
+    """A run can show the output's predictions beside the truth, in the terminal and in its report."""
+
+    @abstractmethod
+    def true_values(self, targets: Stored, state: Any) -> list[Any]:
+        """Return each target in the form of a prediction's `value`."""
+
+    def in_brief(self, value: Any) -> str:
+        """Return the start of a `value`, for one line of a terminal."""
+        return textwrap.shorten(str(value), _BRIEF_WIDTH, placeholder=" …")
+
+    @abstractmethod
+    def sameness(self, values: Sequence[Any], truths: Sequence[Any]) -> str | None:
+        """Return words such as "always `a`" if the `values` are all the same, or empty, although the `truths` vary."""
+
+    def examples_to_picture(self) -> int:
+        """Return how many dev examples `pictures` wants."""
+        return 6
+
+    @abstractmethod
+    def pictures(self, sample: Sample, state: Any) -> Sequence[Picture]:
+        """Return the pictures for a run's report."""

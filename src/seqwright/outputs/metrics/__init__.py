@@ -1,0 +1,1 @@
+"""The metrics of each kind of prediction are plain functions of predictions and targets."""

@@ -1,5 +1,0 @@
-"""Numbers, per step or per sequence."""
-
-from seqwright.outputs.values.output import Values
-
-__all__ = ["Values"]
