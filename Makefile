@@ -21,10 +21,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 docs: .venv/.core
-	$(BIN)/python -m seqwright.findings.catalog.page > docs/findings.md
-	$(BIN)/python -m seqwright.config.pages config > docs/config.md
-	$(BIN)/python -m seqwright.config.pages layers > docs/layers.md
-	$(BIN)/seqwright schema > docs/config.schema.json
+	$(BIN)/python docs/generate.py
 
 setup: .venv/.all
 

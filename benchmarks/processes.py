@@ -11,23 +11,23 @@ import harness
 import torch
 
 import seqwright
-from seqwright.training.metrics_log import MetricsLogger
+from seqwright.training.monitor import Monitor
 
 WARM_UP_STEPS = 10
 
 
 def examples_per_second(config: str, processes: int, steps: int) -> float:
     """The run is stopped as by Ctrl-C after its timed steps, so it never evaluates."""
-    marks, report = [], MetricsLogger.step
+    marks, report = [], Monitor.on_step_end
 
-    def report_and_mark(journal, update, *args):
-        report(journal, update, *args)
-        marks.append((time.perf_counter(), update.examples))
+    def report_and_mark(monitor, trainer, step):
+        report(monitor, trainer, step)
+        marks.append((time.perf_counter(), step.update.examples))
         if len(marks) == WARM_UP_STEPS + steps:
             signal.raise_signal(signal.SIGINT)
 
     torch.set_num_threads(processes)  # they divide the threads among them
-    with tempfile.TemporaryDirectory() as run_dir, patch.object(MetricsLogger, "step", report_and_mark):
+    with tempfile.TemporaryDirectory() as run_dir, patch.object(Monitor, "on_step_end", report_and_mark):
         overrides = [f"run_dir={run_dir}", f"train.evaluate_every={WARM_UP_STEPS + steps + 1}"]
         with suppress(KeyboardInterrupt):
             seqwright.train(config, overrides=overrides, devices=processes, quiet=True)

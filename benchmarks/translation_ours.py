@@ -14,15 +14,15 @@ def train(config: str, threads: int) -> None:
     import seqwright
     from seqwright.compat.opennmt.run_config import ConfigFlags, is_config
     from seqwright.compat.opennmt.train_config import config_loader
-    from seqwright.training.metrics_log import MetricsLogger
+    from seqwright.training.monitor import Monitor
 
-    report = MetricsLogger.step
+    report = Monitor.on_step_end
 
-    def report_and_count(journal, update, *args, **kwargs):
-        report(journal, update, *args, **kwargs)
-        rounds.after_step(round(update.weight))
+    def report_and_count(monitor, trainer, step):
+        report(monitor, trainer, step)
+        rounds.after_step(round(step.update.weight))
 
-    MetricsLogger.step = report_and_count
+    Monitor.on_step_end = report_and_count
     torch.set_num_threads(threads)
     is_foreign = is_config(Path(config))
     source = config_loader(ConfigFlags([Path(config)], "NMTSmallV1")) if is_foreign else config

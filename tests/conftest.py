@@ -40,6 +40,13 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.fixture
+def tracks(here):
+    """A small table and its `run.yaml`, in the working directory."""
+    toys.write_tracks(here / "train.csv")  # 27 training examples: 4 steps an epoch
+    Path("run.yaml").write_text(toys.TRACKS_CONFIG)
+
+
 @pytest.fixture(scope="session")
 def toy(tmp_path_factory):
     return toys.Toy(tmp_path_factory.mktemp("toy"))

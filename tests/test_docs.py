@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
+from docs.generate import pages
 from seqwright import Config
 from seqwright.cli import app
-from seqwright.config.json_schema import json_schema, json_schema_text
-from seqwright.config.pages import Pages
+from seqwright.config.json_schema import json_schema
 from seqwright.demo import series, speech, translation
 from seqwright.layers import LAYERS
 from tests.layers.cases import parse
@@ -43,8 +43,8 @@ def validator():
 
 
 def test_the_references_are_those_that_make_docs_writes(cli):
-    assert page("config.md") == Pages().config() and page("layers.md") == Pages().layers()
-    assert page("config.schema.json") == json_schema_text() + "\n" == cli("schema")[1]
+    assert [name for name, text in pages().items() if page(name) != text] == []
+    assert page("config.schema.json") == cli("schema")[1]
 
 
 def test_every_layer_and_key_is_described():

@@ -300,7 +300,7 @@ def report(run_dir: Path, /) -> int:
     Args:
         run_dir: The folder of a run, finished or not.
     """
-    from seqwright.training.report import write_report
+    from seqwright.report import write_report
 
     terminal.print_lines([str(write_report(run_dir))])
     return 0

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from docs.generate import findings_page
 from seqwright.findings import Code, catalog
-from seqwright.findings.catalog.page import page
 from seqwright.findings.codes import OVERRULABLE_ERRORS
 from tests.findings.calls import install
 from tests.findings.edits import swap
@@ -24,12 +24,8 @@ def test_every_code_has_one_entry():
         assert "error" in entry.severities or entry.code not in OVERRULABLE_ERRORS
 
 
-def test_the_page_is_up_to_date():
-    assert (DOCS / "findings.md").read_text(encoding="utf-8") == page(), "run `make docs`"
-
-
 def test_the_links_lead_to_pages():
-    assert [name for name in re.findall(r"\]\(([\w-]+\.md)", page()) if not (DOCS / name).exists()] == []
+    assert [name for name in re.findall(r"\]\(([\w-]+\.md)", findings_page()) if not (DOCS / name).exists()] == []
 
 
 def test_explain_gives_the_entry_as_plain_text_that_fits_the_terminal(cli, monkeypatch):

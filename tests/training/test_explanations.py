@@ -13,9 +13,7 @@ import seqwright
 from seqwright.data import Stored
 from seqwright.model.file import read_without_code, write_model_file
 from seqwright.training import learner as learning
-from seqwright.training import monitor as watch
-from seqwright.training import state as position
-from seqwright.training import summary as verdict
+from seqwright.training import monitor, state, summary
 from seqwright.training.learner import Learner
 from seqwright.training.schedule import Schedule
 from tests.toys import OUTPUTS, PAIRINGS, write_lines, write_tracks
@@ -111,7 +109,7 @@ def test_a_sound_run_has_no_such_warning(trained, input_type, output_type):
 def test_time_that_goes_elsewhere_is_named(caplog, monkeypatch, slow, words):
     now = [0.0]
     caplog.set_level("INFO", "seqwright")
-    owner = {"padded": Stored, "score": position.Evaluator}[slow]
+    owner = {"padded": Stored, "score": state.Evaluator}[slow]
     real, ticks = getattr(owner, slow), itertools.count()
 
     def slowed(*arguments):
@@ -124,7 +122,7 @@ def test_time_that_goes_elsewhere_is_named(caplog, monkeypatch, slow, words):
             return now[0] + next(ticks) / 1000
 
     monkeypatch.setattr(owner, slow, slowed)
-    for module in (watch, learning):
+    for module in (monitor, learning):
         monkeypatch.setattr(module, "time", Clock)
     train("train.epochs=5", f"train.evaluate_every={4 if slow == 'score' else 20}")
     [note] = [text for text in caplog.messages if "slow-run" in text]
@@ -170,7 +168,7 @@ def test_another_vocabulary_is_refused_with_what_changed(toy, tmp_path):
     assert finding.code == "checkpoint-mismatch" and "1 added (`z`), 1 lost (`d`)" in finding.message
 
 
-def test_the_verdict_shows_answers_and_says_whether_more_would_help(cli):
+def test_the_summary_shows_answers_and_says_whether_more_would_help(cli):
     _, _, said = cli("train", "run.yaml", "--set", "train.epochs=12", "--set", "train.decay=none")
     assert len(re.findall(r"\n  t\d+\n    truth: -?\d.*\n    model: -?\d", said)) == 3
     assert "for the baseline" in said and "it was still improving" in said
@@ -178,7 +176,7 @@ def test_the_verdict_shows_answers_and_says_whether_more_would_help(cli):
     assert "still improving" not in said and "warning[worse-than-baseline]" in said
 
 
-def test_the_verdict_tells_the_windows_of_one_series_apart(cli):
+def test_the_summary_tells_the_windows_of_one_series_apart(cli):
     Path("rows.csv").write_text("\n".join(["level", *map(str, range(300))]))
     config = {"data": {"train": "rows.csv", "window": 8}, "inputs": {"x": {"type": "series"}}, "train": {"steps": 1}}
     Path("rows.yaml").write_text(json.dumps(config | {"output": {"type": "values", "horizon": 1}}))
@@ -189,9 +187,9 @@ def test_the_verdict_tells_the_windows_of_one_series_apart(cli):
 
 @pytest.mark.parametrize(("seconds", "scored"), [(0, "4 dev examples"), (1e9, "dev data")])
 def test_a_search_that_would_dwarf_the_run_scores_a_sample(cli, toy, tmp_path, monkeypatch, seconds, scored):
-    monkeypatch.setattr(verdict, "_EXAMPLES_TO_TIME", 4)
-    monkeypatch.setattr(verdict, "_SECONDS_TO_SEARCH", seconds)
-    monkeypatch.setattr(verdict, "_SHARE_TO_SEARCH", 0)
+    monkeypatch.setattr(summary, "_EXAMPLES_TO_TIME", 4)
+    monkeypatch.setattr(summary, "_SECONDS_TO_SEARCH", seconds)
+    monkeypatch.setattr(summary, "_SHARE_TO_SEARCH", 0)
     Path("toy.yaml").write_text(json.dumps(toy.config("text", "text", tmp_path / "toy", steps=1), default=str))
     status, _, said = cli("train", "toy.yaml")
     assert status == 0 and ("scoring 4 of the 24 dev examples" in said) == (not seconds)

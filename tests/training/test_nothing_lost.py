@@ -15,8 +15,9 @@ import pytest
 import seqwright
 from seqwright.checks import train_checked
 from seqwright.model.file import read_without_code, write_model_file
-from seqwright.training import state as position
+from seqwright.training import state
 from seqwright.training.learner import Learner
+from seqwright.training.metrics_log import MetricsLogger
 from seqwright.training.run_folder import RunFolder
 from tests.training.runs import RUN, assert_same_run, log, refusal_code, train
 
@@ -46,8 +47,8 @@ def during(monkeypatch, owner, name, call, act):
     [
         (signal.SIGINT, Learner, "_backward", 2, 2),
         (signal.SIGTERM, Learner, "_backward", 14, 14),
-        (signal.SIGTERM, position, "score_split", 2, 8),
-        (signal.SIGINT, position, "score_split", 5, 14),  # of the mean
+        (signal.SIGTERM, state, "score_split", 2, 8),
+        (signal.SIGINT, state, "score_split", 5, 14),  # of the mean
     ],
 )
 def test_a_signal_saves_and_stops_and_the_run_goes_on_exactly(capsys, monkeypatch, number, owner, name, call, saved):
@@ -187,7 +188,7 @@ def test_after_kills_at_random_moments_the_run_equals_an_uninterrupted_one(monke
 
         return arrange
 
-    after_the_first_model = lambda: during(monkeypatch, RunFolder, "record", 2, die)  # noqa: E731
+    after_the_first_model = lambda: during(monkeypatch, MetricsLogger, "on_log", 2, die)  # noqa: E731
     assert killed(report, after_the_first_model) and (RUN / "model.safetensors").exists() and not log("dev")
     assert killed(report, in_mid_write)
     assert all(killed(report, after_calls(count)) for count in random.integers(1, 40_000, 18).tolist())

@@ -31,7 +31,7 @@ SGD = "train={steps: 20, batch_size: 2, optimizer: sgd, learning_rate: 0.02, sel
 @pytest.mark.parametrize("size", [1, 2, 3, 8])
 def test_slices_cover_a_step_evenly(size):
     batches = np.split(np.arange(17), [1, 2, 7, 8])
-    shares = [np.concatenate(ProcessGroup(rank, size).slices(batches)) for rank in range(size)]
+    shares = [np.concatenate(ProcessGroup(rank, size).shard(batches)) for rank in range(size)]
     assert sorted(np.concatenate(shares)) == [*range(17)]
     assert np.ptp([len(share) for share in shares]) <= 1
 

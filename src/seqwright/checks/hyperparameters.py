@@ -7,14 +7,13 @@ import torch
 
 from seqwright.checks.dry_run import Forecast
 from seqwright.data import Array
-from seqwright.findings import Code, Findings, Severity, counted
+from seqwright.findings import Code, Findings, Severity, counted, duration
 from seqwright.layers import all_layers
 from seqwright.model import Network
 from seqwright.model.summary import named_layers
 from seqwright.training import Plan
-from seqwright.training.freezing import Parts
+from seqwright.training.freezing import NamedParts
 from seqwright.training.optimizers import Sgd
-from seqwright.training.progress import duration
 
 # Factors on an optimizer's advised rate.
 _MOST_FOR_ATTENTION = 10  # with a step of the same size for every weight, its scores soon saturate
@@ -31,7 +30,7 @@ def check_plan(plan: Plan, findings: Findings) -> None:
         with torch.device("meta"):
             network = Network(architecture, states)
         with findings.scope("train", "freeze"):
-            Parts(named_layers(architecture, states, network)).check(plan.settings.freeze, findings)
+            NamedParts(named_layers(architecture, states, network)).check(plan.settings.freeze, findings)
 
 
 def _check_low_rate(plan: Plan, findings: Findings) -> None:

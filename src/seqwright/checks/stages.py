@@ -24,10 +24,10 @@ from seqwright.model.summary import summarize
 from seqwright.ops.memory import keep_freed_memory
 from seqwright.outputs import Tables
 from seqwright.outputs.capabilities import UsesTables
+from seqwright.report import Reporter, TensorBoardLogger, check_tensorboard
 from seqwright.settings import validate
-from seqwright.training import OnChange, Plan, run
+from seqwright.training import Callback, OnChange, Plan, run
 from seqwright.training.plan import plan_batches, weigh_corpora, within_limits
-from seqwright.training.report import check_tensorboard
 from seqwright.training.warm_start import WarmStart, first_weights
 
 
@@ -97,8 +97,10 @@ def train_checked(report: Report, on_change: OnChange, quiet: bool = False, devi
     if not report.ok:
         raise RefusedError(report.findings)
     assert report.plan
+    callbacks: list[Callback] = [TensorBoardLogger()] if report.plan.settings.tensorboard else []
+    callbacks.append(Reporter(report.plan, report.layers, report.findings))
     try:
-        return run(report.plan, on_change, quiet, devices, report.layers, report.findings, report.settled)
+        return run(report.plan, on_change, quiet, devices, callbacks, report.settled)
     except RefusedError as refused:
         raise RefusedError(map(report.settled, refused.findings)) from None
 

@@ -7,12 +7,11 @@ from rich.table import Table
 from rich.text import Text
 
 from seqwright.checks import Report
-from seqwright.findings import counted, in_bytes
+from seqwright.findings import counted, duration, in_bytes, number
 from seqwright.inference import Evaluation
 from seqwright.model import LayerSummary
 from seqwright.model.summary import LAYER_COLUMNS
 from seqwright.outputs import Metrics
-from seqwright.training.progress import duration, number
 
 _MOST_DETAIL_ROWS = 30
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from datetime import timedelta
 
 from rapidfuzz.distance import OSA
 
@@ -27,6 +28,18 @@ def in_bytes(size: float) -> str:
 def natural_order(name: str) -> tuple[list[str | int], str]:
     """A key for sorting that puts `2` before `10`."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,18})", name))], name
+
+
+def duration(seconds: float) -> str:
+    """Write a span of time in seconds, as `H:MM:SS` or in days."""
+    if (days := seconds / timedelta(days=1).total_seconds()) >= 2:
+        return f"{days:,.0f} days"
+    return f"{seconds:.0f} s" if seconds < 100 else str(timedelta(seconds=round(seconds)))
+
+
+def number(value: float | None) -> str:
+    """Write a score or a loss with four significant digits."""
+    return "undefined" if value is None else f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
 
 
 def nearest(name: str, known: Collection[str]) -> str | None:

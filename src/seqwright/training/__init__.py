@@ -1,9 +1,10 @@
-"""The one training loop, and what it needs: its settings, a plan, schedules and checkpoints."""
+"""One training loop serves every model. This package holds it, with its settings, callbacks and checkpoints."""
 
+from seqwright.training.callbacks import Callback
 from seqwright.training.distributed.group import is_leader
 from seqwright.training.plan import Plan
 from seqwright.training.run_folder import OnChange
+from seqwright.training.runner import run
 from seqwright.training.settings import Train
-from seqwright.training.trainer import run
 
-__all__ = ["OnChange", "Plan", "Train", "is_leader", "run"]
+__all__ = ["Callback", "OnChange", "Plan", "Train", "is_leader", "run"]

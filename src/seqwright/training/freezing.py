@@ -9,7 +9,7 @@ from seqwright.findings import Code, Findings, listed, nearest, quoted
 from seqwright.model.summary import NamedLayer
 
 
-class Parts:
+class NamedParts:
     """Each is named by its layer and then by torch's path inside that layer. A shared one has several names."""
 
     def __init__(self, layers: Iterable[NamedLayer]) -> None:

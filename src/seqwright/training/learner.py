@@ -19,7 +19,7 @@ from seqwright.model import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.model.summary import named_layers
 from seqwright.training.distributed.group import ProcessGroup
-from seqwright.training.freezing import Parts
+from seqwright.training.freezing import NamedParts
 from seqwright.training.gradients import Gradients, LayerStatistics, layer_statistics
 from seqwright.training.nonfinite import NonFiniteTracer
 from seqwright.training.optimizers import ParameterGroups
@@ -92,25 +92,25 @@ def _optimizer(settings: Train | OutputTraining, parameters: Mapping[str, Tensor
 class Learner:
     measures = False  # whether updates tell of each layer, which takes a copy of the weights
 
-    def __init__(self, plan: Plan, team: ProcessGroup | None = None) -> None:
-        self.plan, self.team, settings = plan, team or ProcessGroup(), plan.settings
+    def __init__(self, plan: Plan, group: ProcessGroup | None = None) -> None:
+        self.plan, self.group, settings = plan, group or ProcessGroup(), plan.settings
         self.device, self._in_bfloat16 = settings.torch_device(), settings.in_bfloat16()
-        self._seed(step=-1, rank=self.team.rank)
+        self._seed(step=-1, rank=self.group.rank)
         self.network = Network(plan.spec.architecture, plan.spec.states).to(self.device)
         if plan.first_weights:
             self.network.load_weights(plan.first_weights)
-        self._variation = Augmenter(plan.spec)
+        self._augmenter = Augmenter(plan.spec)
         self._scheduled = [module for module in self.network.modules() if isinstance(module, Scheduled)]
         self.layers = list(named_layers(plan.spec.architecture, plan.spec.states, self.network))
         self._trend: deque[tuple[float, float]] = deque(maxlen=_STEPS_OF_TREND)
-        parts = Parts(self.layers)
+        parts = NamedParts(self.layers)
         self._frozen_statistics = parts.with_statistics(settings.freeze)
         for parameter in parts.parameters(settings.freeze):
             parameter.requires_grad_(False)
 
         trained = {name: each for name, each in self.network.named_parameters() if each.requires_grad}
         penalized = [each for name, each in trained.items() if _mixes_channels(name, each)]
-        self._gradients = Gradients(list(trained.values()), penalized, settings, self.team)
+        self._gradients = Gradients(list(trained.values()), penalized, settings, self.group)
         own = set(self.network.head.parameters()) if settings.output else set()
         self._parts = [
             (part, named)
@@ -121,8 +121,8 @@ class Learner:
 
     def update(self, batches: Sequence[Indices], step: int, rate: float) -> Update:
         """Gradients are summed over `batches` and processes and then divided once, as if all were one batch."""
-        *sums, loading_seconds = self._backward(self.team.slices(batches), step, self.team.rank)
-        loss, weight = self._gradients.add_up(sums)
+        *sums, loading_seconds = self._backward(self.group.shard(batches), step, self.group.rank)
+        loss, weight = self._gradients.all_reduce(sums)
         weight, examples = weight or 1.0, sum(map(len, batches))  # every target may be missing
         norm, norms = self._gradients.finish(weight if self.plan.settings.average_over == "targets" else examples)
         if not math.isfinite(loss + norm):
@@ -139,7 +139,7 @@ class Learner:
         return Update(loss, weight, norm, examples, health, loading_seconds)
 
     def batch(self, indices: Indices, random: np.random.Generator) -> Batch:
-        return self._variation(self.plan.train.take(indices), random).padded(self.device)
+        return self._augmenter(self.plan.train.take(indices), random).padded(self.device)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """As training computes it: the sum, and its weight."""
@@ -167,7 +167,7 @@ class Learner:
                 states[name][key] = value.to(self.device, copy=True)
 
     def _backward(
-        self, batches: Sequence[Indices], step: int, rank: int, autopsy: NonFiniteTracer | None = None
+        self, batches: Sequence[Indices], step: int, rank: int, tracer: NonFiniteTracer | None = None
     ) -> tuple[float, float, float]:
         """The summed loss, its weight, and the seconds that loading took."""
         random = self._seed(step, rank)
@@ -178,7 +178,7 @@ class Learner:
             started = time.monotonic()
             batch = self.batch(indices, random)
             loading += time.monotonic() - started
-            with autopsy.watching(indices, batch) if autopsy else nullcontext():
+            with tracer.watching(indices, batch) if tracer else nullcontext():
                 batch_loss, batch_weight = self.loss(batch)
                 if batch_loss.requires_grad:  # it may have passed frozen layers alone
                     batch_loss.backward()
@@ -187,11 +187,11 @@ class Learner:
 
     def _replayed(self, batches: Sequence[Indices], step: int) -> NonFiniteTracer:
         """The slice of every process, each with the random numbers that it had."""
-        autopsy = NonFiniteTracer(self.plan, self.layers, self._trend)
+        tracer = NonFiniteTracer(self.plan, self.layers, self._trend)
         self.network.zero_grad()
-        for rank in range(self.team.size):
-            self._backward(ProcessGroup(rank, self.team.size).slices(batches), step, rank, autopsy)
-        return autopsy
+        for rank in range(self.group.size):
+            self._backward(ProcessGroup(rank, self.group.size).shard(batches), step, rank, tracer)
+        return tracer
 
     def _states(self) -> dict[str, dict[str, Tensor]]:
         """What the optimizers keep, by parameter."""

@@ -2,8 +2,6 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -11,17 +9,15 @@ import torch
 from seqwright.data import OUTPUT, Split
 from seqwright.data.examples import Indices
 from seqwright.data.field import Augments
-from seqwright.findings import Code, Finding, Key, Location, Severity
+from seqwright.findings import Code, Finding, Key, Location, Severity, duration, number
 from seqwright.inference.evaluation import predict_split, score_split
 from seqwright.model import Network
 from seqwright.model.lengths import long_enough
 from seqwright.outputs.capabilities import Previewable, WritesText
-from seqwright.training.learner import Update
+from seqwright.training.callbacks import Callback, StepResult
 from seqwright.training.plan import Plan
-from seqwright.training.progress import duration, number
 from seqwright.training.state import TrainerState
-
-Tell = Callable[[Finding], object]
+from seqwright.training.trainer import Trainer
 
 _WINDOW = 10  # steps, whose median loss counts: single spikes pass
 _WINDOWS_TO_DIVERGE = 3
@@ -34,35 +30,38 @@ _EXAMPLES_TO_SEARCH, _EXAMPLES_TO_LOOK_AT = 16, 200
 _FEWEST_SECONDS = 10
 
 
-class Monitor:
-    def __init__(self, plan: Plan, network: Network, position: TrainerState, tell: Tell) -> None:
-        self._plan, self._network, self._tell = plan, network, tell
-        self._told: set[Code] = set()
-        self._untrained = self._lowest = self._compare_with_untrained(position.step)
+class Monitor(Callback):
+    """The `Monitor` warns, once each, of a diverging loss, a constant output, and time that is not spent learning."""
+
+    def on_train_begin(self, trainer: Trainer) -> None:
+        self._plan, self._network, self._warn = trainer.plan, trainer.learner.network, trainer.warn
+        self._reported: set[Code] = set()
+        self._untrained = self._lowest = self._untrained_loss(trainer.state.step)
         self._losses: list[float] = []
         self._high_windows = 0
-        self._has_looked = False
+        self._has_checked_output = False
         self._loading = self._evaluating = 0.0  # seconds
         self._started = time.monotonic()
+        self._step_ended: float | None = None
 
-    def step(self, update: Update, position: TrainerState, rate: float) -> None:
+    def on_step_begin(self, trainer: Trainer) -> None:
+        if self._step_ended is not None:
+            self._evaluating += time.monotonic() - self._step_ended
+
+    def on_step_end(self, trainer: Trainer, step: StepResult) -> None:
+        state, update = trainer.state, step.update
         self._loading += update.loading_seconds
         self._losses.append(update.loss / update.weight)
         if len(self._losses) == _WINDOW:
-            self._judge_loss(statistics.median(self._losses), position.step, rate)
+            self._check_loss(statistics.median(self._losses), state.step, step.learning_rate)
             self._losses.clear()
-            self._judge_time()
-        if not self._has_looked and position.step >= _FEWEST_STEPS_TO_LOOK and self._is_long_after_warm_up(position):
-            self._has_looked = True
-            self._look(position.step)
+            self._check_time()
+        if not self._has_checked_output and state.step >= _FEWEST_STEPS_TO_LOOK and self._is_long_after_warm_up(state):
+            self._has_checked_output = True
+            self._check_output(state.step)
+        self._step_ended = time.monotonic()
 
-    @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        started = time.monotonic()
-        yield
-        self._evaluating += time.monotonic() - started
-
-    def _compare_with_untrained(self, step: int) -> float:
+    def _untrained_loss(self, step: int) -> float:
         """Gives the loss of guessing: that of untrained weights, on training examples."""
         plan = self._plan
         order = np.random.default_rng(0).integers(len(plan.train), size=_EXAMPLES_TO_LOOK_AT)
@@ -83,10 +82,10 @@ class Monitor:
                 f"where untrained weights have {number(untrained)}"
             )
             help = "it has diverged, or learnt from other data: pass `--restart`, perhaps with a lower `learning_rate`"
-            self._say("warning", Code.WORSE_THAN_GUESSING, message, Location.of(plan.run_dir), help)
+            self._report("warning", Code.WORSE_THAN_GUESSING, message, Location.of(plan.run_dir), help)
         return untrained
 
-    def _judge_loss(self, level: float, step: int, rate: float) -> None:
+    def _check_loss(self, level: float, step: int, rate: float) -> None:
         """It has diverged once it has doubled, and has also given back half of all that was gained."""
         is_high = level > max(2 * self._lowest, (self._lowest + self._untrained) / 2, 0.01)
         self._high_windows, self._lowest = (self._high_windows + 1) * is_high, min(self._lowest, level)
@@ -97,15 +96,15 @@ class Monitor:
             )
             lower = min(rate / 3, self._plan.settings.optimizer.advised_rate())
             help = f"the rate is now {rate:.3g}: start again with `learning_rate: {lower:.2g}`, or with a larger batch"
-            self._say("warning", Code.DIVERGING, message, ("train", "learning_rate"), help)
+            self._report("warning", Code.DIVERGING, message, ("train", "learning_rate"), help)
 
-    def _is_long_after_warm_up(self, position: TrainerState) -> bool:
+    def _is_long_after_warm_up(self, state: TrainerState) -> bool:
         schedule = self._plan.schedule
-        progress = schedule.progress(position.step, position.seconds)
-        since = progress - schedule.warm_at(position.step, position.seconds)
-        return since >= _SHARE_TO_LOOK or since * position.step >= _STEPS_TO_LOOK * progress
+        progress = schedule.progress(state.step, state.seconds)
+        since = progress - schedule.warm_at(state.step, state.seconds)
+        return since >= _SHARE_TO_LOOK or since * state.step >= _STEPS_TO_LOOK * progress
 
-    def _look(self, step: int) -> None:
+    def _check_output(self, step: int) -> None:
         output, plan = self._plan.spec.architecture.output, self._plan
         if not isinstance(output, Previewable):
             return
@@ -119,9 +118,9 @@ class Monitor:
                 "try a tenth or ten times the `learning_rate`; check that the inputs hold what the target needs, "
                 "and that the model can learn a few examples by heart"
             )
-            self._say("warning", Code.CONSTANT_OUTPUT, message, ("train", "learning_rate"), help)
+            self._report("warning", Code.CONSTANT_OUTPUT, message, ("train", "learning_rate"), help)
 
-    def _judge_time(self) -> None:
+    def _check_time(self) -> None:
         if (total := time.monotonic() - self._started) < _FEWEST_SECONDS:
             return
         loading, evaluating = self._loading / total, self._evaluating / total
@@ -130,7 +129,7 @@ class Monitor:
                 f"of {duration(total)} on `{self._network.device}`, {loading:.0%} went into loading batches, "
                 f"{evaluating:.0%} into evaluating and saving, and {1 - loading - evaluating:.0%} into learning"
             )
-            self._say("note", Code.SLOW_RUN, message, *self._speed_help(evaluating))
+            self._report("note", Code.SLOW_RUN, message, *self._speed_help(evaluating))
 
     def _speed_help(self, evaluating: float) -> tuple[Key, str]:
         settings, fields = self._plan.settings, self._plan.spec.architecture.fields
@@ -143,10 +142,10 @@ class Monitor:
             return ("data", "train"), f"`{varied[0]}` is sampled or perturbed anew for each batch: try without that"
         return ("data", "train"), "set SEQWRIGHT_CACHE to a folder on a fast local disk"
 
-    def _say(self, severity: Severity, code: Code, message: str, at: Location | Key, help: str) -> None:
-        if code not in self._told:
-            self._told.add(code)
-            self._tell(Finding(severity, code, message, at, help))
+    def _report(self, severity: Severity, code: Code, message: str, at: Location | Key, help: str) -> None:
+        if code not in self._reported:
+            self._reported.add(code)
+            self._warn(Finding(severity, code, message, at, help))
 
 
 def dev_sample(plan: Plan, count: int) -> Split:

@@ -12,10 +12,9 @@ from torch.utils.hooks import RemovableHandle
 
 from seqwright.data import Batch, Sequences
 from seqwright.data.examples import Indices
-from seqwright.findings import Code, RefusedError, counted, quoted, refusal
+from seqwright.findings import Code, RefusedError, counted, number, quoted, refusal
 from seqwright.model.summary import NamedLayer
 from seqwright.training.plan import Plan
-from seqwright.training.progress import number
 
 _MOST_PLACES = 3
 _EXTREME = 1e4  # after a front end, whose results are about 1

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +46,17 @@ class Plan:
         """The batches of each step of an epoch."""
         batches, together = self.batcher.shuffled(self.settings.seed, epoch), self.settings.accumulate
         return [batches[start : start + together] for start in range(0, len(batches), together)]
+
+
+class StepBatches:
+    """`StepBatches` gives the batches of any step of a run, and shuffles each epoch only once."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._per_epoch, self._epoch = plan.schedule.steps_per_epoch, lru_cache(1)(plan.updates)
+
+    def __getitem__(self, step: int) -> list[Indices]:
+        epoch, index = divmod(step, self._per_epoch)
+        return self._epoch(epoch)[index]
 
 
 def weigh_corpora(train: Split, weights: Sequence[float] | None) -> list[Corpus]:

@@ -9,14 +9,13 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from seqwright.findings import Code, Finding, Key, Location, counted, dotted, listed, quoted, refusal
+from seqwright.findings import Code, Finding, Key, Location, counted, dotted, duration, listed, quoted, refusal
 from seqwright.model import ModelSpec, Network
 from seqwright.model.file import SavedModel, blaming, read_without_code
 from seqwright.settings import RESUMES_UNASKED, SHAPES_NETWORK, Role, changed_keys
 from seqwright.training.averaging import MOVING_AVERAGE
 from seqwright.training.optimizers import Optimizer
 from seqwright.training.plan import Plan
-from seqwright.training.progress import duration
 from seqwright.training.state import TrainerState
 
 
@@ -59,7 +58,7 @@ _CHOICES = "pass `--resume` to go on from its checkpoint, or `--restart` to move
 
 @dataclass(frozen=True)
 class Changes:
-    position: TrainerState  # of the checkpoint
+    state: TrainerState  # of the checkpoint
     roles: Mapping[Key, Role]  # of each key that has changed
     splits: list[str]
 
@@ -68,15 +67,15 @@ class Changes:
         """Refuses a checkpoint that `network` cannot go on from."""
         if saved.trainer_state is None:
             raise refusal(Code.CHECKPOINT_MISMATCH, "this is a model file, not a checkpoint", at, RESTART)
-        old, new, position = saved.spec, plan.spec, TrainerState.model_validate_json(saved.trainer_state)
+        old, new, state = saved.spec, plan.spec, TrainerState.model_validate_json(saved.trainer_state)
         if list(old.states) != list(new.states):  # weights are named by their input's position
             message = f"the run here has other inputs, or another order: {listed(old.architecture.inputs)}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, RESTART)
-        splits = [split for split, digests in plan.digests.items() if digests != position.digests.get(split)]
+        splits = [split for split, digests in plan.digests.items() if digests != state.digests.get(split)]
         roles = changed_keys(old.config, new.config, new.architecture, plan.written)
         if plan.settings.start_from is None:  # it has done its work by the first step
             roles.pop(("train", "start_from"), None)
-        changes = cls(position, roles, splits)
+        changes = cls(state, roles, splits)
         if fitted := _other_fit(old, new):
             help = f"{RESTART}; a new run with `start_from` keeps the weights of what both have"
             message = f"`--resume` cannot go on from this run: {fitted}; changed: {str(changes) or 'the data'}"
@@ -107,20 +106,20 @@ class Changes:
             raise refusal(Code.RUN_EXISTS, message, self.keys[0] if self.keys else at, _CHOICES)
 
 
-def what_is_left(plan: Plan, position: TrainerState) -> str:
+def what_is_left(plan: Plan, state: TrainerState) -> str:
     steps, minutes, per_epoch = plan.schedule.steps, plan.settings.minutes, plan.schedule.steps_per_epoch
-    limits = [counted(steps - position.step, "step")] if steps else []
-    limits += [duration(60 * minutes - position.seconds)] if minutes else []
-    return f"after step {position.step:,} (epoch {position.step / per_epoch:.3g}), with {' or '.join(limits)} left"
+    limits = [counted(steps - state.step, "step")] if steps else []
+    limits += [duration(60 * minutes - state.seconds)] if minutes else []
+    return f"after step {state.step:,} (epoch {state.step / per_epoch:.3g}), with {' or '.join(limits)} left"
 
 
-def spent_budget(plan: Plan, position: TrainerState) -> Finding | None:
+def spent_budget(plan: Plan, state: TrainerState) -> Finding | None:
     """A budget counts from the run's first step, which users who expect so many more steps do not foresee."""
-    settings, step, per_epoch = plan.settings, position.step, plan.schedule.steps_per_epoch
-    if position.evaluations_without_gain >= (settings.patience or math.inf):
+    settings, step, per_epoch = plan.settings, state.step, plan.schedule.steps_per_epoch
+    if state.evaluations_without_gain >= (settings.patience or math.inf):
         message = f"the run here stopped early at step {step:,}, so no step is left"
         return Finding("warning", Code.BUDGET_SPENT, message, ("train", "patience"), f"raise `patience`; or {RESTART}")
-    spent = {"steps": step, "epochs": step / per_epoch, "minutes": position.seconds / 60}
+    spent = {"steps": step, "epochs": step / per_epoch, "minutes": state.seconds / 60}
     for key, used in spent.items():
         if (budget := getattr(settings, key)) and used >= budget:
             message = (

@@ -1,12 +1,11 @@
 """What a run keeps on disk: its best model, two checkpoints and its log. Nothing here is overwritten unasked."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from filelock import FileLock, Timeout
@@ -86,21 +85,21 @@ class RunFolder:
         """Restore `learner` if there is a checkpoint to go on from. Its position and training tensors are returned."""
         if on_change == "restart":
             self._move_aside()
-        position, tensors = TrainerState(digests=self.plan.digests), {}
+        state, tensors = TrainerState(digests=self.plan.digests), {}
         if found := self._last_good_checkpoint(learner):
             saved, changes = found
             if on_change == "ask":
                 changes.require_none(Location.of(self.path), Location.of(self.checkpoint))
-            position, tensors = self._restore(saved, changes, learner), dict(saved.training_tensors)
+            state, tensors = self._restore(saved, changes, learner), dict(saved.training_tensors)
         elif self.model.exists() or len(self.snapshots.steps()) > 1:  # one may precede the first checkpoint
             message = "this folder holds a model, but no checkpoint to go on from"
             help = "pass `--restart` to move it aside, or set another `run_dir`"
             raise refusal(Code.RUN_EXISTS, message, Location.of(self.path), help)
         # Steps past the checkpoint will be taken again.
         with writing(self.log), self.log.open("ab") as file:
-            file.truncate(min(position.log_bytes, file.tell()))
-        self.snapshots.prune(position.step)
-        return position, tensors
+            file.truncate(min(state.log_bytes, file.tell()))
+        self.snapshots.prune(state.step)
+        return state, tensors
 
     def foresee(self) -> list[Finding]:
         """What `train` will make of the run that is here, if any. Nothing is changed."""
@@ -114,18 +113,14 @@ class RunFolder:
             changes.require_none(Location.of(self.path), at)
         except RefusedError as refused:  # no fault of the config: one flag of `train` settles it
             return [replace(finding, severity="note") for finding in refused.findings]
-        going_on = f"`train` will go on with the run that is here, {what_is_left(self.plan, changes.position)}"
+        going_on = f"`train` will go on with the run that is here, {what_is_left(self.plan, changes.state)}"
         help = "to start anew, pass `--restart`"
-        return [spent_budget(self.plan, changes.position) or Finding("note", Code.RUN_EXISTS, going_on, at, help)]
+        return [spent_budget(self.plan, changes.state) or Finding("note", Code.RUN_EXISTS, going_on, at, help)]
 
     def size(self) -> int:
         """The bytes of the files that further training replaces."""
         files = [self.model, self.checkpoint, self.previous, *(self.path / SNAPSHOTS).glob("*")]
         return sum(file.stat().st_size for file in files if file.is_file())
-
-    def record(self, entry: Mapping[str, Any]) -> None:
-        with writing(self.log), self.log.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(entry) + "\n")
 
     def best_model(self) -> Model:
         return load_own(self.model, self.plan.spec).to(self.plan.settings.torch_device())
@@ -136,14 +131,13 @@ class RunFolder:
     def save_checkpoint(self, weights: Mapping[str, Tensor], tensors: Mapping[str, Tensor], at: TrainerState) -> None:
         """The last one gives way only to one that is whole, and is then kept as the previous."""
         with writing(self.log):
-            at = at.moved(log_bytes=self.log.stat().st_size)
+            at = at.updated(log_bytes=self.log.stat().st_size)
         newest = self.path / "checkpoint.next.safetensors"
         write_model_file(newest, SavedModel(self.plan.spec, weights, tensors, at.model_dump_json()))
         with writing(self.checkpoint):
             if self.checkpoint.exists():
                 self.checkpoint.replace(self.previous)
             newest.replace(self.checkpoint)
-        self.snapshots.prune(at.step)
 
     def _last_good_checkpoint(self, learner: Learner) -> tuple[SavedModel, Changes] | None:
         """It is at `self.checkpoint` afterwards."""
@@ -180,27 +174,27 @@ class RunFolder:
         return saved, changes
 
     def _restore(self, saved: SavedModel, changes: Changes, learner: Learner) -> TrainerState:
-        position, keys = changes.position, changes.keys
+        state, keys = changes.state, changes.keys
         learner.network.load_weights(saved.weights)
         learner.load_optimizer_tensors(saved.training_tensors)
         if not self.model.exists() or changes.outdate_scores:
-            position = position.without_scores()
+            state = state.without_scores()
         elif Role.SEARCH in changes.roles.values():
-            position = position.moved(best=None, last_gain=None)
+            state = state.updated(best=None, last_gain=None)
         if ("train", "stop_by") in keys:
-            position = position.moved(last_gain=None, evaluations_without_gain=0)
-        position = position.moved(digests=self.plan.digests)
-        self._renew_settings(saved, position, is_changed=bool(keys))
-        return position
+            state = state.updated(last_gain=None, evaluations_without_gain=0)
+        state = state.updated(digests=self.plan.digests)
+        self._renew_settings(saved, state, is_changed=bool(keys))
+        return state
 
-    def _renew_settings(self, saved: SavedModel, position: TrainerState, is_changed: bool) -> None:
+    def _renew_settings(self, saved: SavedModel, state: TrainerState, is_changed: bool) -> None:
         """The best weights may never be bettered, but settings such as the beam's width must reach their file."""
         old, new = saved.spec, self.plan.spec
         is_changed = is_changed or old.config[OUTPUT] != new.config[OUTPUT] or not old.has_tables(new.tables)
         if self.model.exists() and (is_changed or old.config != new.config):
             self.save_model(read_without_code(self.model).weights)
         if is_changed:
-            write_model_file(self.checkpoint, replace(saved, spec=new, trainer_state=position.model_dump_json()))
+            write_model_file(self.checkpoint, replace(saved, spec=new, trainer_state=state.model_dump_json()))
 
     def _move_aside(self) -> None:
         """Only our own files move: the folder may hold the user's as well."""

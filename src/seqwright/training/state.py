@@ -35,11 +35,11 @@ class TrainerState(Record):
     last_gain: Rank | None = None  # by `stop_by`
     evaluations_without_gain: _Tally = 0
 
-    def moved(self, **changes: Any) -> Self:
+    def updated(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
     def without_scores(self) -> Self:
-        return self.moved(best=None, averaged=(), last_gain=None, evaluations_without_gain=0)
+        return self.updated(best=None, averaged=(), last_gain=None, evaluations_without_gain=0)
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,11 @@ class Evaluator:
             (signed(self.stop_by), signed("loss")),
         )
 
-    def is_best(self, scores: Scores, position: TrainerState) -> bool:
-        return self.keeps_last or position.best is None or scores.selecting > position.best
+    def is_best(self, scores: Scores, state: TrainerState) -> bool:
+        return self.keeps_last or state.best is None or scores.selecting > state.best
 
-    def with_patience_counted(self, scores: Scores, position: TrainerState) -> TrainerState:
-        last, least = position.last_gain, self._plan.settings.min_improvement
+    def with_patience_counted(self, scores: Scores, state: TrainerState) -> TrainerState:
+        last, least = state.last_gain, self._plan.settings.min_improvement
         if last is None or (scores.stopping[0] > last[0] + least if least else scores.stopping > last):
-            return position.moved(last_gain=scores.stopping, evaluations_without_gain=0)
-        return position.moved(evaluations_without_gain=position.evaluations_without_gain + 1)
+            return state.updated(last_gain=scores.stopping, evaluations_without_gain=0)
+        return state.updated(evaluations_without_gain=state.evaluations_without_gain + 1)

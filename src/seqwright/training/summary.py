@@ -3,19 +3,17 @@
 import time
 
 from seqwright.data import OUTPUT, Split
-from seqwright.findings import Location, printable
+from seqwright.findings import Location, number, printable
 from seqwright.inference import Evaluation, Model
 from seqwright.inference.evaluation import evaluate_split, predict_split
-from seqwright.model import MODEL_FILE
 from seqwright.outputs.capabilities import Previewable, WritesText
 from seqwright.outputs.pictures import example_names
+from seqwright.training.callbacks import Callback, TrainingResult
 from seqwright.training.metrics_log import History
-from seqwright.training.monitor import Tell, dev_sample, dev_sample_indices
+from seqwright.training.monitor import dev_sample, dev_sample_indices
 from seqwright.training.plan import Plan
-from seqwright.training.progress import Display, number
-from seqwright.training.run_folder import LOG
 from seqwright.training.settings import LAST
-from seqwright.training.state import TrainerState
+from seqwright.training.trainer import Trainer
 
 _SAMPLES = 3
 _LAST_SHARE = 0.25  # of the steps
@@ -25,32 +23,42 @@ _SECONDS_TO_SEARCH = 60
 _SHARE_TO_SEARCH = 0.1  # of the training time, where that is more
 
 
-def give_verdict(
-    model: Model, plan: Plan, position: TrainerState, display: Display, tell: Tell
-) -> tuple[Evaluation, int]:
-    """Gives the scores, and the number of dev examples that they come from."""
-    metric, sign = plan.spec.architecture.output.headline(plan.spec.states[OUTPUT])
-    _show_samples(model, plan, display)
-    dev = _affordable_dev(model, plan, max(_SECONDS_TO_SEARCH, _SHARE_TO_SEARCH * position.seconds))
+def evaluate_final_model(trainer: Trainer, model: Model) -> TrainingResult:
+    """Score `model` and the baselines by the headline metric, on as much of the dev data as time allows."""
+    plan = trainer.plan
+    dev = _affordable_dev(model, plan, max(_SECONDS_TO_SEARCH, _SHARE_TO_SEARCH * trainer.state.seconds))
     if len(dev) < len(plan.dev):
-        display.say(
+        trainer.say(
             f"scoring {len(dev):,} of the {len(plan.dev):,} dev examples, as the search is slow beside this run; "
             "`seqwright evaluate` scores whole files"
         )
-    evaluation = evaluate_split(model.network, model.spec, dev, only=metric)
-    origin = "the mean of snapshots up to" if position.best_is_mean else "from"
+    metric, _ = plan.spec.architecture.output.headline(plan.spec.states[OUTPUT])
+    return TrainingResult(model, evaluate_split(model.network, model.spec, dev, only=metric), len(dev))
+
+
+class Summary(Callback):
+    """The `Summary` ends a run with some answers, the score beside the best baseline, and whether more would help."""
+
+    def on_train_end(self, trainer: Trainer, result: TrainingResult) -> None:
+        _show_samples(trainer, result.model)
+        _compare_with_baselines(trainer, result.evaluation)
+        _say_if_improving(trainer)
+
+
+def _compare_with_baselines(trainer: Trainer, evaluation: Evaluation) -> None:
+    plan, state = trainer.plan, trainer.state
+    metric, sign = plan.spec.architecture.output.headline(plan.spec.states[OUTPUT])
+    origin = "the mean of snapshots up to" if state.best_is_mean else "from"
     which = "last" if plan.settings.select_by == LAST else "best"
-    line = f"{which} model, {origin} step {position.best_step:,}: dev {metric} {number(evaluation.metrics[metric])}"
-    rivals = {name: scores[metric] for name, scores in evaluation.baselines.items() if scores[metric] is not None}
-    rival = max(rivals, key=lambda name: sign * rivals[name], default=None)
-    display.say(line + (f", against {number(rivals[rival])} for the baseline `{rival}`" if rival else ""))
-    if rival and rivals[rival] in ((0,) if sign < 0 else (1, 100)):
-        display.say("that baseline is perfect, so this dev data cannot show what the model is worth")
+    line = f"{which} model, {origin} step {state.best_step:,}: dev {metric} {number(evaluation.metrics[metric])}"
+    baselines = {name: scores[metric] for name, scores in evaluation.baselines.items() if scores[metric] is not None}
+    best = max(baselines, key=lambda name: sign * baselines[name], default=None)
+    trainer.say(line + (f", against {number(baselines[best])} for the baseline `{best}`" if best else ""))
+    if best and baselines[best] in ((0,) if sign < 0 else (1, 100)):
+        trainer.say("that baseline is perfect, so this dev data cannot show what the model is worth")
     else:
-        for warning in evaluation.baseline_warnings(metric, sign, Location.of(plan.run_dir / MODEL_FILE)):
-            tell(warning)
-    _say_if_improving(plan, position, display)
-    return evaluation, len(dev)
+        for warning in evaluation.baseline_warnings(metric, sign, Location.of(trainer.folder.model)):
+            trainer.warn(warning)
 
 
 def _affordable_dev(model: Model, plan: Plan, seconds: float) -> Split:
@@ -63,28 +71,30 @@ def _affordable_dev(model: Model, plan: Plan, seconds: float) -> Split:
     return plan.dev if count >= len(plan.dev) else dev_sample(plan, max(count, _EXAMPLES_TO_TIME))
 
 
-def _show_samples(model: Model, plan: Plan, display: Display) -> None:
+def _show_samples(trainer: Trainer, model: Model) -> None:
+    plan = trainer.plan
     output, chosen = plan.spec.architecture.output, dev_sample_indices(plan, _SAMPLES)
     if not isinstance(output, Previewable):
         return
     sample = plan.dev.take(chosen)
     names = example_names(plan.dev, chosen, are_windows=bool(plan.spec.data.window))
     truths = output.true_values(sample[OUTPUT], plan.spec.states[OUTPUT])
-    display.say("some dev examples:")
+    trainer.say("some dev examples:")
     for name, truth, said in zip(names, truths, predict_split(model.network, model.spec, sample), strict=True):
-        display.say(printable(f"  {name}"))
+        trainer.say(printable(f"  {name}"))
         for role, value in (("truth", truth), ("model", said.value)):
-            display.say(printable(f"    {role}: {output.in_brief(value) or '(empty)'}"))
+            trainer.say(printable(f"    {role}: {output.in_brief(value) or '(empty)'}"))
 
 
-def _say_if_improving(plan: Plan, position: TrainerState, display: Display) -> None:
-    losses = History.read(plan.run_dir / LOG).series["dev", "loss"]
-    earlier = [index for index, step in enumerate(losses.steps) if step <= (1 - _LAST_SHARE) * position.step]
-    if not earlier or position.best_step <= losses.steps[earlier[-1]]:
+def _say_if_improving(trainer: Trainer) -> None:
+    state = trainer.state
+    losses = History.read(trainer.folder.log).series["dev", "loss"]
+    earlier = [index for index, step in enumerate(losses.steps) if step <= (1 - _LAST_SHARE) * state.step]
+    if not earlier or state.best_step <= losses.steps[earlier[-1]]:
         return
     before, now = min(losses.values[index] for index in earlier), losses.values[-1]
     if now < (1 - _NOTABLE_GAIN) * before:
-        display.say(
+        trainer.say(
             f"it was still improving: the dev loss fell from {number(before)} to {number(now)} after step "
             f"{losses.steps[earlier[-1]]:,.0f}; raise `epochs`, `steps` or `minutes`, and the same command goes on"
         )

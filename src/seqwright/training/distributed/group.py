@@ -37,7 +37,7 @@ class ProcessGroup:
     rank: int = 0
     size: int = 1
 
-    def slices(self, batches: Sequence[Indices]) -> list[Indices]:
+    def shard(self, batches: Sequence[Indices]) -> list[Indices]:
         """Examples are dealt out in turn. Batches are sorted by length, so every process gets about as much work."""
         slices, dealt = [], 0
         for batch in batches:
@@ -45,28 +45,30 @@ class ProcessGroup:
             dealt += len(batch)
         return [each for each in slices if len(each)]
 
-    def order(self, step: int = 0, rate: float = 0.0, *, wants_to_stop: bool = False) -> tuple[int, float, bool]:
+    def agree_on_step(
+        self, step: int = 0, rate: float = 0.0, *, wants_to_stop: bool = False
+    ) -> tuple[int, float, bool]:
         """The step and the rate that the leader alone passes, and whether any process wants to stop."""
-        steps, rate, wishes = self.total([step, rate, wants_to_stop])
+        steps, rate, wishes = self.sum_numbers([step, rate, wants_to_stop])
         return int(steps), rate, bool(wishes)
 
-    def total(self, numbers: Sequence[float]) -> list[float]:
-        return self.add_up(torch.tensor(numbers, dtype=torch.float64)).tolist() if self.size > 1 else list(numbers)
+    def sum_numbers(self, numbers: Sequence[float]) -> list[float]:
+        return self.all_reduce(torch.tensor(numbers, dtype=torch.float64)).tolist() if self.size > 1 else list(numbers)
 
-    def add_up(self, tensor: Tensor) -> Tensor:
+    def all_reduce(self, tensor: Tensor) -> Tensor:
         with _reaching_the_others():
             dist.all_reduce(tensor)
         return tensor
 
-    def share(self, tensors: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+    def broadcast(self, tensors: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
         """The leader's `tensors`. Other machines need not see its folder."""
         if self.size == 1:
             return tensors
         plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-        return safetensors.torch.load(self.share_bytes(safetensors.torch.save(plain)))
+        return safetensors.torch.load(self.broadcast_bytes(safetensors.torch.save(plain)))
 
-    def share_bytes(self, content: bytes) -> bytes:
-        [size] = self.total([0 if self.rank else len(content)])
+    def broadcast_bytes(self, content: bytes) -> bytes:
+        [size] = self.sum_numbers([0 if self.rank else len(content)])
         buffer = bytearray(int(size) if self.rank else content)
         with _reaching_the_others():
             dist.broadcast(torch.frombuffer(buffer, dtype=torch.uint8), 0)

@@ -49,16 +49,16 @@ def launched(plan: Plan, size: int) -> Iterator[ProcessGroup]:
                 time.sleep(0.02)
         for name in (_PLAN, _ARRAYS):  # now, in case we are killed; the workers' maps outlive them
             (folder / name).unlink()
-        with meeting(plan, folder, 0, size) as team:
-            yield team
+        with meeting(plan, folder, 0, size) as group:
+            yield group
 
 
 @contextmanager
 def meeting(plan: Plan, folder: Path, rank: int, size: int) -> Iterator[ProcessGroup]:
     _ready(folder, rank).touch()
     store = dist.FileStore(str(folder / _STORE), size)  # type: ignore[attr-defined]
-    with joined(plan.settings.torch_device(), store=store, rank=rank, world_size=size) as team:
-        yield team
+    with joined(plan.settings.torch_device(), store=store, rank=rank, world_size=size) as group:
+        yield group
 
 
 def read_plan(folder: Path) -> Plan:

@@ -5,56 +5,43 @@ import json
 import os
 import sys
 import threading
-from functools import lru_cache
 from pathlib import Path
 
-from seqwright.data.examples import Indices
 from seqwright.findings import Code, RefusedError, refusal
 from seqwright.ops.memory import keep_freed_memory
 from seqwright.training.distributed.group import FINISHED, INTERRUPTED
 from seqwright.training.distributed.launch import meeting, read_plan
 from seqwright.training.learner import Learner
-from seqwright.training.plan import Plan
+from seqwright.training.plan import StepBatches
 from seqwright.training.signals import SignalHandler
-
-
-class Steps:
-    """The batches of any step of a run."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._per_epoch, self._epoch = plan.schedule.steps_per_epoch, lru_cache(1)(plan.updates)
-
-    def __getitem__(self, step: int) -> list[Indices]:
-        epoch, index = divmod(step, self._per_epoch)
-        return self._epoch(epoch)[index]
 
 
 def follow(learner: Learner) -> None:
     """Until the leader has finished. Raises `KeyboardInterrupt` once it has saved and stopped for a signal."""
     synchronize(learner)
-    steps, interruptions = Steps(learner.plan), SignalHandler()
-    with interruptions.deferred():
+    batches, signals = StepBatches(learner.plan), SignalHandler()
+    with signals.deferred():
         while True:
-            step, rate, _ = learner.team.order(wants_to_stop=interruptions.requested)
+            step, rate, _ = learner.group.agree_on_step(wants_to_stop=signals.requested)
             if step == INTERRUPTED:
                 raise KeyboardInterrupt
             if step == FINISHED:
                 return
-            learner.update(steps[step], step, rate)
+            learner.update(batches[step], step, rate)
 
 
 def synchronize(learner: Learner) -> None:
     """Give every process the leader's weights and optimizer."""
-    team = learner.team
-    if team.size == 1:
+    group = learner.group
+    if group.size == 1:
         return
     own = _fingerprint(learner)
-    [strangers] = team.total([team.share_bytes(own) != own])
+    [strangers] = group.sum_numbers([group.broadcast_bytes(own) != own])
     if strangers:
         message = f"the data, the network or `train` differs from the leader's in {strangers:.0f} of the processes"
         raise refusal(Code.CHECKPOINT_MISMATCH, message, help="give every machine the same config and the same files")
-    weights, tensors = team.share(learner.network.weights()), team.share(learner.optimizer_tensors())
-    if team.rank:
+    weights, tensors = group.broadcast(learner.network.weights()), group.broadcast(learner.optimizer_tensors())
+    if group.rank:
         learner.network.load_weights(weights)
         learner.load_optimizer_tensors(tensors)
 
@@ -79,7 +66,7 @@ def main() -> None:
     plan = read_plan(folder)
     keep_freed_memory(plan.possible_lengths)
     try:
-        with meeting(plan, folder, rank, size) as team:
-            follow(Learner(plan, team))
+        with meeting(plan, folder, rank, size) as group:
+            follow(Learner(plan, group))
     except (KeyboardInterrupt, RefusedError):
         sys.exit(1)  # the leader has met the same, and says so

@@ -17,9 +17,9 @@ import torch
 import seqwright
 from seqwright.checks import train_checked
 from seqwright.outputs.classes.base import confusion_matrix, outcomes_matrix
+from seqwright.report import reporter
+from seqwright.report.charts import Axis
 from seqwright.training.learner import Learner
-from seqwright.training.report import reporter
-from seqwright.training.report.axes import Axis
 from seqwright.training.run_folder import RunFolder
 from tests.toys import OUTPUTS, write_lines
 from tests.training.runs import RUN, assert_same_run, log, train
@@ -199,7 +199,7 @@ def test_refreshes_take_a_small_share_of_a_run(tracks, monkeypatch):
 
     monkeypatch.setattr(reporter, "time", type("Clock", (), {"monotonic": lambda: clock["now"]}))
     monkeypatch.setattr(reporter, "write_page", slow)
-    monkeypatch.setattr(reporter.Reporter, "recorded", lambda *_: clock.update(now=clock["now"] + 10))
+    monkeypatch.setattr(reporter.Reporter, "on_log", lambda *_: clock.update(now=clock["now"] + 10))
     train("train.epochs=8")
     assert 0 < clock["refreshing"] - 2 <= 0.02 * clock["now"]  # besides the first and the last
 

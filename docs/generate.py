@@ -1,12 +1,14 @@
-"""The settings as `docs/config.md` and `docs/layers.md`, drawn from the JSON Schema. `make docs` writes them."""
+"""Write the reference pages of the manual from the source. `make docs` runs this."""
 
 import json
 import re
-import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from seqwright.config.json_schema import json_schema
+from seqwright.config.json_schema import json_schema, json_schema_text
+from seqwright.findings.catalog import Entry, sections
+from seqwright.findings.codes import OVERRULABLE_ERRORS
 from seqwright.settings import Role
 
 Schema = dict[str, Any]
@@ -47,9 +49,23 @@ layers:
       - dropout: 0.2
   - lstm: {size: 128, bidirectional: true}
 ```"""
+_FINDINGS = """\
+<!-- Written by `make docs` from src/seqwright/findings/catalog. Edit the files there. -->
+
+# Findings
+
+An **error** means that the run would fail or learn nothing useful. A **warning** means that it will very likely
+disappoint. A **note** is a guess or a fact worth knowing. A fault on many lines is one finding, with a count.
+
+`--allow CODE`, or `allow: [CODE]` in the config, lowers a finding to a note, which `--fix` then leaves alone. It works
+on every warning, and on the errors marked \\*; past any other error there is nothing to run. Codes never change.
+
+`seqwright explain CODE` prints an entry of this page."""
 
 
-class Pages:
+class SettingsPages:
+    """`SettingsPages` draws `config.md` and `layers.md` from the JSON Schema."""
+
     def __init__(self) -> None:
         self._schema = json_schema()
         self._definitions: dict[str, Schema] = self._schema["$defs"]
@@ -109,7 +125,7 @@ class Pages:
         return self._links[name]
 
     def _is_section(self, name: str) -> bool:
-        """Neither a plain value, nor a record that we fill in, whose keys have no descriptions."""
+        """Return whether this is neither a plain value nor a record that we fill in, whose keys are undescribed."""
         definition = self._definitions[name]
         return "anyOf" in definition or any(key["description"] for key in definition.get("properties", {}).values())
 
@@ -119,7 +135,7 @@ def _references(value: Any) -> list[str]:
 
 
 def _choices(value: Schema) -> str:
-    """The names that a key takes, unless its description has them all."""
+    """List the names that a key takes, unless its description has them all."""
     forms = [*value.get("anyOf", [value])]
     names = [f"`{name}`" for form in forms for name in form.get("items", form).get("enum", ())]
     return "" if all(name in value["description"] for name in names) else f" Choices: {', '.join(names)}."
@@ -141,5 +157,34 @@ def _joined(*blocks: str) -> str:
     return "\n\n".join([_NOTICE, *blocks]) + "\n"
 
 
+def findings_page() -> str:
+    """Return `findings.md`: a table of all codes, and then the catalog's entry for each."""
+    rows = (_finding_row(entry) for entries in sections().values() for entry in entries)
+    blocks = [_FINDINGS, "\n".join(["| Code | Severity | Meaning |", "|---|---|---|", *rows])]
+    for title, entries in sections().items():
+        blocks.append(f"## {title}")
+        for entry in entries:
+            blocks += [f"### `{entry.code}`", f"{entry.meaning}.", *entry.paragraphs]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _finding_row(entry: Entry) -> str:
+    severities = ", ".join(entry.severities)
+    if entry.code in OVERRULABLE_ERRORS:
+        severities = severities.replace("error", "error\\*")
+    return f"| [`{entry.code}`](#{entry.code}) | {severities} | {entry.meaning} |"
+
+
+def pages() -> dict[str, str]:
+    """Return the text of each generated file by its name."""
+    return {
+        "config.md": SettingsPages().config(),
+        "layers.md": SettingsPages().layers(),
+        "findings.md": findings_page(),
+        "config.schema.json": json_schema_text() + "\n",
+    }
+
+
 if __name__ == "__main__":
-    sys.stdout.buffer.write(getattr(Pages(), sys.argv[1])().encode())
+    for name, text in pages().items():
+        Path(__file__).with_name(name).write_bytes(text.encode())
