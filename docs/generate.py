@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.config.json_schema import json_schema, json_schema_text
-from seqwright.findings.catalog import Entry, sections
+from seqwright.findings.catalog import Explanation, sections
 from seqwright.findings.codes import OVERRULABLE_ERRORS
 from seqwright.settings import Role
 
@@ -168,7 +168,7 @@ def findings_page() -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _finding_row(entry: Entry) -> str:
+def _finding_row(entry: Explanation) -> str:
     severities = ", ".join(entry.severities)
     if entry.code in OVERRULABLE_ERRORS:
         severities = severities.replace("error", "error\\*")

@@ -1,4 +1,4 @@
-"""The Python interface: check, train and load."""
+"""These are the functions of the Python interface: `check`, `train` and `load`."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -41,7 +41,7 @@ def check(
             return report
     report = run_checks(native_source(config), overrides, codes)
     if report.plan:
-        report.findings += map(report.settled, RunFolder(report.plan).foresee())
+        report.findings += map(report.located, RunFolder(report.plan).foresee())
     return report
 
 

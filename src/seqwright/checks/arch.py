@@ -1,4 +1,4 @@
-"""Putting the layers of `.arch` files in their place in a config, so that findings on them point into those files."""
+"""These checks compile `.arch` files, in a config or alone, so that findings on their layers point into them."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -14,16 +14,21 @@ from seqwright.model.architecture import Expanded
 from seqwright.settings import Origins
 from seqwright.settings.document import Origin
 
+_MOST = 2**20  # features or labels
+
 
 class ArchFiles:
-    """`labels` is what the files call NLABEL. It is unknown until the vocabulary is fitted."""
+    """An `ArchFiles` replaces each `.arch` file in a config by its layers, and keeps their origins.
+
+    `labels` is what the files call NLABEL. It is unknown until the vocabulary is fitted.
+    """
 
     def __init__(self, origins: Origins, reader: str, labels: int | None, findings: Findings) -> None:
         self.origins, self.reader, self.labels, self.findings = origins, reader, labels, findings
         self.found = False
 
     def __call__(self, key: Key, layers: Sequence[Layer], before: Shape) -> Expanded:
-        """`layers` stand at `key`, and follow `before`."""
+        """Expand the `layers` that stand at `key` and follow the shape `before`."""
         expanded: list[Layer] = []
         ends_in_scores = False
         for layer in layers:
@@ -42,11 +47,11 @@ class ArchFiles:
         return Expanded(expanded, ends_in_scores)
 
 
-_MOST = 2**20  # features or labels
-
-
 def check_arch(path: Path, features: int | None, labels: int | None, allow: Collection[Code] = ()) -> Report:
-    """`features` is NFEAT and `labels` NLABEL. Strides and receptive fields count the steps of the file's input."""
+    """Check an `.arch` file by itself, with no config and no data.
+
+    `features` is NFEAT and `labels` NLABEL. Strides and receptive fields count the steps of the file's input.
+    """
     findings, report = Findings(allow), Report()
     with findings.scope():
         report.layers = _check(path, features, labels, findings)

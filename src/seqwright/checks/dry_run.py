@@ -1,4 +1,4 @@
-"""The whole run in miniature, on a model of its own, so that what would fail at the end fails now."""
+"""The dry run is the whole run in miniature, on a model of its own, so that what would fail at the end fails now."""
 
 import math
 import tempfile
@@ -33,7 +33,9 @@ _EVALUATION_COST = 1 / 3  # of a training step on the same examples
 
 
 @dataclass(frozen=True)
-class Forecast:
+class RunEstimate:
+    """A `RunEstimate` says how long a run will take, and how much memory and disk."""
+
     steps_per_epoch: int
     steps: int
     epochs: float
@@ -44,7 +46,8 @@ class Forecast:
     free_disk: int  # bytes beside the cache
 
 
-def dry_run_training(plan: Plan, cache_size: int) -> Forecast:
+def dry_run_training(plan: Plan, cache_size: int) -> RunEstimate:
+    """Take real steps on the costliest batches, time some more, and then evaluate, save, load and predict."""
     device = plan.settings.torch_device()
     room = memory.room_for_batches(plan)
     batches = plan.batcher.shuffled(plan.settings.seed, 0)
@@ -56,13 +59,13 @@ def dry_run_training(plan: Plan, cache_size: int) -> Forecast:
                 learner.update([batch], 0, plan.schedule.rate(0, 0))
         seconds_per_step = _seconds_per_batch(learner, batches) * len(batches) / plan.schedule.steps_per_epoch
         model = Model(plan.spec, learner.network)
-        _try_the_longest(model, plan)
-        _require_disk(plan, _use(model, plan), learner)
+        _evaluate_longest(model, plan)
+        _require_disk(plan, _evaluate_save_and_predict(model, plan), learner)
 
     with_evaluations = seconds_per_step * (1 + _evaluation_share(plan))
     in_time = plan.settings.minutes and max(1, round(60 * plan.settings.minutes / with_evaluations))
     steps, per_epoch = int(min(filter(None, [plan.schedule.steps, in_time]))), plan.schedule.steps_per_epoch
-    return Forecast(
+    return RunEstimate(
         steps_per_epoch=per_epoch,
         steps=steps,
         epochs=steps / per_epoch,
@@ -76,7 +79,7 @@ def dry_run_training(plan: Plan, cache_size: int) -> Forecast:
 
 @contextmanager
 def _in_memory(plan: Plan, batch: Indices, room: int) -> Iterator[None]:
-    """For a step that takes more than was counted."""
+    """Refuse a step that takes more memory than was counted for it."""
     try:
         with memory.capped():
             yield
@@ -103,14 +106,14 @@ def _seconds_per_batch(learner: Learner, batches: Sequence[Indices]) -> float:
 
 
 def _evaluation_share(plan: Plan) -> float:
-    """The time of the evaluations over that of the steps."""
+    """Return the time of the evaluations as a share of that of the steps."""
     if not (every := plan.settings.evaluate_every):
         return 0
     return _EVALUATION_COST * len(plan.dev) / len(plan.train) * plan.schedule.steps_per_epoch / every
 
 
-def _try_the_longest(model: Model, plan: Plan) -> None:
-    """A dev example that is longer than all those of training, which limits on lengths may have cut short."""
+def _evaluate_longest(model: Model, plan: Plan) -> None:
+    """Evaluate the longest dev example if it is longer than any in training, which limits may have cut short."""
     lengths = np.sum(list(front_steps(plan.spec.architecture, plan.dev).values()), 0)
     longest = plan.dev.take(lengths.argmax(keepdims=True))
     if lengths.max() <= plan.batcher.lengths.max() or too_long_at_once(plan.spec, longest):
@@ -125,10 +128,10 @@ def _try_the_longest(model: Model, plan: Plan) -> None:
         raise refusal(Code.OUT_OF_MEMORY, message, longest.places[0], "shorten it, or remove it") from None
 
 
-def _use(model: Model, plan: Plan) -> int:
-    """Evaluate, save, load and predict, and give the size of the model's file.
+def _evaluate_save_and_predict(model: Model, plan: Plan) -> int:
+    """Evaluate, save, load and predict, and return the size of the model's file.
 
-    On the two shortest dev examples, as an untrained search runs to its limit.
+    This takes the two shortest dev examples, as an untrained search runs to its limit.
     """
     architecture = plan.spec.architecture
     usable = np.flatnonzero(long_enough(architecture, plan.dev))
@@ -142,7 +145,7 @@ def _use(model: Model, plan: Plan) -> int:
 
 
 def _require_disk(plan: Plan, model_size: int, learner: Learner) -> None:
-    """At most the model, its snapshots, and three checkpoints: the last two, and one that is being written."""
+    """Require room for the model, its snapshots and three checkpoints: the last two, and one being written."""
     checkpoint = model_size + sum(tensor.nbytes for tensor in learner.optimizer_tensors().values())
     needed = model_size * (1 + max(plan.settings.keep_snapshots, plan.settings.average_last)) + 3 * checkpoint
     if needed > (free := free_disk(plan.run_dir) + RunFolder(plan).size()):

@@ -1,4 +1,4 @@
-"""What `check` does for a config with `export`, so that no run ends in a model that cannot be taken out."""
+"""These checks try a config's `export`, so that no run ends in a model that cannot be exported."""
 
 import hashlib
 import inspect
@@ -26,13 +26,14 @@ _FORMAT_NAMES = {"onnx": "ONNX", "ctranslate2": "CTranslate2"}
 
 
 def check_export_packages(export: Export | None, findings: Findings) -> None:
+    """Report the packages that the export needs and this Python lacks."""
     if export:
         with findings.scope("export", "to"):
             require_extra(export.to, f"an export to {_FORMAT_NAMES[export.to]}", *export.packages)
 
 
 def check_export(export: Export | None, architecture: Architecture, findings: Findings) -> None:
-    """What the complete settings rule out."""
+    """Report an export that the complete settings rule out."""
     if export:
         with findings.scope(), _at_the_setting():
             export.require_possible(architecture)
@@ -51,7 +52,7 @@ def dry_run_export(export: Export | None, spec: ModelSpec) -> None:
         return
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder, _at_the_setting():
         export.write(model, Path(folder))
-    with suppress(OSError):  # then it is rehearsed again
+    with suppress(OSError):  # then it is tried again
         passed.parent.mkdir(parents=True, exist_ok=True)
         passed.touch()
 
@@ -81,7 +82,7 @@ def _fingerprint(export: Export, model: Model) -> str:
 
 
 def _own_code(network: Network) -> list[str]:
-    """The text of each file that defines a module of `network`. Code that has no file is never taken for known."""
+    """Return the text of each file that defines a module of `network`. Code with no file never counts as known."""
     kinds = {type(module) for module in network.modules()}
     try:
         return sorted({Path(inspect.getfile(kind.forward)).read_text(encoding="utf-8") for kind in kinds})

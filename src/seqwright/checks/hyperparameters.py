@@ -1,11 +1,11 @@
-"""Findings on the `train` section that need the network or the length of the run."""
+"""These checks judge the learning rate, the budget and the batch size against the network and the length of the run."""
 
 import math
 
 import numpy as np
 import torch
 
-from seqwright.checks.dry_run import Forecast
+from seqwright.checks.dry_run import RunEstimate
 from seqwright.data import Array
 from seqwright.findings import Code, Findings, Severity, counted, duration
 from seqwright.layers import all_layers
@@ -21,20 +21,30 @@ _MOST_UNCLIPPED = 10
 _NOTHING = 1e-3  # of the peak rate
 _EARLY_SHARE, _EARLY_STEPS = 0.2, 2000
 
+_SMALL_SHARE = 0.5  # of an epoch
+# With fewer steps a run is a trial, and with more, a part of a huge corpus may well be enough.
+_TRIAL_STEPS, _AMPLE_STEPS = 20, 10_000
+_ADVISED_EPOCHS = 10
+_MANY_EPOCHS = 1000
+_MOST_LIKE_EXAMPLES, _FEW_EXAMPLES = 128, 4  # a batch size, and the examples that it gives
 
-def check_plan(plan: Plan, findings: Findings) -> None:
+
+def check_hyperparameters(plan: Plan, findings: Findings) -> None:
+    """Check what the `train` section comes to on this data: rates, frozen parts, the warm-up and batches."""
     _check_low_rate(plan, findings)
-    _check_course(plan, findings)
+    _check_schedule(plan, findings)
     if plan.settings.freeze:
         architecture, states = plan.spec.architecture, plan.spec.states
         with torch.device("meta"):
             network = Network(architecture, states)
         with findings.scope("train", "freeze"):
             NamedParts(named_layers(architecture, states, network)).check(plan.settings.freeze, findings)
+    _check_warmup(plan, findings)
+    _check_batch_unit(plan, findings)
 
 
 def _check_low_rate(plan: Plan, findings: Findings) -> None:
-    """Weights that start out trained need only move a little."""
+    """Warn of a rate too low for the budget. Weights that start out trained need only move a little."""
     settings, steps = plan.settings, plan.schedule.steps
     assert settings.learning_rate
     if settings.start_from or plan.spec.architecture.output.starts_fitted:
@@ -54,8 +64,8 @@ def _check_low_rate(plan: Plan, findings: Findings) -> None:
     findings.add("warning", Code.LEARNING_RATE, message, ("train", "learning_rate"), help)
 
 
-def _check_course(plan: Plan, findings: Findings) -> None:
-    """The rates that the schedule really gives. Those that are written in the config are judged with its settings."""
+def _check_schedule(plan: Plan, findings: Findings) -> None:
+    """Judge the rates that the schedule really gives. Those written in the config are judged with its settings."""
     settings, optimizer = plan.settings, plan.settings.optimizer
     assert settings.learning_rate
     if any(finding.code == Code.LEARNING_RATE and finding.at == ("train", "learning_rate") for finding in findings):
@@ -77,7 +87,7 @@ def _check_course(plan: Plan, findings: Findings) -> None:
     elif "adam" in optimizer.kind and peak > _MOST_FOR_ATTENTION * advised and _attends(plan):
         message = f"`{optimizer.kind}` reaches a rate of {peak:.3g}, at which attention very likely stops learning"
         help += "; under Noam's schedule, a longer warm-up lowers the peak"
-    elif (dead := _dies_at(steps, rates)) < min(_EARLY_SHARE * steps[-1], _EARLY_STEPS):
+    elif (dead := _step_where_rate_vanishes(steps, rates)) < min(_EARLY_SHARE * steps[-1], _EARLY_STEPS):
         key, help = "decay", f"slow it down: it counts steps, of which an epoch has {plan.schedule.steps_per_epoch:,}"
         message = (
             f"by step {dead:,} of {steps[-1]:,} this decay leaves under a thousandth of the rate, so learning ends"
@@ -97,21 +107,13 @@ def _attends(plan: Plan) -> bool:
     return architecture.decoder_blocks is not None or any(layer.positions_key for layer in layers)
 
 
-def _dies_at(steps: list[int], rates: Array) -> int:
-    """The first of the `steps` from which the rate stays next to nothing, or else the last."""
+def _step_where_rate_vanishes(steps: list[int], rates: Array) -> int:
+    """Return the first of the `steps` from which the rate stays next to nothing, or else the last."""
     last_alive = int(np.flatnonzero(rates >= _NOTHING * rates.max())[-1])
     return steps[min(last_alive + 1, len(steps) - 1)]
 
 
-_SMALL_SHARE = 0.5  # of an epoch
-# With fewer steps a run is a trial, and with more, a part of a huge corpus may well be enough.
-_TRIAL_STEPS, _AMPLE_STEPS = 20, 10_000
-_ADVISED_EPOCHS = 10
-_MANY_EPOCHS = 1000
-_MOST_LIKE_EXAMPLES, _FEW_EXAMPLES = 128, 4  # a batch size, and the examples that it gives
-
-
-def check_warmup(plan: Plan, findings: Findings) -> None:
+def _check_warmup(plan: Plan, findings: Findings) -> None:
     steps, warmup = plan.schedule.steps, plan.settings.warmup
     if not steps or warmup < 1 or 2 * warmup <= steps:
         return
@@ -121,7 +123,7 @@ def check_warmup(plan: Plan, findings: Findings) -> None:
     findings.add(severity, Code.SHORT_BUDGET, message, ("train", "warmup"), "raise the budget, or set `warmup: 0.1`")
 
 
-def check_batch_unit(plan: Plan, findings: Findings) -> None:
+def _check_batch_unit(plan: Plan, findings: Findings) -> None:
     size, unit, examples = plan.settings.batch_size or 0, plan.settings.batch_unit, len(plan.train) / len(plan.batcher)
     if unit != "examples" and size <= _MOST_LIKE_EXAMPLES and examples < _FEW_EXAMPLES:
         message = f"the batch size counts {unit}, so a batch of {size:,} holds {examples:.2g} examples, which is slow"
@@ -129,7 +131,8 @@ def check_batch_unit(plan: Plan, findings: Findings) -> None:
         findings.add("note", Code.SLOW_RUN, message, ("train", "batch_size"), help)
 
 
-def check_budget(plan: Plan, forecast: Forecast, findings: Findings) -> None:
+def check_budget(plan: Plan, forecast: RunEstimate, findings: Findings) -> None:
+    """Report a budget that was most likely meant in another unit, or for a corpus of another size."""
     settings, steps, per_epoch = plan.settings, forecast.steps, forecast.steps_per_epoch
     if steps == settings.steps and forecast.epochs > _MANY_EPOCHS and not settings.patience:
         message = (

@@ -1,4 +1,4 @@
-"""A target of each step that stands in a later input, where the network can simply read it."""
+"""This check finds a target of each step that stands in a later input, where the network can simply read it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _UNEXPLAINED = 1e-3  # of a target's variance: no more than rounding leaves
 
 @dataclass(frozen=True)
 class _Columns:
-    """Rows of some examples, one after another. Tokens and classes become a flag for each of the commonest."""
+    """A `_Columns` holds the rows of some examples. Tokens and classes become a flag for each of the commonest."""
 
     names: Sequence[str]
     values: Array  # (rows, columns)
@@ -39,6 +39,7 @@ class _Columns:
 
 
 def check_future_leak(config: Config, states: States, train: Split, findings: Findings) -> None:
+    """Refuse layers that look far enough ahead to copy the target from an input."""
     if config.output.purpose != "steps":
         return
     sample = _sample(train)
@@ -74,7 +75,7 @@ def _sample(train: Split) -> Split:
 
 
 def _find_leak(inputs: _Columns, targets: _Columns, lengths: Array, farthest: int) -> tuple[int, str] | None:
-    """How far ahead the target stands, and what it equals there."""
+    """Return how far ahead the target stands, and what it equals there."""
     steps_left = np.repeat(lengths.cumsum(), lengths) - np.arange(lengths.sum()) - 1
     if (known := targets.known).sum() < _FEWEST_PAIRS:
         return None
@@ -99,7 +100,7 @@ def _find_leak(inputs: _Columns, targets: _Columns, lengths: Array, farthest: in
 
 
 def _unexplained(inputs: Array, targets: Array) -> Array:
-    """(inputs, targets): the share of each target's variance that a line through each input leaves."""
+    """Return the share of each target's variance that a line through each input leaves, as (inputs, targets)."""
 
     def standard(columns: Array) -> Array:
         centred = columns - columns.mean(0)

@@ -1,4 +1,4 @@
-"""Whether training fits in memory, found out from single examples and without using that memory up."""
+"""These checks find out whether training fits in memory, from single examples and without using that memory up."""
 
 import math
 import sys
@@ -32,7 +32,7 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 
 def free_memory(device: torch.device) -> int:
-    """Bytes that this process can still take, under the limits of the machine, its container and `ulimit`."""
+    """Return the bytes that this process can still take, under the limits of machine, container and `ulimit`."""
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
     used = psutil.Process().memory_info()
@@ -48,6 +48,7 @@ def free_memory(device: torch.device) -> int:
 
 
 def peak_memory(device: torch.device) -> int:
+    """Return the most bytes that this process has held on `device`."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     if sys.platform == "win32":
@@ -59,7 +60,7 @@ def peak_memory(device: torch.device) -> int:
 
 @contextmanager
 def capped() -> Iterator[None]:
-    """Linux grants more than it has, and kills a process later. Within this, such a request fails at once."""
+    """Make a request for more memory than is free fail at once. Linux would grant it, and kill the process later."""
     if sys.platform != "linux" or torch.cuda.is_initialized():  # CUDA reserves far more addresses than it uses
         yield
         return
@@ -77,7 +78,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def room_for_batches(plan: Plan) -> int:
-    """The bytes that the weights and the optimizer will leave."""
+    """Return the bytes that the weights and the optimizer will leave, or refuse if they do not fit."""
     architecture, states = plan.spec.architecture, plan.spec.states
     with torch.device("meta"):
         network = Network(architecture, states)
@@ -100,7 +101,7 @@ def _parameters(module: nn.Module) -> int:
 
 
 def costliest(plan: Plan, batches: Sequence[Indices]) -> list[Indices]:
-    """The batch with the most padded steps, and the one with the longest example: attention grows with its square."""
+    """Return the batch with the most padded steps, and that with the longest example, as attention is quadratic."""
     longest = max(batches, key=lambda batch: int(plan.batcher.lengths[batch].max()))
     largest = max(batches, key=lambda batch: padded_steps(plan, batch))
     return [largest] if largest is longest else [largest, longest]
@@ -111,6 +112,7 @@ def padded_steps(plan: Plan, batch: Indices) -> int:
 
 
 def require_room(learner: Learner, batch: Indices, room: int) -> None:
+    """Refuse a batch whose step would take more than `room` bytes, judging by its longest example."""
     longest = batch[learner.plan.batcher.lengths[batch].argmax()]
     if (alone := _footprint(learner, np.array([longest]))) * len(batch) <= room:
         return
@@ -123,7 +125,7 @@ def require_room(learner: Learner, batch: Indices, room: int) -> None:
 
 
 def _footprint(learner: Learner, indices: Indices) -> float:
-    """The bytes of a step on these examples. What its backward pass would need is counted, and dropped."""
+    """Return the bytes of a step on these examples. What its backward pass would need is counted, and dropped."""
     seen = weakref.WeakSet(weight.untyped_storage() for weight in learner.network.parameters())
     sizes = [0]
 
@@ -143,7 +145,10 @@ def _footprint(learner: Learner, indices: Indices) -> float:
 
 
 def too_large(plan: Plan, batch: Indices, room: int, needed: float, fitting: float) -> RefusedError:
-    """`needed` bytes are infinite if unknown. So many of the longest example are `fitting`, perhaps a part of one."""
+    """Return the refusal of a batch that does not fit, with settings that would.
+
+    `needed` bytes are infinite if unknown. So many of the longest example are `fitting`, perhaps a part of one.
+    """
     architecture, index = plan.spec.architecture, int(batch[plan.batcher.lengths[batch].argmax()])
     steps = front_steps(architecture, plan.train.take(np.array([index])))
     name = max(steps, key=lambda name: int(steps[name][0]))

@@ -1,4 +1,4 @@
-"""What the layers have to say about themselves, once the lengths of the data are known."""
+"""These checks find networks that run, but do not suit the data's lengths or cannot learn what they are meant to."""
 
 import math
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ from seqwright.training import Plan
 
 
 def check_layers(config: Config, plan: Plan, findings: Findings) -> None:
+    """Let each input and layer check itself against the lengths that reach it."""
     train = plan.train
     takes_last = isinstance(config.output, LabelsRows) and config.output.reads_last_step()
     for name, input in config.inputs.items():
@@ -41,7 +42,7 @@ def check_layers(config: Config, plan: Plan, findings: Findings) -> None:
 
 
 def _report_longer(config: Config, users: list[str], shape: Shape, most: int, plan: Plan, findings: Findings) -> None:
-    """`shape` leads from the start of the layers to the one that has positions for at `most` so many steps."""
+    """Warn of examples longer than `most` steps at a layer, to which `shape` leads from the first one."""
     fields = [(name, split[name]) for name in users for split in (plan.train, plan.dev)]
     steps = [shape.lengths(config.shapes(name)[0].lengths(field.lengths)) for name, field in fields]
     if longer := sum(int((own > most).sum()) for own in steps):
@@ -64,6 +65,7 @@ class _Placed(NamedTuple):
 
 
 def check_design(config: Config, states: States, findings: Findings) -> None:
+    """Report the faults that no single layer can see: lost order, broken causality and a bounded output."""
     owners = list(dict.fromkeys(map(config.owner, config.encoded)))
     are_ordered = [_check_order(config, owner, findings) for owner in owners]
     if all(are_ordered):  # else one setting has usually taken the positions from both sides
@@ -74,7 +76,7 @@ def check_design(config: Config, states: States, findings: Findings) -> None:
 
 
 def _leaves(config: Config, owner: str) -> Iterator[_Placed]:
-    """The layers that hold no others."""
+    """Yield the layers that hold no others."""
     layers = config.layers(owner)
     shapes = entering_shapes(layers, config.shapes(owner)[0])
     for key, layer in all_layers(layers):
@@ -83,7 +85,7 @@ def _leaves(config: Config, owner: str) -> Iterator[_Placed]:
 
 
 def _check_order(config: Config, owner: str, findings: Findings) -> bool:
-    """Attention sees a set: unless something marks where a step stands, any order of the steps gives one result."""
+    """Return whether anything marks where a step stands, and report if not: attention alone sees a set."""
     leaves, purpose = list(_leaves(config, owner)), config.output.purpose
     if any(each.layer.knows_order(each.before) for each in leaves):
         return True
@@ -110,7 +112,7 @@ def _check_decoder_order(config: Config, findings: Findings) -> None:
 
 
 def _check_causality(config: Config, owner: str, findings: Findings) -> None:
-    """One layer that sees all later steps undoes the care that went into the others."""
+    """Report a layer that sees all later steps, which undoes the care that made the others causal."""
     purpose, leaves = config.output.purpose, list(_leaves(config, owner))
     if purpose not in ("steps", "alignment") or any(finding.code == Code.FUTURE_LEAK for finding in findings):
         return

@@ -1,4 +1,4 @@
-"""Parallel files that have slipped out of line. Partners have related lengths, so the lengths show where."""
+"""These checks find inputs and targets that do not belong together. Partners have related lengths, which shows it."""
 
 from itertools import combinations
 
@@ -15,6 +15,7 @@ _LEAST_SPREAD = 0.05  # of log lengths; in a file sorted by length there is none
 
 
 def check_line_alignment(split: Split, findings: Findings) -> None:
+    """Note the place from which two parallel files are out of line."""
     for first, second in combinations(split.fields.values(), 2):
         if first.places.files != second.places.files and len(split) >= _BLOCK + 1:
             _note_slip(first, second, findings)
@@ -44,14 +45,14 @@ def _note_slip(first: Stored, second: Stored, findings: Findings) -> None:
 
 
 def _correlations(a: Array, b: Array) -> Array:
-    """Row by row; NaN where the lengths hardly vary."""
+    """Return the correlation of each pair of rows, or NaN where the lengths hardly vary."""
     a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
     spreads = [np.where(each > _LEAST_SPREAD, each, np.nan) for each in (a.std(1), b.std(1))]
     return np.asarray((a * b).mean(1) / (spreads[0] * spreads[1]))
 
 
 def _first_slipped(a: Array, b: Array, block: Array, offset: int) -> int:
-    """The row, in or shortly before `block`, from which on `offset` explains the lengths best."""
+    """Return the row, in or shortly before `block`, from which on `offset` explains the lengths best."""
     rows = np.arange(max(block[0] - 2 * _BLOCK, 0), block[-1] + 1)
     gaps = [b.take(rows + each, mode="clip") - a[rows] for each in (0, offset)]
     usual = np.median(gaps[1][-_BLOCK:])
@@ -60,7 +61,7 @@ def _first_slipped(a: Array, b: Array, block: Array, offset: int) -> int:
 
 
 def _lasting_loss(in_line: Array) -> int | None:
-    """The first of five unrelated blocks in a row, in a file whose lengths were related before."""
+    """Return the first of five unrelated blocks in a row, in a file whose lengths were related before."""
     unrelated = np.convolve(in_line < _UNRELATED, np.ones(5))[: len(in_line)] == 5
     block = int(unrelated.argmax()) - 4
     return block if block >= 3 and np.median(np.nan_to_num(in_line[:block])) > _RELATED else None

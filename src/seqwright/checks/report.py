@@ -1,9 +1,9 @@
-"""What `check` returns."""
+"""This module holds the report that `check` returns."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from seqwright.checks.dry_run import Forecast
+from seqwright.checks.dry_run import RunEstimate
 from seqwright.findings import Code, Finding, overruled
 from seqwright.model import LayerSummary
 from seqwright.settings import Origins
@@ -12,29 +12,31 @@ from seqwright.training import Plan
 
 @dataclass
 class Report:
-    """Filled in as far as the stages came."""
+    """A `Report` holds what `check` found. It is filled in as far as the stages came."""
 
     findings: list[Finding] = field(default_factory=list)
     layers: list[LayerSummary] = field(default_factory=list)
-    forecast: Forecast | None = None
+    forecast: RunEstimate | None = None
     plan: Plan | None = field(default=None, repr=False)
     origins: Origins | None = field(default=None, repr=False)
     allowed: set[Code] = field(default_factory=set, repr=False)
 
     @property
     def ok(self) -> bool:
-        """Whether the run can start. Warnings do not stop it."""
+        """This tells whether the run can start. Warnings do not stop it."""
         return all(finding.severity != "error" for finding in self.findings)
 
     @property
     def parameters(self) -> int | None:
+        """This is the number of parameters, or None if the stages ended before they were counted."""
         return sum(layer.parameters for layer in self.layers) if self.layers else None
 
-    def settled(self, finding: Finding) -> Finding:
-        """At its place in the user's files, and lowered if its code is allowed."""
+    def located(self, finding: Finding) -> Finding:
+        """Return a finding at its place in the user's files, lowered if its code is allowed."""
         return overruled(self.origins.locate(finding) if self.origins else finding, self.allowed)
 
     def to_json(self) -> dict[str, Any]:
+        """Return what `check --json` prints."""
         return {
             "ok": self.ok,
             "parameters": self.parameters,

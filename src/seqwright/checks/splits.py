@@ -1,4 +1,4 @@
-"""What the splits show side by side: examples that repeat training ones, and data of another kind."""
+"""These checks compare the splits, to find examples that repeat training ones and data of another kind."""
 
 import math
 from collections.abc import Hashable, Iterator
@@ -23,7 +23,7 @@ _FEWEST_LENGTHS = 10
 
 
 def compare_splits(config: Config, states: States, train: Split, name: str, other: Split, findings: Findings) -> None:
-    """Before any windows are cut."""
+    """Compare the split `other`, called `name`, with the training data, before any windows are cut."""
     if not (windows := config.windows(config.data)) or not windows.length:
         _report_repeated_examples(train, name, other, findings)
     elif name in config.data.splits:  # what we divide by time cannot overlap
@@ -47,7 +47,7 @@ def _other_lengths(train: Stored, other: Stored, unit: float) -> str | None:
 
 
 def _report_repeated_examples(train: Split, name: str, other: Split, findings: Findings) -> None:
-    """An example repeats another if all its fields are equal."""
+    """Report the examples that equal a training one in every field."""
     train_lengths, own_lengths = _all_lengths(train), _all_lengths(other)
     if not len(own := np.flatnonzero(np.isin(own_lengths, train_lengths))):
         return
@@ -74,7 +74,7 @@ def _report_repeated_examples(train: Split, name: str, other: Split, findings: F
 
 
 def _all_lengths(split: Split) -> Indices:
-    """One number for the lengths of all fields of an example."""
+    """Return one number for the lengths of all fields of each example."""
     combined = np.zeros(len(split), np.int64)
     for field in split.fields.values():
         combined = combined * 1_000_003 + field.lengths
@@ -82,7 +82,7 @@ def _all_lengths(split: Split) -> Indices:
 
 
 def _contents(split: Split, indices: Indices) -> Iterator[Hashable]:
-    """Texts count as typed, since different unknown words have the same id."""
+    """Hash each example. Texts count as typed, since different unknown words have the same id."""
     fields = (
         map(hash, map(np.ndarray.tobytes, field.pick(indices)))
         if field.texts is None
@@ -93,7 +93,7 @@ def _contents(split: Split, indices: Indices) -> Iterator[Hashable]:
 
 
 def _report_repeated_rows(train: Split, name: str, other: Split, lead: int, findings: Findings) -> None:
-    """The first `lead` rows of a sequence are only inputs, so they may well come from the training data."""
+    """Report targets that repeat training rows. A sequence's first `lead` rows are only inputs, and may."""
     targets = other[OUTPUT]
     own = _runs(targets)
     repeated = np.flatnonzero(np.isin(own, _runs(train[OUTPUT])) & (own != 0))
@@ -112,7 +112,7 @@ def _report_repeated_rows(train: Split, name: str, other: Split, lead: int, find
 
 
 def _runs(field: Stored) -> Array:
-    """A fingerprint for the run that starts at each row; 0 if it changes too seldom to be told from chance."""
+    """Return a fingerprint of the run that starts at each row: 0 if it changes too seldom to be told from chance."""
     total, width = len(field.values), int(np.prod(field.values.shape[1:]))
     factors = np.random.default_rng(0).integers(2**62, size=max(width, _RUN), dtype=np.uint64) * 2 + 1
     bounds = [*range(0, total, max(1, _NUMBERS_PER_BLOCK // width)), total]

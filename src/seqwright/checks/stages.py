@@ -1,4 +1,4 @@
-"""The stages in order. Each reports all that it finds, and an error keeps the later, costlier ones from running."""
+"""This module runs the stages in order. Each reports all that it finds, and an error stops the later, costlier ones."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -7,11 +7,11 @@ from torch import Tensor
 from seqwright.checks.arch import ArchFiles
 from seqwright.checks.dry_run import dry_run_training
 from seqwright.checks.export import check_export, check_export_packages, dry_run_export
-from seqwright.checks.hyperparameters import check_batch_unit, check_budget, check_plan, check_warmup
+from seqwright.checks.hyperparameters import check_budget, check_hyperparameters
 from seqwright.checks.leaks import check_future_leak
 from seqwright.checks.network import check_design, check_layers
 from seqwright.checks.preparation import prepare
-from seqwright.checks.preprocessing import check_own_padding
+from seqwright.checks.preprocessing import check_padding
 from seqwright.checks.report import Report
 from seqwright.config import Config, ConfigSource, read_document
 from seqwright.data import OUTPUT, DataFile, Split
@@ -32,6 +32,7 @@ from seqwright.training.warm_start import WarmStart, first_weights
 
 
 def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Collection[Code] = ()) -> Report:
+    """Check a config through all four stages. If it passes, the report holds the plan to train."""
     report = Report(allowed=set(allow))
     findings = Findings(report.allowed)
     with findings.scope():
@@ -71,22 +72,20 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         report.layers = summarize(config, states, splits["train"])
         weights = first_weights(config, states, start, findings)
         plan = _plan(config, states, splits, weights, frozenset(report.origins.written), findings)
-        check_plan(plan, findings)
-        check_warmup(plan, findings)
-        check_batch_unit(plan, findings)
+        check_hyperparameters(plan, findings)
         keep_freed_memory(plan.possible_lengths)  # as in training, and before the first network runs
-        check_own_padding(config, plan.train, findings)
+        check_padding(config, plan.train, findings)
         check_layers(config, plan, findings)
         check_future_leak(config, states, plan.train, findings)
         check_design(config, states, findings)
         findings.raise_errors()
 
-        # Rehearsal
+        # Dry run
         report.forecast = dry_run_training(plan, prepared.size)
         check_budget(plan, report.forecast, findings)
         dry_run_export(config.export, plan.spec)
         report.plan = plan
-    report.findings = list(dict.fromkeys(map(report.settled, findings)))
+    report.findings = list(dict.fromkeys(map(report.located, findings)))
     return report
 
 
@@ -100,9 +99,9 @@ def train_checked(report: Report, on_change: OnChange, quiet: bool = False, devi
     callbacks: list[Callback] = [TensorBoardLogger()] if report.plan.settings.tensorboard else []
     callbacks.append(Reporter(report.plan, report.layers, report.findings))
     try:
-        return run(report.plan, on_change, quiet, devices, callbacks, report.settled)
+        return run(report.plan, on_change, quiet, devices, callbacks, report.located)
     except RefusedError as refused:
-        raise RefusedError(map(report.settled, refused.findings)) from None
+        raise RefusedError(map(report.located, refused.findings)) from None
 
 
 def _check_layout(config: Config, files: Mapping[str, DataFile], findings: Findings) -> None:

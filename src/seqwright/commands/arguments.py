@@ -1,4 +1,4 @@
-"""MODEL and DATA, as the commands that use a trained model take them."""
+"""These functions read the arguments MODEL and DATA of the commands that use a trained model."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -12,11 +12,12 @@ from seqwright.training import Train
 
 
 def load_model(path: Path, overrides: Sequence[Override] = (), trust_code: bool = False) -> Model:
+    """Open a model on the device that training would choose."""
     return Model.load(path, overrides, trust_code).to(Train().torch_device())
 
 
 def data_files(arguments: Sequence[str], fields: Collection[str]) -> list[DataFiles]:
-    """Plain paths, each on its own; or `NAME=PATH` for every field, together."""
+    """Return plain paths as a source each, or `NAME=PATH` for every field as one source."""
     pairs = [argument.partition("=")[::2] for argument in arguments if "=" in argument and not Path(argument).exists()]
     if not pairs:
         return list(arguments)
@@ -26,7 +27,7 @@ def data_files(arguments: Sequence[str], fields: Collection[str]) -> list[DataFi
 
 
 def whole_examples(data: Sequence[str], model: Model) -> DataFiles:
-    """The source of examples with their targets, or none if none is named."""
+    """Return the source of examples with their targets, or None if none is named."""
     fields = model.spec.architecture.fields
     if len(sources := data_files(data, fields)) > 1:
         raise terminal.UsageError(f"name one file that holds every field, or NAME=PATH for each of {listed(fields)}")

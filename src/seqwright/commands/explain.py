@@ -1,4 +1,4 @@
-"""The catalog of findings as terminal text."""
+"""`explain` prints the catalog of findings."""
 
 import re
 import shutil
@@ -12,6 +12,7 @@ _LINK = re.compile(r"\[([^]]+)\]\(([\w-]+\.md)[^)]*\)")
 
 
 def overview() -> Iterator[str]:
+    """Yield a line for each code, by section."""
     column = max(map(len, Code)) + 2
     for title, entries in catalog.sections().items():
         yield title
@@ -22,6 +23,7 @@ def overview() -> Iterator[str]:
 
 
 def explanation(code: Code) -> Iterator[str]:
+    """Yield the lines of one code's entry."""
     entry = catalog.entry(code)
     yield f"{code} ({', '.join(entry.severities)})"
     for paragraph in (f"{entry.meaning}.", *entry.paragraphs):

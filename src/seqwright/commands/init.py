@@ -1,4 +1,4 @@
-"""`init`: asking what the files cannot tell, and writing the config."""
+"""`init` asks what the files cannot tell, writes a first config and checks it."""
 
 import sys
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from seqwright.init import Question, Questions, draft_config
 
 
 def init(data: Sequence[Path], dev: Sequence[Path], test: Sequence[Path], questions: Questions, output: Path) -> int:
+    """Write a config for these files to `output`, show it and check it."""
     config = draft_config(data, dev, test, questions, output.absolute().parent)
     write_atomically(output, config.encode())
     terminal.say(f"{config}\n$ seqwright check {output}")
@@ -27,7 +28,7 @@ def init(data: Sequence[Path], dev: Sequence[Path], test: Sequence[Path], questi
 
 
 def ask(question: Question) -> str:
-    """In a script, the likely answer stands and is shown. Without one, the call lacks a flag."""
+    """Ask on a terminal. In a script the likely answer stands and is shown; without one, the call lacks a flag."""
     choices = f" ({listed(question.choices)})" if question.choices else ""
     while sys.stdin.isatty():
         try:

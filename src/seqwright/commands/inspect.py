@@ -1,4 +1,4 @@
-"""`inspect`: what a model file holds, and what it expects."""
+"""`inspect` shows what a model file holds, and what it expects."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -20,6 +20,7 @@ _LAYOUT_KEYS = ("group_by", "time", "window")
 
 
 def inspect(path: Path, *, as_json: bool, trust_code: bool) -> int:
+    """Print a model's fields, layers and config. Its own code runs only with `trust_code`."""
     file = model_file(path)
     contents = read_model_file(file, trust_code=True) if trust_code else read_without_code(file)
     spec, layers = contents.spec, _layers(contents.spec)
@@ -56,7 +57,7 @@ def _layers(spec: ModelSpec) -> list[LayerSummary]:
 
 
 def _expects(field: Field[Any, Any], state: Record) -> dict[str, Any]:
-    """What an export would tell a program, less the tokenizers' own files."""
+    """Return what an export would tell a program of a field, less the tokenizers' own files."""
     facts = {"type": field.kind, "columns": list(field.columns_read()), **field.export_metadata(state)}
     return dict(json.loads(json.dumps(facts, default=lambda content: in_bytes(len(content)))))
 

@@ -1,4 +1,4 @@
-"""Reports and evaluations as people read them."""
+"""These functions lay out reports and evaluations for people to read."""
 
 from collections.abc import Iterable, Sequence
 
@@ -30,6 +30,7 @@ def layer_table(layers: Iterable[LayerSummary]) -> Table:
 
 
 def conclusion(report: Report) -> str:
+    """Return the last lines of a report: the verdict and the estimate of the run."""
     if not report.ok:
         return f"refused: {counted(sum(finding.severity == 'error' for finding in report.findings), 'error')}"
     if not report.plan or not report.forecast:
@@ -45,7 +46,7 @@ def conclusion(report: Report) -> str:
 
 
 def evaluation_tables(evaluation: Evaluation) -> list[Table]:
-    """The model beside the baselines. Then, if they fit a screen: the same by column or class, and the confusion."""
+    """Return the model beside the baselines and, if they fit a screen, the details and the confusion matrix."""
     rivals = {"model": evaluation.metrics, **evaluation.baselines}
     tables = [_metrics(counted(evaluation.examples, "example"), rivals)]
     if 1 < len(columns := evaluation.metrics.get("columns", {})) <= _MOST_DETAIL_ROWS:

@@ -1,4 +1,4 @@
-"""Writing to the user's terminal."""
+"""The commands write to the user's terminal through this module, which imports nothing heavy."""
 
 import io
 import logging
@@ -18,7 +18,7 @@ class UsageError(Exception):
 
 
 def codes(names: Sequence[str]) -> list[Code]:
-    """What `--allow` or `explain` names."""
+    """Return the codes that `--allow` or `explain` names."""
     try:
         return codes_named(names)
     except ValueError as error:
@@ -33,17 +33,19 @@ def on_change(resume: bool, restart: bool) -> Literal["ask", "resume", "restart"
 
 
 def console(*, stderr: bool) -> Console:
-    """Users' text is never read as markup. Off a terminal, no line is folded."""
+    """Return a console that never reads users' text as markup, and off a terminal folds no line."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 10_000
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def say(message: str | Text) -> None:
+    """Print a message on standard error."""
     console(stderr=True).print(message, soft_wrap=True)
 
 
 def show_findings(findings: Iterable[Finding]) -> None:
+    """Print findings on standard error, and after any error the command that explains it."""
     errors = []
     for finding in findings:
         say(render(finding) + "\n")
@@ -56,6 +58,7 @@ def show_findings(findings: Iterable[Finding]) -> None:
 
 
 def print_lines(lines: Iterable[str]) -> None:
+    """Print results on standard output, as they come."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, results are what we read back
     sys.stdout.writelines(f"{line}\n" for line in lines)

@@ -1,4 +1,4 @@
-"""Generated data with a commented config: something to watch at first, and a template afterwards."""
+"""Each demo is generated data with a commented config: something to watch at first, and a template afterwards."""
 
 from pathlib import Path
 

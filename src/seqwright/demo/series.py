@@ -1,4 +1,4 @@
-"""Pendulums, swung hard enough that no linear rule predicts them."""
+"""This demo predicts pendulums, swung hard enough that no linear rule does."""
 
 import numpy as np
 
@@ -37,6 +37,7 @@ _STEPS_PER_ROW = 10
 
 
 def generate(random: np.random.Generator) -> dict[str, bytes]:
+    """Return the content of each data file, by name."""
     return {
         f"{split}.csv": _swings(split, count, random) for split, count in (("train", 400), ("dev", 50), ("test", 50))
     }

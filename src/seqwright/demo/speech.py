@@ -1,4 +1,4 @@
-"""Sung notes: each word is a vowel with its own two formants, in a voice of any pitch."""
+"""This demo transcribes sung notes: each word is a vowel with its own two formants, in a voice of any pitch."""
 
 import io
 
@@ -54,6 +54,7 @@ _FORMANTS = {
 
 
 def generate(random: np.random.Generator) -> dict[str, bytes]:
+    """Return the content of each list and recording, by name."""
     files = {}
     for split, count in (("train", 300), ("dev", 40), ("test", 40)):
         listing = ""

@@ -1,4 +1,4 @@
-"""A corner of English and German, with gender, case and a change of word order."""
+"""This demo translates a corner of English into German, with gender, case and a change of word order."""
 
 import numpy as np
 
@@ -53,6 +53,7 @@ _TIMES = [("today", "heute"), ("again", "wieder"), ("here", "hier")]
 
 
 def generate(random: np.random.Generator) -> dict[str, bytes]:
+    """Return the content of each data file, by name."""
     counts = {"train": 4000, "dev": 200, "test": 200}
     pairs: dict[str, str] = {}  # distinct, so that no test sentence is trained on
     while len(pairs) < sum(counts.values()):

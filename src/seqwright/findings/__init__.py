@@ -1,4 +1,4 @@
-"""What we tell a user about their files: the record, its rendering and its fixes."""
+"""A finding tells a user of a fault in their files. This package holds its record, its rendering and its fixes."""
 
 from seqwright.findings.arguments import as_list, codes_named
 from seqwright.findings.codes import Code

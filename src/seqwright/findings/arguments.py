@@ -1,4 +1,4 @@
-"""Arguments of a Python call. Their faults lie in no file, so they raise Python's own errors."""
+"""These functions check the arguments of a Python call. Such faults lie in no file, so they raise Python's errors."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -11,14 +11,14 @@ Item = TypeVar("Item")
 
 
 def as_list(items: Iterable[Item], wanted: str) -> list[Item]:
-    """A single item can be iterated too, by its characters, keys or columns."""
+    """Return `items` as a list, and refuse a single item, which would iterate by its characters, keys or columns."""
     if isinstance(items, str | os.PathLike | Mapping) or hasattr(items, "columns"):
         raise TypeError(f"{wanted}: put a single one in brackets")
     return list(items)
 
 
 def codes_named(names: Iterable[str]) -> list[Code]:
-    """What a caller passes as `allow`."""
+    """Return the codes for the names that a caller passes as `allow`."""
     names, known = as_list(names, "`allow` takes a list of codes"), [code.value for code in Code]
     for name in names:
         if name not in known:

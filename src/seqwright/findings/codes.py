@@ -1,9 +1,11 @@
-"""Every kind of finding. Scripts match on these names, so a released one never changes."""
+"""This module lists every kind of finding. Scripts match on these names, so a released one never changes."""
 
 from enum import StrEnum
 
 
 class Code(StrEnum):
+    """A `Code` names a kind of finding. Each has an entry in the catalog, and an example in the tests."""
+
     # Files
     MISSING_FILE = "missing-file"
     UNREADABLE_FILE = "unreadable-file"

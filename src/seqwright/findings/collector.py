@@ -1,4 +1,4 @@
-"""Gathering findings, so that one pass reports every independent fault.
+"""This module gathers findings, so that one pass reports every independent fault.
 
 A component that can go on after a fault adds it to `Findings`. One that cannot raises `refusal(...)`, and the nearest
 `Findings.scope` takes it in.
@@ -28,6 +28,7 @@ class RefusedError(Exception):
 def refusal(
     code: Code, message: str, at: Location | Key = (), help: str | None = None, fix: Edit | SetKey | None = None
 ) -> RefusedError:
+    """Return the exception for one error after which a component cannot go on."""
     return RefusedError([Finding("error", code, message, at, help, fix)])
 
 
@@ -41,7 +42,7 @@ def under(*prefix: str | int) -> Iterator[None]:
 
 
 class Findings:
-    """Findings in the order of their discovery. Those with a code in `allow` are lowered to notes."""
+    """A `Findings` collects them in the order of discovery. Those with a code in `allow` are lowered to notes."""
 
     def __init__(self, allow: Collection[Code] = ()) -> None:
         self._allow = allow
@@ -102,6 +103,7 @@ class Findings:
         return all(finding.severity != "error" for finding in self)
 
     def raise_errors(self) -> None:
+        """Stop if there is any error."""
         if not self.ok:
             raise RefusedError(self)
 
@@ -116,6 +118,7 @@ class Findings:
 
 
 def overruled(finding: Finding, allow: Collection[Code]) -> Finding:
+    """Return a finding lowered to a note, if its code is allowed and it can be."""
     if finding.code not in allow or (finding.severity == "error" and finding.code not in OVERRULABLE_ERRORS):
         return finding
     return replace(finding, severity="note", fix=None)  # the user wants it as it is

@@ -1,4 +1,4 @@
-"""Packages that only some features need."""
+"""This module refuses a feature whose optional packages are missing."""
 
 from importlib.util import find_spec
 

@@ -18,7 +18,7 @@ def dotted(key: Key) -> str:
 
 @dataclass(frozen=True)
 class Location:
-    """A place in a user's file. With no line, `file` may also name an argument."""
+    """A `Location` is a place in a user's file. With no line, `file` may also name an argument."""
 
     file: str
     line: int | None = None  # from 1
@@ -56,7 +56,7 @@ class SetKey:
 
 @dataclass(frozen=True)
 class Finding:
-    """One fault or remark: `message` says what is wrong, and `help` what to do.
+    """A `Finding` is one fault or remark: `message` says what is wrong, and `help` what to do.
 
     Components know their settings but not the files that these came from, so they may point `at` a key. The config's
     origins turn it into a location before a user sees it.
@@ -78,12 +78,13 @@ class Finding:
         return self.at.line if isinstance(self.at, Location) else None
 
     def under(self, prefix: Key) -> Self:
-        """The same finding, as the owner of the settings at `prefix` reports it."""
+        """Return the same finding, as the owner of the settings at `prefix` reports it."""
         at = self.at if isinstance(self.at, Location) else prefix + self.at
         fix = replace(self.fix, key=prefix + self.fix.key) if isinstance(self.fix, SetKey) else self.fix
         return replace(self, at=at, fix=fix)
 
     def to_json(self) -> dict[str, str | int | None]:
+        """Return the finding as `--json` prints it."""
         record = self.at.record if isinstance(self.at, Location) else None
         return {
             "severity": self.severity,

@@ -1,4 +1,4 @@
-"""Applying the edits that findings carry."""
+"""This module applies the edits that findings carry, for `check --fix`."""
 
 import difflib
 import os
@@ -19,11 +19,11 @@ _BYTE_ORDER_MARK = "\ufeff"
 
 
 class _UneditableError(Exception):
-    """The reason why a file must stay as it is."""
+    """A file must stay as it is, for the reason given."""
 
 
 class Fixer:
-    """Edits files in place. However often a file is edited, its first content stays beside it as `NAME.orig`."""
+    """A `Fixer` edits files in place. However often it does, the first content stays beside each as `NAME.orig`."""
 
     def __init__(self) -> None:
         self._backed_up: set[Path] = set()
@@ -81,7 +81,7 @@ def _editable_text(path: Path) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    """With their ends, counted as the readers count them."""
+    """Split text into lines with their ends, counted as the readers count them."""
     return re.split(r"(?<=\n)" if "\n" in text else r"(?<=\r)", text)
 
 
@@ -106,7 +106,7 @@ def _edited(text: str, edits: Collection[Edit]) -> str:
 
 
 def _line_end(lines: Sequence[str], row: int) -> str:
-    """That of the row or, as the last may have none, of the one before."""
+    """Return the line end of a row or, as the last may have none, of the one before."""
     ends = (line[len(line.rstrip("\r\n")) :] for line in (lines[row], lines[row - 1]))
     return next(filter(None, ends), "\n")
 

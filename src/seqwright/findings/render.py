@@ -1,4 +1,4 @@
-"""A finding as terminal text, with the line that it points at."""
+"""This module renders a finding as terminal text, with the line that it points at."""
 
 import logging
 import re
@@ -16,6 +16,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 def render(finding: Finding) -> Text:
+    """Return a finding's headline, place, excerpt and help as styled text."""
     text = Text.assemble((f"{finding.severity}[{finding.code}]", _STYLES[finding.severity]), ": ")
     text.append(printable(finding.message), "bold")
     if isinstance(finding.at, Location):
@@ -38,7 +39,7 @@ def log(findings: Iterable[Finding]) -> None:
 
 
 def _excerpt(at: Location) -> str:
-    """The user's line, with the span underlined. Compressed and binary files have none to show."""
+    """Return the user's line, with the span underlined. Compressed and binary files have none to show."""
     if at.line is None or not Path(at.file).is_file():
         return ""
     with Path(at.file).open("rb") as file:
@@ -57,5 +58,5 @@ def _excerpt(at: Location) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
+    """Spell out control characters, as users' text must not steer the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)

@@ -1,4 +1,4 @@
-"""Phrases that many messages share."""
+"""These functions make the phrases that many messages share."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -26,7 +26,7 @@ def in_bytes(size: float) -> str:
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
-    """A key for sorting that puts `2` before `10`."""
+    """Return a key for sorting that puts `2` before `10`."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,18})", name))], name
 
 
@@ -43,7 +43,7 @@ def number(value: float | None) -> str:
 
 
 def nearest(name: str, known: Collection[str]) -> str | None:
-    """The known name that `name` most likely misspells or shortens."""
+    """Return the known name that `name` most likely misspells or shortens."""
     typed = name.casefold()
     best = min(known, key=lambda other: OSA.normalized_distance(typed, other.casefold()), default=None)
     if best is not None and OSA.normalized_distance(typed, best.casefold()) <= 0.4:
@@ -53,13 +53,13 @@ def nearest(name: str, known: Collection[str]) -> str | None:
 
 
 def certain_match(name: str, known: Collection[str]) -> str | None:
-    """The only known name within one keystroke of `name`, which is sure enough for `--fix`."""
+    """Return the only known name within one keystroke of `name`, which is sure enough for `--fix`."""
     close = [other for other in known if OSA.distance(name.casefold(), other.casefold()) <= 1]
-    return close[0] if len(close) == 1 and _is_slip(name.casefold(), close[0].casefold()) else None
+    return close[0] if len(close) == 1 and _is_typo(name.casefold(), close[0].casefold()) else None
 
 
-def _is_slip(typed: str, known: str) -> bool:
-    """One keystroke also makes other names: `lag2` of `lag1`, `mape` of `mae`, `blstm` of `lstm`."""
+def _is_typo(typed: str, known: str) -> bool:
+    """Tell a typo from another name one keystroke away: `lag2` from `lag1`, `mape` from `mae`."""
     if typed == known:
         return len(typed) > 3
     shorter = min(len(typed), len(known))
@@ -68,7 +68,7 @@ def _is_slip(typed: str, known: str) -> bool:
 
 
 def suggestion(name: str, known: Collection[str], plural: str) -> str:
-    """Help for an unknown name: the nearest known one, or else all of them."""
+    """Return help for an unknown name: the nearest known one, or else all of them."""
     if near := nearest(name, known):
         return f"did you mean `{near}`?"
     return f"the {plural} are {listed(known)}" if known else f"there are no {plural}"

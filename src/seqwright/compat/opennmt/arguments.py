@@ -1,4 +1,4 @@
-"""`seqwright onmt-main ...`: OpenNMT-tf's program, with its own arguments."""
+"""This module parses the command line of `onmt-main`, which has v2's order (flags, run, its flags) or v1's."""
 
 import argparse
 from collections.abc import Callable, Sequence
@@ -62,6 +62,8 @@ _SWITCHES = ("with_eval", "continue_from_checkpoint", "resume", "restart", "log_
 
 @dataclass(frozen=True)
 class Arguments:
+    """An `Arguments` holds the flags of one call of `onmt-main`, by upstream's names."""
+
     command: str
     config: Sequence[Path]
     notes: Sequence[Finding]  # on the flags that have no effect
@@ -124,7 +126,7 @@ def parse(arguments: Sequence[str]) -> Arguments | None:
 
 
 def _position_of_run(arguments: Sequence[str]) -> int:
-    """A folder may be called `train`, too."""
+    """Return the index of the word that names the run. A folder may be called `train`, too."""
     without_value = {f"--{name}" for name in (*_SWITCHES, *_INERT_SWITCHES, "auto_config", "auto-config")}
     free = {
         position: word
@@ -156,6 +158,8 @@ def _notes(inert: Sequence[str]) -> list[Finding]:
 
 
 class Parser(argparse.ArgumentParser):
+    """A `Parser` raises `UsageError` where argparse would exit."""
+
     def error(self, message: str) -> NoReturn:
         raise terminal.UsageError(f"{message}; see `{self.prog} --help`")
 
@@ -183,7 +187,7 @@ def _parser() -> Parser:
 
 
 def _path(text: str) -> Path | None:
-    """Scripts pass an empty value for none."""
+    """Return a path, or None for the empty value that scripts pass for none."""
     return Path(text) if text else None
 
 

@@ -1,4 +1,4 @@
-"""`seqwright onmt-build-vocab ...`, with that tool's own arguments."""
+"""`onmt-build-vocab` builds a vocabulary as OpenNMT-tf's program does, with the same arguments."""
 
 import json
 from collections.abc import Sequence
@@ -44,6 +44,7 @@ class _Arguments:
 
 
 def build_vocab(argv: Sequence[str]) -> int:
+    """Run the program on a command line, and return its exit status."""
     parser = _parser()
     if {"-h", "--help"} & set(argv):
         terminal.print_lines(parser.format_help().splitlines())
@@ -142,7 +143,7 @@ def _without_own_specials(pieces: Sequence[str]) -> list[str]:
 
 
 def _build_with_sentencepiece(arguments: _Arguments, first: Splitter) -> None:
-    """With a tokenizer to go `first`, SentencePiece learns from its words, and the pieces of both are counted."""
+    """Train SentencePiece. After a tokenizer that goes `first`, it learns from that one's words."""
     if arguments.tokenizer_config and not (isinstance(first, ByOpenNmt) and not first.files):
         message = "only OpenNMT's tokenizer, with no subword model of its own, can split text before SentencePiece"
         raise refusal(Code.INVALID_VALUE, message, Location("--tokenizer_config"), "remove this flag, or change it")
@@ -167,7 +168,7 @@ def _build_with_sentencepiece(arguments: _Arguments, first: Splitter) -> None:
 
 
 def _trained(arguments: _Arguments, first: Splitter) -> tuple[bytes, int]:
-    """The model, and the number of its pieces."""
+    """Return a trained SentencePiece model, and the number of its pieces."""
     options = dict(option.split("=", 1) for option in arguments.sentencepiece or ())
     stated, multiple = options.pop("vocab_size", str(_USUAL_PIECES)), arguments.size_multiple
     if not stated.isdecimal():

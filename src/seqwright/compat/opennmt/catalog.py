@@ -1,4 +1,4 @@
-"""Upstream's named models, and the settings that `auto_config` gives each family."""
+"""This catalog holds upstream's named models, and the settings that `auto_config` gives each family."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -54,6 +54,7 @@ _RNN = {
 
 
 def from_catalog(name: str, origin: Origin) -> ClassCall:
+    """Return the model that `--model_type` names."""
     if name not in NAMES:
         help = suggestion(name, NAMES, "models")
         raise refusal(Code.INVALID_VALUE, f"the catalog has no model {quoted(name)}", origin.location, help)
@@ -61,7 +62,7 @@ def from_catalog(name: str, origin: Origin) -> ClassCall:
 
 
 def model_call(name: str, positional: Sequence[Node], keywords: Mapping[str, Node], origin: Origin) -> ClassCall:
-    """One of `MODEL_CLASSES` as a `Transformer` or a `SequenceToSequence`, with its `auto_config`."""
+    """Return one of `MODEL_CLASSES` as a `Transformer` or a `SequenceToSequence`, with its `auto_config`."""
     if name in _MISSING:
         raise refusal(Code.NOT_SUPPORTED, f"the model `{name}` is not supported", origin.location, _MISSING[name])
     if positional and name not in ("Transformer", "TransformerBase", "SequenceToSequence"):
@@ -76,7 +77,7 @@ def model_call(name: str, positional: Sequence[Node], keywords: Mapping[str, Nod
 
 
 def is_v1(model: ClassCall) -> bool:
-    """v1's embedders, and only they, name the key of their vocabulary."""
+    """Tell whether a model is v1's: its embedders, and only they, name the key of their vocabulary."""
     target = model["target_inputter"].value
     return isinstance(target, ClassCall) and target["vocabulary_file_key"].value is not None
 

@@ -1,4 +1,4 @@
-"""What ties one call to an earlier one: the models in `model_dir`, and upstream's names for them."""
+"""These are the runs of `onmt-main`. Each calls the native command's work, and prints in upstream's forms."""
 
 import filecmp
 import os
@@ -86,7 +86,7 @@ def _config_flags(arguments: Arguments) -> ConfigFlags:
 
 @contextmanager
 def _reading_config(arguments: Arguments, sections: Collection[str]) -> Iterator[RunConfig]:
-    """For a run that uses a trained model. At the end, what was found is shown, or raised if there are errors."""
+    """Read the files for a run that uses a trained model. At the end, show what was found, or raise its errors."""
     findings = Findings(arguments.allow)
     findings.extend(arguments.notes)
     with findings.scope():
@@ -99,7 +99,7 @@ def _reading_config(arguments: Arguments, sections: Collection[str]) -> Iterator
 
 
 def _find_model(arguments: Arguments, config: RunConfig) -> Path:
-    """The model that `--checkpoint_path` stands for; by default, that of `model_dir`."""
+    """Return the model that `--checkpoint_path` stands for; by default, that of `model_dir`."""
     path = arguments.checkpoint_path or config.paths.model_dir
     at = Location(f"--checkpoint_path {path}") if arguments.checkpoint_path else config["model_dir"].at
     if os.path.isfile(path):  # noqa: PTH113 (never raises)
@@ -158,7 +158,7 @@ def _train(arguments: Arguments) -> int:
 
 
 def _start(arguments: Arguments, config: RunConfig) -> Path | None:
-    """The model whose weights a new run takes."""
+    """Return the model whose weights a new run takes, if any."""
     folder = config.paths.model_dir
     if arguments.checkpoint_path and not _continued(arguments, config):
         model = _find_model(arguments, config)
@@ -176,7 +176,7 @@ def _start(arguments: Arguments, config: RunConfig) -> Path | None:
 
 
 def _continued(arguments: Arguments, config: RunConfig) -> Path | None:
-    """The checkpoint that `--continue_from_checkpoint` asks for."""
+    """Return the checkpoint that `--continue_from_checkpoint` asks for, if any."""
     if not arguments.continue_from_checkpoint or not arguments.checkpoint_path:
         return None
     model, own = _find_model(arguments, config), config.paths.model_dir / CHECKPOINT
@@ -203,7 +203,7 @@ def _prepare(folder: Path, continued: Path | None) -> None:
 
 
 def _load_model(arguments: Arguments, config: RunConfig, details: bool = False) -> Model:
-    """With the search that the files ask for now, as upstream."""
+    """Open the model with the search that the files ask for now, as upstream does."""
     # Scripts pass the same flags to every run.
     for_training = [each for each in arguments.overrides if each.startswith("train.")]
     for each in for_training:
@@ -299,7 +299,7 @@ def _by_input(model: Model, files: Sequence[Path]) -> dict[str, Path]:
 
 
 def _exactly(count: int, found: Sequence[Prediction]) -> list[Prediction | None]:
-    """Lines are told apart by their position alone, so none may be missing."""
+    """Fill `found` up to `count`: lines are told apart by their position alone, so none may be missing."""
     return [*found, *[None] * (count - len(found))]
 
 
@@ -355,7 +355,7 @@ def _update_vocabularies(arguments: Arguments) -> int:
 
 
 def _write(model: Model, folder: Path, config: RunConfig) -> int:
-    """As a `model_dir` that can be used at once, or trained on."""
+    """Write a model as a `model_dir` that can be used at once, or trained on."""
     if (folder / CHECKPOINT).exists():
         message, help = "this folder holds a run, whose model would be lost", "pass another `--output_dir`"
         raise refusal(Code.RUN_EXISTS, message, Location.of(folder), help)

@@ -1,4 +1,4 @@
-"""The `data` section: the files of each side, and how its text is split and embedded."""
+"""This module converts the `data` section: the files of each inputter, and how its text is split and embedded."""
 
 import filecmp
 import json
@@ -22,6 +22,9 @@ from seqwright.settings.types import FileText
 _PER_SIDE = ("vocabulary", "tokenization", "embedding", "sequence_controls")
 _DEV_SHARE = 0.01
 
+_TYPES = ("SpaceTokenizer", "CharacterTokenizer", "SentencePieceTokenizer", "OpenNMTTokenizer")
+_SENTENCEPIECE_ALONE = {"mode", "sp_model_path", "sp_nbest_size", "sp_alpha"}
+
 
 class _Embedding(Settings):
     path: Any
@@ -36,6 +39,7 @@ class _SequenceControls(Settings):
 
 
 def convert_files(config: RunConfig, inputters: Inputters) -> dict[str, Any]:
+    """Return the native `data` section."""
     data: dict[str, Any] = {}
     with config.findings.scope():
         data["train"] = _split(config, inputters, "train")
@@ -53,7 +57,7 @@ def convert_files(config: RunConfig, inputters: Inputters) -> dict[str, Any]:
 
 
 def _has_dev(config: RunConfig) -> bool:
-    """Without `--with_eval`, upstream does not mind if the eval files are missing."""
+    """Tell whether there is dev data. Without `--with_eval`, upstream does not mind if the eval files are missing."""
     features, labels = (config[f"data.eval_{kind}_file"].leaves for kind in ("features", "labels"))
     if config.flags.with_eval is False:
         return bool(features and labels) and all(map(config.paths.find, features + labels))
@@ -79,7 +83,7 @@ def _split(config: RunConfig, inputters: Inputters, split: str) -> Node:
 
 
 def _per_input(files: Node, inputter: ClassCall) -> Iterator[Node]:
-    """The files are nested as the inputters are, or listed flat."""
+    """Yield the files of each inputter. They are nested as the inputters are, or listed flat."""
     if inputter.name != "ParallelInputter":
         yield files
         return
@@ -109,12 +113,13 @@ def _require(key: str, given: Node) -> None:
 
 
 def setting(config: RunConfig, inputter: Inputter, name: str) -> Node:
+    """Return the most specific key of `data` that sets `name` for an inputter."""
     data = config["data"]
     return next((data.value[key] for key in inputter.keys(name) if key in data.value), data[""])
 
 
 def shares_vocabulary(config: RunConfig, inputters: Inputters) -> bool:
-    """Whether the sources take the target's embedding."""
+    """Tell whether the sources take the target's embedding."""
     if inputters.sharing.value not in ("SOURCE_TARGET_INPUT", "ALL", "AUTO"):
         return False
     are_texts = all(inputter.is_text for inputter in inputters.inputs)
@@ -128,7 +133,7 @@ def shares_vocabulary(config: RunConfig, inputters: Inputters) -> bool:
 
 
 def convert_text(config: RunConfig, inputter: Inputter, alike: Sequence[Inputter]) -> dict[str, Any]:
-    """`alike` are the sides that share one embedding with this one, itself included."""
+    """Return the native keys of a text inputter. Those `alike` share its embedding, and include itself."""
     if (own := inputter.call["tokenizer"]).value is not None and str(own.value) != "SpaceTokenizer":
         help = f"set `{inputter.prefix}_tokenization` under `data` instead"
         raise refusal(Code.NOT_SUPPORTED, "a tokenizer in the model file is not supported", own.at, help)
@@ -172,7 +177,7 @@ def _numbered_vocabularies(config: RunConfig, inputter: Inputter) -> list[str]:
 
 
 def _same_vocabulary(config: RunConfig, path: Node, targets: Node) -> Node:
-    """One embedding has one vocabulary, though there may be copies of its file."""
+    """Require that one embedding has one vocabulary, though there may be copies of its file."""
     other = config.paths.find(targets)
     if other is None or not other.is_file() or not os.path.isfile(path.value):  # noqa: PTH113 (never raises)
         return path
@@ -183,7 +188,7 @@ def _same_vocabulary(config: RunConfig, path: Node, targets: Node) -> Node:
 
 
 def embedding_of(config: RunConfig, inputter: Inputter) -> Node | None:
-    """The pretrained one, which v1's model files may set up themselves."""
+    """Return an inputter's pretrained embedding, which v1's model files may set up themselves."""
     given, own = setting(config, inputter, "embedding"), inputter.call
     if key := own["embedding_file_key"].value:
         _require(key, given)
@@ -207,6 +212,7 @@ def _sequence_controls(config: RunConfig, inputter: Inputter) -> dict[str, Node]
 
 
 def report_unread(config: RunConfig, inputters: Inputters) -> None:
+    """Report the keys of `data` that this model does not read."""
     data, findings = config["data"], config.findings
     possible = [key for inputter in inputters.texts for name in _PER_SIDE for key in inputter.keys(name)]
     read = [setting(config, inputter, name) for inputter in inputters.texts for name in _PER_SIDE]
@@ -224,10 +230,6 @@ def report_unread(config: RunConfig, inputters: Inputters) -> None:
             report_unknown(key, data, "data", list(dict.fromkeys([*DATA_KEYS, *possible])), findings)
 
 
-_TYPES = ("SpaceTokenizer", "CharacterTokenizer", "SentencePieceTokenizer", "OpenNMTTokenizer")
-_SENTENCEPIECE_ALONE = {"mode", "sp_model_path", "sp_nbest_size", "sp_alpha"}
-
-
 class _SentencePiece(Settings):
     model: Any
     nbest_size: int = 0
@@ -235,6 +237,7 @@ class _SentencePiece(Settings):
 
 
 def tokenizer_keys(given: Node, paths: Paths) -> dict[str, Any]:
+    """Return a `tokenization` setting as the keys of a native `vocabulary` tokenizer."""
     if not given.value:
         return {}
     given = _as_section(given, paths)
@@ -258,7 +261,7 @@ def tokenizer_keys(given: Node, paths: Paths) -> dict[str, Any]:
 
 
 def _as_section(given: Node, paths: Paths) -> Node:
-    """From the path of a YAML file, or from JSON."""
+    """Return tokenizer settings as a section, also where they are the path of a YAML file, or JSON."""
     if isinstance(given.value, str) and given.value.lstrip().startswith("{"):
         try:
             given = given.derive(json.loads(given.value, object_hook=lambda pairs: _from_file(pairs, given.value)))
@@ -280,7 +283,7 @@ def _as_section(given: Node, paths: Paths) -> Node:
 
 
 def _from_file(pairs: dict[str, Any], text: str) -> dict[str, Any]:
-    """The paths in JSON are found as those of the file around it."""
+    """Let the paths in JSON be found as those of the file around it are."""
     if not isinstance(text, FileText):
         return pairs
     return {key: FileText.from_folder(own, text.folder) if isinstance(own, str) else own for key, own in pairs.items()}

@@ -1,4 +1,4 @@
-"""Upstream's decoding parameters as a native `search`."""
+"""This module converts what upstream's files still decide once a model is trained, which is mainly the search."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -13,8 +13,11 @@ from seqwright.findings import Code, Findings, RefusedError, Severity
 from seqwright.model import ModelSpec
 from seqwright.model.spec import Override
 
+_SPLITTERS = ("characters", "sentencepiece_model", "opennmt")
+
 
 def convert_search(config: RunConfig) -> Node:
+    """Return upstream's decoding parameters as a native `search`."""
     params, help = config["params"], "lower it, or raise `maximum_decoding_length`"
     search: dict[str, Any] = {
         "beam": params["beam_width"],
@@ -37,6 +40,7 @@ def convert_search(config: RunConfig) -> Node:
 
 
 def check_n_best(config: RunConfig, severity: Severity) -> None:
+    """Report an `n_best` that the beam cannot give."""
     beam, n_best, hypotheses = (
         config["params.beam_width"].value,
         config["infer.n_best"],
@@ -49,16 +53,14 @@ def check_n_best(config: RunConfig, severity: Severity) -> None:
         config.findings.add(severity, Code.INVALID_VALUE, message, n_best.at, "raise `params.beam_width` to match")
 
 
-_SPLITTERS = ("characters", "sentencepiece_model", "opennmt")
-
-
 def search_override(config: RunConfig, details: bool) -> Override:
+    """Return the override that gives a trained model the files' search."""
     search = convert_search(config)
     return (OUTPUT, "search"), native_document(search.derive(search.value | {"details": details}))
 
 
 def report_other_tokenization(config: RunConfig, trained: ModelSpec) -> None:
-    """Upstream splits text as the files say now, and a model here as it did in training."""
+    """Warn of a changed tokenization: upstream follows the files, but our models keep their own."""
     fields = {**trained.config["inputs"], OUTPUT: trained.config[OUTPUT]}
     paths = replace(config.paths, must_exist=False, findings=Findings())  # a model needs none of these files
     for inputter in Inputters.of(config.model).texts if config.model else ():

@@ -1,4 +1,4 @@
-"""A model's inputters, each with the name that it has here and the keys of `data` that it reads."""
+"""This module lists a model's inputters, each with the name that it has here and the keys of `data` that it reads."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _SHARING = {written: name for number, name in enumerate(_LEVELS) for written in 
 
 @dataclass(frozen=True)
 class Inputter:
-    """One inputter that reads one file."""
+    """An `Inputter` is one of upstream's inputters that reads one file."""
 
     prefix: str  # `target`, `source`, `source_2`, `source_2_1`
     call: ClassCall
@@ -32,7 +32,7 @@ class Inputter:
         return self.call.name == "WordEmbedder"
 
     def keys(self, name: str) -> list[str]:
-        """Those of `data` that may set `name` for this side, the most specific first."""
+        """Return the keys of `data` that may set `name` for this inputter, the most specific first."""
         parts = self.prefix.split("_")
         keys = ["_".join([*parts[:length], name]) for length in range(len(parts), -1, -1)]
         if own := self.call[f"{name}_file_key"].value:
@@ -42,6 +42,8 @@ class Inputter:
 
 @dataclass(frozen=True)
 class Inputters:
+    """An `Inputters` holds those of one model: its sources, grouped by encoder, and its target."""
+
     source_inputter: ClassCall
     sources: Sequence[Sequence[Inputter]]  # for each encoder, the features that are merged before it
     target: Inputter

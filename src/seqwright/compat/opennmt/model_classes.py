@@ -1,4 +1,4 @@
-"""A model as upstream's classes and their arguments, of v1 and v2 alike."""
+"""This module describes upstream's model classes and binds their arguments, for v1 and v2 alike."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from seqwright.settings.document import Origin
 
 @dataclass(frozen=True)
 class Symbol:
-    """Something imported, which is known by its name alone."""
+    """A `Symbol` is something imported, which is known by its name alone."""
 
     dotted: str
 
@@ -25,7 +25,7 @@ class Symbol:
 
 @dataclass(frozen=True)
 class ClassCall:
-    """An instance of one of upstream's classes."""
+    """A `ClassCall` stands for an instance of one of upstream's classes: its name and its arguments."""
 
     name: str
     arguments: Node  # for a class in `SIGNATURES`, checked and with every default
@@ -39,7 +39,7 @@ class ClassCall:
 
 
 class _Arguments(Settings):
-    """The fields are in upstream's order."""
+    """A subclass lists the arguments of one class, in upstream's order."""
 
     positional: ClassVar[int]  # so many come in the same order in v1 and v2
 
@@ -184,7 +184,7 @@ _OFF_IF_NONE = ("position_encoder_class", "attention_layer_activation", "outputs
 
 
 def bound(name: str, positional: Sequence[Node], keywords: Mapping[str, Node], origin: Origin) -> ClassCall:
-    """A class that is not known here is refused only where it is used, since that says what could take its place."""
+    """Bind a call's arguments. An unknown class is refused only where it is used, which tells what would serve."""
     if name not in SIGNATURES:
         return ClassCall(
             name, Node({**{str(index): each for index, each in enumerate(positional)}, **keywords}, origin)
@@ -208,11 +208,12 @@ def bound(name: str, positional: Sequence[Node], keywords: Mapping[str, Node], o
 
 
 def make(name: str, origin: Origin, **keywords: Any) -> ClassCall:
+    """Return a call that no file holds, such as one of the catalog's."""
     return bound(name, (), {key: Node.of(value, origin) for key, value in keywords.items()}, origin)
 
 
 def instance(given: Node, role: str, *names: str) -> ClassCall:
-    """The call in `given`, which must be of one of the classes `names`."""
+    """Return the call in `given`, which must be of one of the classes `names`."""
     if not isinstance(given.value, ClassCall) or given.value.name not in names:
         message = f"{quoted(given.plain)} is not supported as {role}"
         raise refusal(Code.NOT_SUPPORTED, message, given.at, f"use an instance of {listed(names)}")
@@ -220,7 +221,7 @@ def instance(given: Node, role: str, *names: str) -> ClassCall:
 
 
 def choice(given: Node, role: str, meanings: Mapping[str, Any]) -> Node:
-    """What an imported class, function or constant stands for here. v1 passes instances where v2 passes classes."""
+    """Return what an imported class, function or constant stands for. v1 passes instances where v2 passes classes."""
     name = str(given.plain)
     if name not in meanings:
         help = f"use one of {listed(name for name in meanings if not name.isdecimal())}"

@@ -1,4 +1,4 @@
-"""A `--model` file, read as a syntax tree. Nothing in it is imported or run."""
+"""This module reads a `--model` file as a syntax tree. Nothing in it is imported or run."""
 
 import ast
 import operator
@@ -23,9 +23,24 @@ _MOST_STEPS = 50_000
 _DEEPEST = 32
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 
+_ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: lambda base, power: base**power if abs(power) <= 64 else float(base) ** power,
+}
+_LIBRARIES = ("opennmt", "tensorflow", "tensorflow_addons", "keras")
+_BUILTINS = ("dict", "int", "print")
+_HELP = "a model file is read and never run: keep to imports, constants, arithmetic and OpenNMT-tf's classes"
+
 
 @dataclass(frozen=True)
 class Function:
+    """A `Function` is one that the file defines, with the scope around it."""
+
     node: ast.FunctionDef | ast.Lambda
     scope: Scope
 
@@ -35,6 +50,8 @@ class Function:
 
 @dataclass(frozen=True)
 class Class:
+    """A `Class` is one that the file derives from another."""
+
     name: str
     base: Node
     methods: Mapping[str, Function]
@@ -45,6 +62,8 @@ class Class:
 
 @dataclass(frozen=True)
 class Partial:
+    """A `Partial` is what `functools.partial` would give."""
+
     function: Node
     positional: Sequence[Node]
     keywords: Mapping[str, Node]
@@ -55,7 +74,7 @@ class Partial:
 
 @dataclass
 class Instance:
-    """`self`, which `super().__init__` turns into a call of the base class."""
+    """An `Instance` stands for `self`, which `super().__init__` turns into a call of the base class."""
 
     base: Node
     built: ClassCall | None = None
@@ -65,7 +84,7 @@ class Instance:
 
 
 class Budget:
-    """Stops functions that call each other without end, and values that double or contain themselves."""
+    """A `Budget` stops functions that call each other without end, and values that double or contain themselves."""
 
     def __init__(self, file: str) -> None:
         self._file, self._left = file, _MOST_STEPS
@@ -119,21 +138,8 @@ def _parts(value: Any) -> Iterable[Node]:
     return ()
 
 
-_ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: lambda base, power: base**power if abs(power) <= 64 else float(base) ** power,
-}
-_LIBRARIES = ("opennmt", "tensorflow", "tensorflow_addons", "keras")
-_BUILTINS = ("dict", "int", "print")
-_HELP = "a model file is read and never run: keep to imports, constants, arithmetic and OpenNMT-tf's classes"
-
-
 def read_model(path: Path) -> ClassCall:
+    """Return the model that a file's `model` gives."""
     text, reader = read_text(path, LARGEST_SETTINGS), _Reader(Location.of(path).file)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -240,7 +246,7 @@ class _Reader:
         return self.budget.weigh(self._evaluated(node, scope), node.lineno)
 
     def _evaluated(self, node: ast.expr, scope: Scope) -> Node:
-        """A named constant keeps the place of its definition, which is where it can be changed."""
+        """Evaluate an expression. A named constant keeps the place of its definition, where it can be changed."""
         origin = self._origin(node)
         match node:
             case ast.Constant(value):
@@ -364,7 +370,7 @@ class _Reader:
 
 
 def _imported(symbol: Symbol, positional: list[Node], keywords: dict[str, Node], origin: Origin) -> Node:
-    """What a call of something imported gives."""
+    """Return what a call of something imported gives."""
     name, is_upstream = str(symbol), symbol.dotted.partition(".")[0] in _LIBRARIES
     match symbol.dotted, positional:
         case "functools.partial", [function, *first]:

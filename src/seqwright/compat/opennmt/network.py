@@ -1,4 +1,4 @@
-"""Upstream's encoders and decoders as native inputs and a native output."""
+"""This module converts upstream's encoders and decoders, and the names of their frozen layers."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,8 +18,16 @@ _ACTIVATIONS = {"relu": "relu", "gelu": "gelu", "swish": "silu", "silu": "silu",
 _POSITIONS = {"SinusoidalPositionEncoder": True, "None": False}
 _BRIDGES = {"CopyBridge": "copy", "DenseBridge": "dense", "ZeroBridge": "none", "None": "none"}
 
+_HEAD = f"{OUTPUT}.text"
+_STACKS = {"transformer": "blocks", "lstm": "levels"}
+_HELP = (
+    "name `encoder`, `decoder`, `encoder/layers/N`, `decoder/layers/N`, `decoder/output_layer`, `features_inputter` or "
+    "`labels_inputter`; `--set train.freeze=[...]` reaches any part"
+)
+
 
 def convert_inputs(config: RunConfig, model: ClassCall, inputters: Inputters) -> dict[str, Node]:
+    """Return the native `inputs` section."""
     encoders, are_shared = _encoders(model, len(inputters.sources))
     # The others are projected to the width of the source that holds shared layers, so that one had best be as wide.
     fitting = (
@@ -42,6 +50,7 @@ def convert_inputs(config: RunConfig, model: ClassCall, inputters: Inputters) ->
 
 
 def convert_output(config: RunConfig, model: ClassCall, inputters: Inputters) -> dict[str, Any]:
+    """Return the native `output` section, but for its search and metrics."""
     decoder = model
     if model.name != "Transformer":
         decoder = instance(model["decoder"], "a decoder", "SelfAttentionDecoder", "AttentionalRNNDecoder")
@@ -82,7 +91,7 @@ def _report_embedding_dropout(config: RunConfig, inputter: Inputter) -> None:
 
 
 def _encoders(model: ClassCall, sources: int) -> tuple[Sequence[ClassCall], bool]:
-    """That of each source, and whether they are all one."""
+    """Return the encoder of each source, and whether they are all one."""
     if model.name == "Transformer":
         return [model] * sources, model["share_encoders"].value
     encoder = instance(model["encoder"], "an encoder", *(_ENCODERS if sources == 1 else ["ParallelEncoder"]))
@@ -145,7 +154,7 @@ def _lstm_decoder(config: RunConfig, decoder: ClassCall, model: ClassCall) -> di
 
 
 def _blocks(config: RunConfig, stack: ClassCall, which: int) -> dict[str, Node]:
-    """`which` picks the encoder's depth (0) or the decoder's (-1) where there are two."""
+    """Return a Transformer's keys. Of two depths, `which` picks the encoder's (0) or the decoder's (-1)."""
     choice(stack["attention_reduction"], "`attention_reduction`", dict.fromkeys(("FIRST_HEAD_LAST_LAYER", "None")))
     distance = stack["maximum_relative_position"]
     sinusoids = choice(stack["position_encoder_class"], "a position encoder", _POSITIONS)
@@ -170,15 +179,8 @@ def _dropout(config: RunConfig, own: Node) -> Node:
     return own if config["params.dropout"].value is None else config["params.dropout"]
 
 
-_HEAD = f"{OUTPUT}.text"
-_STACKS = {"transformer": "blocks", "lstm": "levels"}
-_HELP = (
-    "name `encoder`, `decoder`, `encoder/layers/N`, `decoder/layers/N`, `decoder/output_layer`, `features_inputter` or "
-    "`labels_inputter`; `--set train.freeze=[...]` reaches any part"
-)
-
-
 def frozen_parts(config: RunConfig, inputters: Inputters, inputs: Mapping[str, Node], decoder: str) -> list[Node]:
+    """Return `freeze_layers`, and the embeddings that are not `trainable`, as the names of native parts."""
     parts = []
     for inputter in inputters.texts:
         trainable = (embedding_of(config, inputter) or inputter.call)["trainable"]

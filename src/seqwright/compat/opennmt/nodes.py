@@ -1,4 +1,7 @@
-"""Values that remember where they were written, through merges and into the native config."""
+"""A node is a value that remembers where it was written, through merges and into the native config.
+
+So findings and their repairs reach the user's own files, in upstream's terms.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,10 +15,12 @@ from seqwright.settings.document import Origin
 
 _REPLACED_WHOLE = ("optimizer_params", "decay_params")
 
+_MODEL_KEY = "sentencepiece_model"
+
 
 @dataclass(frozen=True)
 class Node:
-    """The items of a dict or list in `value` are `Node` too."""
+    """A `Node` is a value with its origin. The items of a dict or list in `value` are nodes too."""
 
     value: Any
     origin: Origin
@@ -23,7 +28,7 @@ class Node:
 
     @classmethod
     def of(cls, value: Any, origin: Origin, is_written: bool = False) -> "Node":
-        """Plain data that has one origin throughout. What is `Node` inside it keeps its own."""
+        """Wrap plain data that has one origin throughout. A node inside it keeps its own."""
         if isinstance(value, Node):
             return value
         if isinstance(value, dict):
@@ -55,27 +60,27 @@ class Node:
 
     @property
     def items(self) -> list["Node"]:
-        """Those of a list; a single value stands for a list of one, and none for an empty one."""
+        """These are a list's items. A single value stands for a list of one, and none for an empty one."""
         return self.value if isinstance(self.value, list) else [] if self.value is None else [self]
 
     @property
     def leaves(self) -> list["Node"]:
-        """As `items`, through lists in lists."""
+        """These are the `items`, through lists in lists."""
         return [leaf for item in self.value for leaf in item.leaves] if isinstance(self.value, list) else self.items
 
     def __getitem__(self, dotted: str) -> "Node":
-        """A key that is not there is `None`, located at its section."""
+        """Look up a dotted key. One that is not there is `None`, located at its section."""
         name, _, rest = dotted.partition(".")
         found = self.value.get(name) if isinstance(self.value, dict) else None
         found = found or Node(None, self.origin, is_written=False)
         return found[rest] if rest else found
 
     def derive(self, value: Any) -> "Node":
-        """Another value, which follows from this one."""
+        """Return a node for another value, which follows from this one."""
         return Node.of(value, self.origin, self.is_written)
 
     def merged(self, later: "Node") -> "Node":
-        """With `later` on top, by upstream's rule: sections merge, and all else is replaced."""
+        """Merge `later` on top, by upstream's rule: sections merge, and all else is replaced."""
         if not isinstance(self.value, dict) or not isinstance(later.value, dict):
             return later
         values = dict(self.value)
@@ -84,7 +89,7 @@ class Node:
         return replace(self if self.is_written else later, value=values)
 
     def checked(self, schema: type[Settings]) -> "Node":
-        """With the types and the defaults of `schema`. A key that is null takes its default."""
+        """Validate against `schema`, and fill in its defaults. A key that is null takes its default."""
         return self._filled(validate(schema, self._without_nulls().document(), check_paths=False))
 
     def document(self) -> Document:
@@ -111,9 +116,6 @@ class Node:
         return replace(self, value=value, is_written=self.is_written and self.value is not None)
 
 
-_MODEL_KEY = "sentencepiece_model"
-
-
 @dataclass(frozen=True)
 class _Reworded(Origin):
     helps: Mapping[Code, str]
@@ -124,7 +126,7 @@ class _Reworded(Origin):
 
 @dataclass(frozen=True)
 class UnsplitOrigin(Origin):
-    """Of a tokenizer for which the user's files name a vocabulary and no tokenization."""
+    """This is the origin of a tokenizer for which the user's files name a vocabulary and no tokenization."""
 
     vocabulary: Node  # as written; the new keys go before it
     found: Path
@@ -148,18 +150,18 @@ class UnsplitOrigin(Origin):
         return finding.help
 
     def _as_written(self, model: object) -> str:
-        """By way of the vocabulary's folder as that is written, so that the same rules find both."""
+        """Spell a model's path from the vocabulary's folder as written, so that the same rules find both."""
         from_vocabulary = os.path.relpath(str(model), self.found.parent)
         return os.path.normpath(Path(str(self.vocabulary.value)).parent / from_vocabulary)
 
 
 def reworded(given: Node, helps: Mapping[Code, str]) -> Node:
-    """With help of its own, for the findings whose native help names keys that upstream lacks."""
+    """Give a node help of its own, for the findings whose native help names keys that upstream lacks."""
     return replace(given, origin=_Reworded(given.at, helps))
 
 
 def native_document(tree: Node) -> Document:
-    """A native value is seldom the very one that was written, so its repair must not be written in that one's place."""
+    """Return a native config without repairs in place: a native value is seldom the one that was written."""
     origins = {
         key: given.origin if isinstance(given.origin, _Reworded | UnsplitOrigin) else Origin(given.at)
         for key, given in tree.walk()

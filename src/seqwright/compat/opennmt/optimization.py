@@ -1,4 +1,4 @@
-"""OpenNMT-tf's optimizers and schedules as keys of `train`. Refusals and notes point at keys of its `params`."""
+"""This module converts optimizers and schedules to keys of `train`. Its findings point at keys of `params`."""
 
 import math
 from collections.abc import Callable, Collection, Mapping
@@ -10,12 +10,14 @@ from seqwright.findings import Code, Key, RefusedError, listed, quoted, refusal,
 
 @dataclass(frozen=True)
 class Converted:
+    """A `Converted` holds native keys of `train`, and notes on them."""
+
     settings: dict[str, Any]
     notes: list[tuple[Key, str]] = field(default_factory=list)  # on what behaves differently here
 
 
 class _Arguments:
-    """Those of one of upstream's classes. Like its constructor, this refuses any that nothing reads."""
+    """These are the arguments of one of upstream's classes. As its constructor would, they refuse any unread one."""
 
     def __init__(self, owner: str, section: str, given: Mapping[str, Any], old_names: Mapping[str, str]) -> None:
         self._owner, self._section, self._old_names = owner, section, old_names
@@ -99,7 +101,7 @@ _V1_ARGUMENTS = {"beta_1": "beta1", "beta_2": "beta2", "nesterov": "use_nesterov
 
 
 def native_optimizer(name: str, params: Mapping[str, Any], learning_rate: float) -> Converted:
-    """`learning_rate` is the peak that `native_schedule` gives."""
+    """Convert an optimizer. `learning_rate` is the peak that `native_schedule` gives."""
     if (kind := _KINDS.get(_V1_OPTIMIZERS.get(name, name))) is None:
         raise _unknown("optimizer", name, _KINDS, "optimizer")
     old_names = _V1_ARGUMENTS | ({"rho": "decay"} if name == "RMSPropOptimizer" else {})
@@ -146,7 +148,7 @@ def _clipping(given: _Arguments) -> dict[str, Any]:
 
 
 def _curve(peak: float, decay: Any, warmup: float = 0, start: float = 0, offset: int = 0) -> dict[str, Any]:
-    """Upstream counts the first step of a warm-up as `offset`."""
+    """Return a schedule's native keys. Upstream counts the first step of a warm-up as `offset`."""
     curve = {"learning_rate": peak, "warmup": warmup, "decay": decay}
     return (
         curve | ({"warmup_from": start} if warmup and start else {}) | {"clock": {"offset": offset} if warmup else {}}
@@ -258,7 +260,7 @@ def native_schedule(
     decay_step_duration: int = 1,
     minimum_learning_rate: float = 0,
 ) -> Converted:
-    """Without a `decay_type` the rate is constant and, as upstream, the later arguments do nothing."""
+    """Convert a schedule. Without a `decay_type` the rate is constant, and the later arguments do nothing."""
     if decay_type is None:
         return Converted({"learning_rate": learning_rate, "warmup": 0, "decay": "none"})
     if decay_type in _V1_SCHEDULES:

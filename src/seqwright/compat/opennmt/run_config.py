@@ -1,4 +1,4 @@
-"""Upstream's path rules: relative to the working directory, unless the file lies under `model_dir` or `--data_dir`."""
+"""This module reads all that a run is told, and merges it: the YAML files, the model and what `auto_config` adds."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -41,9 +41,17 @@ from seqwright.settings import read_yaml
 from seqwright.settings.document import Origin
 from seqwright.settings.types import FileText
 
+DESCRIPTION = "model_description.py"
+_V1_AUTO_CONFIG = {"params": {"length_penalty": 0.6}}
+_PLACES = ("", "data", *SECTIONS)
+_NATIVE = {"inputs", "output"}
+_NOT_NATIVE = {"model_dir", "auto_config", "params", "eval", "infer", "score"}
+
 
 @dataclass(frozen=True)
 class Paths:
+    """A `Paths` finds files as upstream does: under `--data_dir`, `model_dir` or the working directory."""
+
     model_dir: Path
     data_dir: Path | None
     must_exist: bool
@@ -57,7 +65,7 @@ class Paths:
         return _beside_config(given, self.findings)
 
     def file(self, given: Node) -> Node:
-        """As an absolute path. One that is missing is reported."""
+        """Return a node's file as an absolute path. One that is missing is reported."""
         path = self.find(given)
         if path is None:
             path = _absolute((self.data_dir or Path()) / _name(given))
@@ -75,7 +83,7 @@ class Paths:
         self.findings.add("error", Code.MISSING_FILE, message, given.at, f"did you mean `{near}`?" if near else help)
 
 
-def model_folder(given: Node, run_dir: Path | None, findings: Findings) -> Path:
+def _model_folder(given: Node, run_dir: Path | None, findings: Findings) -> Path:
     path = _absolute((run_dir or Path()) / _name(given))
     return path if run_dir or os.path.exists(path) else _beside_config(given, findings) or path  # noqa: PTH110
 
@@ -101,14 +109,9 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
-DESCRIPTION = "model_description.py"
-
-_V1_AUTO_CONFIG = {"params": {"length_penalty": 0.6}}
-
-
 @dataclass(frozen=True)
 class ConfigFlags:
-    """The flags that bear on the settings."""
+    """A `ConfigFlags` holds the flags of a command line that bear on the settings."""
 
     files: Sequence[Path]
     model_type: str | None = None
@@ -123,7 +126,7 @@ class ConfigFlags:
     is_v1: bool = False  # as the command shows; the files may show it too
 
     def description(self) -> bytes | None:
-        """The choice of model as a model file, in the form that upstream keeps in `model_dir`."""
+        """Return the choice of model as a model file, in the form that upstream keeps in `model_dir`."""
         if self.model_type:
             text = f'from opennmt import models\nmodel = lambda: models.get_model_from_catalog("{self.model_type}")\n'
             return text.encode()
@@ -132,6 +135,8 @@ class ConfigFlags:
 
 @dataclass(frozen=True)
 class RunConfig:
+    """A `RunConfig` holds a run's merged and checked options, by upstream's dotted keys, and its model."""
+
     flags: ConfigFlags
     options: Node  # checked, and with every default
     model: ClassCall | None
@@ -141,35 +146,36 @@ class RunConfig:
 
     @classmethod
     def read(cls, flags: ConfigFlags, sections: Collection[str], findings: Findings, must_exist: bool = True) -> Self:
-        """Keys that are not honoured are named only in the `sections` that the command reads."""
-        tree, is_v1 = read_files(flags.files, findings)
+        """Read and merge the files. Keys that are not honoured are named only in the `sections` in use."""
+        tree, is_v1 = _read_files(flags.files, findings)
         model_dir, model = None, None
         with findings.scope():
             model_dir = _model_dir(flags, tree, findings)
         with findings.scope():
             model = _model(flags, model_dir)
         with findings.scope():
-            options = checked_options(tree)
+            options = _checked_options(tree)
         findings.raise_errors()
         assert model_dir
         is_v1 = is_v1 or flags.is_v1 or bool(model and catalog.is_v1(model))
         if flags.auto_config or options["auto_config"].value:
             tree = _auto_config(model, is_v1, findings).merged(tree)
-            options = checked_options(tree)
-        report_unhonoured(tree, sections, findings)
+            options = _checked_options(tree)
+        _report_unhonoured(tree, sections, findings)
         return cls(flags, options, model, Paths(model_dir, flags.data_dir, must_exist, findings), is_v1, findings)
 
     def __getitem__(self, dotted: str) -> Node:
         return self.options[dotted]
 
     def no_effect(self, dotted: str, reason: str) -> None:
-        """Say so, if the user has written this key."""
+        """Note that a key has no effect, if the user has written it."""
         if self[dotted].is_written and self[dotted].value is not None:
             message = f"`{dotted.rpartition('.')[2]}` has no effect {reason}"
             self.findings.add("note", Code.NO_EFFECT, message, self[dotted].at)
 
 
 def flag(name: str, value: object) -> Node:
+    """Return a value that was given on the command line."""
     return Node(value, Origin(Location(f"--{name} {value}")))
 
 
@@ -178,7 +184,7 @@ def _model_dir(flags: ConfigFlags, tree: Node, findings: Findings) -> Path:
     if given.value is None:
         help = "add `model_dir: FOLDER`, or name the file that has it too"
         raise refusal(Code.MISSING_KEY, "`model_dir` is missing", given.at, help)
-    return model_folder(given, flags.run_dir, findings)
+    return _model_folder(given, flags.run_dir, findings)
 
 
 def _model(flags: ConfigFlags, model_dir: Path | None) -> ClassCall | None:
@@ -193,15 +199,15 @@ def _model(flags: ConfigFlags, model_dir: Path | None) -> ClassCall | None:
 
 
 def _auto_config(model: ClassCall | None, is_v1: bool, findings: Findings) -> Node:
-    """With no model at hand, what every model has: enough to search with a trained one."""
+    """Return a model's own settings. With no model at hand, they suffice to search with a trained one."""
     origin = Origin(Location("--auto_config"))
     own = model.auto_config if model and model.auto_config else Node.of(catalog.SEQUENCE_TO_SEQUENCE, origin)
-    merged = Node.of(_V1_AUTO_CONFIG if is_v1 else {}, origin).merged(known_part(own, findings))
+    merged = Node.of(_V1_AUTO_CONFIG if is_v1 else {}, origin).merged(_known_part(own, findings))
     return _named(replace(merged, is_written=False), ())
 
 
 def _named(given: Node, key: Key) -> Node:
-    """What no file holds is located by its key."""
+    """Locate by its key each value that no file holds."""
     if isinstance(given.value, dict):
         given = replace(given, value={name: _named(item, (*key, name)) for name, item in given.value.items()})
     elif isinstance(given.value, list):
@@ -210,13 +216,8 @@ def _named(given: Node, key: Key) -> Node:
     return given if given.is_written else replace(given, origin=Origin(at))
 
 
-_PLACES = ("", "data", *SECTIONS)
-_NATIVE = {"inputs", "output"}
-_NOT_NATIVE = {"model_dir", "auto_config", "params", "eval", "infer", "score"}
-
-
 def is_config(path: Path) -> bool:
-    """Upstream's files have no mark of their own, but they have keys that ours lack, and no `inputs`."""
+    """Tell upstream's files from ours: they bear no mark, but have keys that ours lack, and no `inputs`."""
     with suppress(RefusedError, OSError):
         is_small = path.is_file() and path.stat().st_size < LARGEST_SETTINGS
         values = read_yaml(path, Findings()).values if is_small else None
@@ -226,11 +227,11 @@ def is_config(path: Path) -> bool:
     return False
 
 
-def read_files(paths: Sequence[Path], findings: Findings) -> tuple[Node, bool]:
-    """Merged from left to right, and whether they are written for v1."""
+def _read_files(paths: Sequence[Path], findings: Findings) -> tuple[Node, bool]:
+    """Merge files from left to right, and tell whether they are written for v1."""
     files = [_read_file(path, findings) for path in paths]
     is_v1 = any(len(key) == 2 and key[1] in ONLY_IN_V1 for file in files for key, _ in file.walk())
-    tree = reduce(Node.merged, (known_part(file, findings) for file in files))
+    tree = reduce(Node.merged, (_known_part(file, findings) for file in files))
     return tree, is_v1
 
 
@@ -247,8 +248,8 @@ def _read_file(path: Path, findings: Findings) -> Node:
     return tree
 
 
-def known_part(tree: Node, findings: Findings) -> Node:
-    """With v2's names, and without the keys that upstream would not read."""
+def _known_part(tree: Node, findings: Findings) -> Node:
+    """Return a tree with v2's names, and without the keys that upstream would not read."""
     sections = {name: given for name, given in _known(tree, "", findings).items() if given.value is not None}
     for name, section in sections.items():
         if name in SECTIONS and isinstance(section.value, dict):
@@ -268,6 +269,7 @@ def _known(section: Node, name: str, findings: Findings) -> dict[str, Node]:
 
 
 def report_unknown(key: str, section: Node, name: str, known: Collection[str], findings: Findings) -> None:
+    """Warn of a key that upstream ignores, and say where it belongs or what it misspells."""
     given, match, fix = section.value[key], certain_match(key, known), None
     places = [f"under `{place}`" if place else "at the top level" for place in _PLACES if key in known_keys(place)]
     if places:
@@ -280,8 +282,8 @@ def report_unknown(key: str, section: Node, name: str, known: Collection[str], f
     findings.add("warning", Code.UNKNOWN_KEY, message, given.at, help, fix=fix)
 
 
-def checked_options(tree: Node) -> Node:
-    """Only the keys that are honoured, each with its type or its default."""
+def _checked_options(tree: Node) -> Node:
+    """Return only the keys that are honoured, each with its type or its default."""
     sections = dict(tree.value)
     for name, schema in SECTIONS.items():
         if isinstance(tree[name].value, dict):
@@ -290,7 +292,7 @@ def checked_options(tree: Node) -> Node:
     return replace(tree, value=sections).checked(Options)
 
 
-def report_unhonoured(tree: Node, sections: Collection[str], findings: Findings) -> None:
+def _report_unhonoured(tree: Node, sections: Collection[str], findings: Findings) -> None:
     """Name the keys that `checked_options` leaves out, in the `sections` that this command reads."""
     managed = {f"{name}.{key}": tree[name][key] for name in sections for key in MANAGED[name]}
     if written := {key: given for key, given in managed.items() if given.is_written and given.value is not None}:

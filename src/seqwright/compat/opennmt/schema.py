@@ -1,4 +1,4 @@
-"""Every key of OpenNMT-tf's YAML outside `data`, by its v2 name where it has one, with upstream's default."""
+"""This schema lists every key of the YAML outside `data`, by its v2 name where it has one, with upstream's default."""
 
 from typing import Annotated, Any, Literal
 
@@ -196,7 +196,7 @@ DATA_KEYS = (
 
 
 def known_keys(section: str) -> list[str]:
-    """Those that upstream reads in a section; "" is the top level."""
+    """Return the keys that upstream reads in a section; "" is the top level."""
     if section not in SECTIONS:
         return list(DATA_KEYS if section else Options.model_fields)
     inert = [key.partition(".")[2] for key in INERT if key.startswith(f"{section}.")]

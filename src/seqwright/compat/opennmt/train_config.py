@@ -1,4 +1,4 @@
-"""A set-up for training as a whole native config."""
+"""This module makes a whole native config of a run's settings: `params`, `train` and `eval` are converted here."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -24,6 +24,12 @@ from seqwright.training.settings import LAST
 
 TRAINING_SECTIONS = ("params", "train", "eval")
 
+_ENDLESS = 500_000  # steps, as in `auto_config`
+_BATCH_SIZES = {"examples": 64, "tokens": 3072}
+_FLAT_DECAY_KEYS = ("decay_rate", "decay_steps", "staircase")
+_SCHEDULE_KEYS = ("start_decay_steps", "decay_step_duration", "minimum_learning_rate")
+_EXTRA_METRICS = ("chrf++", "rouge_1", "rouge_2", "rouge_l")
+
 
 def config_loader(flags: ConfigFlags, must_exist: bool = True) -> Loader:
     """Return the loader of the run that `onmt-main train` would make, with evaluation if there are files for it."""
@@ -32,7 +38,7 @@ def config_loader(flags: ConfigFlags, must_exist: bool = True) -> Loader:
 
 
 def convert_training(config: RunConfig) -> Document:
-    """Raises the errors among `config.findings`: on faulty files, the native checks would only repeat them."""
+    """Return the native config, or raise the errors so far: the native checks would only repeat them."""
     model, findings, root = config.model, config.findings, Origin(Location.of(config.flags.files[0], 1))
     if model is None:
         message = "no model is named, and `model_dir` remembers none"
@@ -43,7 +49,7 @@ def convert_training(config: RunConfig) -> Document:
     with findings.scope():
         output = convert_output(config, model, inputters)
     report_unread(config, inputters)
-    train, export = convert_train(config, inputters) | convert_evaluation(config), convert_export(config)
+    train, export = _convert_train(config, inputters) | _convert_evaluation(config), _convert_export(config)
     output |= {"search": convert_search(config)} | ({"metrics": extras} if (extras := extra_metrics(config)) else {})
     check_n_best(config, "warning")
     findings.raise_errors()
@@ -59,13 +65,8 @@ def convert_training(config: RunConfig) -> Document:
     return native_document(replace(config.options, origin=root).derive(native | ({"export": export} if export else {})))
 
 
-_ENDLESS = 500_000  # steps, as in `auto_config`
-_BATCH_SIZES = {"examples": 64, "tokens": 3072}
-_FLAT_DECAY_KEYS = ("decay_rate", "decay_steps", "staircase")
-_SCHEDULE_KEYS = ("start_decay_steps", "decay_step_duration", "minimum_learning_rate")
-
-
-def convert_train(config: RunConfig, inputters: Inputters) -> dict[str, Any]:
+def _convert_train(config: RunConfig, inputters: Inputters) -> dict[str, Any]:
+    """Convert `params` and `train` to a native `train`. No default of ours is left to apply."""
     train = _budget(config) | _batches(config) | _loss(config)
     for convert in (_optimization, lambda config: _lengths(config, inputters)):
         with config.findings.scope():
@@ -141,7 +142,7 @@ def _optimization(config: RunConfig) -> dict[str, Node]:
 
 
 def _decay_params(config: RunConfig) -> Node:
-    """Early versions of v1 had a schedule's arguments directly under `params`."""
+    """Return the schedule's arguments, which early versions of v1 had directly under `params`."""
     params, name = config["params"], config["params.decay_type"].value
     if name is None:
         for key in ("decay_params", *_FLAT_DECAY_KEYS, *_SCHEDULE_KEYS):
@@ -156,7 +157,7 @@ def _decay_params(config: RunConfig) -> Node:
 
 
 def _arguments(config: RunConfig) -> Node:
-    """The optimizer's, with the two that v1 has directly under `params`."""
+    """Return the optimizer's arguments, with the two that v1 has directly under `params`."""
     params, outside = config["params"], {"global_clipnorm": "clip_gradients", "weight_decay": "weight_decay"}
     more = {name: params[key] for name, key in outside.items() if params[key].value}
     return params["optimizer_params"].derive(params["optimizer_params"].value | more)
@@ -204,29 +205,27 @@ def _snapshots(config: RunConfig) -> dict[str, Node]:
     }
 
 
-_EXTRA_METRICS = ("chrf++", "rouge_1", "rouge_2", "rouge_l")
-
-
-def evaluates(config: RunConfig) -> bool:
+def _evaluates(config: RunConfig) -> bool:
     asked = config.flags.with_eval
     return config["data.eval_features_file"].value is not None if asked is None else asked
 
 
 def scored_metrics(config: RunConfig) -> list[str]:
+    """Return our names for the metrics of `eval.scorers`."""
     return list(dict.fromkeys(name for scorer in config["eval.scorers"].items for name in SCORERS[scorer.value]))
 
 
 def extra_metrics(config: RunConfig) -> list[str]:
-    """Those that a `text` output scores only on request."""
+    """Return the wanted metrics that a `text` output scores only on request."""
     named = (METRICS.get(config[key].value) for key in ("eval.export_on_best", "eval.early_stopping.metric"))
     wanted = [*scored_metrics(config), *named]
     return [name for name in _EXTRA_METRICS if name in wanted]
 
 
-def convert_evaluation(config: RunConfig) -> dict[str, Any]:
-    """Keys of `train`. The model of a run is its last, as upstream, unless an export asks for the best."""
+def _convert_evaluation(config: RunConfig) -> dict[str, Any]:
+    """Convert `eval` to keys of `train`. A run's model is its last, unless an export asks for the best."""
     keys = _timing(config) | {"select_by": LAST}
-    if not evaluates(config):
+    if not _evaluates(config):
         for key in ("scorers", "early_stopping", "export_on_best", "exporters"):
             config.no_effect(f"eval.{key}", "without `--with_eval` and eval files")
         return keys
@@ -256,13 +255,14 @@ def _best_metric(config: RunConfig) -> Node | None:
     return next((each.derive("loss") for each in config["eval.exporters"].items if each.value == "best"), None)
 
 
-def convert_export(config: RunConfig) -> Node | None:
+def _convert_export(config: RunConfig) -> Node | None:
+    """Return the native `export` section, if the run exports."""
     format, exporters, best = config["eval.export_format"], config["eval.exporters"], _best_metric(config)
     at_end = config.is_v1 and exporters.value != []
     if not best and not at_end:
         instead = "; `onmt-main export` writes ONNX in its place" * (EXPORT_FORMATS[format.value][0] == "onnx")
         config.no_effect("eval.export_format", f"without `export_on_best`{instead}")
-    if not evaluates(config) or not (best or at_end):
+    if not _evaluates(config) or not (best or at_end):
         return None
     cause = best or exporters
     if not cause.is_written and not format.is_written:
@@ -279,7 +279,7 @@ def convert_export(config: RunConfig) -> Node | None:
 
 
 def export_format(format: Node, findings: Findings) -> tuple[str, str]:
-    """Ours, and its quantization."""
+    """Return our format for one of upstream's, and its quantization."""
     to, quantization = EXPORT_FORMATS[format.value]
     if to == "onnx":
         findings.add("note", Code.DIFFERENT_BEHAVIOUR, f"ONNX is exported in place of `{format.value}`", format.at)

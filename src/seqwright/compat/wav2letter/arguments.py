@@ -1,4 +1,4 @@
-"""`seqwright wav2letter ...`: wav2letter's programs, with their own arguments."""
+"""This module parses the command line of `seqwright wav2letter`, which takes wav2letter's own arguments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,6 +42,8 @@ _OPERANDS = {"continue": "the folder of the run", "fork": "the model"}
 
 @dataclass(frozen=True)
 class Arguments:
+    """An `Arguments` holds one call: the program, its operand, wav2letter's flags and our own options."""
+
     command: str
     operand: Path | None
     flags: list[RawFlag]
@@ -50,7 +52,7 @@ class Arguments:
 
     @property
     def source(self) -> Location:
-        """Where a missing flag belongs."""
+        """This is the place where a missing flag belongs."""
         files = [flag.text for flag in self.flags if flag.name in ("flagsfile", "flagfile") and flag.text]
         return Location.of(files[-1]) if files else Location(f"wav2letter {self.command}")
 

@@ -1,4 +1,4 @@
-"""`train`, `continue` and `fork`."""
+"""These are wav2letter's programs: `train`, `continue`, `fork`, `test` and `decode`. They print in upstream's forms."""
 
 import json
 import math
@@ -138,7 +138,7 @@ def _write(decoding: Decoding, contents: dict[str, Sequence[str]]) -> None:
 
 
 def _shown(sample: _Sample, decoding: Decoding, greedy: bool) -> Iterator[str]:
-    """Upstream's `test` shows only letters, and its `decode` words first."""
+    """Yield the lines of `--show`. Upstream's `test` shows only letters, and its `decode` words first."""
     texts = {"T": sample.reference, "P": sample.prediction.value}
     for label, text in texts.items():
         yield f"|{label}|: {_letters(text) if greedy else text}"
@@ -158,7 +158,7 @@ def _rates(samples: Sequence[_Sample], decoding: Decoding) -> str:
 
 
 def _dumped(sample: _Sample) -> Iterator[str]:
-    """`id | score | acoustic score | language model's score | WER | words`. The search keeps only the total."""
+    """Yield `id | score | acoustic score | LM score | WER | words` for each beam. Only the total score is kept."""
     for each in sample.prediction.alternatives or [sample.prediction]:
         numbers = (each.score, None, None, word_error_rate([each.value], [sample.reference]))
         yield " | ".join([sample.id, *(f"{_defined(number):f}" for number in numbers), each.value])

@@ -1,4 +1,4 @@
-"""A native config in the making, in which every key remembers the flag that it came from."""
+"""This module builds a native config in which every key remembers the flag that it came from."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from seqwright.settings.document import Origin
 
 @dataclass(frozen=True)
 class _FlagOrigin(Origin):
-    """Of a key that has its flag's very value, so that a repair of the one is a repair of the other."""
+    """This is the origin of a key that has its flag's very value, so that a repair of one repairs the other."""
 
     flags: Flags
     name: str
@@ -23,7 +23,7 @@ class _FlagOrigin(Origin):
 
 
 class ConfigBuilder:
-    """Keys are dotted, as for `--set`. A number appends to a list that has been put there."""
+    """A `ConfigBuilder` collects dotted keys, as `--set` takes them. A number appends to a list."""
 
     def __init__(self, flags: Flags, must_exist: bool) -> None:
         self.flags, self.must_exist = flags, must_exist
@@ -55,11 +55,11 @@ class ConfigBuilder:
             self.put(dotted, files if len(files) > 1 else files[0], name)
 
     def is_fresh(self, key: Key) -> bool:
-        """Whether a flag of this very call sets `key`."""
+        """Tell whether a flag of this very call sets `key`."""
         return self.flags.is_fresh(self._sources.get(key))
 
     def document(self) -> Document:
-        """A section points at the first flag that is given in it."""
+        """Return the config. A section points at the first flag that is given in it."""
         origins = {key: Origin(given.at if given else self.flags.source) for key, given in self._sources.items()}
         for key, given in sorted(self._sources.items(), key=lambda item: item[1] is None):
             for depth in range(1, len(key)):

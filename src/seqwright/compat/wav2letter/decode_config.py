@@ -1,7 +1,7 @@
-"""The flags of `test` and `decode` as settings of a trained model's output."""
+"""This module converts the flags of `test` and `decode` to a search, and opens the model and lists that they name."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import getitem
@@ -17,7 +17,7 @@ from seqwright.data import OUTPUT, Split
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.inference import Model
 from seqwright.inference.reading import read_split
-from seqwright.model.spec import ModelSpec, Override
+from seqwright.model.spec import ModelSpec
 from seqwright.outputs.capabilities import UsesTables, WritesText
 from seqwright.settings import Document, Origins, read_assignment
 
@@ -25,12 +25,12 @@ _FOR_THE_COMMAND = ("am", "test", "datadir", "maxload", "sclite", "show", "showl
 
 
 def needs_lexicon(flags: Flags) -> bool:
-    """With a model of words, upstream searches the lexicon whatever `uselexicon` says."""
+    """Tell whether the search needs a lexicon. With a model of words it does, whatever `uselexicon` says."""
     return bool(flags["uselexicon"] or flags["decodertype"] == "wrd")
 
 
 def convert_search(flags: Flags, must_exist: bool = True) -> Document:
-    """For `decode` with CTC or ASG. It has no `lexicon` key if one is needed but no flag names it."""
+    """Convert `decode` for CTC or ASG. The `lexicon` key is absent if one is needed but no flag names it."""
     builder = ConfigBuilder(flags, must_exist)
     by_word = flags["decodertype"] == "wrd"
     has_lexicon = needs_lexicon(flags)
@@ -62,7 +62,7 @@ def convert_search(flags: Flags, must_exist: bool = True) -> Document:
 
 
 def convert_search_alone(flags: Flags) -> Document:
-    """A file for `decode` without its model or any other file."""
+    """Convert a file for `decode` without its model or any other file."""
     flags.findings.raise_errors()
     document = convert_search(flags, must_exist=False)
     if names := [name for name in _FOR_THE_COMMAND if flags[name] != FLAGS[name].default]:
@@ -76,7 +76,7 @@ def convert_search_alone(flags: Flags) -> Document:
 
 
 def convert_greedy(flags: Flags) -> Document:
-    """For `test` with CTC or ASG."""
+    """Convert `test` for CTC or ASG."""
     builder = ConfigBuilder(flags, must_exist=False)
     builder.put("output.lexicon", None)
     builder.put("output.language_model", None)
@@ -84,7 +84,7 @@ def convert_greedy(flags: Flags) -> Document:
 
 
 def convert_seq2seq_search(flags: Flags, greedy: bool) -> Document:
-    """The model's own beam stays unless one is given: upstream's default of 2500 is meant for CTC and ASG."""
+    """Convert a decoder's search. Its beam stays unless one is given: upstream's 2500 is for CTC and ASG."""
     builder = ConfigBuilder(flags, must_exist=False)
     if greedy:
         builder.put("output.search.beam", 1)
@@ -97,7 +97,7 @@ def convert_seq2seq_search(flags: Flags, greedy: bool) -> Document:
 
 
 def overrides_of(document: Document) -> list[tuple[Key, Document]]:
-    """The settings one by one, so that those of `output.search` which no flag has stay as the model has them."""
+    """Split settings into overrides, so that the keys of `output.search` which no flag has stay as they are."""
     output = document.values.get("output", {})
     keys: list[Key] = [("output", name) for name in output if name != "search"]
     keys += [("output", "search", name) for name in output.get("search", ())]
@@ -113,6 +113,8 @@ def _below(document: Document, key: Key) -> Document:
 
 @dataclass(frozen=True)
 class Decoding:
+    """A `Decoding` holds all that `test` or `decode` needs: the model, the examples and what to write."""
+
     model: Model
     examples: Split
     name: str  # of the lists, as it was typed
@@ -144,7 +146,9 @@ def open_decoding(flags: Flags, allow: Collection[Code], *, greedy: bool) -> Dec
 
     assert model
     assignments = [str(each.value) for each in flags.assignments if flags.is_fresh(each)]
-    model = _overridden(model, [*overrides_of(settings), *assignments], findings)
+    # Unlike `Model.load`, this reports to `findings`, where `--allow` and `check --json` apply.
+    model = Model(model.spec.overridden([*overrides_of(settings), *assignments], findings), model.network)
+    findings.raise_errors()
     examples = read_split(model.spec, lists, allow)
     if isinstance(output := model.spec.architecture.output, UsesTables) and not greedy:
         unplaced = Findings()
@@ -164,13 +168,6 @@ def _speech_model(file: Path, flags: Flags) -> Model:
         message = "this model does not turn audio into text"
         raise refusal(Code.INVALID_VALUE, message, flags.at("am"), "score it with `seqwright evaluate`")
     return model
-
-
-def _overridden(model: Model, overrides: Sequence[Override], findings: Findings) -> Model:
-    """Unlike `Model.load`, this reports to `findings`, where `--allow` and `check --json` apply."""
-    spec = model.spec.overridden(overrides, findings)
-    findings.raise_errors()
-    return Model(spec, model.network)
 
 
 def _search_settings(flags: Flags, spec: ModelSpec | None, greedy: bool) -> Document:

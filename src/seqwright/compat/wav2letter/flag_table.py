@@ -1,4 +1,4 @@
-"""Every flag of both generations, with its default and what becomes of it here.
+"""This table lists every flag of both generations, with its default and what becomes of it here.
 
 The old generation is wav2letter v0.2, and the new one flashlight's ASR app.
 """
@@ -16,6 +16,8 @@ UNBOUNDED = 2**63 - 1
 
 
 class Support(Enum):
+    """A `Support` says what becomes of a flag here."""
+
     HONOURED = auto()
     IDLE = auto()  # has no effect here, and the results are the same without it
     DROPPED = auto()  # has no effect here, but away from its default it changes upstream's results
@@ -24,6 +26,8 @@ class Support(Enum):
 
 @dataclass(frozen=True)
 class Flag:
+    """A `Flag` describes one of upstream's flags."""
+
     name: str
     default: Value  # its type is the flag's
     choices: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""The flags of one call. It notes which are read, so that every other one can be reported."""
+"""This module holds the flags of one call."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,8 +13,10 @@ _NO_LIMIT = 2**31 - 1
 
 
 class Flags:
+    """A `Flags` gives each flag's value, and notes which are read, so that every other one can be reported."""
+
     def __init__(self, given: Sequence[FlagValue], source: Location, findings: Findings) -> None:
-        """Of two settings of a flag, the later wins. Findings on flags that are not given point at `source`."""
+        """Take the later of two settings of a flag. Findings on flags that are not given point at `source`."""
         self.source, self.findings = source, findings
         self.assignments = [each for each in given if each.name == "set"]
         self.given = {each.name: each for each in given if each.name != "set"}
@@ -27,7 +29,7 @@ class Flags:
         self.assignments, self.given = earlier.assignments + self.assignments, earlier.given | self.given
 
     def __getitem__(self, name: str) -> Any:
-        """The value of a flag, or else upstream's default. To read a flag is to honour it."""
+        """Return the value of a flag, or else upstream's default. To read a flag is to honour it."""
         self._read.add(name)
         return self.peek(name)
 
@@ -35,22 +37,22 @@ class Flags:
         return name in self.given
 
     def peek(self, name: str) -> Any:
-        """The value of a flag that may yet turn out to have no effect."""
+        """Return the value of a flag that may yet turn out to have no effect."""
         return self.given[name].value if name in self.given else FLAGS[name].default
 
     def is_limited(self, name: str) -> bool:
         return bool(self.peek(name) < _NO_LIMIT)
 
     def is_fresh(self, given: FlagValue | None) -> bool:
-        """Whether it was given in this call, and not saved by an earlier one."""
+        """Tell whether a flag was given in this call, and not saved by an earlier one."""
         return given in self._fresh
 
     def at(self, *names: str) -> Location:
-        """The place of the first of `names` that is given."""
+        """Return the place of the first of `names` that is given."""
         return next((self.given[name].at for name in names if name in self), self.source)
 
     def edit(self, name: str, text: str) -> Edit | None:
-        """The edit that sets a flag: in its own line, or else in a new one above the file's last flag."""
+        """Return the edit that sets a flag: in its own line, or else in a new one above the file's last flag."""
         if name in self:
             return self.given[name].written.assigned(text)
         lines = [given.at.line for given in self.given.values() if given.at.file == self.source.file and given.at.line]
@@ -60,13 +62,14 @@ class Flags:
         self.findings.add(severity, code, message, self.at(*names), help)
 
     def require(self, name: str, what: str) -> bool:
+        """Tell whether a flag has a value, and report it if not."""
         if not self[name]:
             self.report("error", Code.MISSING_KEY, f"`{name}` is missing", [name], f"add `--{name}=` with {what}")
         return bool(self[name])
 
     @property
     def generation(self) -> tuple[Generation, str | None]:
-        """The generation that the flags are written for, and the flag that shows it."""
+        """This is the generation that the flags are written for, and the flag that shows it."""
         signs = {FLAGS[name].only_in: name for name in reversed(self.given)}
         if criterion_of := SEQ2SEQ.get(self.peek("criterion")):
             signs.setdefault(criterion_of, "criterion")
@@ -75,7 +78,7 @@ class Flags:
         return generation, signs.get(generation)
 
     def report_unread(self) -> None:
-        """One note for all the flags that change nothing, and a finding for each way in which we differ."""
+        """Report the flags that change nothing in one note, and each way in which we differ in another."""
         groups: defaultdict[tuple[Support, str], list[str]] = defaultdict(list)
         for name, given in self.given.items():
             flag = FLAGS[name]

@@ -51,7 +51,7 @@ def convert_file(path: Path, overrides: Sequence[str], findings: Findings) -> An
 
 
 def _pruned(document: Document, config: Config) -> Any:
-    """Without the keys that the user did not write and that only repeat our own defaults."""
+    """Drop the keys that the user did not write and that only repeat our own defaults."""
     values, full, unwritten = document.values, config.model_dump(), document.origins.written[()].location
     for key, origin in document.origins.written.items():
         if origin.location == unwritten and key and isinstance(key[-1], str) and key[-1] != "type":

@@ -1,4 +1,7 @@
-"""gflags' syntax, in files and on the command line. What gflags skips in silence is a finding here."""
+"""This module parses gflags' syntax to typed values, in files and on the command line.
+
+What gflags skips in silence is a finding here.
+"""
 
 import math
 import os
@@ -29,10 +32,23 @@ _COMMENT = re.compile(r"(?<=\s)#.*")
 _MOST_FLAGS = 2000  # in a file
 _LONGEST_LINE = 50_000
 
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+_INTEGER = re.compile(r"[+-]?(?:[0-9]{1,30}|0x[0-9a-f]{1,30})", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0a-\x1f\ud800-\udfff]")
+_PLACEHOLDER = re.compile(r"\[(?:\.\.\.|…|[A-Z][A-Za-z_]*)\]")
+_EXPECTED = {
+    bool: "`true` or `false`",
+    int: "a whole number, in digits",
+    float: "a number",
+    str: "UTF-8 text with no control characters",
+}
+_MOST_FILES = 100
+
 
 @dataclass(frozen=True)
 class RawFlag:
-    """One flag as it was typed. In a file, each location has a span."""
+    """A `RawFlag` is one flag as it was typed. In a file, each of its locations has a span."""
 
     name: str
     text: str | None  # none if the flag stands alone
@@ -47,7 +63,7 @@ class RawFlag:
 
 
 def is_flags_file(path: Path) -> bool:
-    """Whether at least half of the lines that are no comments start as flags. No YAML config has such lines."""
+    """Tell whether at least half of the lines that are no comments start as flags, as none of YAML's do."""
     try:
         text = read_text(path, LARGEST_SETTINGS) if path.is_file() else ""
     except (RefusedError, OSError):
@@ -57,6 +73,7 @@ def is_flags_file(path: Path) -> bool:
 
 
 def parse_file(path: Path, findings: Findings) -> Iterator[RawFlag]:
+    """Yield the flags of one file, as typed."""
     numbered = enumerate(read_text(path, LARGEST_SETTINGS).split("\n"), 1)
     lines = [(number, line) for number, line in numbered if line.strip() and not line.lstrip().startswith("#")]
     for index, (number, line) in enumerate(lines):
@@ -67,7 +84,7 @@ def parse_file(path: Path, findings: Findings) -> Iterator[RawFlag]:
 
 
 def parse_arguments(arguments: Sequence[str]) -> tuple[list[RawFlag], list[str]]:
-    """The flags of a command line, and its other words."""
+    """Return the flags of a command line, and its other words."""
     flags, words, rest = [], [], list(arguments)
     while rest:
         typed = rest.pop(0)
@@ -83,7 +100,7 @@ def parse_arguments(arguments: Sequence[str]) -> tuple[list[RawFlag], list[str]]
 
 
 def is_switch(name: str) -> bool:
-    """Whether `name` takes no value: a boolean flag, or one with `no` before it."""
+    """Tell whether `name` takes no value: it is a boolean flag, or one with `no` before it."""
     flag = FLAGS.get(name) or FLAGS.get(name.removeprefix("no"))
     return flag is not None and isinstance(flag.default, bool)
 
@@ -93,7 +110,7 @@ def as_text(value: Value) -> str:
 
 
 def format_line(name: str, text: str) -> str:
-    """A line that `parse_file` reads back as `text`."""
+    """Return a line that `parse_file` reads back as `text`."""
     is_plain = text == text.strip() and not _COMMENT.search(text) and not _QUOTED.fullmatch(text)
     return f"--{name}={text}" if is_plain else f'--{name}="{text}"'
 
@@ -107,7 +124,7 @@ def _is_next_flag(argument: str) -> bool:
 
 
 def _parse_line(line: str, at: Location, findings: Findings) -> RawFlag | None:
-    """A slip whose meaning is plain is read as it was meant, with a warning that upstream does otherwise."""
+    """Parse one line. A typo whose meaning is plain is read as meant, with a warning that upstream differs."""
     line = line.rstrip()
     match = _LINE.fullmatch(line)
     has_dashes = match is not None and match["dashes"] in ("-", "--")
@@ -116,7 +133,7 @@ def _parse_line(line: str, at: Location, findings: Findings) -> RawFlag | None:
     if not match or not (has_dashes or (is_known and ("=" in match["sign"] or not match["text"]))):
         message = "this line is no flag, so it is skipped; wav2letter may skip all the flags after it as well"
         help = "write `--name=value`, or put `#` before it"
-        findings.add("warning", Code.MALFORMED_LINE, message, at, help, cause=(at.file, help))
+        findings.add("warning", Code.MALFORMED_LINE, message, at, help, cause=at.file)
         return None
 
     def span(start: int, end: int) -> Location:
@@ -149,23 +166,9 @@ def _parse_line(line: str, at: Location, findings: Findings) -> RawFlag | None:
     return RawFlag(name, None if is_alone else text, span(*match.span("name")), span(start, end))
 
 
-_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
-_INTEGER = re.compile(r"[+-]?(?:[0-9]{1,30}|0x[0-9a-f]{1,30})", re.IGNORECASE)
-_NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
-_NOT_TEXT = re.compile(r"[\x00-\x08\x0a-\x1f\ud800-\udfff]")
-_PLACEHOLDER = re.compile(r"\[(?:\.\.\.|…|[A-Z][A-Za-z_]*)\]")
-_EXPECTED = {
-    bool: "`true` or `false`",
-    int: "a whole number, in digits",
-    float: "a number",
-    str: "UTF-8 text with no control characters",
-}
-_MOST_FILES = 100
-
-
 @dataclass(frozen=True)
 class FlagValue:
-    """A known flag with a valid value."""
+    """A `FlagValue` is a known flag with a valid value."""
 
     name: str
     value: Value
@@ -177,22 +180,23 @@ class FlagValue:
 
 
 def read_flags(written: Iterable[RawFlag], findings: Findings) -> list[FlagValue]:
-    """The flags with those of the files that they name, in rising order of precedence."""
+    """Return the flags with those of the files that they name, in rising order of precedence."""
     return _Reader(findings).expand(list(written))
 
 
 def read_file(path: Path, findings: Findings) -> list[FlagValue]:
+    """Return the flags of a file and of those that it names, in rising order of precedence."""
     return _Reader(findings).file(path)
 
 
 def assignment(text: str) -> FlagValue:
-    """`--set KEY=VALUE`, from a caller that has parsed it already."""
+    """Return the flag for `--set KEY=VALUE`, for a caller that has parsed it already."""
     at = Location(f"--set {text}")
     return FlagValue("set", text, RawFlag("set", text, at, at))
 
 
 def report_placeholder(given: FlagValue, findings: Findings) -> bool:
-    """Upstream's recipes leave parts of paths in brackets, to be filled in."""
+    """Report a part of a path in brackets, as upstream's recipes leave them, and tell whether there is one."""
     text = str(given.value)
     match = _PLACEHOLDER.search(text)
     if not match or os.path.exists(text[: match.end()]):  # noqa: PTH110 (never raises)
@@ -212,7 +216,7 @@ class _Reader:
         return self.expand(list(parse_file(path, self.findings)))
 
     def expand(self, source: Sequence[RawFlag]) -> list[FlagValue]:
-        """wav2letter's `flagsfile` lies under all the flags beside it; gflags' own `flagfile` is read in its place."""
+        """Read included files: `flagsfile` lies under the flags beside it, and gflags' `flagfile` in its place."""
         below: list[FlagValue] = []
         own: list[FlagValue] = []
         earlier: dict[str, FlagValue] = {}
@@ -309,7 +313,7 @@ def _certain(typed: str, known: Sequence[str]) -> str | None:
 
 
 def _value(flag: Flag, text: str | None) -> Value | None:
-    """None if `text` is no value of this flag."""
+    """Return the typed value, or None if `text` is no value of this flag."""
     if isinstance(flag.default, bool):
         return True if text is None else _BOOLEANS.get(text.lower())
     if text is None:

@@ -1,4 +1,7 @@
-"""Upstream's path rules: relative to the working directory, and some flags lie under a folder that another names."""
+"""This module finds files by upstream's rules, and a run's model and saved flags by upstream's names for them.
+
+Paths are relative to the working directory, and some flags lie under a folder that another names.
+"""
 
 import os
 import re
@@ -14,9 +17,14 @@ _LISTS = ("train", "valid", "test")
 _OTHER_PATHS = ("rundir", "lexicon", "lm", "am", "sclite")
 _TAG = re.compile(r"[^/\\:]+:(?!\\)")
 
+SAVED_FLAGS = "saved-flags.cfg"
+_HEADER = "# The flags of this run. `continue`, `fork`, `test` and `decode` read them, under those that they are given."
+_UPSTREAM_NAME = re.compile(r"\d+_model_.*\.bin")
+_OUR_START = re.compile(rb'.{8}\{"', re.DOTALL)  # safetensors: the header's length, then JSON
+
 
 def paths(flags: Flags, name: str, must_exist: bool) -> list[Path]:
-    """The files that a flag names. There are none if it is empty, or has a fault, which is then reported."""
+    """Return the files that a flag names. There are none if it is empty, or has a fault, which is then reported."""
     folder_flag = _FOLDERS.get(name, "")
     entries = _entries(name, flags[name])
     folder = flags[folder_flag].strip() if folder_flag and entries else ""
@@ -36,6 +44,7 @@ def paths(flags: Flags, name: str, must_exist: bool) -> list[Path]:
 
 
 def run_folder(flags: Flags) -> Path:
+    """Return the folder that `rundir`, `runname` and `tag` name together."""
     name = "_".join(filter(None, (flags["runname"], flags["tag"])))
     roots = paths(flags, "rundir", must_exist=False)
     if not roots and not name:
@@ -44,7 +53,7 @@ def run_folder(flags: Flags) -> Path:
 
 
 def portable(flags: Flags, name: str) -> str:
-    """The value of a flag as text that means the same in any working directory."""
+    """Return the value of a flag as text that means the same in any working directory."""
     value = flags.peek(name)
     is_path = name in (*_FOLDERS, *_FOLDERS.values(), *_OTHER_PATHS)
     if not is_path or (name in _FOLDERS and flags.peek(_FOLDERS[name])):
@@ -60,7 +69,7 @@ def _entries(name: str, value: str) -> list[str]:
 
 
 def _joined(folder: str, name: str) -> Path:
-    """The old generation puts the folder before an absolute path, too, and the new one does not."""
+    """Join a folder and a name. The old generation puts the folder before an absolute path too; the new does not."""
     folder, name = os.path.expanduser(folder), os.path.expanduser(name)  # noqa: PTH111 (never raises)
     chained = f"{folder}/{name}"
     path = Path(chained) if folder and os.path.exists(chained) else Path(folder, name)  # noqa: PTH110
@@ -75,15 +84,8 @@ def _report_missing(flags: Flags, name: str, path: Path, relative_to: str) -> No
     flags.findings.add("error", Code.MISSING_FILE, f"{quoted(Location.of(path), 1000)} does not exist", at, help)
 
 
-SAVED_FLAGS = "saved-flags.cfg"
-
-_HEADER = "# The flags of this run. `continue`, `fork`, `test` and `decode` read them, under those that they are given."
-_UPSTREAM_NAME = re.compile(r"\d+_model_.*\.bin")
-_OUR_START = re.compile(rb'.{8}\{"', re.DOTALL)  # safetensors: the header's length, then JSON
-
-
 def find_model(path: Path, at: Location) -> Path:
-    """The model that `path` stands for: itself, that of a run's folder, or that of `RUN/001_model_last.bin`."""
+    """Return the model that `path` stands for: itself, that of a run's folder, or of `RUN/001_model_last.bin`."""
     is_file, is_folder = os.path.isfile(path), os.path.isdir(path)  # noqa: PTH112, PTH113 (these never raise)
     if is_file:
         if path.suffix == ".bin" and not _starts_as_ours(path):
@@ -106,12 +108,12 @@ def _starts_as_ours(path: Path) -> bool:
 
 
 def saved_flags(run: Path, findings: Findings) -> list[FlagValue]:
-    """There are none for a model that has left its folder, or that was trained from a native config."""
+    """Read a run's saved flags. A model has none if it left its folder, or was trained from a native config."""
     return read_file(run / SAVED_FLAGS, findings) if os.path.isfile(run / SAVED_FLAGS) else []  # noqa: PTH113
 
 
 def format_flags(flags: Flags) -> str:
-    """What `saved_flags` reads back, in any working directory."""
+    """Return the text that `saved_flags` reads back, in any working directory."""
     names = dict.fromkeys([*flags.given, "tokens"])  # its default is a path, too
     lines = [_HEADER, *(format_line(name, portable(flags, name)) for name in names)]
     assignments = {str(given.value).partition("=")[0].strip(): str(given.value) for given in flags.assignments}

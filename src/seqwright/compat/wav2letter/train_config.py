@@ -1,4 +1,4 @@
-"""The flags of a training run as a whole native config."""
+"""This module converts the flags of a training run to a whole native config: data, network, optimizers and schedule."""
 
 import math
 
@@ -14,13 +14,25 @@ _BUDGET = {("train", "epochs"), ("train", "steps"), ("train", "minutes")}
 # These subtract `weightdecay` times the weight, where ours also multiply by the rate.
 _DECAY_WITHOUT_RATE = ("amsgrad", "adadelta", "rmsprop")
 
+INPUT = "speech"
+_FEATURES = f"inputs.{INPUT}.features"
+_LAYERS = f"inputs.{INPUT}.layers"
+_SWITCHES = ("mfsc", "mfcc", "pow")
+_FILTERS = {"old": 40, "new": 80}
+# Upstream's Transformer criterion has no flags for these.
+_HEADS = 4
+_FEED_FORWARD_FACTOR = 4
+# Up to these, a value looks like a number of epochs. Upstream's own recipes go up to `iter=900`.
+_LIKE_EPOCHS = {"iter": 1000, "stepsize": 1000, "linseg": 10}
+
 
 def is_for_decoding(flags: Flags) -> bool:
+    """Tell whether the flags only use a trained model."""
     return not flags.peek("train") and not flags.peek("arch") and any(name in flags for name in ("am", "test", "lm"))
 
 
 def convert_training(flags: Flags, must_exist: bool = True) -> Document:
-    """Raises the errors among `flags.findings`: on faulty flags, the native checks would only repeat them."""
+    """Return the native config, or raise the errors so far: the native checks would only repeat them."""
     flags.findings.raise_errors()
     if is_for_decoding(flags):
         message, help = "these flags decode, and train nothing", "pass them to `seqwright wav2letter decode`"
@@ -28,11 +40,11 @@ def convert_training(flags: Flags, must_exist: bool = True) -> Document:
     builder = ConfigBuilder(flags, must_exist)
     builder.put("run_dir", str(run_folder(flags)), "rundir", "runname")
     _convert_data(builder)
-    features = convert_input(builder)
-    convert_output(builder)
+    features = _convert_input(builder)
+    _convert_output(builder)
     _convert_batches(builder, features)
     _convert_optimizers(builder)
-    convert_schedule(builder)
+    _convert_schedule(builder)
     _convert_lengths(builder)
     builder.copy("train", seed="seed")
     builder.put("train.select_by", "wer")
@@ -137,19 +149,8 @@ def _with_assignments(builder: ConfigBuilder) -> Document:
     return document
 
 
-INPUT = "speech"
-
-_FEATURES = f"inputs.{INPUT}.features"
-_LAYERS = f"inputs.{INPUT}.layers"
-_SWITCHES = ("mfsc", "mfcc", "pow")
-_FILTERS = {"old": 40, "new": 80}
-# Upstream's Transformer criterion has no flags for these.
-_HEADS = 4
-_FEED_FORWARD_FACTOR = 4
-
-
-def convert_input(builder: ConfigBuilder) -> str:
-    """Returns the type of the features."""
+def _convert_input(builder: ConfigBuilder) -> str:
+    """Convert the features and the layers, and return the type of the features."""
     builder.put(f"inputs.{INPUT}.type", "audio", "train")
     builder.copy(f"inputs.{INPUT}", sample_rate="samplerate")
     builder.put(f"inputs.{INPUT}.paths_from", "working_directory")
@@ -237,7 +238,8 @@ def _convert_layers(builder: ConfigBuilder, features: str) -> None:
         builder.put_paths(f"{_LAYERS}.{index}.arch", "arch")
 
 
-def convert_output(builder: ConfigBuilder) -> None:
+def _convert_output(builder: ConfigBuilder) -> None:
+    """Convert the criterion or the decoder, and the tokens."""
     flags = builder.flags
     is_seq2seq = flags["criterion"] in SEQ2SEQ
     builder.put("output.type", "text" if is_seq2seq else "transcript", "criterion")
@@ -289,11 +291,8 @@ def _convert_decoder(builder: ConfigBuilder) -> None:
     flags.report("note", Code.DIFFERENT_BEHAVIOUR, message, ["criterion"], help)
 
 
-# Up to these, a value looks like a number of epochs. Upstream's own recipes go up to `iter=900`.
-_LIKE_EPOCHS = {"iter": 1000, "stepsize": 1000, "linseg": 10}
-
-
-def convert_schedule(builder: ConfigBuilder) -> None:
+def _convert_schedule(builder: ConfigBuilder) -> None:
+    """Convert the flags that count: the budget, and the course of the learning rate."""
     flags = builder.flags
     is_cosine = flags.is_limited("iter") and flags["lrcosine"]
     in_effect = {
@@ -333,7 +332,7 @@ def convert_schedule(builder: ConfigBuilder) -> None:
 
 
 def _report_likely_epochs(flags: Flags, in_effect: list[str]) -> None:
-    """We count updates, as both generations do: a run that is cut short costs seconds, and the other mistake days."""
+    """Report counts that look like epochs. We count updates: a short run costs seconds, and a long one days."""
     names = [name for name in in_effect if 0 < flags.peek(name) <= _LIKE_EPOCHS[name]]
     if not any(flags.is_fresh(flags.given[name]) for name in names):
         return

@@ -1,4 +1,4 @@
-"""What each code means. `seqwright explain` and the manual's page of findings both show the texts in this folder.
+"""The catalog says what each code means. `seqwright explain` and the manual both show the texts in this folder.
 
 A file is a title and then its entries. An entry is `## CODE (SEVERITIES)`, a line with the meaning, and the details:
 paragraphs, and repairs as `diff` blocks.
@@ -16,7 +16,9 @@ _ENTRY = re.compile(r"^## (\S+) \((.+)\)\n(.+)\n", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Entry:
+class Explanation:
+    """An `Explanation` is the catalog's text on one code."""
+
     code: Code
     severities: tuple[str, ...]
     meaning: str
@@ -24,7 +26,7 @@ class Entry:
 
     @property
     def paragraphs(self) -> list[str]:
-        """The details, and whether the finding can be overruled."""
+        """These are the details, and then whether the finding can be overruled."""
         allow = f"`--allow {self.code}`"
         if self.code in OVERRULABLE_ERRORS:
             overruling = [f"If you know better, {allow} lowers it to a note, and the run goes on."]
@@ -38,17 +40,17 @@ class Entry:
 
 
 @functools.cache
-def sections() -> dict[str, list[Entry]]:
-    """By title."""
+def sections() -> dict[str, list[Explanation]]:
+    """Return the explanations by the title of their section."""
     found = {}
     for name in _FILES:
         title, *parts = _ENTRY.split(files(__name__).joinpath(f"{name}.md").read_text(encoding="utf-8"))
         found[title.strip("# \n")] = [
-            Entry(Code(code), tuple(severities.split(", ")), meaning, details.strip())
+            Explanation(Code(code), tuple(severities.split(", ")), meaning, details.strip())
             for code, severities, meaning, details in zip(*[iter(parts)] * 4, strict=True)
         ]
     return found
 
 
-def entry(code: Code) -> Entry:
+def entry(code: Code) -> Explanation:
     return next(each for entries in sections().values() for each in entries if each.code == code)
