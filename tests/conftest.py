@@ -19,7 +19,7 @@ dry_run._SECONDS_OF_TIMING = 0  # one round: no test depends on how well a step 
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of public corpora and reference files, which is not part of the project."""
+    """Give the folder of public corpora and reference files, which is not part of the project."""
     folder = os.environ.get("SEQWRIGHT_TEST_DATA")
     if not folder:
         pytest.skip("SEQWRIGHT_TEST_DATA is not set")
@@ -35,7 +35,7 @@ def _own_cache(tmp_path_factory):
 
 @pytest.fixture
 def here(tmp_path, monkeypatch):
-    """An empty working directory."""
+    """Give an empty working directory."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
@@ -54,7 +54,7 @@ def toy(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(toy, tmp_path_factory):
-    """Trains each pairing at most once, and gives its run's folder."""
+    """Train each pairing at most once, and give its run's folder."""
 
     @functools.cache
     def train(input_type, output_type):
@@ -67,7 +67,7 @@ def trained(toy, tmp_path_factory):
 
 @pytest.fixture
 def cli(capsys):
-    """Runs a command, and gives its exit status, standard output and standard error."""
+    """Run a command, and give its exit status, standard output and standard error."""
 
     def run(*arguments):
         capsys.readouterr()

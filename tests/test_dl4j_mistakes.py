@@ -1,6 +1,6 @@
-"""The 26 mistakes of one public SameDiff program, an LSTM over numbered tracks. Each is impossible or gets a finding.
+"""Each mistake of one public SameDiff program, an LSTM over numbered tracks, is impossible here or gets a finding.
 
-A test's name gives the numbers of the mistakes that it covers.
+The numbers in a test's name count the program's 26 mistakes.
 """
 
 import inspect
@@ -25,7 +25,7 @@ SOFTPLUS = {"lstm": {"size": 2, "cell_activation": "softplus", "output_activatio
 
 @pytest.fixture(autouse=True)
 def _tracks(here):
-    """Six features, and two targets far from zero and one."""
+    """Write six features, and two targets far from zero and one."""
     random = np.random.default_rng(0)
     for folder in ("features", "labels"):
         Path(folder).mkdir()

@@ -1,4 +1,4 @@
-"""One hidden sequence of symbols, shown as each type of input and asked for as each type of output."""
+"""The toy data is one hidden sequence of symbols, shown as each type of input and asked for as each type of output."""
 
 import itertools
 
@@ -87,7 +87,7 @@ def write_lines(path, lines):
 
 
 def write_tracks(path, count=30, seed=0):
-    """A small table: `y` follows from `a` and `b` at each row, and `label` from the track."""
+    """Write a small table: `y` follows from `a` and `b` at each row, and `label` from the track."""
     random, lines = np.random.default_rng(seed), ["id,a,b,y,label"]
     for track in range(count):
         for a, b in random.normal(track % 2, 1, (random.integers(3, 9), 2)):

@@ -1,4 +1,4 @@
-"""Overruling a finding, and odd values in any place of a config."""
+"""A finding can be overruled, and an odd value in any place of a config gives a located error."""
 
 import copy
 import random

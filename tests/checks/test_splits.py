@@ -1,4 +1,4 @@
-"""What only the data as a whole shows: repeats, leaks, slips, and splits of another kind."""
+"""The data as a whole shows repeats, leaks, misaligned lines and splits of another kind."""
 
 from pathlib import Path
 
@@ -90,7 +90,7 @@ def test_a_dev_series_may_reach_into_training_only_for_its_first_window(start, e
 
 
 @pytest.mark.parametrize(("lost", "offset"), [(1, "1 line earlier"), (7, "7 lines earlier"), (60, "no longer match")])
-def test_lines_lost_in_one_file_and_made_up_for_later(lost, offset):
+def test_lines_lost_in_one_file_and_made_up_for_later_are_reported(lost, offset):
     sources, targets = pairs(700, 0)
     write_pairs("train", sources, targets[:250] + targets[250 + lost :] + targets[250 : 250 + lost])
     write_pairs("dev", *pairs(30, 1))
@@ -110,7 +110,7 @@ def test_sound_parallel_files_have_not_slipped(kind):
 
 
 @pytest.mark.parametrize("change", [lambda a: a + 30, lambda a: a * 100, lambda a: a / 1000])
-def test_dev_numbers_in_another_unit(change):
+def test_dev_numbers_in_another_unit_get_a_note(change):
     write_tracks(Path("train.csv"))
     header, *rows = (line.split(",") for line in write_tracks(Path("dev.csv"), seed=1).read_text().splitlines())
     write_lines(Path("dev.csv"), map(",".join, [header, *([n, a, str(change(float(b))), *r] for n, a, b, *r in rows)]))
@@ -118,7 +118,7 @@ def test_dev_numbers_in_another_unit(change):
     assert places([finding]) == ["note unlike-training dev.csv:None"] and "`b` is" in finding.message
 
 
-def test_dev_labels_of_one_class():
+def test_dev_labels_of_one_class_get_a_note():
     sources, _ = pairs(300, 0)
     write_pairs("train", sources[:260], "abcd" * 65)
     write_pairs("dev", sources[260:], "d" * 40)
@@ -126,7 +126,7 @@ def test_dev_labels_of_one_class():
     assert finding.file == "dev.tgt" and "the class `d` makes up 100% here, but 25% in training" in finding.message
 
 
-def test_dev_recordings_far_quieter():
+def test_dev_recordings_far_quieter_get_a_note():
     for split, level in (("train", 0.2), ("dev", 0.002)):
         for index in range(4):
             soundfile.write(f"{split}{index}.wav", np.random.default_rng(index).normal(0, level, 2000), 8000)

@@ -1,4 +1,4 @@
-"""Changes to the files of a set-up. Each gives a function that makes the change."""
+"""Each function here returns another, which changes the files of a set-up."""
 
 from pathlib import Path
 

@@ -1,10 +1,10 @@
-"""A mistake that a user makes, what they are told, and how they mend it."""
+"""An example is a mistake that a user makes, what they are told, and how they mend it."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 
-from tests.findings.calls import check
+from tests.findings.actions import check
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Small set-ups about which there is nothing to say. Each writes its data here, and gives the text of its config."""
+"""Each function writes the data of a small set-up that has no findings, and returns the text of its config."""
 
 from pathlib import Path
 
@@ -122,7 +122,7 @@ def text():
 
 
 def pairs():
-    """Parallel texts whose lengths are related."""
+    """Write parallel texts whose lengths are related."""
     random = np.random.default_rng(0)
     for split, count in (("train", 200), ("dev", 30)):
         lengths = random.integers(3, 20, count)
@@ -145,7 +145,7 @@ def records():
 
 
 def labelled():
-    """Sequences in one table, and their labels in another."""
+    """Write sequences in one table, and their labels in another."""
     write_tracks(Path("train.csv"))
     write_lines(Path("labels.csv"), ["id,label", *(f"t{track},{'ab'[track % 2]}" for track in range(30))])
     files = "train: {track: train.csv, output: labels.csv}"
@@ -162,7 +162,7 @@ def flags():
 
 
 def learning():
-    """A run of a few steps that beats its baseline."""
+    """Set up a run of a few steps that beats its baseline."""
     config = classes()
     write_tracks(Path("dev.csv"), 16, seed=1)
     return config + "train:\n  steps: 12\n  learning_rate: 0.05\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 from docs.generate import findings_page
 from seqwright.findings import Code, catalog
 from seqwright.findings.codes import OVERRULABLE_ERRORS
-from tests.findings.calls import install
+from tests.findings.actions import install
 from tests.findings.edits import swap
 from tests.findings.setups import tracks
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from seqwright.findings import Code, Fixer, catalog, render
-from tests.findings.calls import check, install
+from tests.findings.actions import check, install
 from tests.findings.examples import EXAMPLES
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from seqwright.findings import Code, Edit, Finding, Fixer, Location, certain_match
-from tests.findings.calls import install
+from tests.findings.actions import install
 from tests.findings.edits import swap
 from tests.findings.setups import flags, tracks
 

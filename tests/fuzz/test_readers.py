@@ -18,8 +18,9 @@ from seqwright.findings import Findings, RefusedError
 from seqwright.layers import Shape, build_chain, chain_shapes
 from seqwright.settings import validate
 from tests.arch.samples import FEATURES, LABELS, SAMPLES
-from tests.compat import loading, test_conversion
 from tests.compat.opennmt import setups
+from tests.compat.wav2letter import setups as loading
+from tests.compat.wav2letter import test_config as test_conversion
 from tests.data import test_records
 from tests.decoding.test_arpa import TEXT
 from tests.fuzz.mutation import NUMBERS, fuzz, mutated_bytes, mutated_text, require_presentable, written

@@ -1,4 +1,4 @@
-"""OpenNMT-tf's files from text, for the tests of them."""
+"""These functions write OpenNMT-tf's files from text, and load them."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ BASE = DATA + "params: {optimizer: Adam, learning_rate: 0.001}\ntrain: {batch_si
 
 
 def load(*texts, model="TransformerTiny", auto=False, must_exist=False):
-    """The typed config, or none if the files are refused; and the findings. A model with line ends is a file."""
+    """Return the typed config, or None if refused, and the findings. A model with line ends is a file."""
     files = [Path(f"{number}.yml") for number in range(1, len(texts) + 1)]
     for file, text in zip(files, texts, strict=True):
         file.write_bytes(text.encode())

@@ -1,4 +1,4 @@
-"""The native schedules and optimizers against OpenNMT-tf's formulas."""
+"""The converted schedules and optimizers follow OpenNMT-tf's formulas."""
 
 from math import ceil, cos, exp, pi, sqrt
 
@@ -120,7 +120,7 @@ def test_optimizers_take_upstreams_defaults(name, params, kind, keys):
     assert len(converted.notes) == ("Lazy" in name or name == "AdamW")
 
 
-def test_each_kind_of_clipping():
+def test_each_kind_of_clipping_is_converted():
     def clipping(**params):
         train = Train(**native_optimizer("SGD", params, 0.1).settings)
         return train.clip_norm, train.clip_each, train.clip_value

@@ -1,4 +1,4 @@
-"""Every example, by the name of its snapshot."""
+"""This package lists every example by the name of its snapshot."""
 
 from tests.findings.examples import files, runs, settings, shapes, tables, texts
 

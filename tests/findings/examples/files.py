@@ -1,4 +1,4 @@
-"""Files that cannot be read or written."""
+"""These examples have files that cannot be read or written."""
 
 from unittest import mock
 

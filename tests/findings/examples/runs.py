@@ -1,4 +1,4 @@
-"""What goes wrong while training, on resuming, and with a finished model."""
+"""These examples go wrong while training, on resuming, or with a finished model."""
 
 import itertools
 import shutil
@@ -11,7 +11,7 @@ import seqwright
 from seqwright.model.file import read_without_code, write_model_file
 from seqwright.training.run_folder import RunFolder
 from seqwright.training.state import Evaluator
-from tests.findings.calls import RUN, check, load, restart, resume, train
+from tests.findings.actions import RUN, check, load, restart, resume, train
 from tests.findings.edits import append, both, swap
 from tests.findings.example import Example
 from tests.findings.setups import learning, module, spelled, text, tracks

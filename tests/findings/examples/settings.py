@@ -1,8 +1,8 @@
-"""Faults that the settings alone show."""
+"""These examples have faults that the settings alone show."""
 
 from functools import partial
 
-from tests.findings.calls import install
+from tests.findings.actions import install
 from tests.findings.edits import append, both, content, swap
 from tests.findings.example import Example
 from tests.findings.setups import (

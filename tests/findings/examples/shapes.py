@@ -1,6 +1,6 @@
-"""Layers that do not fit together, and users' own modules."""
+"""These examples have layers that do not fit together, or faults in users' own modules."""
 
-from tests.findings.calls import load, load_trusting, train
+from tests.findings.actions import load, load_trusting, train
 from tests.findings.edits import both, swap
 from tests.findings.example import Example
 from tests.findings.setups import (

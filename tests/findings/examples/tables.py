@@ -1,4 +1,4 @@
-"""Faults in tables and other files of numbers."""
+"""These examples have faults in tables and other files of numbers."""
 
 import shutil
 from functools import partial
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.findings.calls import predict, train
+from tests.findings.actions import predict, train
 from tests.findings.edits import both, column, content, line, lines, swap
 from tests.findings.example import Example
 from tests.findings.setups import (

@@ -1,4 +1,4 @@
-"""Faults in texts and recordings."""
+"""These examples have faults in texts and recordings."""
 
 import numpy as np
 

@@ -6,7 +6,7 @@ import pytest
 
 
 def as_report(lines):
-    """As a German spreadsheet saves it, with a title and totals."""
+    """Save a table as a German spreadsheet does, with a title and totals."""
     rows = [line.split(",") for line in lines]
     sums = [f"{sum(map(float, column)):.2f}" for column in list(zip(*rows[1:], strict=True))[1:]]
     rows = [["Messwerte"], [], [f" {name.upper()}" for name in rows[0]], *rows[1:], ["Summe", *sums]]
@@ -24,7 +24,7 @@ def as_jsonl(lines):
 
 
 @pytest.mark.parametrize("save", [as_report, as_joined, as_jsonl])
-def test_a_saved_table(here, cli, toy, trained, save):
+def test_a_saved_table_gives_what_the_clean_one_does(here, cli, toy, trained, save):
     model, clean = trained("series", "values"), toy.files("test", "series", "values")
     saved = {name: here / f"my {name}.csv" for name in clean}
     for name, path in saved.items():

@@ -1,4 +1,4 @@
-"""What a run will take, and refusing one that the machine cannot hold."""
+"""The dry run estimates what a run will take, and refuses one that the machine cannot hold."""
 
 import os
 import re
@@ -75,7 +75,7 @@ def test_a_batch_far_too_large_is_refused_without_taking_the_memory():
     script = """
 import resource, psutil, seqwright, torch
 from seqwright.checks.memory import peak_memory
-from tests.checks.test_forecast import long_sequences
+from tests.checks.test_dry_run import long_sequences
 used = psutil.Process().memory_info()
 resource.setrlimit(resource.RLIMIT_DATA, (used.data + 2 * 10**9, resource.RLIM_INFINITY))
 report = seqwright.check(long_sequences([1441] * 256, [{"linear": 512}, "tanh", {"linear": 512}], batch_size=256))
@@ -94,7 +94,7 @@ def test_under_the_cap_what_the_machine_lacks_is_not_granted(monkeypatch):
     assert np.empty(4 * 10**9, np.uint8).size
 
 
-def test_checkpoints_that_will_not_fit_on_the_disk(monkeypatch):
+def test_checkpoints_that_will_not_fit_on_the_disk_are_refused(monkeypatch):
     monkeypatch.setattr(dry_run, "free_disk", lambda _: 10_000)
     [finding] = errors(seqwright.check(long_sequences([5] * 8, [{"linear": 500}])))
     assert finding.code == "out-of-disk" and "`run_dir`" in finding.help

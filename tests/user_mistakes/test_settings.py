@@ -1,4 +1,4 @@
-"""Mistakes in keys, paths, budgets and rates, and in going on from an earlier run."""
+"""The mistakes that users of other tools report in keys, paths, budgets, rates and resuming are found."""
 
 from pathlib import Path
 
@@ -7,8 +7,8 @@ import torch
 
 import seqwright
 from seqwright.checks import stages
-from tests.reported.setups import ARCH, at, numbered, opennmt, set_line, speech, swap, translation, wav2letter
 from tests.toys import write_lines
+from tests.user_mistakes.setups import ARCH, at, numbered, opennmt, set_line, speech, swap, translation, wav2letter
 
 # Keys and paths
 
@@ -20,14 +20,14 @@ def test_a_folder_for_the_tokens_beside_their_absolute_path(check):
     assert found.faults == [f"error missing-file {at('train.cfg', '--tokens=')}"] and "am/tokens.txt" in found.said
 
 
-def test_numbered_vocabularies_for_a_model_with_one_source(check):
+def test_numbered_vocabularies_for_a_model_with_one_source_are_refused(check):
     arguments = opennmt()
     swap("config.yml", "source_vocabulary: source.vocab", "source_1_vocabulary: source.vocab\n  source_2_vocabulary: b")
     found = check(arguments)
     assert found.faults == [f"error missing-key {at('config.yml', 'source_1')}"] and "`ParallelInputter`" in found.said
 
 
-def test_a_wrong_path_that_only_a_late_evaluation_would_open(check):
+def test_a_wrong_path_that_only_a_late_evaluation_would_open_is_refused(check):
     arguments = opennmt(train="max_step: 9000")
     swap("config.yml", "dev.src", "valid.src")
     set_line("config.yml", 99, "eval: {steps: 5000}")
@@ -64,7 +64,7 @@ def test_a_wrong_setting_is_found_before_any_data_is_opened(monkeypatch, wrong):
         (["output.lexicon=words.txt", "output.search.word_score=2"], False),
     ],
 )
-def test_a_weight_for_a_search_that_the_model_does_not_make(trained, caplog, overrides, is_idle):
+def test_a_weight_for_a_search_that_the_model_does_not_make_gets_a_warning(trained, caplog, overrides, is_idle):
     run = trained("audio", "transcript")
     write_lines(Path("words.txt"), ["one", "two"])
     caplog.clear()
@@ -84,7 +84,7 @@ def test_a_weight_for_a_search_that_the_model_does_not_make(trained, caplog, ove
         (lambda: translation(train="steps: 30; batch_size: 1"), "run.yaml", "steps"),
     ],
 )
-def test_a_budget_that_covers_a_part_of_one_epoch(check, setup, file, text):
+def test_a_budget_that_covers_a_part_of_one_epoch_gets_a_warning(check, setup, file, text):
     found = check(setup())
     assert found.faults == [f"warning short-budget {at(file, text)}"]
     assert "0.25 of one epoch" in found.said and "for 10 epochs set 1," in found.said
@@ -95,18 +95,18 @@ def test_a_trial_of_a_few_steps_gets_a_note(check):
     assert not found.faults and f"note short-budget {at('run.yaml', 'steps')}" in found.notes
 
 
-def test_the_budget_of_a_large_corpus_on_a_small_one(check):
+def test_the_budget_of_a_large_corpus_on_a_small_one_gets_a_note(check):
     found = check(opennmt(train="max_step: 300000"))
     assert not found.faults and f"note long-budget {at('config.yml', 'max_step')}" in found.notes
     assert "20,000 epochs" in found.said
 
 
-def test_a_batch_size_meant_in_examples_that_counts_tokens(check):
+def test_a_batch_size_meant_in_examples_that_counts_tokens_gets_a_note(check):
     found = check(opennmt(train="max_step: 200; batch_type: tokens"))
     assert not found.faults and f"note slow-run {at('config.yml', 'batch_size')}" in found.notes
 
 
-def test_resuming_with_a_limit_below_the_checkpoint(cli):
+def test_resuming_with_a_limit_below_the_checkpoint_is_reported(cli):
     arguments = numbered(["linear: 2"], train="steps: 20")
     assert cli("train", *arguments)[0] == 0
     swap("run.yaml", "steps: 20", "steps: 10")
@@ -114,7 +114,7 @@ def test_resuming_with_a_limit_below_the_checkpoint(cli):
     assert status == 0 and "warning[budget-spent]" in said and at("run.yaml", "steps") in said and "`steps: 30`" in said
 
 
-def test_resuming_an_opennmt_run_with_a_limit_below_the_checkpoint(cli, check):
+def test_resuming_an_opennmt_run_with_a_limit_below_the_checkpoint_is_reported(cli, check):
     arguments = opennmt(train="max_step: 4")
     assert cli("onmt-main", "--config", *arguments, "train")[0] == 0
     swap("config.yml", "max_step: 4", "max_step: 2")
@@ -138,7 +138,7 @@ def test_resuming_an_opennmt_run_with_a_limit_below_the_checkpoint(cli, check):
         (lambda: numbered(train="min_learning_rate: 1"), "run.yaml", "min_learning_rate"),
     ],
 )
-def test_a_rate_that_the_optimizer_cannot_work_with(check, setup, file, text):
+def test_a_rate_that_the_optimizer_cannot_work_with_gets_a_warning(check, setup, file, text):
     found = check(setup())
     assert found.faults == [f"warning learning-rate {at(file, text)}"]
 

@@ -1,4 +1,4 @@
-"""`onmt-main` from end to end."""
+"""`onmt-main` works from end to end."""
 
 import ast
 import gzip
@@ -63,7 +63,7 @@ def first_run(tmp_path_factory):
 
 @pytest.fixture
 def onmt(first_run, here, cli):
-    """Runs `onmt-main` on a copy of the trained run, with `more` settings on top."""
+    """Run `onmt-main` on a copy of the trained run, with `more` settings on top."""
     shutil.copytree(first_run, here, dirs_exist_ok=True)
 
     def run(arguments, more=""):
@@ -236,7 +236,7 @@ def test_help_needs_no_torch():
 
 
 def write_pieces(prefix, lines, size):
-    """A SentencePiece model and its vocabulary, as `onmt-build-vocab --sentencepiece` leaves them."""
+    """Write a SentencePiece model and its vocabulary, as `onmt-build-vocab --sentencepiece` leaves them."""
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(lines), model_prefix=prefix, vocab_size=size, model_type="bpe", minloglevel=2
     )

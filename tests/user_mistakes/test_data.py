@@ -1,4 +1,4 @@
-"""Mistakes in data files and vocabularies."""
+"""The mistakes that users of other tools report in data files and vocabularies are found, or do no harm."""
 
 import os
 import re
@@ -11,7 +11,8 @@ import pytest
 import soundfile
 
 import seqwright
-from tests.reported.setups import (
+from tests.toys import write_lines
+from tests.user_mistakes.setups import (
     RATE,
     WORDS,
     at,
@@ -30,20 +31,19 @@ from tests.reported.setups import (
     write,
     write_arpa,
 )
-from tests.toys import write_lines
 
 # Malformed files
 
 
 @pytest.mark.parametrize("setup", [wav2letter, speech])
-def test_text_saved_under_the_name_of_the_last_recording(check, setup):
+def test_text_saved_under_the_name_of_the_last_recording_is_refused(check, setup):
     arguments = setup()
     write("19.wav", "to do: record this one\n")
     found = check(arguments)
     assert found.faults == ["error unreadable-audio train.lst:20"] and "19.wav" in found.said
 
 
-def test_a_recording_cut_off_behind_a_sound_header(check):
+def test_a_recording_cut_off_behind_a_sound_header_gets_a_warning(check):
     arguments = wav2letter()
     record("7.wav", 3)
     swap("train.lst", "7.wav 370 cad cab", "7.wav 3000 cad cab")
@@ -52,7 +52,7 @@ def test_a_recording_cut_off_behind_a_sound_header(check):
     assert found.faults == ["warning suspect-audio train.lst:8"] and "0.5 s, but the list says 3 s" in found.said
 
 
-def test_recordings_that_a_conversion_left_silent(check):
+def test_recordings_that_a_conversion_left_silent_get_a_warning(check):
     arguments = speech()
     for number in range(4, 12):
         soundfile.write(f"{number}.wav", np.zeros(RATE // 3), RATE)
@@ -61,7 +61,7 @@ def test_recordings_that_a_conversion_left_silent(check):
 
 
 @pytest.mark.parametrize("setup", [opennmt, translation])
-def test_a_nul_byte_within_a_sentence(check, setup):
+def test_a_nul_byte_within_a_sentence_is_refused(check, setup):
     arguments = setup()
     set_line("train.src", 31, "1 2\0 3 4")
     found = check(arguments)
@@ -84,20 +84,20 @@ def test_a_vocabulary_built_under_an_ascii_locale_is_utf8():
     assert lines_of("built.vocab")[3:] == ["größe", "東京"]
 
 
-def test_a_vocabulary_saved_in_a_windows_code_page(check):
+def test_a_vocabulary_saved_in_a_windows_code_page_is_refused(check):
     arguments = opennmt()
     Path("source.vocab").write_bytes(Path("source.vocab").read_bytes() + "größe\n".encode("cp1252"))
     assert check(arguments).faults == ["error not-utf8 source.vocab:14"]
 
 
-def test_an_empty_cell_in_one_of_the_numbered_files(check):
+def test_an_empty_cell_in_one_of_the_numbered_files_is_refused(check):
     arguments = numbered()
     set_line("features/12.csv", 7, "0.5,,0.25")
     found = check(arguments)
     assert found.faults == ["error missing-value features/12.csv:7"] and "`c1`" in found.said
 
 
-def test_a_row_that_lacks_a_column(check):
+def test_a_row_that_lacks_a_column_is_refused(check):
     arguments = numbered()
     set_line("features/3.csv", 5, "0.5,0.25")
     assert check(arguments).faults == ["error malformed-line features/3.csv:5"]
@@ -109,7 +109,7 @@ def test_a_row_that_lacks_a_column(check):
 @pytest.mark.parametrize(
     "setup", [wav2letter, lambda: speech(output="tokenizer: {type: lexicon, tokens: tokens.txt, lexicon: lexicon.txt}")]
 )
-def test_a_lexicon_that_spells_a_word_with_a_digit(check, setup):
+def test_a_lexicon_that_spells_a_word_with_a_digit_is_refused(check, setup):
     arguments = setup()
     set_line("lexicon.txt", 5, "b2b b 2 b |")
     found = check(arguments)
@@ -131,14 +131,14 @@ def test_a_language_model_in_upper_case_scores_a_lower_case_lexicon_all_the_same
         scores(["eins", "zwei"])
 
 
-def test_a_lexicon_that_lacks_half_the_words(check):
+def test_a_lexicon_that_lacks_half_the_words_gets_a_warning(check):
     arguments = speech(output="lexicon: lexicon.txt")
     write_lines(Path("lexicon.txt"), WORDS[:2])
     found = check(arguments)
     assert found.faults == [f"warning unknown-words {at('run.yaml', 'lexicon')}"] and "18 of 40 words" in found.said
 
 
-def test_decoding_with_a_lexicon_that_lacks_half_the_words(check, trained, toy):
+def test_decoding_with_a_lexicon_that_lacks_half_the_words_gets_a_warning(check, trained, toy):
     pairs = zip(toy.examples["dev"]["audio"], lines_of(toy.path("dev", "transcript-out")), strict=True)
     write_lines(Path("dev.lst"), (f"{path.stem} {path} 0 {text}" for path, text in pairs))
     write("words.txt", "one\ntwo\n")
@@ -146,7 +146,7 @@ def test_decoding_with_a_lexicon_that_lacks_half_the_words(check, trained, toy):
     assert "warning unknown-words decode.cfg:3" in check(["decode.cfg"]).faults
 
 
-def test_transcripts_in_another_case_than_the_tokens(check):
+def test_transcripts_in_another_case_than_the_tokens_are_reported(check):
     arguments = wav2letter()
     for word in WORDS:
         swap("train.lst", word, word.upper())
@@ -155,7 +155,7 @@ def test_transcripts_in_another_case_than_the_tokens(check):
     assert "in lower case, which leaves 0.0% unknown" in found.said
 
 
-def test_a_letter_that_only_looks_like_a_token(check):
+def test_a_letter_that_only_looks_like_a_token_gets_a_warning(check):
     arguments = wav2letter()
     set_line("train.lst", 3, "u2 2.wav 320 d\u0430b")
     found = check(arguments)
@@ -171,7 +171,7 @@ def test_the_two_vocabularies_in_each_others_place_are_one_fault(check):
     assert found.faults == [f"error unknown-tokens {at('config.yml', 'target_vocabulary')}"] and "swapped" in found.said
 
 
-def test_a_blank_listed_among_the_tokens(check):
+def test_a_blank_listed_among_the_tokens_gets_a_note(check):
     arguments = wav2letter()
     set_line("tokens.txt", 6, "<blank>")
     found = check(arguments)
@@ -192,7 +192,7 @@ def test_holidays_left_out_of_trading_days_bring_in_no_missing_values(check):
     assert not found.faults and "note time-gap series.csv:7" in found.notes
 
 
-def test_holidays_put_back_as_empty_rows(check):
+def test_holidays_put_back_as_empty_rows_are_refused(check):
     days, holidays = trading_days()
     values = np.where(holidays, np.nan, wave())
     found = check(long_series(values, times=days))
@@ -201,14 +201,14 @@ def test_holidays_put_back_as_empty_rows(check):
     assert not check(long_series(values, times=days, input="missing: previous")).faults
 
 
-def test_a_series_around_fifty_thousand_with_scaling_off(check):
+def test_a_series_around_fifty_thousand_with_scaling_off_gets_a_warning(check):
     found = check(long_series(50_000 + 1000 * wave(), input="scaling: none"))
     assert found.faults == [f"warning unscaled-input {at('run.yaml', 'scaling')}"] and "from 49,000" in found.said
     assert not check(["run.yaml"], "--set", "inputs.x.scaling=standard").faults
 
 
 @pytest.mark.parametrize(("factors", "is_fault"), [((1, 20, 0.1), False), ((30, 1, 1e-4), True), ((1e-5,) * 3, True)])
-def test_unscaled_columns_of_very_different_or_tiny_sizes(check, factors, is_fault):
+def test_unscaled_columns_of_very_different_or_tiny_sizes_get_a_warning(check, factors, is_fault):
     arguments = numbered(input="scaling: none")
     for file in Path("features").iterdir():
         save(file, np.loadtxt(file, delimiter=",") * factors)
@@ -221,19 +221,19 @@ def test_unscaled_columns_of_very_different_or_tiny_sizes(check, factors, is_fau
 @pytest.mark.parametrize(
     ("flags", "named"), [({"minisz": 2000, "maxisz": 33000}, "minisz"), ({"maxtsz": 3, "mintsz": 2}, "maxtsz")]
 )
-def test_limits_copied_from_another_recipe_that_no_recording_meets(check, flags, named):
+def test_limits_copied_from_another_recipe_that_no_recording_meets_are_refused(check, flags, named):
     found = check(wav2letter(**flags))
     assert found.faults == [f"error left-out {at('train.cfg', named)}"] and "20 of 20" in found.said
 
 
-def test_a_limit_in_milliseconds_where_seconds_are_meant(check):
+def test_a_limit_in_milliseconds_where_seconds_are_meant_is_reported(check):
     found = check(speech(train="lengths: {x: {min: 200}}"))
     assert found.faults == [f"error left-out {at('run.yaml', 'lengths')}"]
     assert "from 0.3 to 0.49 s" in found.said and "factor of 1,000" in found.said
 
 
 @pytest.mark.parametrize(("longest", "severity"), [(475, "note"), (455, "warning")])
-def test_a_limit_that_drops_over_a_tenth(check, longest, severity):
+def test_a_limit_that_drops_over_a_tenth_is_reported(check, longest, severity):
     found = check(wav2letter(maxisz=longest))
     assert f"{severity} left-out {at('train.cfg', 'maxisz')}" in found.of(severity)
 
@@ -266,7 +266,7 @@ def test_classes_need_not_count_from_zero():
     assert set(plan.train["output"].rows()) == {0, 1, 2}
 
 
-def test_measurements_given_as_classes(check):
+def test_measurements_given_as_classes_get_a_warning(check):
     arguments, random = numbered(), np.random.default_rng(0)
     for file in sorted(Path("labels").iterdir()):
         save(file, random.integers(30, size=8) / 10 + 0.05)
@@ -274,7 +274,7 @@ def test_measurements_given_as_classes(check):
     assert found.faults[0] == "warning unlearnable-target labels/0.csv:1" and "`type: values`" in found.said
 
 
-def test_a_column_of_ids_read_as_a_quantity(check):
+def test_a_column_of_ids_read_as_a_quantity_gets_a_note(check):
     arguments = numbered()
     for index, file in enumerate(Path("features").iterdir()):
         save(file, np.c_[np.loadtxt(file, delimiter=",")[:, :2], np.full(8, index)], "a,b,store_id")
@@ -292,7 +292,7 @@ def test_a_column_of_ids_read_as_a_quantity(check):
         lambda: speech(["conv: {channels: 8, kernel: 9, stride: 8}"]),
     ],
 )
-def test_forty_letters_in_a_second_at_a_stride_of_eight(check, setup):
+def test_forty_letters_in_a_second_at_a_stride_of_eight_are_refused(check, setup):
     arguments = setup()
     for number in range(20):
         record(f"{number}.wav", 1, number)

@@ -1,4 +1,4 @@
-"""OpenNMT-tf's YAML as native settings."""
+"""OpenNMT-tf's YAML becomes native settings."""
 
 import math
 import re
@@ -160,7 +160,7 @@ def test_v1_ends_with_an_export_unless_onnx_is_missing_and_none_was_asked_for(mo
     assert load(BASE, "eval: {exporters: null}")[1] == []
 
 
-def test_corpora_embeddings_and_frozen_layers():
+def test_corpora_embeddings_and_frozen_layers_are_converted():
     own = """\
 data:
   train_features_file: [a.src, b.src]

@@ -1,4 +1,4 @@
-"""What each flag becomes."""
+"""Each flag becomes its native setting, or gets a finding."""
 
 import re
 from pathlib import Path
@@ -9,14 +9,14 @@ from seqwright.compat.wav2letter.flag_table import FLAGS, Support
 from seqwright.config import Config
 from seqwright.findings import Code, Finding, Fixer, RefusedError, SetKey, render
 from seqwright.settings import validate
-from tests.compat.loading import BASE, FIRST, brief, load, values, without
+from tests.compat.wav2letter.setups import BASE, FIRST, brief, load, values, without
 
 NO_FEATURES = without(BASE, "features_type")
 OLD = NO_FEATURES + "--mfsc\n"
 
 
 def setting(text, dotted, *arguments):
-    """From a config that the native schema accepts."""
+    """Return a setting from a config that the native schema accepts."""
     document, findings = load(text, *arguments)
     assert document, findings
     validate(Config, document, check_paths=False)

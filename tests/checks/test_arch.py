@@ -1,4 +1,4 @@
-"""The twelve convolutions for raw audio, on real recordings that they do not suit."""
+"""Twelve convolutions meant for raw audio are refused on real recordings that they do not suit."""
 
 import shutil
 

@@ -1,4 +1,4 @@
-"""Mistakes in the network: its axes, sizes, lengths, ending and design."""
+"""The mistakes that users of other tools report in a network's axes, sizes, lengths and design are found."""
 
 from pathlib import Path
 
@@ -9,7 +9,8 @@ import torch
 import seqwright
 from seqwright import ops
 from seqwright.training.learner import Learner
-from tests.reported.setups import (
+from tests.toys import write_lines
+from tests.user_mistakes.setups import (
     ARCH,
     at,
     long_series,
@@ -23,7 +24,6 @@ from tests.reported.setups import (
     wave,
     write,
 )
-from tests.toys import write_lines
 
 CAUSAL = "conv: {channels: 4, padding: causal}"
 
@@ -38,7 +38,7 @@ CAUSAL = "conv: {channels: 4, padding: causal}"
     ],
     ids=["features as height", "no last reorder"],
 )
-def test_an_arch_file_with_its_axes_in_the_wrong_order(check, arch, line):
+def test_an_arch_file_with_its_axes_in_the_wrong_order_is_refused(check, arch, line):
     arguments = wav2letter(arch)
     assert check(arguments).faults == [f"error axis-layout net.arch:{line}"]
     assert not check(arguments, "--fix").faults and not check(arguments).faults
@@ -71,7 +71,7 @@ def test_a_module_that_takes_time_for_its_channels_shows_even_where_they_are_equ
         assert found.faults == [f"{severity} axis-layout net.py:6"]
 
 
-def test_a_plain_table_given_to_a_convolution(check):
+def test_a_plain_table_given_to_a_convolution_is_refused(check):
     save("table.csv", np.random.default_rng(0).normal(size=(100, 40)))
     found = check(native("train: table.csv", "type: series", ["conv: 4"], "type: values; columns: [c39]"))
     assert found.faults == [f"error missing-key {at('run.yaml', 'x:')}"]
@@ -83,7 +83,7 @@ def test_a_hidden_size_classes_and_length_that_all_differ_need_no_layout():
     assert report.ok and [layer.shape[1:] for layer in report.layers] == [["time", 3], ["time", 7], ["time", 4]]
 
 
-def test_a_second_lstm_after_one_that_keeps_only_its_last_step(check):
+def test_a_second_lstm_after_one_that_keeps_only_its_last_step_is_reported(check):
     found = check(numbered(["lstm: 4", "pool: last", "lstm: 5"], "type: classes"))
     assert found.faults == [f"error no-time-axis {at('run.yaml', 'lstm: 5')}"] and "`pool`" in found.said
     assert not check(numbered(["lstm: 4", "lstm: 5"], "type: classes")).faults
@@ -105,19 +105,19 @@ def test_a_layer_that_other_tools_need_is_explained(check, layer):
         (lambda: translation(["transformer: {size: 500, heads: 8}"]), "run.yaml"),
     ],
 )
-def test_a_width_that_the_heads_do_not_divide(check, setup, file):
+def test_a_width_that_the_heads_do_not_divide_is_refused(check, setup, file):
     found = check(setup())
     assert found.faults == [f"error size-mismatch {at(file, 'heads')}"] and "504" in found.said
 
 
-def test_an_arch_layer_that_expects_another_width(check):
+def test_an_arch_layer_that_expects_another_width_is_refused(check):
     assert check(wav2letter([*ARCH[:4], "L 16 NLABEL"])).faults == ["error size-mismatch net.arch:5"]
 
 
 # Results that do not match the labels
 
 
-def test_labels_for_each_step_under_a_head_with_one_answer(check):
+def test_labels_for_each_step_under_a_head_with_one_answer_are_refused(check):
     assert check(numbered(["conv: 4", "lstm: 4", "pool", "linear: 4"])).faults == [
         f"error no-time-axis {at('run.yaml', 'pool')}"
     ]
@@ -125,7 +125,7 @@ def test_labels_for_each_step_under_a_head_with_one_answer(check):
     assert fault.startswith("error varying-target labels/0.csv:")
 
 
-def test_pooling_that_halves_the_steps_under_labels_for_each(check):
+def test_pooling_that_halves_the_steps_under_labels_for_each_is_refused(check):
     found = check(numbered(["conv: 4", "max_pool: 2"], lengths=[60] * 20))
     assert found.faults == [f"error length-mismatch {at('run.yaml', 'max_pool')}"]
     assert "30 steps for the 60 targets" in found.said
@@ -143,7 +143,7 @@ def test_a_one_step_forecast_is_compared_with_its_own_target_alone():
 # Lengths
 
 
-def test_convolutions_and_pools_that_use_up_the_steps(check):
+def test_convolutions_and_pools_that_use_up_the_steps_are_refused(check):
     stage = ["conv: {channels: 4, padding: valid}", "max_pool: {kernel: 3, padding: valid}"]
     found = check(numbered([*stage, *stage, stage[0]], "type: classes", lengths=[30] * 20))
     assert found.faults == [f"error input-too-short {at('run.yaml', 'conv')}"]
@@ -156,7 +156,7 @@ def test_one_short_sequence_is_named_with_the_layer_that_it_cannot_pass(check):
     assert found.faults == ["warning input-too-short features/19.csv:1"] and "`x.1.conv` gets 6 steps" in found.said
 
 
-def test_more_frames_than_the_table_of_positions_holds(check):
+def test_more_frames_than_the_table_of_positions_holds_get_a_warning(check):
     found = check(wav2letter([*ARCH[:4], "POSEMB 8 40", "L 8 NLABEL"]))
     assert found.faults == ["warning input-too-long net.arch:5"]
     assert "7 of 23 examples are longer, up to 47 steps at train.lst:20" in found.said
@@ -176,13 +176,13 @@ def test_ctc_normalises_raw_scores_itself():
 
 
 @pytest.mark.parametrize(("last", "severity"), [("LSM 0", "note"), ("R", "warning"), ("T", "warning")])
-def test_an_activation_after_the_scores_of_an_arch_file(check, last, severity):
+def test_an_activation_after_the_scores_of_an_arch_file_is_reported(check, last, severity):
     found = check(wav2letter([*ARCH, last]))
     assert [each for each in found.faults + found.notes if "range" in each] == [f"{severity} output-range net.arch:6"]
 
 
 @pytest.mark.parametrize("last", ["sigmoid", "relu", "tanh"])
-def test_a_bounded_activation_before_numbers_outside_its_range(check, last):
+def test_a_bounded_activation_before_numbers_outside_its_range_is_refused(check, last):
     found = check(numbered(["lstm: 4", "linear: 1", last, "dropout"], "type: values; per: step; projection: false"))
     assert found.faults == [f"error output-range {at('run.yaml', last)}"] and "needs 0 to 3" in found.said
     assert not check(["run.yaml"], "--set", "output.projection=true").faults
@@ -223,7 +223,7 @@ def test_a_sigmoid_before_the_loss_of_class_sets_takes_another(check):
         (lambda: wav2letter(["RO 1 0 3 2", "L NFEAT 8", "TR 8 8 2 0 0.1", "L 8 NLABEL"]), "net.arch", "TR"),
     ],
 )
-def test_attention_with_nothing_that_tells_the_order(check, setup, file, text):
+def test_attention_with_nothing_that_tells_the_order_gets_a_warning(check, setup, file, text):
     found = check(setup())
     assert found.faults == [f"warning no-order {at(file, text)}"] and "no-order" not in str(found.notes)
 
@@ -249,7 +249,7 @@ def test_the_last_step_learns_from_the_first_of_a_hundred():
     assert batch["x"].values.grad.abs().sum(2).all()
 
 
-def test_a_recurrence_with_a_relu(check):
+def test_a_recurrence_with_a_relu_gets_a_note(check):
     found = check(speech(["rnn: 8"]))
     assert not found.faults and f"note unbounded-state {at('run.yaml', 'rnn')}" in found.notes
 
@@ -265,7 +265,7 @@ def test_a_recurrence_with_a_relu(check):
         ("gru: {size: 4, bidirectional: true}", "note"),
     ],
 )
-def test_a_causal_convolution_before_a_layer_over_all_of_time(check, layer, severity):
+def test_a_causal_convolution_before_a_layer_over_all_of_time_is_reported(check, layer, severity):
     found = check(numbered([CAUSAL, layer]))
     leaks = [each for each in found.faults + found.notes if "leak" in each]
     assert leaks == [f"{severity} future-leak {at('run.yaml', layer)}"]
@@ -286,7 +286,7 @@ def test_the_scaler_of_a_rising_series_knows_only_the_training_rows():
     assert states["x"].high == states["output"].targets.high == [99] and states["x"].mean == [49.5]
 
 
-def test_tomorrows_value_as_the_target_of_a_network_that_reads_both_ways(check):
+def test_tomorrows_value_as_the_target_of_a_network_that_reads_both_ways_is_refused(check):
     walks = np.random.default_rng(0).normal(size=(20, 13)).cumsum(1).round(3)
     rows = (f"{id},{walk[day]},{walk[day + 1]}" for id, walk in enumerate(walks) for day in range(12))
     write_lines(Path("walks.csv"), ["id,today,tomorrow", *rows])

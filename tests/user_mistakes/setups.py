@@ -1,4 +1,4 @@
-"""Small, sound projects in each format, for a test to make one mistake in. Each gives the arguments of `check`."""
+"""Each function writes a small, correct project for a test to make one mistake in, and gives `check`'s arguments."""
 
 import itertools
 import textwrap
@@ -41,7 +41,7 @@ def lines_of(name):
 
 
 def at(name, text):
-    """`file:line` of the last line that holds `text`."""
+    """Return `file:line` of the last line that holds `text`."""
     return f"{name}:{max(number for number, line in enumerate(lines_of(name), 1) if text in line)}"
 
 
@@ -57,7 +57,7 @@ def swap(name, old, new):
 
 
 def native(data, input, layers, output, train=""):
-    """A config with one input, `x`. Each setting has a line of its own; in the arguments, `; ` parts them."""
+    """Write a config with one input, `x`. Each setting has a line of its own; in the arguments, `; ` parts them."""
 
     def section(settings, depth):
         return ["  " * depth + each for each in settings.split("; ") if each]
@@ -79,7 +79,7 @@ def record(name, seconds, seed=0):
 
 
 def write_recordings(count=20):
-    """From 0.3 s up, by 10 ms."""
+    """Write recordings from 0.3 s up, by 10 ms."""
     for split, numbers in (("train", range(count)), ("dev", range(count, count + 3))):
         for number in numbers:
             record(f"{number}.wav", 0.3 + number % 20 / 100, number)
@@ -146,7 +146,7 @@ def save(name, rows, header=""):
 
 
 def numbered(layers=("lstm: 4",), output="type: classes; per: step", lengths=(8,) * 20, width=3, train="", input=""):
-    """A file for each sequence, with one of four labels at each row."""
+    """Write a file for each sequence, with one of four labels at each row."""
     random = np.random.default_rng(0)
     for folder in ("features", "labels"):
         Path(folder).mkdir(exist_ok=True)

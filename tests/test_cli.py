@@ -1,4 +1,4 @@
-"""The command line as a user meets it: streams, exit statuses and files."""
+"""The command line has the streams, exit statuses and files that the manual promises."""
 
 import csv
 import io

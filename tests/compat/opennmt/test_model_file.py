@@ -1,4 +1,4 @@
-"""The catalog, and model files."""
+"""The catalog's models and model files become native networks."""
 
 from pathlib import Path
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.test_opennmt import write_files
+from tests.compat.opennmt.test_commands import write_files
 
 PROJECT = tomllib.loads(Path(__file__).parents[2].joinpath("pyproject.toml").read_text())["project"]
 EXTRAS = {
@@ -46,7 +46,7 @@ def spoil_the_data():
 
 @pytest.fixture
 def refused(here, cli, monkeypatch):
-    """Runs a command without an extra's packages, which must refuse it and write nothing."""
+    """Run a command without an extra's packages, which must refuse it and write nothing."""
     write_files(here)
 
     def run(extra, *arguments):
@@ -66,27 +66,27 @@ def refused(here, cli, monkeypatch):
 
 @pytest.mark.parametrize("extra", EXTRAS)
 @pytest.mark.parametrize("command", ["check", "train"])
-def test_a_config(refused, command, extra):
+def test_a_config_names_its_missing_extra(refused, command, extra):
     Path("run.yaml").write_text(CONFIG)
     assert refused(extra, command, "run.yaml", "--set", NATIVE[extra]).startswith("--set ")
 
 
 @pytest.mark.parametrize("extra", EXTRAS)
-def test_opennmts_files(refused, extra):
+def test_opennmts_files_name_their_missing_extra(refused, extra):
     flags, settings = FOREIGN[extra]
     Path("more.yml").write_text(settings)
     assert refused(extra, *ONMT, *flags, "train", "--with_eval") == (" ".join(flags) or "more.yml:1")
 
 
 @pytest.mark.parametrize(("extra", "format"), [("onnx", "saved_model"), ("ctranslate2", "ctranslate2")])
-def test_exporting_a_model(refused, cli, extra, format):
+def test_exporting_a_model_names_its_missing_extra(refused, cli, extra, format):
     Path("more.yml").write_text("train: {max_step: 1}")
     assert cli(*ONMT, "train")[0] == 0
     assert refused(extra, "export", "run", "--to", extra, "--output", "out") == "run/model.safetensors"
     assert refused(extra, *ONMT, "export", "--format", format, "--output_dir", "out") == "run/model.safetensors"
 
 
-def test_using_a_model_with_opennmts_tokenizer(refused, cli):
+def test_using_a_model_with_opennmts_tokenizer_names_its_missing_extra(refused, cli):
     pytest.importorskip("pyonmttok")
     Path("more.yml").write_text(f"{FOREIGN['opennmt'][1]}\ntrain: {{max_step: 1}}")
     assert cli(*ONMT, "train")[0] == 0
@@ -94,6 +94,6 @@ def test_using_a_model_with_opennmts_tokenizer(refused, cli):
     refused("opennmt", "predict", "run", "dev.src")
 
 
-def test_building_a_vocabulary(refused):
+def test_building_a_vocabulary_names_its_missing_extra(refused):
     tokenizer = ["--tokenizer_config", '{"mode": "aggressive"}']
     assert refused("opennmt", "onmt-build-vocab", *tokenizer, "--save_vocab", "new", "train.src") == tokenizer[0]

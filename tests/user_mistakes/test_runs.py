@@ -1,4 +1,4 @@
-"""What goes wrong in other tools during a run, in its scores, and once the model is in use."""
+"""What goes wrong in other tools during a run, in its scores and once the model is in use does not go wrong here."""
 
 from pathlib import Path
 
@@ -12,7 +12,8 @@ import seqwright
 from seqwright.checks import memory
 from seqwright.training.learner import Learner
 from tests import toys
-from tests.reported.setups import (
+from tests.toys import write_lines
+from tests.user_mistakes.setups import (
     WORDS,
     at,
     lines_of,
@@ -27,10 +28,9 @@ from tests.reported.setups import (
     wav2letter,
     write,
 )
-from tests.toys import write_lines
 
 
-def test_a_recipes_rate_with_an_eighth_of_its_batch(cli):
+def test_a_recipes_rate_with_an_eighth_of_its_batch_is_watched_for_divergence(cli):
     arguments = numbered(["linear: 8", "linear: 8"], "type: values; per: step; loss: mae", lengths=[2] * 80)
     for index in range(80):
         save(f"labels/{index}.csv", np.loadtxt(f"features/{index}.csv", delimiter=",").sum(1))
@@ -54,7 +54,7 @@ def test_a_transcript_of_a_thousand_labels_among_short_ones_is_learnt_from():
     assert 0 < loss < torch.inf
 
 
-def test_one_very_long_pair_under_a_small_memory(check, monkeypatch):
+def test_one_very_long_pair_under_a_small_memory_is_refused(check, monkeypatch):
     monkeypatch.setattr(memory, "free_memory", lambda _: 60 * 10**6)
     arguments = opennmt(train="max_step: 20; maximum_features_length: 4096")
     set_line("train.src", 50, "1 2 3 4 " * 1024)
@@ -63,7 +63,7 @@ def test_one_very_long_pair_under_a_small_memory(check, monkeypatch):
     assert "4,096 tokens, at train.src:50" in found.said and "leaves out 1 example" in found.said
 
 
-def test_a_wide_lstm_over_long_sequences_in_large_batches_under_a_gigabyte(monkeypatch):
+def test_a_wide_lstm_over_long_sequences_in_large_batches_under_a_gigabyte_is_refused(monkeypatch):
     monkeypatch.setattr(memory, "free_memory", lambda _: 10**9)
     random = np.random.default_rng(0)
     data = {
@@ -117,7 +117,7 @@ def test_the_last_step_is_each_sequences_own():
 
 
 @pytest.mark.parametrize("side", [0, 1])
-def test_sequences_that_the_user_has_filled_up_with_zeros(check, side):
+def test_sequences_that_the_user_has_filled_up_with_zeros_are_reported(check, side):
     arguments = numbered(output="type: classes; pooling: last", lengths=[5 + n for n in range(19)] + [50])
     for file in Path("features").iterdir():
         rows = np.loadtxt(file, delimiter=",")
@@ -126,7 +126,7 @@ def test_sequences_that_the_user_has_filled_up_with_zeros(check, side):
     assert fault.startswith("warning padded-data features/")
 
 
-def test_sentences_that_the_user_has_filled_up_with_a_token(check):
+def test_sentences_that_the_user_has_filled_up_with_a_token_are_reported(check):
     arguments = translation()
     lines = (line.split()[: 1 + number % 4] + ["PAD"] * 8 for number, line in enumerate(lines_of("train.src")))
     write_lines(Path("train.src"), (" ".join(tokens[:8]) for tokens in lines))

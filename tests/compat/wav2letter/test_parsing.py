@@ -1,4 +1,4 @@
-"""Reading flags: what gflags accepts, and a finding for all that it passes over."""
+"""The parser reads what gflags accepts, and gives a finding for all that gflags passes over."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import pytest
 from seqwright.compat.detection import native_source
 from seqwright.compat.wav2letter.parsing import format_line, parse_arguments
 from seqwright.findings import Findings, Fixer
-from tests.compat.loading import BASE, FIRST, brief, flags_of, load, values, without
+from tests.compat.wav2letter.setups import BASE, FIRST, brief, flags_of, load, values, without
 
 
 def read(text, *arguments):
@@ -78,7 +78,7 @@ def test_a_file_that_names_itself_is_read_once():
         ("--onorm=targt", "error", "invalid-value", "--onorm=target"),
     ],
 )
-def test_a_sure_slip_is_repaired(line, severity, code, repaired):
+def test_a_sure_typo_is_repaired(line, severity, code, repaired):
     _, findings = load(f"{BASE}{line}\n")
     assert brief(findings) == [(severity, code, FIRST)]
     Fixer().apply(findings)

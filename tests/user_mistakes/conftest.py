@@ -9,7 +9,7 @@ class Checked:
     findings: list[dict]
 
     def of(self, *severities):
-        """Each as `severity code file:line`."""
+        """Return the findings of these severities, each as `severity code file:line`."""
         return [
             f"{each['severity']} {each['code']} {each['file']}:{each['line']}".removesuffix(":None")
             for each in self.findings
@@ -36,7 +36,7 @@ def _in_an_empty_folder(here):
 
 @pytest.fixture
 def check(cli):
-    """`seqwright check` on the arguments that a set-up gives."""
+    """Run `seqwright check` on the arguments that a set-up gives."""
 
     def run(arguments, *more):
         status, out, _ = cli("check", *arguments, *more, "--json")

@@ -1,4 +1,4 @@
-"""Findings on layers that depend on the data, and the lengths in the report."""
+"""Layers are checked against the lengths of the data, which the report shows."""
 
 import numpy as np
 import pytest

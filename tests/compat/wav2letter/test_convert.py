@@ -1,4 +1,4 @@
-"""`seqwright convert`, on our own flags and on upstream's recipes."""
+"""`seqwright convert` prints a native config for our own flags and for upstream's recipes."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from seqwright.config import Config
 from seqwright.findings import Findings
 from seqwright.settings import read_yaml, validate
-from tests.compat.loading import BASE, load
+from tests.compat.wav2letter.setups import BASE, load
 
 
 def parsed(text):

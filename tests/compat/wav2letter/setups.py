@@ -1,4 +1,4 @@
-"""Flags from text, for the tests beside this."""
+"""These functions write flags files from text, and load them."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def flags_of(text, arguments, findings):
 
 
 def load(text, *arguments, decode=False, must_exist=False):
-    """The native document, or none if the flags are refused; and the findings."""
+    """Return the native document, or None if the flags are refused, and the findings."""
     findings, document = Findings(), None
     with findings.scope():
         flags = flags_of(text, arguments, findings)

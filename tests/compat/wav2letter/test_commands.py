@@ -1,4 +1,4 @@
-"""wav2letter's commands from end to end."""
+"""wav2letter's commands work from end to end."""
 
 import json
 import re
@@ -57,7 +57,7 @@ def write_files(folder, toy):
 
 @pytest.fixture(scope="module")
 def recipe(toy, tmp_path_factory):
-    """A folder with a finished run in `out/first`."""
+    """Give a folder with a finished run in `out/first`."""
     folder = tmp_path_factory.mktemp("my recipe")
     write_files(folder, toy)
     with pytest.MonkeyPatch.context() as patch:
@@ -68,7 +68,7 @@ def recipe(toy, tmp_path_factory):
 
 @pytest.fixture
 def run(recipe, here):
-    """A copy of that run, seen from another working directory."""
+    """Give a copy of that run, seen from another working directory."""
     return Path(shutil.copytree(recipe / "out" / "first", "run"))
 
 

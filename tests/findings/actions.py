@@ -1,4 +1,4 @@
-"""What a user runs in the folder of a set-up. Each call gives all that it finds: reported, logged or raised."""
+"""These are what a user runs in a set-up's folder. Each returns all that it finds: reported, logged or raised."""
 
 import logging
 from logging.handlers import BufferingHandler
