@@ -263,8 +263,8 @@ def test_a_dump_of_every_default_is_accepted():
     assert document.values == values(BASE) and [finding.code for finding in findings] == [Code.NO_EFFECT]
 
 
-def test_the_docs_list_every_flag_under_its_fate():
-    page = (Path(__file__).parents[2] / "docs" / "wav2letter.md").read_text(encoding="utf-8")
+def test_the_docs_list_every_flag_under_its_kind_of_support():
+    page = (Path(__file__).parents[3] / "docs" / "wav2letter.md").read_text(encoding="utf-8")
     headings = {
         Support.HONOURED: "Honoured",
         Support.IDLE: "No effect",
