@@ -1,4 +1,4 @@
-"""Reading users' text files and writing ours, with the system's errors turned into findings."""
+"""Users' text files are read here, and ours are written, with the system's errors turned into findings."""
 
 import gzip
 import os
@@ -23,7 +23,7 @@ _MOST_EXPANSION = 500  # text shrinks to a fifth, and a table of zeros and ones 
 
 
 class _Unpacked(RawIOBase):
-    """The content of a gzip file, unless it grows out of all proportion."""
+    """This stream gives the content of a gzip file, unless it grows out of all proportion."""
 
     def __init__(self, file: BufferedIOBase) -> None:
         self._file, self._content = file, gzip.GzipFile(fileobj=file)
@@ -40,7 +40,7 @@ class _Unpacked(RawIOBase):
 
 @contextmanager
 def reading(path: Path) -> Iterator[BufferedIOBase]:
-    """A file's content, decompressed if it is gzip. A failure to read it is reported as a finding."""
+    """Open a file, and decompress it if it is gzip. A failure to read it is reported as a finding."""
     try:
         with path.open("rb") as file:
             yield BufferedReader(_Unpacked(file), 2**16) if file.peek(2).startswith(_GZIP_MAGIC) else file
@@ -53,6 +53,7 @@ def reading(path: Path) -> Iterator[BufferedIOBase]:
 
 
 def read_bytes(path: Path, most: int | None = None) -> bytes:
+    """Read a whole file, and refuse one of over `most` bytes."""
     with reading(path) as file:
         if most is None:
             return file.read()
@@ -63,7 +64,7 @@ def read_bytes(path: Path, most: int | None = None) -> bytes:
 
 
 def decode(content: bytes, path: Path, lines_before: int = 0) -> str:
-    """UTF-8 as text, without a byte-order mark and with LF line ends. A later part of a file has `lines_before` it."""
+    """Decode UTF-8, without a byte-order mark and with LF line ends. A later part of a file has `lines_before` it."""
     lead = b"\n" * (lines_before > 0)  # the line end before it, so that the part is read as it is in the whole
     content, first_line = lead + content, lines_before + 1 - len(lead)
     try:
@@ -82,7 +83,7 @@ def decode(content: bytes, path: Path, lines_before: int = 0) -> str:
 
 
 def on_disk(folder: Path, typed: str) -> Path:
-    """Where a path leads that may come from another system: with backslashes, or with accents stored the other way."""
+    """Follow a path that may come from another system: with backslashes, or with accents stored the other way."""
     if os.path.lexists(folder / typed):
         return folder / typed
     for part in Path(typed.replace("\\", "/")).parts:
@@ -92,11 +93,12 @@ def on_disk(folder: Path, typed: str) -> Path:
 
 
 def read_text(path: Path, most: int = _LARGEST_TEXT) -> str:
+    """Read a whole text file, as `decode` gives it."""
     return decode(read_bytes(path, most), path)
 
 
 def line_blocks(file: BufferedIOBase, path: Path, size: int) -> Iterator[bytes]:
-    """The content in parts of about `size` bytes, each ending with a line."""
+    """Yield the content in parts of about `size` bytes, each ending with a line."""
     lines = 0
     while start := file.read(size):
         block = start + (rest := file.readline(_LONGEST_LINE))
@@ -118,7 +120,7 @@ def writing(path: Path, help: str = "choose another path, or free some disk spac
 
 
 def free_disk(path: Path) -> int:
-    """Bytes, where `path` is or would be made."""
+    """Return the free bytes where `path` is or would be made."""
     return shutil.disk_usage(next(folder for folder in (path, *path.absolute().parents) if folder.exists())).free
 
 

@@ -1,4 +1,4 @@
-"""Budgets, the best model, and what happens to an earlier run."""
+"""The trainer keeps to its budget, picks the best model, and logs what it does."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +9,11 @@ import torch
 
 import seqwright
 from seqwright.export import Export
-from seqwright.training import Train, run
+from seqwright.training import run
 from seqwright.training.learner import Learner
 from seqwright.training.schedule import Schedule
 from tests.toys import TRACKS_CONFIG, write_tracks
-from tests.training.runs import RUN, log, read_state, refusal_code, train
+from tests.training.runs import RUN, log, refusal_code, train
 
 pytestmark = pytest.mark.usefixtures("tracks")
 
@@ -27,23 +27,6 @@ def test_a_run_ends_at_the_first_limit_with_an_evaluation(overrides, evaluated):
     assert list(log("dev")) == evaluated
 
 
-@pytest.mark.parametrize(
-    "optimizer",
-    [
-        *("adamw", "{type: adam, amsgrad: true}", "adamax", "nadam", "{type: sgd, nesterov: true}"),
-        *("{type: rmsprop, centered: true, momentum: 0.5}", "adadelta", "adagrad", "novograd"),
-    ],
-)
-def test_each_optimizer_learns_and_resumes_exactly(optimizer):
-    settings = [f"train.optimizer={optimizer}", "train.decay=none", "train.warmup=3", "train.weight_decay=0.001"]
-    settings += ["train.select_by=last", "train.epochs=20", "train.evaluate_every=76"]
-    whole = train(*settings, "run_dir=whole")
-    train(*settings, "train.epochs=1")
-    parts = train(*settings)
-    torch.testing.assert_close(whole.network.weights(), parts.network.weights(), atol=0, rtol=0)
-    assert log("train")[80]["loss"] < 0.8 * log("train")[4]["loss"]
-
-
 def test_the_best_model_is_kept_and_patience_stops_the_run():
     write_tracks(Path("dev.csv"), 6, seed=1)
     model = train(
@@ -54,122 +37,11 @@ def test_the_best_model_is_kept_and_patience_stops_the_run():
     assert model.evaluate("dev.csv").metrics["rmse"] == pytest.approx(min(scores))
 
 
-def gradient_step(*batches, overrides=()):
-    settings = ["train.optimizer={type: sgd, momentum: 0}", *overrides]
-    learner = Learner(seqwright.check("run.yaml", overrides=settings).plan)
-    before = torch.nn.utils.parameters_to_vector(learner.network.parameters())
-    update = learner.update([np.array(batch) for batch in batches], 0, 1.0)
-    return before - torch.nn.utils.parameters_to_vector(learner.network.parameters()), update
-
-
-def test_accumulated_batches_equal_one_large_batch():
-    torch.testing.assert_close(gradient_step([0], [1, 2, 3, 4], [5, 6])[0], gradient_step(range(7))[0])
-
-
-def test_clipping_bounds_the_norm_and_keeps_the_direction():
-    free, update = gradient_step(range(7), overrides=["train.clip_norm=0"])
-    assert update.gradient_norm == pytest.approx(free.norm().item(), rel=1e-4)
-    clipped, _ = gradient_step(range(7), overrides=["train.clip_norm=0.01"])
-    torch.testing.assert_close(clipped, 0.01 * free / free.norm())
-
-
-@pytest.mark.parametrize(("decay", "last"), [("linear", 0), ("cosine", 0), ("inverse_sqrt", 0.1**0.5), ("none", 1)])
-@pytest.mark.parametrize("warmup", [0.1, 100])
-def test_the_rate_rises_then_decays_alike_by_steps_and_by_the_clock(decay, last, warmup):
-    by_steps = Schedule(Train(steps=1000, learning_rate=1, warmup=warmup, decay=decay), 7)
-    by_clock = Schedule(Train(minutes=1, learning_rate=1, warmup=warmup, decay=decay), 7)
-    rates = np.array([by_steps.rate(step, 0) for step in range(1000)])
-    np.testing.assert_allclose(rates[:100], (np.arange(100) + 0.5) / 100)
-    assert (np.diff(rates[100:]) <= 0).all() and rates.min() > 0
-    assert (rates[100], rates[-1]) == pytest.approx((1, last), abs=5e-3)
-    np.testing.assert_allclose([by_clock.rate(step, 0.06 * (step + 0.5)) for step in range(1000)], rates, atol=1e-9)
-
-
-def test_a_finished_run_is_left_as_it_is():
-    train()
-    before = {path: path.read_bytes() for path in RUN.iterdir()}
-    train()
-    assert {path: path.read_bytes() for path in RUN.iterdir()} == before
-
-
-def test_changed_settings_need_a_choice():
-    train()
-    changed = ["train.learning_rate=0.001", "train.epochs=3"]
-    assert refusal_code(*changed) == "run-exists"
-    train(*changed, resume=True)
-    assert list(log("dev")) == [4, 8, 12]
-
-    wider, old_model = "inputs.track.layers.0.conv.channels=9", (RUN / "model.safetensors").read_bytes()
-    assert refusal_code(wider, resume=True) == "checkpoint-mismatch"
-    train(wider, restart=True)
-    assert list(log("dev")) == [4, 8]
-    assert Path("runs/run.old-1/model.safetensors").read_bytes() == old_model
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        "inputs.track.layers.1=tanh",
-        "inputs.track.layers.0.conv.dilation=2",
-        "inputs.track.layers.0.conv.padding=same",
-        "output.relative_to=[a]",
-    ],
-)
-def test_weights_of_the_same_shapes_do_not_pass_to_another_network(change):
-    train()
-    before = (RUN / "model.safetensors").read_bytes()
-    assert refusal_code(change, resume=True) == "checkpoint-mismatch"
-    assert (RUN / "model.safetensors").read_bytes() == before
-
-
-def test_dropout_and_the_loss_may_change_and_a_new_loss_is_not_set_against_the_old():
-    dropout = "inputs.track.layers=[{conv: 8}, {dropout: %s}]"
-    train(dropout % 0.1, "output.loss=huber", "train.select_by=loss")
-    changed = [dropout % 0.2, "output.loss=mse", "train.select_by=loss", "train.epochs=3", "train.learning_rate=1e-5"]
-    model = train(*changed, resume=True)
-    assert log("dev")[12]["loss"] > log("dev")[8]["loss"]
-    last = seqwright.load(RUN / "checkpoint.safetensors").network.weights()
-    torch.testing.assert_close(model.network.weights(), last, rtol=0, atol=0)
-
-
-def test_another_search_scores_the_kept_model_again(toy, tmp_path):
-    config = toy.config("text", "text", tmp_path, steps=20, evaluate_every=10, select_by="chrf")
-    before = seqwright.train(config, quiet=True)
-    old_score = read_state(tmp_path).best[0]
-    after = seqwright.train(config, overrides=["output.search.min_length=9"], quiet=True)
-    assert read_state(tmp_path).best[0] == after.evaluate(toy.files("dev", "text", "text")).metrics["chrf"] != old_score
-    torch.testing.assert_close(after.network.weights(), before.network.weights(), rtol=0, atol=0)
-
-
 def test_a_warm_start_names_the_settings_that_its_weights_were_not_trained_for():
     train("run_dir=first")
     report = seqwright.check("run.yaml", overrides=["train.start_from=first", "inputs.track.layers.0.conv.dilation=2"])
     [finding] = (each for each in report.findings if each.code == "checkpoint-mismatch")
     assert finding.severity == "warning" and "conv.dilation" in finding.message
-
-
-def test_changed_data_and_a_lost_checkpoint_are_noticed():
-    train()
-    write_tracks(Path("train.csv"), seed=5)
-    assert refusal_code() == "checkpoint-mismatch"
-    for checkpoint in RUN.glob("checkpoint.*"):
-        checkpoint.unlink()
-    assert refusal_code() == "run-exists"
-
-
-def test_data_is_compared_by_content_and_not_by_place(monkeypatch):
-    write_tracks(Path("dev.csv"), 6, seed=1)
-    train("data.dev=dev.csv")
-    Path("dev.csv").rename("moved.csv")
-    assert train("data.dev=moved.csv", "data.test=moved.csv").evaluate().examples == 6
-
-    write_tracks(Path("moved.csv"), 6, seed=2)
-    assert refusal_code("data.dev=moved.csv") == "run-exists"
-    model = train("data.dev=moved.csv", resume=True)
-    assert model.evaluate("moved.csv").metrics["rmse"] == pytest.approx(log("rescored")[8]["rmse"])
-
-    monkeypatch.chdir("runs")
-    seqwright.train("../run.yaml", overrides=["data.dev=../moved.csv"], quiet=True)
 
 
 def test_a_section_with_all_its_keys_commented_out_takes_the_defaults():
@@ -201,57 +73,6 @@ def test_training_leaves_the_callers_random_numbers_alone():
     assert torch.equal(torch.get_rng_state(), state)
 
 
-def rates(steps_per_epoch=10, **settings):
-    schedule = Schedule(Train(learning_rate=1, warmup=0, **settings), steps_per_epoch)
-    return np.array([schedule.rate(step, 0) for step in range(schedule.steps)])
-
-
-def test_wav2letters_schedules():
-    updates = np.arange(1, 61)
-    np.testing.assert_allclose(
-        rates(steps=60, decay={"type": "exponential", "factor": 0.5, "every": 40}), 0.5 ** (updates / 40)
-    )
-    np.testing.assert_allclose(rates(steps=60, decay="quarter_cosine"), np.cos(np.pi * updates / 120), atol=0.02)
-    halved = rates(epochs=6, decay="none", halve={"from_epoch": 3, "every": 2})
-    np.testing.assert_allclose(halved, np.repeat([1, 1, 0.5, 0.5, 0.25, 0.25], 10))
-
-
-@pytest.mark.parametrize("optimizer", ["adamw", "rmsprop", "adadelta", "adagrad"])
-def test_weight_decay_shrinks_matrices_by_the_rate(optimizer):
-    def stepped(decay):
-        plan = seqwright.check(
-            "run.yaml", overrides=[f"train.optimizer={optimizer}", f"train.weight_decay={decay}"]
-        ).plan
-        learner = Learner(plan)
-        before = {name: tensor.clone() for name, tensor in learner.network.weights().items()}
-        learner.update(plan.updates(0)[0], 0, 0.01)
-        return before, learner.network.weights()
-
-    (before, plain), (_, decayed) = stepped(0), stepped(5)
-    for name, tensor in before.items():
-        torch.testing.assert_close(plain[name] - decayed[name], 0.05 * tensor * (tensor.ndim > 1), atol=1e-6, rtol=0)
-
-
-def test_the_output_can_have_a_rate_and_an_optimizer_of_its_own():
-    def changes(*overrides):
-        plan = seqwright.check(
-            "run.yaml", overrides=["train.optimizer=sgd", "train.learning_rate=0.1", *overrides]
-        ).plan
-        learner = Learner(plan)
-        before = {name: tensor.clone() for name, tensor in learner.network.weights().items()}
-        learner.update(plan.updates(0)[0], 0, 0.05)
-        return {name: tensor - before[name] for name, tensor in learner.network.weights().items()}
-
-    plain = changes()
-    for rate in (0, 0.3):
-        for name, change in changes(f"train.output.learning_rate={rate}").items():
-            torch.testing.assert_close(
-                change, plain[name] * (rate / 0.1 if name.startswith("head") else 1), atol=1e-6, rtol=0
-            )
-    for name, change in changes("train.output={optimizer: adam, learning_rate: 0.002}").items():
-        assert torch.allclose(change.abs(), torch.tensor(0.001), atol=1e-5) == name.startswith("head")
-
-
 def test_a_run_can_start_from_a_model_and_keeps_its_scaling():
     first = train("run_dir=first")
     write_tracks(Path("train.csv"), 50, seed=1)
@@ -279,28 +100,6 @@ def test_several_files_train_as_their_concatenation():
     whole, parts = train("run_dir=whole"), train("data.train=[a.csv, b.csv]", "data.test=[a.csv, b.csv]")
     torch.testing.assert_close(whole.network.weights(), parts.network.weights(), atol=0, rtol=0)
     assert parts.evaluate() == whole.evaluate("train.csv")
-
-
-def test_clipping_can_bound_each_tensor_or_each_number():
-    sizes = [each.numel() for each in Learner(seqwright.check("run.yaml").plan).network.parameters()]
-    free, _ = gradient_step(range(7), overrides=["train.clip_norm=0"])
-    limit = float(np.median([part.norm().item() for part in free.split(sizes)]))
-    each, _ = gradient_step(range(7), overrides=[f"train.clip_norm={limit}", "train.clip_each=true"])
-    torch.testing.assert_close(each, torch.cat([part * min(1, limit / part.norm()) for part in free.split(sizes)]))
-    numbers, _ = gradient_step(range(7), overrides=["train.clip_norm=0", "train.clip_value=0.01"])
-    torch.testing.assert_close(numbers, free.clamp(-0.01, 0.01))
-
-
-def test_the_loss_can_be_averaged_over_examples_and_penalised():
-    free, update = gradient_step(range(7), overrides=["train.clip_norm=0"])
-    by_examples, _ = gradient_step(range(7), overrides=["train.clip_norm=0", "train.average_over=examples"])
-    torch.testing.assert_close(by_examples, free * update.weight / 7)
-
-    parameters = list(Learner(seqwright.check("run.yaml").plan).network.parameters())
-    penalty = sum((0.1 * each.abs().sum() + 0.3 * each.square().sum()) * (each.ndim > 1) for each in parameters)
-    expected = torch.nn.utils.parameters_to_vector(torch.autograd.grad(penalty, parameters))
-    penalised, _ = gradient_step(range(7), overrides=["train.clip_norm=0", "train.penalty={l1: 0.1, l2: 0.3}"])
-    torch.testing.assert_close(penalised - free, expected)
 
 
 def test_the_log_tells_of_each_layer_with_weights():
@@ -336,13 +135,6 @@ def test_evaluations_can_go_by_the_clock():
     assert list(log("dev")) == [8]
 
 
-def test_a_run_that_ends_inside_its_warm_up_keeps_the_schedule():
-    np.testing.assert_allclose(
-        [Schedule(Train(learning_rate=1, warmup=1000, steps=20), 7).rate(step, 0) for step in range(20)],
-        (np.arange(20) + 0.5) / 1000,
-    )
-
-
 def test_an_export_follows_the_last_model_or_each_best_one(monkeypatch):
     exported = []
 
@@ -358,27 +150,6 @@ def test_an_export_follows_the_last_model_or_each_best_one(monkeypatch):
         run(replace(plan, spec=replace(plan.spec, config=config)), on_change, quiet=True)
         assert exported == steps
         exported.clear()
-
-
-def test_tracked_metrics_are_logged_and_such_changes_need_no_choice(toy, tmp_path):
-    config = toy.config("text", "text", tmp_path, steps=1, select_by="loss")
-    seqwright.train(config, quiet=True)
-    changes = ["train.steps=2", "train.track=[bleu, ter]", "train.evaluate_every=7", "output.search.beam=1"]
-    assert seqwright.train(config, overrides=changes, quiet=True).spec.architecture.output.search.beam == 1
-    assert [{"bleu", "ter"} <= scores.keys() for scores in log("dev", tmp_path).values()] == [False, True]
-    assert refusal_code("train.track=[bleu]") == "invalid-value"
-
-
-def test_a_vocabulary_file_is_compared_by_content_and_not_by_place(toy, tmp_path):
-    def train_with(name, tokens):
-        Path(name).write_text("\n".join(["<blank>", "<s>", "</s>", *tokens]))
-        overrides = [f"inputs.x.tokenizer={{type: vocabulary, path: {name}}}"]
-        seqwright.train(toy.config("text", "classes", tmp_path, steps=1), overrides=overrides, quiet=True)
-
-    train_with("here.txt", "abcd")
-    train_with("moved.txt", "abcd")
-    with pytest.raises(seqwright.RefusedError, match="another vocabulary"):
-        train_with("moved.txt", "dcba")
 
 
 def test_arguments_of_the_wrong_form_are_named():

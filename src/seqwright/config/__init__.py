@@ -1,4 +1,4 @@
-"""The schema of a whole config, and reading one."""
+"""This package defines a whole config, and reads one from a file or from Python."""
 
 from seqwright.config.loading import ConfigSource, Loader, read_document
 from seqwright.config.schema import Config

@@ -1,4 +1,4 @@
-"""The config's JSON Schema. It knows keys and types; what spans keys, or needs files, is left to `check`."""
+"""The config's JSON Schema knows keys and types. What spans keys, or needs files, is left to `check`."""
 
 import ast
 import inspect
@@ -17,11 +17,13 @@ from seqwright.settings import Choice, OneOf, Settings
 
 
 def json_schema() -> JsonSchemaValue:
+    """Return the schema, with each key's docstring as its description."""
     schema = Config.model_json_schema(schema_generator=_Generator)
     return {"$schema": _Generator.schema_dialect, "title": "seqwright config", **schema}
 
 
 def json_schema_text() -> str:
+    """Return the schema as `seqwright schema` prints it."""
     return json.dumps(json_schema(), ensure_ascii=False, indent="\t")
 
 
@@ -81,7 +83,7 @@ class _Generator(GenerateJsonSchema):
 
 @cache
 def _docstrings(settings: type) -> dict[str, str]:
-    """Those below its keys. pydantic's `use_attribute_docstrings` would add seconds to each start."""
+    """Return the docstring below each key. pydantic's `use_attribute_docstrings` would add seconds to each start."""
     for node in _definitions(settings.__module__):
         if isinstance(node, ast.ClassDef) and node.name == settings.__name__:
             pairs = ((key, below) for key, below in pairwise(node.body) if isinstance(key, ast.AnnAssign))

@@ -1,4 +1,4 @@
-"""Any source of a config as one document, with overrides applied."""
+"""A config from any source is read as one document, with the overrides applied."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config | Loader
 
 
 def read_document(source: ConfigSource, overrides: Sequence[str], findings: Findings) -> Document:
-    """`overrides` are `KEY=VALUE`, as for `--set`."""
+    """Read `source`, apply the `overrides`, which are `KEY=VALUE` as for `--set`, and fill in `run_dir`."""
     if isinstance(source, Config | Mapping):
         document, run_dir = Document.from_python(_python_values(source)), Path("runs", "model")
     elif callable(source):
@@ -35,7 +35,7 @@ def read_document(source: ConfigSource, overrides: Sequence[str], findings: Find
 
 
 def _python_values(source: Config | Mapping[str, Any]) -> dict[str, Any]:
-    """Data in memory is wrapped, so that nothing takes it for settings."""
+    """Return a config from Python as plain values. Data in memory is wrapped, so that nothing takes it for settings."""
     if isinstance(source, Config):
         values = keep_given_modules(source, source.model_dump(mode="json", exclude_unset=True))
         held = {name: parts[0] for name, parts in source.data.splits.items() if IN_MEMORY in str(values["data"][name])}

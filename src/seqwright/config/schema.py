@@ -1,4 +1,4 @@
-"""The top level of a config, and the rules that span its sections."""
+"""`Config` is the top level of a config, and holds the rules that span its sections."""
 
 import os
 from typing import Annotated
@@ -16,14 +16,14 @@ _NEEDS = {"min_improvement": "patience", "stop_by": "patience", "clip_each": "cl
 
 
 class Config(Architecture):
-    """A run: its data, the model, and how to train it."""
+    """A config describes a run: its data, the model, and how to train it."""
 
     data: Annotated[Data, Role.DATA]
     """The files, and how their rows make up examples."""
     train: Annotated[Train, Role.TRAINING] = Train()
     """The budget, the batches, the optimizer and the schedule."""
     export: Annotated[Export | None, Role.BOOKKEEPING] = None
-    """Also write the model for another runtime. `check` rehearses it."""
+    """Also write the model for another runtime. `check` tries it in a dry run."""
     run_dir: Annotated[AnyPath | None, Role.BOOKKEEPING] = None
     """Where the model, the checkpoint and the log go. By default `runs/NAME`, beside `NAME.yaml`."""
     allow: Annotated[list[Code], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)

@@ -1,4 +1,4 @@
-"""Models for other runtimes: ONNX and CTranslate2."""
+"""Models are exported for other runtimes: ONNX and CTranslate2."""
 
 from seqwright.export.ctranslate2 import Quantization
 from seqwright.export.exporter import Export, Format, export_model

@@ -1,4 +1,4 @@
-"""Which models CTranslate2 can run, and the parts of one that it needs."""
+"""A Transformer from one text to another is exported to CTranslate2, and shown to translate there as it does here."""
 
 import math
 from collections.abc import Sequence
@@ -24,6 +24,7 @@ from seqwright.tokenizers.vocabulary import END, UNKNOWN
 
 
 def require_supported(architecture: Architecture) -> None:
+    """Refuse, at its setting, the first thing that CTranslate2 cannot run."""
     output, (name, input), *others = architecture.output, *architecture.inputs.items()
     if not isinstance(output, Autoregressive):
         raise _unsupported(f"a `{output.kind}` output", (OUTPUT, "type"))
@@ -63,7 +64,7 @@ def _unsupported(what: str, at: Key) -> RefusedError:
 
 @dataclass(frozen=True)
 class Side:
-    """The encoder or the decoder."""
+    """A `Side` is the encoder or the decoder."""
 
     settings: Blocks
     stack: Any  # its module
@@ -72,7 +73,7 @@ class Side:
 
     @property
     def names(self) -> list[str]:
-        """One for each id. CTranslate2 knows the end of a text by one name on both sides."""
+        """Return a name for each id. CTranslate2 knows the end of a text by one name on both sides."""
         tokens = self.vocabulary.tokens
         if self.vocabulary.spare < len(tokens):
             return tokens
@@ -81,6 +82,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Parts:
+    """`Parts` holds those of a model that CTranslate2 needs."""
+
     spec: ModelSpec
     network: Network
     source: Side
@@ -107,6 +110,7 @@ _POSITIONS = 1024  # where CTranslate2 cuts a source off, unless told otherwise
 
 
 def build_spec(parts: Parts) -> Any:
+    """Return CTranslate2's specification, with our weights under its names."""
     from ctranslate2 import specs
 
     encoder, decoder = (
@@ -134,7 +138,7 @@ def build_spec(parts: Parts) -> Any:
 
 
 def _stack(kind: Any, side: Side) -> Any:
-    """With all that an encoder and a decoder have in common."""
+    """Build the specification of all that an encoder and a decoder have in common."""
     from ctranslate2.specs import Activation
 
     blocks = side.settings
@@ -155,7 +159,7 @@ def _stack(kind: Any, side: Side) -> Any:
 
 
 def _embedding(side: Side) -> Array:
-    """With any projection folded in. CTranslate2 multiplies it by the root of its width, as we do."""
+    """Return the embedding with any projection folded in. CTranslate2 scales it by the root of its width, as we do."""
     projection = side.stack.entrance.projection
     if isinstance(projection, nn.Identity):
         return _array(side.embedding.weight)
@@ -184,7 +188,7 @@ def _feed_forward(spec: Any, feed_forward: FeedForward, skip: Skip) -> None:
 
 
 def _linear(spec: Any, *linears: Any) -> None:
-    """Several become one, with their results side by side."""
+    """Set `spec` to several linear maps as one, with their results side by side."""
     spec.weight = _array(torch.cat([each.weight for each in linears]))
     if linears[0].bias is not None:
         spec.bias = _array(torch.cat([each.bias for each in linears]))
@@ -206,6 +210,7 @@ Ids = list[int]
 
 
 def verify(parts: Parts, folder: Path) -> None:
+    """Refuse the export in `folder` unless it scores and translates as the model does."""
     translator = _translator(folder)
     for sources in _sources(parts):
         _require_below(_score_errors(parts, translator, sources).max(), _TOLERANCE, "a token's log-probability")
@@ -216,6 +221,7 @@ def verify(parts: Parts, folder: Path) -> None:
 
 
 def verify_quantized(parts: Parts, folder: Path) -> None:
+    """Refuse the export in `folder` if quantizing has ruined it."""
     translator = _translator(folder)
     errors = torch.cat([_score_errors(parts, translator, sources) for sources in _sources(parts)])
     help = "export with `quantization: float32`"
@@ -234,7 +240,7 @@ def _translator(folder: Path) -> Any:
 
 
 def _sources(parts: Parts) -> list[list[Ids]]:
-    """In batches, and without the marks that CTranslate2 is to add."""
+    """Return batches of made-up sources, without the marks that CTranslate2 is to add."""
     batches = (own for batch in dummy_batches(parts.spec, parts.network) for own in batch.values())
     return [[row[:length].tolist() for row, length in zip(each.values, each.lengths, strict=True)] for each in batches]
 
@@ -244,7 +250,7 @@ def _named(texts: Sequence[Ids], names: Sequence[str]) -> list[list[str]]:
 
 
 def _score_errors(parts: Parts, translator: Any, sources: Sequence[Ids]) -> Tensor:
-    """For each token and end of random targets."""
+    """Return how far CTranslate2's score is off, for each token and end of random targets."""
     random, vocabulary = np.random.default_rng(0), parts.target.vocabulary
     targets = [random.integers(vocabulary.size, size=min(len(each), _LONGEST_TARGET)).tolist() for each in sources]
     found = translator.score_batch(_named(sources, parts.source.names), _named(targets, parts.target.names))
@@ -261,7 +267,7 @@ def _greedy(parts: Parts, translator: Any, sources: Sequence[Ids]) -> list[Ids]:
 
 
 def _forced(parts: Parts, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[Tensor]:
-    """The model's log-probabilities (tokens, vocabulary) before each token of each of `targets`."""
+    """Return the model's log-probabilities (tokens, vocabulary) before each token of each of `targets`."""
     read, boundary, decoder = parts.source.vocabulary, parts.target.vocabulary.spare, parts.network.head.stepper()
     assert decoder
     starts, ends = parts.marks
@@ -289,11 +295,13 @@ PACKAGES = ("ctranslate2",)
 
 
 def require_possible(architecture: Architecture) -> None:
+    """Refuse a model that CTranslate2 cannot run, or a missing package."""
     require_supported(architecture)
     require_extra("ctranslate2", "an export to CTranslate2", *PACKAGES)
 
 
 def write(spec: ModelSpec, network: Network, folder: Path, quantization: Quantization) -> None:
+    """Fill `folder` with the export, and verify it."""
     parts = Parts.of(spec, network)
     _save(parts, folder, "float32")  # in any case, as rounding would hide a small mistake
     verify(parts, folder)

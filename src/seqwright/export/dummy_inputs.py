@@ -1,4 +1,4 @@
-"""Made-up batches of plausible examples, to trace a network with and to verify what comes of it."""
+"""A network is traced, and its export verified, with made-up batches of plausible examples."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _EXTRA_STEPS = ((22, 36, 11), (0,), (6, 0, 19, 2, 13), (600,))
 
 
 def dummy_batches(spec: ModelSpec, network: Network) -> list[Batch]:
-    """The first batch is the one to trace. Inputs that must match step for step do; all others differ."""
+    """Return batches, of which the first is to be traced. Only inputs that must match step for step do."""
     architecture, random = spec.architecture, np.random.default_rng(0)
     batches: list[Batch] = []
     for extras in _EXTRA_STEPS:
@@ -39,14 +39,14 @@ def dummy_batches(spec: ModelSpec, network: Network) -> list[Batch]:
 
 
 def _takes(network: Network, batch: Batch) -> bool:
-    """A user's module may have limits of its own, such as a table of positions."""
+    """Return whether `network` runs on `batch`. A user's module may have limits, such as a table of positions."""
     with suppress(RefusedError):
         return bool(network(batch))
     return False
 
 
 def _lengths(architecture: Architecture, extra: int, random: np.random.Generator) -> dict[str, int]:
-    """Of one example's inputs."""
+    """Return the lengths of one example's inputs."""
     ends = {name: replace(architecture.shapes(name)[-1], has_time=True) for name in architecture.encoded}
     fewest = {name: shape.lengths(shape.shortest()) for name, shape in ends.items()}
     in_step, lengths = architecture.reads_each_step, {}
@@ -60,14 +60,14 @@ def _lengths(architecture: Architecture, extra: int, random: np.random.Generator
 
 
 def _one_giving(shape: Shape, steps: int, random: np.random.Generator) -> int:
-    """Any of the input lengths that come to so many `steps` at `shape`."""
+    """Pick any of the input lengths that come to so many `steps` at `shape`."""
     lengths: Sequence[int] = range(2**31)
     first, after = (bisect_left(lengths, each, key=shape.lengths) for each in (steps, steps + 1))
     return int(random.integers(first, max(after, first + 1)))
 
 
 def _only_steps(architecture: Architecture, name: str) -> tuple[Shape, int] | None:
-    """If a user's module in the encoder of `name` takes one length alone: what enters it, and that length."""
+    """Return the shape that enters a user's module, and the length that it takes, if it takes only one."""
     layers = architecture.layers(name)
     entering = entering_shapes(layers, architecture.shapes(name)[0])
     for key, layer in all_layers(layers):

@@ -1,4 +1,4 @@
-"""What to export to, and the one way that every export takes: refuse early, write aside, verify, put in place."""
+"""Every export takes the same way: refuse early, write aside, verify, and put in place."""
 
 import os
 from pathlib import Path
@@ -18,7 +18,7 @@ Format = Literal["onnx", "ctranslate2"]
 
 
 class Export(Settings):
-    """Exports the model as part of the run: to `RUN_DIR/export.onnx`, or the folder `RUN_DIR/export` for a `text`
+    """The run also exports its model: to `RUN_DIR/export.onnx`, or the folder `RUN_DIR/export` for a `text`
     output. `check` tries it first on the untrained model.
     """
 
@@ -42,7 +42,7 @@ class Export(Settings):
 
     @property
     def packages(self) -> tuple[str, ...]:
-        """Those that write and run this format."""
+        """Return the packages that write and run this format."""
         return onnx.PACKAGES if self.to == "onnx" else ctranslate2.PACKAGES
 
     def require_possible(self, architecture: Architecture) -> None:
@@ -81,7 +81,7 @@ def _is_folder(model: Model) -> bool:
 
 
 def _copy(spec: ModelSpec, network: Network) -> Network:
-    """On the CPU and for evaluation, as `network` may be in the middle of its training."""
+    """Copy `network` to the CPU and for evaluation, as it may be in the middle of its training."""
     copy = Network(spec.architecture, spec.states)
     copy.load_weights(network.weights())
     return copy.eval()

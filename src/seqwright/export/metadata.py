@@ -1,4 +1,4 @@
-"""All that a program needs to know besides the network: columns, classes, tokens and the like."""
+"""An export describes all that a program needs besides the network: columns, classes, tokens and the like."""
 
 import base64
 import json
@@ -19,13 +19,13 @@ _Store = Callable[[str, bytes], str]
 
 
 def as_metadata(spec: ModelSpec, network: Network) -> dict[str, str]:
-    """For a single file: each part as JSON, with the tokenizers' files in base64."""
+    """Describe the model for a single file: each part as JSON, with the tokenizers' files in base64."""
     description = _describe(spec, network, lambda _, content: base64.b64encode(content).decode())
     return {key: json.dumps(value, ensure_ascii=False) for key, value in description.items()}
 
 
 def write_description(spec: ModelSpec, network: Network, folder: Path) -> None:
-    """For a folder that is otherwise complete: one JSON file, which names the tokenizers' files beside it."""
+    """Describe the model in a folder that is otherwise complete: one JSON file, and the tokenizers' files."""
 
     def store(name: str, content: bytes) -> str:
         (folder / name).write_bytes(content)

@@ -1,4 +1,4 @@
-"""The user's own modules in a saved model: where their code may come from, since the file holds none."""
+"""A model file holds no code, so the user's own modules must come from somewhere that the caller trusts."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -12,16 +12,17 @@ from seqwright.model.architecture import Architecture
 
 
 def given_modules(architecture: Architecture) -> list[Given]:
-    """What a run passes as `modules` to load its own model."""
+    """Return what a run passes as `modules` to load its own model."""
     return [layer.code() for _, layer in _modules(architecture)]
 
 
 def has_modules(architecture: Architecture) -> bool:
+    """Return whether any layer is a module of the user's."""
     return any(_modules(architecture))
 
 
 def keep_given_modules(architecture: Architecture, values: dict[str, Any]) -> dict[str, Any]:
-    """`values`, a dump of `architecture`, with the objects from Python back in their places."""
+    """Return `values`, a dump of `architecture`, with the objects from Python back in their places."""
     for key, layer in _modules(architecture):
         if layer.python_object is not None:
             keys: Any = values
@@ -32,7 +33,7 @@ def keep_given_modules(architecture: Architecture, values: dict[str, Any]) -> di
 
 
 def with_code(architecture: Architecture, file: Path, trust_code: bool, modules: Sequence[Given]) -> Architecture:
-    """`modules` stand for all of the model's modules in order, or for all those with no import path."""
+    """Give each module its code. `modules` stand for all of them in order, or for those with no import path."""
     layers, at = dict(_modules(architecture)), Location.of(file)
     unnamed = {key: layer for key, layer in layers.items() if layer.import_path is None}
     if modules and len(modules) not in (len(layers), len(unnamed)):
@@ -58,7 +59,7 @@ def with_code(architecture: Architecture, file: Path, trust_code: bool, modules:
 
 
 def without_code(architecture: Architecture, refused: RefusedError) -> Architecture:
-    """Its modules raise `refused` instead of importing anything."""
+    """Return `architecture` with modules that raise `refused` instead of importing anything."""
     return _changed(architecture, lambda _, layer: layer.withheld(refused))
 
 

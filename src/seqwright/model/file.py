@@ -1,4 +1,4 @@
-"""The format of model files and checkpoints: safetensors, with JSON in its metadata. Reading one runs no code."""
+"""Model files and checkpoints are safetensors files with JSON in their metadata. Reading one runs no code."""
 
 import hashlib
 import json
@@ -41,6 +41,8 @@ _CHECKSUM = "sha256"
 
 @dataclass(frozen=True)
 class SavedModel:
+    """A `SavedModel` is the content of a model file or a checkpoint."""
+
     spec: ModelSpec
     weights: Mapping[str, Tensor]
     # What only a checkpoint has: the trainer's own tensors, and its position as JSON.
@@ -49,6 +51,7 @@ class SavedModel:
 
 
 def write_model_file(path: Path, contents: SavedModel) -> None:
+    """Write `contents` at `path`, with a checksum."""
     tensors = {f"network/{name}": tensor for name, tensor in contents.weights.items()}
     tensors |= {f"training/{name}": tensor for name, tensor in contents.training_tensors.items()}
     tensors |= _table_tensors(contents.spec.tables)
@@ -75,17 +78,17 @@ def _tables(tensors: Mapping[str, Tensor], keys: Sequence[str]) -> Tables:
 
 
 def model_file(path: str | os.PathLike[str]) -> Path:
-    """A run's folder stands for its best model."""
+    """Return the file that `path` names. A run's folder stands for its best model."""
     return Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
 
 
 def read_model_file(path: Path, trust_code: bool = False, modules: Sequence[Given] = ()) -> SavedModel:
-    """Building the network imports the user's modules, so a file that names any needs `trust_code`, or `modules`."""
+    """Read a file whose network is to be built. One that names the user's modules needs `trust_code`, or `modules`."""
     return _read(path, lambda architecture: with_code(architecture, path, trust_code, modules))
 
 
 def read_without_code(path: Path) -> SavedModel:
-    """For the weights, the fitted state and the settings of any file. Its own modules cannot be built."""
+    """Read the weights, the fitted state and the settings of any file. Its own modules cannot be built."""
     refused = refusal(Code.UNTRUSTED_CODE, "the modules that this model names are not imported", Location.of(path))
     return _read(path, lambda architecture: without_code(architecture, refused))
 
@@ -153,12 +156,13 @@ _MISFIT = "its weights do not fit its settings"
 
 
 def damaged(path: Path, message: str) -> RefusedError:
+    """Return the error for a model file that is not as it was written."""
     return refusal(Code.BAD_MODEL_FILE, message, Location.of(path), "copy it again from where it was trained")
 
 
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
-    """Our code relies on what `check` has made sure of. Whatever fails on a file's content, the file is at fault."""
+    """Blame the file at `path` for whatever fails in the block, as our code relies on what `check` made sure of."""
     try:
         yield
     except RefusedError as refused:
@@ -175,6 +179,7 @@ def blaming(path: Path) -> Iterator[None]:
 
 
 def require_modest(config: Any) -> None:
+    """Raise `ValueError` if a config is too deep or too large to be one that was checked."""
     level, count = [config], 0
     for _ in range(_DEEPEST):
         sections = (each.values() if isinstance(each, dict) else each for each in level if type(each) in (dict, list))
@@ -186,7 +191,7 @@ def require_modest(config: Any) -> None:
 
 
 def require_agreement(spec: ModelSpec) -> None:
-    """Raises `ValueError`. Nothing is built, and no code of the user's runs."""
+    """Raise `ValueError` unless settings, fitted state and tables belong together. No code of the user's runs."""
     architecture = spec.architecture
     if "test" not in spec.config["data"]:
         raise ValueError("its `data` is incomplete")
@@ -200,7 +205,7 @@ def require_agreement(spec: ModelSpec) -> None:
 
 
 def restored_network(spec: ModelSpec, weights: Mapping[str, Tensor], path: Path) -> Network:
-    """The network with the `weights` of the file at `path`, at a cost in proportion to them."""
+    """Build the network with the `weights` of the file at `path`, at a cost in proportion to them."""
     architecture = spec.architecture
     # A weight that several fields share may first be made for each of them.
     room = _SPARE_NUMBERS + 2 * len(architecture.fields) * sum(_cost(each.shape) for each in weights.values())
@@ -218,6 +223,7 @@ def restored_network(spec: ModelSpec, weights: Mapping[str, Tensor], path: Path)
 
 
 def require_numbers(tensors: Mapping[str, Tensor]) -> None:
+    """Raise `ValueError` if a tensor is complex or holds NaN."""
     for name, tensor in tensors.items():
         if tensor.is_complex() or tensor.isnan().any():
             raise ValueError(f"{quoted(name)} holds values that are no real numbers")
@@ -241,7 +247,7 @@ def _cost(shape: Sequence[int]) -> int:
 
 
 class _Allowance(TorchFunctionMode):
-    """Refuses a tensor before it is made. The meta device would do too, but its first use imports for seconds."""
+    """This mode refuses a tensor before it is made. The meta device would do, but its first use imports for seconds."""
 
     def __init__(self, numbers: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""All of a model but its weights."""
+"""A `ModelSpec` is all of a model but its weights."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +20,8 @@ Override = str | tuple[Key, Document]
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """A `ModelSpec` holds a model's settings, what was fitted to its data, and the tables of its search."""
+
     architecture: Architecture  # complete
     states: States
     config: Mapping[str, Any]  # the whole config of its run, as JSON
@@ -45,7 +47,7 @@ class ModelSpec:
         return replace(self, architecture=architecture, config={**self.config, **written})
 
     def overridden(self, overrides: Sequence[Override], findings: Findings) -> Self:
-        """With settings changed as by `--set`. Only those of use in prediction can change once a model is trained."""
+        """Return the spec with settings changed as by `--set`, which reaches only those of use in prediction."""
         adjustable = self.architecture.output.keys_with(PREDICTION_ONLY)
         document = Document.from_python({name: self.config[name] for name in Architecture.model_fields})
         changes = [read_assignment(each, findings) if isinstance(each, str) else each for each in overrides]

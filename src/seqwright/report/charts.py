@@ -17,11 +17,14 @@ _MOST_TICKS = 6
 
 
 def drawable(values: Array) -> Array:
+    """Return which of the `values` are finite, and small enough that no difference overflows."""
     return np.asarray(np.abs(values) < _LARGEST)
 
 
 @dataclass(frozen=True)
 class Axis:
+    """An `Axis` turns numbers into positions, and finds round numbers to mark on the way."""
+
     low: float  # on a logarithmic axis, a power of ten
     high: float
     logarithmic: bool = False
@@ -29,7 +32,7 @@ class Axis:
 
     @classmethod
     def over(cls, values: Array, may_be_logarithmic: bool = False, margin: float = 0.0) -> Self:
-        """`values` are drawable. A logarithmic axis shows zeros at its lower end."""
+        """Return an axis that holds `values`, which are drawable. A logarithmic one shows zeros at its lower end."""
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
         least = float(values[values > 0].min(initial=math.inf))
         if logarithmic := may_be_logarithmic and low >= 0 and high > least * _LEAST_RATIO_FOR_LOGS:
@@ -40,13 +43,13 @@ class Axis:
         return cls(low - room, high + room, logarithmic, whole)
 
     def shares(self, values: Array) -> Array:
-        """From 0 at the lower end to 1 at the upper."""
+        """Return the positions of `values`, from 0 at the lower end to 1 at the upper."""
         with np.errstate(divide="ignore"):
             scaled = np.log10(values) if self.logarithmic else values
         return np.asarray((scaled - self.low) / (self.high - self.low)).clip(0, 1)
 
     def ticks(self) -> dict[str, float]:
-        """The share of each label."""
+        """Return the position of each label."""
         span = self.high - self.low
         power = 10.0 ** math.floor(math.log10(span / _MOST_TICKS))
         gap = next(power * factor for factor in (1, 2, 5, 10, 20) if span / (power * factor) < _MOST_TICKS)
@@ -72,6 +75,8 @@ _GUIDES = {"level", "context"}  # styles whose points are no results
 
 @dataclass(frozen=True)
 class Trace:
+    """A `Trace` is a named line, or a set of dots, in a chart."""
+
     name: str
     style: str  # its classes in the style sheet
     x: Array
@@ -184,7 +189,7 @@ def axes_for(traces: Sequence[Trace], may_be_logarithmic: bool) -> tuple[Axis, A
 
 
 def _extremes(values: Array, stretches: int) -> Array:
-    """The indices of the ends, and of each stretch's lowest and highest value, so that no spike is thinned away."""
+    """Return the indices of the ends and of each stretch's extremes, so that no spike is thinned away."""
     if len(values) <= 2 * stretches:
         return np.arange(len(values))
     edges = pairwise(np.linspace(0, len(values), stretches + 1, dtype=int).tolist())

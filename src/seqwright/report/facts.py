@@ -1,4 +1,4 @@
-"""What the page shows besides the log. A run keeps it as JSON, so that the page needs neither data nor model."""
+"""A run keeps what the page shows besides the log as JSON, so that the page needs neither data nor model."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ Numbers = dict[str, float | None]  # by metric
 
 
 class Remark(Record):
-    """A finding, as text."""
+    """A `Remark` is a finding as plain text."""
 
     severity: Severity
     code: str
@@ -30,6 +30,8 @@ class Remark(Record):
 
 
 class Facts(Record):
+    """`Facts` are the content of `report.json`."""
+
     state: Literal["unfinished", "finished", "interrupted", "failed"] = "unfinished"
     examples: dict[str, int] = {}  # noqa: RUF012 (pydantic copies defaults)
     dev_digests: dict[str, str] = {}  # noqa: RUF012

@@ -93,7 +93,7 @@ class Reporter(BestEffortCallback):
             self._write(History.read(trainer.folder.log))
 
     def _refresh(self, trainer: Trainer, model: Model | None) -> None:
-        """A final `model` may have a newly tuned search, so it is pictured even if its weights have been."""
+        """Write the page anew. A final `model` may have a newly tuned search, so it is always pictured."""
         origin = {"model_step": trainer.state.best_step, "model_is_mean": trainer.state.best_is_mean}
         if model or self._facts.model_dump(include=set(origin)) != origin:
             self._change(pictures=(), **origin)
@@ -107,7 +107,7 @@ class Reporter(BestEffortCallback):
             self._write(history)
 
     def _score_baselines(self, metrics: Iterable[str]) -> None:
-        """Once for each metric."""
+        """Score the baselines by those of `metrics` that they have no score for yet."""
         spec, dev, metric_set = self._plan.spec, self._plan.dev, self._output.metric_set()
         for name in metrics:
             is_known = any(name in scores for scores in self._facts.baselines.values())
@@ -127,7 +127,7 @@ class Reporter(BestEffortCallback):
         return {name: None if metrics[name] is None else float(metrics[name]) for name in names}
 
     def _carry_over(self) -> None:
-        """A resumed run shows the earlier pictures and baselines until it has its own."""
+        """Let a resumed run show the earlier pictures and baselines until it has its own."""
         with suppress(RefusedError):
             earlier = Facts.read(self._plan.run_dir / REPORT_FACTS)
             if earlier.dev_digests == self._facts.dev_digests:

@@ -1,4 +1,4 @@
-"""The run's log, mirrored as TensorBoard scalars."""
+"""A callback mirrors the run's log as TensorBoard scalars."""
 
 import json
 import time

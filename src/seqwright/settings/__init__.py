@@ -1,4 +1,4 @@
-"""The base of all settings, and where each one came from."""
+"""Settings are typed records that know their role, and where each of their values was written."""
 
 from seqwright.settings.base import Choice, OneOf, Record, Settings, invalid, not_supported
 from seqwright.settings.comparison import changed_keys

@@ -1,4 +1,4 @@
-"""Frozen, typed records: settings that users write, and state that we fit."""
+"""Settings that users write, and state that we fit, are frozen and typed records with these bases."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from seqwright.settings.roles import Role
 
 
 class Record(BaseModel):
-    """Plain data that travels as JSON."""
+    """A `Record` is plain data that travels as JSON."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -36,7 +36,7 @@ class Record(BaseModel):
 def invalid(
     message: str, help: str | None = None, *, code: Code = Code.INVALID_VALUE, key: Key = (), **fix: str | None
 ) -> PydanticCustomError:
-    """What a validator raises. `key` leads from the value under validation to the faulty setting.
+    """Return the error for a validator to raise. `key` leads from the value under validation to the faulty setting.
 
     A sure repair goes in `new_name` (for the key) or `new_value`.
     """
@@ -44,11 +44,12 @@ def invalid(
 
 
 def not_supported(what: str, help: str = "remove it", key: Key = ()) -> PydanticCustomError:
+    """Return the error for a setting that users know from elsewhere, and that is not supported here."""
     return invalid(f"{what} is not supported yet", help, code=Code.NOT_SUPPORTED, key=key)
 
 
 def restated(error: ValidationError, prefix: Key = ()) -> Iterator[InitErrorDetails]:
-    """The faults of `error` in a form that can be raised again."""
+    """Yield the faults of `error` in a form that can be raised again."""
     for fault in error.errors():
         context = {**fault.get("ctx", {}), "message": fault["msg"]}
         kind = PydanticCustomError(fault["type"], "{message}", context)
@@ -56,7 +57,7 @@ def restated(error: ValidationError, prefix: Key = ()) -> Iterator[InitErrorDeta
 
 
 class Settings(Record):
-    """Settings that a user writes. An unknown key is refused with the nearest known one."""
+    """`Settings` are a section that a user writes. An unknown key is refused with the nearest known one."""
 
     # Keys, and `key: value` pairs, that users know from elsewhere, and that are refused as not supported.
     reserved: ClassVar[Collection[str]] = ()
@@ -84,7 +85,7 @@ class Settings(Record):
         }
 
     def with_defaults(self, **values: Any) -> Self:
-        """A copy with `values` in place of the settings that are still `None`."""
+        """Return a copy with `values` in place of the settings that are still `None`."""
         unset = {name for name, value in self if value is None}
         return self.model_copy(update={name: value for name, value in values.items() if name in unset})
 
@@ -128,16 +129,18 @@ class Settings(Record):
 
 
 class Choice(Settings):
+    """A `Choice` is one member of a family of settings, such as a layer or an optimizer, which a config names."""
+
     kind: ClassVar[str]  # the member's name in a config
 
     @classmethod
     def variant(cls, keys: Mapping[str, Any]) -> type["Choice"]:
-        """The class for these settings, where one key changes so much that it has a class of its own."""
+        """Return the class for these settings, where one key changes so much that it has a class of its own."""
         return cls
 
     @classmethod
     def variants(cls) -> Sequence[type["Choice"]]:
-        """All that `variant` can give."""
+        """Return all the classes that `variant` can give."""
         return [cls]
 
     def values_with(self, roles: Collection[Role]) -> dict[str, Any]:
@@ -146,7 +149,7 @@ class Choice(Settings):
 
 @dataclass(eq=False)
 class OneOf:
-    """Annotates a field that takes any of `members`.
+    """`OneOf` annotates a field that takes any of `members`.
 
     A member is written `{type: NAME, key: value}` or, in a `nested` family, `NAME: {key: value}`. There, `NAME: value`
     sets the first key. In both, a bare `NAME` takes the defaults.

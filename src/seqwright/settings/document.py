@@ -1,4 +1,4 @@
-"""Settings as a loader returns them: plain values, and where each came from."""
+"""A loader returns settings as a `Document`: plain values, and where each came from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,34 +9,35 @@ from seqwright.findings import Code, Edit, Finding, Key, Location, SetKey, dotte
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a setting was written. A format that can be edited overrides the methods that give edits."""
+    """An `Origin` is where a setting was written. A format that can be edited overrides the methods that give edits."""
 
     location: Location
 
     def rename(self, name: str) -> Edit | None:
+        """Return the edit that gives this key another name."""
         return None
 
     def assign(self, below: Key, value: str | float | bool) -> Edit | None:
-        """The edit that sets this setting or, if `below` is not empty, adds that key under it."""
+        """Return the edit that sets this setting or, if `below` is not empty, adds that key under it."""
         return None
 
     def precede(self, settings: Mapping[str, Any]) -> Edit | None:
-        """The edit that adds `settings` before this one, in its section."""
+        """Return the edit that adds `settings` before this one, in its section."""
         return None
 
     def help(self, finding: Finding) -> str | None:
-        """The help of a finding on this setting, in the terms of the file that it came from."""
+        """Return the help of a finding on this setting, in the terms of the file that it came from."""
         return finding.help
 
 
 @dataclass(frozen=True)
 class Origins:
-    """The origin of every key that was written, the root `()` included."""
+    """`Origins` holds the origin of every key that was written, the root `()` included."""
 
     written: Mapping[Key, Origin]
 
     def find(self, key: Key) -> tuple[Origin, Key]:
-        """The innermost written setting on the way to `key`, and the rest of the way."""
+        """Return the origin of the innermost written setting on the way to `key`, and the rest of the way."""
         found: Key = ()
         for depth, part in enumerate(key):
             if (*found, part) in self.written:
@@ -46,7 +47,7 @@ class Origins:
         return self.written[found], ()
 
     def spliced(self, key: Key, index: int, items: Sequence[Origin]) -> Self:
-        """After the item at `index` of the list at `key` has been replaced by `items`."""
+        """Return the origins after the item at `index` of the list at `key` has been replaced by `items`."""
         written = {(*key, index + offset): origin for offset, origin in enumerate(items)}
         for other, origin in self.written.items():
             position = other[len(key)] if other[:-1][: len(key)] == key else None
@@ -70,6 +71,8 @@ class Origins:
 
 @dataclass(frozen=True)
 class Document:
+    """A `Document` holds settings as plain values, before validation, with their origins."""
+
     values: Any
     origins: Origins
 
@@ -78,7 +81,7 @@ class Document:
         return cls(values, Origins(_python_origins(values, ())))
 
     def overridden(self, key: Key, value: "Document") -> Self:
-        """A copy with `value` at `key`, as `--set` asks. Missing sections on the way are created."""
+        """Return a copy with `value` at `key`, as `--set` asks. Missing sections on the way are created."""
         origin = value.origins.written[()]
         written = {other: kept for other, kept in self.origins.written.items() if other[: len(key)] != key}
         written = {key[:depth]: origin for depth in range(len(key))} | written

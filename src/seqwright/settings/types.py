@@ -1,4 +1,4 @@
-"""The types of single settings."""
+"""Single settings have these types: counts, shares, names and paths."""
 
 import os
 import re
@@ -25,7 +25,7 @@ from seqwright.settings.base import invalid
 
 
 class FileText(str):
-    """A string that remembers the folder of the file it was read from, in case it is a path."""
+    """A `FileText` is a string that remembers the folder of the file it was read from, in case it is a path."""
 
     folder: Path
 
@@ -38,7 +38,7 @@ class FileText(str):
 
 @dataclass(frozen=True)
 class ShortForm:
-    """Annotates a setting that may also be `written` as another type, which `expand` turns into its own."""
+    """`ShortForm` annotates a setting that may also be `written` as another type, which `expand` turns into its own."""
 
     written: Any
     expand: Callable[[Any], Any]
@@ -57,7 +57,7 @@ def _no_boolean(value: Any) -> Any:
 
 
 def _name(value: Any) -> Any:
-    """In the Unicode form that data is read in. YAML reads the column name `2024` as a number."""
+    """Put a name in the Unicode form that data is read in. YAML reads the column name `2024` as a number."""
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value)
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
@@ -76,10 +76,12 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def is_file_name(value: Any) -> bool:
+    """Return whether `value` looks like a file's name, and not like that of a type."""
     return isinstance(value, str | os.PathLike) and bool(re.search(_FILE_NAME, str(value)))
 
 
 def absolute_path(value: Any) -> Path:
+    """Resolve a path against the folder of the file that names it, or else the working directory."""
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
         raise invalid(f"expected a path, not {quoted(value)}", "write the path of one file")
     # Not `resolve`: a link keeps the name that the user knows, and its neighbours.
@@ -88,7 +90,7 @@ def absolute_path(value: Any) -> Path:
 
 
 def existing_file(value: Any, info: ValidationInfo) -> Path:
-    """A path that must lead to a file, unless it is read back from a model file, which needs no other."""
+    """Resolve a path that must lead to a file, unless it is read back from a model file, which needs no other."""
     path = absolute_path(value)
     if not info.context or not info.context["check_paths"] or os.path.isfile(path):  # noqa: PTH113 (never raises)
         return path

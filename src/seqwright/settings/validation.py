@@ -1,4 +1,4 @@
-"""From a document to typed settings, with each fault as a located finding."""
+"""Validation turns a document into typed settings, and each fault into a located finding."""
 
 import json
 import re
@@ -33,6 +33,7 @@ _EXPECTED = {
 
 
 def validate(schema: type[S], document: Document, check_paths: bool = True) -> S:
+    """Return the settings in `document`, or refuse them with all their faults in the order of their lines."""
     try:
         return schema.model_validate(document.values, context={"check_paths": check_paths})
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""Strict YAML, with the position of every key."""
+"""YAML is read strictly, with the position of every key, and written as a person would write it."""
 
 import io
 import json
@@ -30,7 +30,7 @@ _QUOTED_OR_NO_BREAK = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\xa0""")
 
 
 def read_yaml(path: Path, findings: Findings, as_pyyaml: bool = False) -> Document:
-    """In PyYAML, which other tools read with, a repeated key replaces the first, and `yes` and `no` are booleans."""
+    """Read a file. In other tools' PyYAML, a repeated key replaces the first, and `yes` and `no` are booleans."""
     # Text copied from a web page has no-break spaces, which YAML would take for parts of names.
     text = _QUOTED_OR_NO_BREAK.sub(lambda match: match[1] or " ", read_text(path, LARGEST_SETTINGS))
     return _Reader(str(Location.of(path)), path.parent.resolve(), findings, as_pyyaml=as_pyyaml).read(text)
@@ -111,7 +111,7 @@ def _locate(file: str, node: Node) -> Location:
 
 
 class _BoundedComposer(Composer):
-    """Composing is slow, so a file with far too many values is refused on the way."""
+    """This composer refuses a file with far too many values on the way, as composing is slow."""
 
     nodes = 0
 
@@ -190,7 +190,7 @@ class _Reader:
             raise refusal(Code.INVALID_YAML, f"{quoted(node.value)} cannot be read", at, "put it in quotes") from None
 
     def _pairs(self, node: MappingNode, depth: int) -> dict[str, tuple[Node, Node]]:
-        """The nodes of each key and value, with those that `<<` merges in."""
+        """Return the nodes of each key and value, with those that `<<` merges in."""
         inherited: dict[str, tuple[Node, Node]] = {}
         own: dict[str, tuple[Node, Node]] = {}
         self.sections += 1
@@ -223,13 +223,14 @@ _COMMENT_COLUMN = 34
 
 @dataclass(frozen=True)
 class Commented:
-    """A key's value, with a comment for the end of its line."""
+    """`Commented` holds a key's value with a comment for the end of its line."""
 
     value: Any
     comment: str
 
 
 def as_yaml(values: Any) -> str:
+    """Write `values` as YAML, with short inner sections on one line."""
     yaml, text = YAML(), io.StringIO()
     yaml.width = 2**20  # no path is folded
     yaml.indent(mapping=2, sequence=4, offset=2)

@@ -1,4 +1,4 @@
-"""The mean of several models of one network, which is often better than any of them."""
+"""Weights are averaged in three ways: as a moving average, over a run's snapshots, and over model files."""
 
 import os
 import re
@@ -22,6 +22,7 @@ MOVING_AVERAGE = "moving_average/"
 
 @contextmanager
 def standing_in(network: Network, weights: Mapping[str, Tensor]) -> Iterator[None]:
+    """Let `network` have `weights` for the length of the block."""
     live = network.weights()
     if all(weights[name] is tensor for name, tensor in live.items()):
         yield
@@ -35,7 +36,7 @@ def standing_in(network: Network, weights: Mapping[str, Tensor]) -> Iterator[Non
 
 
 class MovingAverage:
-    """With a `decay` of 0 it is the live weights themselves."""
+    """A `MovingAverage` follows a network's weights. With a `decay` of 0 it is the live weights themselves."""
 
     def __init__(self, network: Network, decay: float, saved: Mapping[str, Tensor]) -> None:
         self._network, self._decay = network, decay
@@ -47,7 +48,7 @@ class MovingAverage:
 
     @torch.no_grad()
     def update(self, steps: int) -> None:
-        """After so many `steps`. It forgets faster at first, so that the random start soon leaves it."""
+        """Take in the weights after so many `steps`. It forgets faster at first, to lose the random start."""
         if self._means:
             live, decay = self._network.weights(), min(self._decay, (1 + steps) / (10 + steps))
             torch._foreach_lerp_(list(self._means.values()), [live[name] for name in self._means], 1 - decay)
@@ -56,12 +57,12 @@ class MovingAverage:
         return self._network.weights() | self._means
 
     def tensors(self) -> dict[str, Tensor]:
-        """For a checkpoint."""
+        """Return what a checkpoint keeps of it."""
         return {MOVING_AVERAGE + name: tensor for name, tensor in self._means.items()}
 
 
 def average_models(paths: Sequence[str | os.PathLike[str]], trust_code: bool = False) -> Model:
-    """The last of the model files or runs at `paths`, with the mean of all their weights."""
+    """Return the last of the model files or runs at `paths`, with the mean of all their weights."""
     if not paths:
         raise ValueError("name at least one model")
     model = Model.load(paths[-1], trust_code=trust_code)
@@ -85,7 +86,7 @@ def average_models(paths: Sequence[str | os.PathLike[str]], trust_code: bool = F
 
 
 def mean_weights(models: Iterable[Mapping[str, Tensor]]) -> dict[str, Tensor]:
-    """One model at a time, in float64, so that a weight which all share stays as it is. Counts are the last one's."""
+    """Average one model at a time, in float64, so that a weight which all share is kept. Counts are the last's."""
     sums: dict[str, Tensor] = {}
     for count, weights in enumerate(models, 1):  # noqa: B007
         sums = {name: sums.get(name, 0) + tensor.double() for name, tensor in weights.items()}
@@ -99,7 +100,7 @@ SNAPSHOTS = "snapshots"
 
 
 def snapshot_files(run_dir: Path) -> list[Path]:
-    """Oldest first."""
+    """Return the snapshots of a run, oldest first."""
     return list(_by_step(run_dir / SNAPSHOTS).values())
 
 
@@ -109,6 +110,8 @@ def _by_step(folder: Path) -> dict[int, Path]:
 
 
 class Snapshots:
+    """`Snapshots` are models from along a run, of which the latest few are kept."""
+
     def __init__(self, plan: Plan) -> None:
         self._spec, self._folder = plan.spec, plan.run_dir / SNAPSHOTS
         self._kept = max(plan.settings.keep_snapshots, plan.settings.average_last)
@@ -121,7 +124,7 @@ class Snapshots:
             write_model_file(self._folder / f"step-{step}.safetensors", SavedModel(self._spec, weights, {}))
 
     def prune(self, step: int) -> None:
-        """For a run whose checkpoint is at `step`. Later snapshots are of steps that will be taken again."""
+        """Remove the oldest, and those after the checkpoint at `step`, whose steps will be taken again."""
         files = _by_step(self._folder)
         kept = [own for own in files if own <= step][-self._kept :]  # all, for a run that takes no more
         for own in files.keys() - kept:

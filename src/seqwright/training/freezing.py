@@ -1,4 +1,4 @@
-"""The parts of a network that `freeze` names."""
+"""`train.freeze` names parts of a network, which are looked up here."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -10,7 +10,7 @@ from seqwright.model.summary import NamedLayer
 
 
 class NamedParts:
-    """Each is named by its layer and then by torch's path inside that layer. A shared one has several names."""
+    """`NamedParts` knows each part by its layer and torch's path inside that layer. A shared one has several names."""
 
     def __init__(self, layers: Iterable[NamedLayer]) -> None:
         self._modules: dict[str, nn.Module] = {}
@@ -23,7 +23,7 @@ class NamedParts:
         return {parameter for path, parameter in self._parameters.items() if _is_under(path, names)}
 
     def with_statistics(self, names: Sequence[str]) -> list[nn.Module]:
-        """The modules, such as batch norm, that would go on changing in training without any gradient."""
+        """Return the modules, such as batch norm, that would go on changing in training without any gradient."""
         return [
             module
             for path, module in self._modules.items()
@@ -32,7 +32,7 @@ class NamedParts:
         ]
 
     def check(self, names: Sequence[str], findings: Findings) -> None:
-        """Findings point into the list of `names`."""
+        """Report the `names` that freeze nothing, or everything. The findings point into that list."""
         known = dict.fromkeys(prefix for path in chain(self._modules, self._parameters) for prefix in _prefixes(path))
         for index, name in enumerate(names):
             if name not in known:

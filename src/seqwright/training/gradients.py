@@ -1,4 +1,4 @@
-"""From the gradients that backward passes leave to those that the optimizer takes."""
+"""Gradients are summed over processes, penalised, clipped and measured before the optimizer takes them."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,8 @@ from seqwright.training.settings import Train
 
 
 class Gradients:
+    """`Gradients` turns what backward passes leave into what the optimizer takes."""
+
     def __init__(
         self, parameters: Sequence[Tensor], penalized: Sequence[Tensor], settings: Train, group: ProcessGroup
     ) -> None:
@@ -32,7 +34,7 @@ class Gradients:
 
     @torch.no_grad()
     def finish(self, divisor: float) -> tuple[float, Tensor]:
-        """Divide, penalise and clip. Gives the norm before clipping, and that of each parameter in `reached`."""
+        """Divide, penalise and clip. Return the norm before clipping, and that of each parameter in `reached`."""
         settings, gradients = self._settings, [each.grad for each in self._parameters if each.grad is not None]
         if not gradients:
             return 0.0, torch.zeros(0)
@@ -56,7 +58,7 @@ class Gradients:
 
     @property
     def reached(self) -> list[Tensor]:
-        """The parameters that have a gradient."""
+        """Return the parameters that have a gradient."""
         return [each for each in self._parameters if each.grad is not None]
 
     def _penalize(self, divisor: float) -> None:
@@ -67,7 +69,7 @@ class Gradients:
 
     @cached_property
     def _buffer(self) -> tuple[Tensor, list[Tensor]]:
-        """All gradients in one tensor, as one large exchange costs far less than many small ones; and its parts."""
+        """Return one tensor for all gradients, and its parts. One large exchange costs less than many small ones."""
         sizes = [each.numel() for each in self._parameters]
         flat = self._parameters[0].new_empty(sum(sizes))
         parts = zip(flat.split(sizes), self._parameters, strict=True)
@@ -82,7 +84,7 @@ LayerStatistics = dict[str, dict[str, float | None]]
 def layer_statistics(
     layers: Sequence[NamedLayer], before: Mapping[Tensor, Tensor], gradient_norms: Tensor
 ) -> LayerStatistics:
-    """`before` holds the old values of the parameters that had a gradient. Layers with none of them are left out."""
+    """Measure a step's effect on each layer. `before` holds the old values of the parameters that had a gradient."""
     old = list(before.values())
     weights = torch.stack(torch._foreach_norm(old))
     torch._foreach_sub_(old, list(before))

@@ -1,4 +1,4 @@
-"""A network with its optimizer: one update at a time."""
+"""A `Learner` holds a network with its optimizer, and makes one update at a time."""
 
 import math
 import time
@@ -29,6 +29,8 @@ from seqwright.training.settings import OutputTraining, Train
 
 
 class Augmenter:
+    """An `Augmenter` varies the examples of a training batch anew each time, for the fields that ask for it."""
+
     def __init__(self, spec: ModelSpec) -> None:
         architecture = spec.architecture
         self._architecture, self._states = architecture, spec.states
@@ -58,7 +60,7 @@ _STEPS_OF_TREND = 5
 
 @dataclass(frozen=True)
 class Update:
-    """Over all processes."""
+    """An `Update` tells what one step has done, over all processes."""
 
     loss: float  # summed
     weight: float
@@ -69,7 +71,7 @@ class Update:
 
 
 def _mixes_channels(name: str, parameter: Tensor) -> bool:
-    """Decay and penalties suit these. On biases and gains they only fight the norms."""
+    """Return whether decay and penalties suit a parameter. On biases and gains they only fight the norms."""
     return parameter.ndim > 1 and "bias" not in name
 
 
@@ -90,6 +92,8 @@ def _optimizer(settings: Train | OutputTraining, parameters: Mapping[str, Tensor
 
 
 class Learner:
+    """A `Learner` builds a plan's network and optimizers, and takes the steps that it is given."""
+
     measures = False  # whether updates tell of each layer, which takes a copy of the weights
 
     def __init__(self, plan: Plan, group: ProcessGroup | None = None) -> None:
@@ -120,7 +124,7 @@ class Learner:
         self._optimizers = [_optimizer(part, named) for part, named in self._parts]
 
     def update(self, batches: Sequence[Indices], step: int, rate: float) -> Update:
-        """Gradients are summed over `batches` and processes and then divided once, as if all were one batch."""
+        """Take one step. Gradients are summed over `batches` and processes and divided once, as for one batch."""
         *sums, loading_seconds = self._backward(self.group.shard(batches), step, self.group.rank)
         loss, weight = self._gradients.all_reduce(sums)
         weight, examples = weight or 1.0, sum(map(len, batches))  # every target may be missing
@@ -142,7 +146,7 @@ class Learner:
         return self._augmenter(self.plan.train.take(indices), random).padded(self.device)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """As training computes it: the sum, and its weight."""
+        """Return the summed loss as training computes it, and its weight."""
         if not self.network.training:
             self.network.train()
         for module in self._frozen_statistics:
@@ -159,7 +163,7 @@ class Learner:
             require_state(part.optimizer, parameters, tensors)
 
     def load_optimizer_tensors(self, tensors: Mapping[str, Tensor]) -> None:
-        """Those of other parameters, such as ones that have been frozen since, are passed over."""
+        """Restore the optimizers. The state of other parameters, such as ones frozen since, is passed over."""
         states = self._states()
         for path, value in tensors.items():
             name, _, key = path.rpartition("/")
@@ -169,7 +173,7 @@ class Learner:
     def _backward(
         self, batches: Sequence[Indices], step: int, rank: int, tracer: NonFiniteTracer | None = None
     ) -> tuple[float, float, float]:
-        """The summed loss, its weight, and the seconds that loading took."""
+        """Return the summed loss, its weight, and the seconds that loading took."""
         random = self._seed(step, rank)
         for scheduled in self._scheduled:
             scheduled.step = step
@@ -186,7 +190,7 @@ class Learner:
         return loss, weight, loading
 
     def _replayed(self, batches: Sequence[Indices], step: int) -> NonFiniteTracer:
-        """The slice of every process, each with the random numbers that it had."""
+        """Take the step again under a tracer: the shard of every process, with the random numbers that it had."""
         tracer = NonFiniteTracer(self.plan, self.layers, self._trend)
         self.network.zero_grad()
         for rank in range(self.group.size):
@@ -194,7 +198,7 @@ class Learner:
         return tracer
 
     def _states(self) -> dict[str, dict[str, Tensor]]:
-        """What the optimizers keep, by parameter."""
+        """Return what the optimizers keep, by parameter."""
         return {
             name: optimizer.state[tensor]
             for optimizer in self._optimizers
@@ -203,7 +207,7 @@ class Learner:
         }
 
     def _seed(self, step: int, rank: int) -> np.random.Generator:
-        """A step's random numbers depend on nothing before it, so a resumed run draws the same ones."""
+        """Seed a step from nothing that came before it, so that a resumed run draws the same random numbers."""
         seed = int(np.random.SeedSequence([self.plan.settings.seed, step + 1, rank]).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":

@@ -1,4 +1,4 @@
-"""A run's progress, as the user sees it and as its log keeps it."""
+"""A run's `metrics.jsonl` is written here, and read back as one series for each thing that it records."""
 
 import json
 import math
@@ -28,18 +28,22 @@ class MetricsLogger(Callback):
 
 @dataclass
 class Series:
+    """A `Series` holds the values of one logged number, each with its step."""
+
     steps: "array[float]" = field(default_factory=lambda: array("d"))
     values: "array[float]" = field(default_factory=lambda: array("d"))  # NaN where undefined
 
 
 @dataclass
 class History:
+    """A `History` holds a run's log by tag, and the findings on its damaged lines."""
+
     series: defaultdict[Tag, Series] = field(default_factory=lambda: defaultdict(Series))
     faults: list[Finding] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """A last line that is still being written, or was cut off, is no fault."""
+        """Read a log. A last line that is still being written, or was cut off, is no fault."""
         history, damaged = cls(), []
         with reading(path) as file:
             for number, line in enumerate(file, 1):
@@ -65,7 +69,7 @@ class History:
         return True
 
     def names(self, section: str) -> list[str]:
-        """Those under `dev`, say, in the order of the log."""
+        """Return the names under a section such as `dev`, in the order of the log."""
         return list(dict.fromkeys(tag[1] for tag in self.series if tag[0] == section and len(tag) > 1))
 
     def last(self, *tag: str) -> float | None:
@@ -74,6 +78,7 @@ class History:
 
 
 def numbers_in(record: Mapping[str, Any], prefix: Tag = ()) -> Iterator[tuple[Tag, float]]:
+    """Yield each number of a record with its tag. An undefined one is NaN."""
     for name, value in record.items():
         if isinstance(value, dict):
             yield from numbers_in(value, (*prefix, name))

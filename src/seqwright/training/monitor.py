@@ -1,4 +1,4 @@
-"""Signs that a run is going wrong although it goes on. Each is told once, and none changes the run."""
+"""A callback looks for signs that a run is going wrong although it goes on. It never changes the run."""
 
 import statistics
 import time
@@ -62,7 +62,7 @@ class Monitor(Callback):
         self._step_ended = time.monotonic()
 
     def _untrained_loss(self, step: int) -> float:
-        """Gives the loss of guessing: that of untrained weights, on training examples."""
+        """Return the training loss of untrained weights, and warn if a restored model's is well above it."""
         plan = self._plan
         order = np.random.default_rng(0).integers(len(plan.train), size=_EXAMPLES_TO_LOOK_AT)
         sample = plan.train.take(order[: 1 + np.searchsorted(plan.batcher.lengths[order].cumsum(), _STEPS_FOR_LOSS)])
@@ -86,7 +86,7 @@ class Monitor(Callback):
         return untrained
 
     def _check_loss(self, level: float, step: int, rate: float) -> None:
-        """It has diverged once it has doubled, and has also given back half of all that was gained."""
+        """Warn once the loss has doubled, and has also given back half of all that was gained."""
         is_high = level > max(2 * self._lowest, (self._lowest + self._untrained) / 2, 0.01)
         self._high_windows, self._lowest = (self._high_windows + 1) * is_high, min(self._lowest, level)
         if self._high_windows == _WINDOWS_TO_DIVERGE:
@@ -149,10 +149,11 @@ class Monitor(Callback):
 
 
 def dev_sample(plan: Plan, count: int) -> Split:
+    """Return up to `count` dev examples, the same ones each time."""
     return plan.dev.take(dev_sample_indices(plan, count))
 
 
 def dev_sample_indices(plan: Plan, count: int) -> Indices:
-    """The same examples each time."""
+    """Return the indices of up to `count` dev examples that are long enough for the network."""
     usable = np.flatnonzero(long_enough(plan.spec.architecture, plan.dev))
     return np.sort(np.random.default_rng(0).permutation(usable)[:count])

@@ -1,4 +1,4 @@
-"""Where a number that is not finite came from: the step is taken again, with every layer watched."""
+"""When a loss or gradient is not finite, the step is taken again with every layer watched, to find its source."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ _EXTREME = 1e4  # after a front end, whose results are about 1
 
 @dataclass
 class NonFiniteTracer:
-    """What the first batch that fails shows. `trend` holds the loss and the gradient's norm of the steps before."""
+    """This tracer notes where the first failing batch goes wrong. `trend` holds earlier losses and gradient norms."""
 
     plan: Plan
     layers: Sequence[NamedLayer]
@@ -34,7 +34,7 @@ class NonFiniteTracer:
 
     @contextmanager
     def watching(self, indices: Indices, batch: Batch) -> Iterator[None]:
-        """Around the forward and the backward pass of one batch."""
+        """Watch every layer during the forward and the backward pass of one batch."""
         peaks: list[tuple[NamedLayer, Tensor]] = []  # in the order of their work; (batch,), the largest magnitudes
 
         def watch(layer: NamedLayer) -> RemovableHandle:
@@ -111,7 +111,7 @@ class NonFiniteTracer:
 
 
 def require_finite_weights(layers: Sequence[NamedLayer], step: int) -> None:
-    """An update can overflow although its gradient was finite, and such weights must replace no checkpoint."""
+    """Refuse weights that an update has made overflow, as they must replace no checkpoint."""
     for layer in layers:
         if not _are_finite(tensor for tensor in layer.module.state_dict().values() if tensor.is_floating_point()):
             message = f"after step {step:,}, the weights of {quoted(layer.name)} are not finite"

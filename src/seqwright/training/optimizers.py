@@ -1,4 +1,4 @@
-"""The optimizers that a config can name."""
+"""A config can name these optimizers."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -12,6 +12,8 @@ ParameterGroups = list[dict[str, Any]]
 
 
 class Optimizer(Choice):
+    """An `Optimizer` holds the settings of one, knows the rates that suit it, and builds torch's."""
+
     default_role = Role.TRAINING
     usual_rate: ClassVar[float]
     highest_sane_rate: ClassVar[float]
@@ -19,7 +21,7 @@ class Optimizer(Choice):
     steps_at_lowest_rate: ClassVar[int] = 50_000  # a budget that makes up for a rate at the lowest sane one
 
     def lowest_sane_rate(self, clip_norm: float) -> float:
-        """For weights that start at random."""
+        """Return the rate below which weights that start at random barely learn."""
         return self.usual_rate / 100
 
     def advised_rate(self) -> float:
@@ -27,11 +29,11 @@ class Optimizer(Choice):
 
     @abstractmethod
     def build(self, groups: ParameterGroups) -> torch.optim.Optimizer:
-        """The trainer sets the rate before each step."""
+        """Build torch's optimizer. The trainer sets the rate before each step."""
 
 
 class Adam(Optimizer):
-    """Adam, which adds `weight_decay` to the gradient. The usual rate is 0.002."""
+    """Adam adds `weight_decay` to the gradient. The usual rate is 0.002."""
 
     kind = "adam"
     usual_rate = 0.002
@@ -49,7 +51,7 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam with a `weight_decay` that shrinks the weights themselves. The usual rate is 0.002."""
+    """AdamW is Adam with a `weight_decay` that shrinks the weights themselves. The usual rate is 0.002."""
 
     kind = "adamw"
     usual_weight_decay = 0.01
@@ -59,7 +61,7 @@ class AdamW(Adam):
 
 
 class Adamax(Optimizer):
-    """Adam that divides by a decaying maximum of the gradient's size. The usual rate is 0.002."""
+    """Adamax is Adam that divides by a decaying maximum of the gradient's size. The usual rate is 0.002."""
 
     kind = "adamax"
     usual_rate = 0.002
@@ -75,7 +77,7 @@ class Adamax(Optimizer):
 
 
 class NAdam(Adamax):
-    """Adam with Nesterov's momentum. The usual rate is 0.002."""
+    """NAdam is Adam with Nesterov's momentum. The usual rate is 0.002."""
 
     kind = "nadam"
 
@@ -84,7 +86,7 @@ class NAdam(Adamax):
 
 
 class Sgd(Optimizer):
-    """Stochastic gradient descent. The usual rate is 0.05."""
+    """Stochastic gradient descent follows the gradient, with momentum. The usual rate is 0.05."""
 
     kind = "sgd"
     usual_rate = 0.05
@@ -110,7 +112,7 @@ class Sgd(Optimizer):
 
 
 class RmsProp(Optimizer):
-    """Divides the gradient by the root of a running mean of its square. The usual rate is 0.001."""
+    """RMSprop divides the gradient by the root of a running mean of its square. The usual rate is 0.001."""
 
     kind = "rmsprop"
     usual_rate = 0.001
@@ -133,7 +135,7 @@ class RmsProp(Optimizer):
 
 
 class Adadelta(Optimizer):
-    """Scales each step by the size of recent steps over that of recent gradients. The usual rate is 1."""
+    """Adadelta scales each step by the size of recent steps over that of recent gradients. The usual rate is 1."""
 
     kind = "adadelta"
     usual_rate = 1.0
@@ -150,7 +152,7 @@ class Adadelta(Optimizer):
 
 
 class Adagrad(Optimizer):
-    """Divides the gradient by the root of the sum of all its squares so far. The usual rate is 0.02."""
+    """Adagrad divides the gradient by the root of the sum of all its squares so far. The usual rate is 0.02."""
 
     kind = "adagrad"
     usual_rate = 0.02
@@ -185,7 +187,7 @@ def _decoupled(optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:
 
 
 class NovoGrad(Optimizer):
-    """Adam with one second moment for each tensor (Ginsburg et al., 2019). The usual rate is 0.02."""
+    """NovoGrad is Adam with one second moment for each tensor (Ginsburg et al., 2019). The usual rate is 0.02."""
 
     kind = "novograd"
     usual_rate = 0.02

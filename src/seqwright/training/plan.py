@@ -1,4 +1,4 @@
-"""Everything that a run needs, resolved: what `check` hands to the trainer."""
+"""`check` hands the trainer a `Plan`: the data, the batches and the schedule, with every default resolved."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -23,6 +23,8 @@ from seqwright.training.settings import Train
 
 @dataclass(frozen=True)
 class Plan:
+    """A `Plan` holds everything that a run needs."""
+
     spec: ModelSpec
     settings: Train  # complete
     train: Split
@@ -39,11 +41,11 @@ class Plan:
 
     @property
     def possible_lengths(self) -> int:
-        """How many there are from the shortest training example's to the longest's."""
+        """Count the lengths from the shortest training example's to the longest's."""
         return int(np.ptp(self.batcher.lengths)) + 1
 
     def updates(self, epoch: int) -> list[list[Indices]]:
-        """The batches of each step of an epoch."""
+        """Return the batches of each step of an epoch."""
         batches, together = self.batcher.shuffled(self.settings.seed, epoch), self.settings.accumulate
         return [batches[start : start + together] for start in range(0, len(batches), together)]
 
@@ -60,7 +62,7 @@ class StepBatches:
 
 
 def weigh_corpora(train: Split, weights: Sequence[float] | None) -> list[Corpus]:
-    """None without `weights`: each example then comes once an epoch."""
+    """Return the corpora to draw from. There are none without `weights`, as each example then comes once an epoch."""
     if weights is None:
         return []
     if not (corpora := Corpus.weighted(train.places.corpus_sizes().tolist(), weights)):
@@ -72,7 +74,7 @@ def weigh_corpora(train: Split, weights: Sequence[float] | None) -> list[Corpus]
 def plan_batches(
     architecture: Architecture, settings: Train, train: Split, corpora: Sequence[Corpus] = ()
 ) -> tuple[Batcher, Schedule]:
-    """The schedule holds the settings with every default filled in."""
+    """Return the batcher and the schedule, which holds the settings with every default filled in."""
     steps = {name: narrowed(own) for name, own in front_steps(architecture, train).items()}
     numbers = sum(
         max(train[name].lengths.mean(), steps[name].mean() * input.shape().width)  # audio is largest as samples
@@ -92,7 +94,7 @@ _FAR = 30  # times outside all lengths, a limit is nearer to them in another uni
 
 
 def within_limits(architecture: Architecture, settings: Train, train: Split, findings: Findings) -> NDArray[np.bool_]:
-    """Which examples the limits on lengths leave. The others are reported."""
+    """Return which examples the limits on lengths leave, and report the others."""
     kept = np.ones(len(train), np.bool_)
     for name, limits in settings.lengths.items():
         step = float(architecture.step_duration(name))

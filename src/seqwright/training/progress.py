@@ -18,6 +18,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 def listed_scores(metrics: Mapping[str, float | None]) -> str:
+    """Write metrics on one line, each after its name."""
     return "  ".join(f"{name} {number(value)}" for name, value in metrics.items())
 
 

@@ -1,4 +1,4 @@
-"""How the run in a folder differs from the one that is asked for, and what is left of its budget."""
+"""Before a run is resumed, its checkpoint is verified and compared with the run that is asked for."""
 
 import math
 from collections.abc import Mapping
@@ -20,6 +20,7 @@ from seqwright.training.state import TrainerState
 
 
 def read_checkpoint(path: Path) -> SavedModel:
+    """Read a checkpoint, and refuse it if the trainer's state or the moving average is damaged."""
     saved = read_without_code(path)
     with blaming(path):
         if saved.trainer_state is not None:
@@ -32,7 +33,7 @@ def read_checkpoint(path: Path) -> SavedModel:
 
 
 def require_state(optimizer: Optimizer, parameters: Mapping[str, Tensor], saved: Mapping[str, Tensor]) -> None:
-    """Raises `ValueError` unless, for each of `parameters`, `saved` has nothing or just what `optimizer` keeps."""
+    """Raise `ValueError` unless, for each of `parameters`, `saved` has nothing or just what `optimizer` keeps."""
     probe = torch.zeros(2, requires_grad=True)
     probe.grad = torch.ones(2)
     built = optimizer.build([{"params": [probe], "lr": 0.1, "weight_decay": 0.0}])
@@ -58,13 +59,15 @@ _CHOICES = "pass `--resume` to go on from its checkpoint, or `--restart` to move
 
 @dataclass(frozen=True)
 class Changes:
+    """`Changes` holds the settings and the splits in which a plan differs from a checkpoint."""
+
     state: TrainerState  # of the checkpoint
     roles: Mapping[Key, Role]  # of each key that has changed
     splits: list[str]
 
     @classmethod
     def since(cls, saved: SavedModel, plan: Plan, network: Network, at: Location) -> Self:
-        """Refuses a checkpoint that `network` cannot go on from."""
+        """Compare `plan` with a checkpoint, and refuse one that `network` cannot go on from."""
         if saved.trainer_state is None:
             raise refusal(Code.CHECKPOINT_MISMATCH, "this is a model file, not a checkpoint", at, RESTART)
         old, new, state = saved.spec, plan.spec, TrainerState.model_validate_json(saved.trainer_state)
@@ -97,7 +100,7 @@ class Changes:
 
     @property
     def outdate_scores(self) -> bool:
-        """Whether a new dev score can no longer be set against the earlier ones."""
+        """Return whether a new dev score can no longer be set against the earlier ones."""
         return Role.OBJECTIVE in self.roles.values() or "dev" in self.splits
 
     def require_none(self, folder: Location, at: Location) -> None:
@@ -107,6 +110,7 @@ class Changes:
 
 
 def what_is_left(plan: Plan, state: TrainerState) -> str:
+    """Say where a run stands, and how much of its budget remains."""
     steps, minutes, per_epoch = plan.schedule.steps, plan.settings.minutes, plan.schedule.steps_per_epoch
     limits = [counted(steps - state.step, "step")] if steps else []
     limits += [duration(60 * minutes - state.seconds)] if minutes else []
@@ -114,7 +118,7 @@ def what_is_left(plan: Plan, state: TrainerState) -> str:
 
 
 def spent_budget(plan: Plan, state: TrainerState) -> Finding | None:
-    """A budget counts from the run's first step, which users who expect so many more steps do not foresee."""
+    """Warn if no step is left. A budget counts from the run's first step, which users may not expect."""
     settings, step, per_epoch = plan.settings, state.step, plan.schedule.steps_per_epoch
     if state.evaluations_without_gain >= (settings.patience or math.inf):
         message = f"the run here stopped early at step {step:,}, so no step is left"
@@ -147,7 +151,7 @@ def _other_fit(old: ModelSpec, new: ModelSpec) -> str | None:
 
 
 def _are_close(old: Any, new: Any) -> bool:
-    """Another machine rounds the same statistics in another way."""
+    """Compare fitted states loosely, as another machine rounds the same statistics in another way."""
     if old == new:
         return True
     if isinstance(old, dict) and isinstance(new, dict):

@@ -1,4 +1,4 @@
-"""What a run keeps on disk: its best model, two checkpoints and its log. Nothing here is overwritten unasked."""
+"""A run keeps its best model, two checkpoints and its log in a folder. Nothing there is overwritten unasked."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -57,6 +57,8 @@ def remembering(path: Path, content: bytes | None) -> Iterator[None]:
 
 
 class RunFolder:
+    """A `RunFolder` locks a plan's `run_dir`, finds the checkpoint to go on from, and saves new ones."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan, self.path = plan, plan.run_dir
         self.model = self.path / MODEL_FILE
@@ -67,7 +69,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system holds the lock, and frees it when its process ends in whatever way."""
+        """Keep other runs out. The system holds the lock, and frees it when its process ends in whatever way."""
         lock = FileLock(self.path / ".lock")
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
@@ -82,7 +84,7 @@ class RunFolder:
             lock.release()
 
     def open(self, learner: Learner, on_change: OnChange) -> tuple[TrainerState, Mapping[str, Tensor]]:
-        """Restore `learner` if there is a checkpoint to go on from. Its position and training tensors are returned."""
+        """Restore `learner` if there is a checkpoint to go on from, and return the trainer's state and tensors."""
         if on_change == "restart":
             self._move_aside()
         state, tensors = TrainerState(digests=self.plan.digests), {}
@@ -102,7 +104,7 @@ class RunFolder:
         return state, tensors
 
     def foresee(self) -> list[Finding]:
-        """What `train` will make of the run that is here, if any. Nothing is changed."""
+        """Say what `train` will make of the run that is here, if any. Nothing is changed."""
         if not self.checkpoint.exists():
             return []
         at, spec = Location.of(self.checkpoint), self.plan.spec
@@ -118,7 +120,7 @@ class RunFolder:
         return [spent_budget(self.plan, changes.state) or Finding("note", Code.RUN_EXISTS, going_on, at, help)]
 
     def size(self) -> int:
-        """The bytes of the files that further training replaces."""
+        """Return the bytes of the files that further training replaces."""
         files = [self.model, self.checkpoint, self.previous, *(self.path / SNAPSHOTS).glob("*")]
         return sum(file.stat().st_size for file in files if file.is_file())
 
@@ -129,7 +131,7 @@ class RunFolder:
         write_model_file(self.model, SavedModel(self.plan.spec, weights, {}))
 
     def save_checkpoint(self, weights: Mapping[str, Tensor], tensors: Mapping[str, Tensor], at: TrainerState) -> None:
-        """The last one gives way only to one that is whole, and is then kept as the previous."""
+        """Save a checkpoint. The last one gives way only to one that is whole, and is kept as the previous."""
         with writing(self.log):
             at = at.updated(log_bytes=self.log.stat().st_size)
         newest = self.path / "checkpoint.next.safetensors"
@@ -140,7 +142,7 @@ class RunFolder:
             newest.replace(self.checkpoint)
 
     def _last_good_checkpoint(self, learner: Learner) -> tuple[SavedModel, Changes] | None:
-        """It is at `self.checkpoint` afterwards."""
+        """Read the latest checkpoint that is whole, and move it to `self.checkpoint`."""
         faults: list[Finding] = []
         for path in filter(Path.exists, (self.checkpoint, self.previous)):
             try:
@@ -163,7 +165,7 @@ class RunFolder:
         return None
 
     def _read(self, path: Path, learner: Learner) -> tuple[SavedModel, Changes]:
-        """Without the state of another optimizer."""
+        """Read a checkpoint and compare it with the plan. The state of another optimizer is dropped."""
         saved = read_checkpoint(path)
         changes = Changes.since(saved, self.plan, learner.network, Location.of(path))
         if Role.OPTIMIZER in changes.roles.values():
@@ -188,7 +190,7 @@ class RunFolder:
         return state
 
     def _renew_settings(self, saved: SavedModel, state: TrainerState, is_changed: bool) -> None:
-        """The best weights may never be bettered, but settings such as the beam's width must reach their file."""
+        """Write changed settings, such as the beam's width, to the kept model, which may never be bettered."""
         old, new = saved.spec, self.plan.spec
         is_changed = is_changed or old.config[OUTPUT] != new.config[OUTPUT] or not old.has_tables(new.tables)
         if self.model.exists() and (is_changed or old.config != new.config):
@@ -197,7 +199,7 @@ class RunFolder:
             write_model_file(self.checkpoint, replace(saved, spec=new, trainer_state=state.model_dump_json()))
 
     def _move_aside(self) -> None:
-        """Only our own files move: the folder may hold the user's as well."""
+        """Move the run's own files to a new folder beside this one. The user's files stay."""
         ours = [*(self.path / name for name in _PRODUCTS), self.model, self.log, self.previous, self.checkpoint]
         if files := [file for file in ours if file.exists()]:
             folder = self.path.resolve()

@@ -1,4 +1,4 @@
-"""How far a run has come, and the learning rate there."""
+"""The learning rate follows a schedule: a warm-up, and then one of these decays."""
 
 import math
 from abc import abstractmethod
@@ -16,26 +16,30 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Moment:
+    """A `Moment` says how far a run has come, for a decay to read."""
+
     step: int  # earlier updates, by the schedule's clock
     progress: float  # the share of the budget that is spent
     warm_at: float  # the share at which warm-up ends
 
     @property
     def past_warmup(self) -> float:
-        """From 0 at the end of warm-up to 1 at the end of the budget."""
+        """Return a share that goes from 0 at the end of warm-up to 1 at the end of the budget."""
         return max(self.progress - self.warm_at, 0) / max(1 - self.warm_at, 1e-9)
 
 
 class Decay(Choice):
+    """A `Decay` is a way in which the learning rate falls from its peak."""
+
     default_role = Role.TRAINING
 
     @abstractmethod
     def at(self, now: Moment) -> float:
-        """The share of the peak rate."""
+        """Return the share of the peak rate."""
 
 
 class Linear(Decay):
-    """Falls in a line to 0, over the budget that the warm-up leaves."""
+    """The rate falls in a line to 0, over the budget that the warm-up leaves."""
 
     kind = "linear"
 
@@ -44,7 +48,7 @@ class Linear(Decay):
 
 
 class Cosine(Decay):
-    """Falls along half a cosine wave: over the budget that the warm-up leaves, or over `steps`."""
+    """The rate falls along half a cosine wave: over the budget that the warm-up leaves, or over `steps`."""
 
     kind = "cosine"
 
@@ -72,7 +76,7 @@ class Cosine(Decay):
 
 
 class QuarterCosine(Decay):
-    """The peak times `cos(π/2 * the share of the budget that is spent)`."""
+    """The rate is the peak times `cos(π/2 * the share of the budget that is spent)`."""
 
     kind = "quarter_cosine"
 
@@ -81,7 +85,7 @@ class QuarterCosine(Decay):
 
 
 class InverseSqrt(Decay):
-    """The peak times `sqrt(warmup / s)` after `s` steps, as in the Transformer paper; with no warm-up,
+    """The rate is the peak times `sqrt(warmup / s)` after `s` steps, as in the Transformer paper; with no warm-up,
     `1 / sqrt(s + 1)`."""
 
     kind = "inverse_sqrt"
@@ -91,7 +95,7 @@ class InverseSqrt(Decay):
 
 
 class Exponential(Decay):
-    """The peak times `factor ** ((s + 1 - after) / every)` after `s` steps."""
+    """The rate is the peak times `factor ** ((s + 1 - after) / every)` after `s` steps."""
 
     kind = "exponential"
 
@@ -110,7 +114,7 @@ class Exponential(Decay):
 
 
 class InverseTime(Decay):
-    """The peak divided by `1 + growth * s / every` after `s` steps."""
+    """The rate is the peak divided by `1 + growth * s / every` after `s` steps."""
 
     kind = "inverse_time"
 
@@ -126,7 +130,7 @@ class InverseTime(Decay):
 
 
 class Polynomial(Decay):
-    """Falls from the peak to `floor` as `(1 - s / steps) ** power` after `s` steps."""
+    """The rate falls from the peak to `floor` as `(1 - s / steps) ** power` after `s` steps."""
 
     kind = "polynomial"
 
@@ -145,7 +149,7 @@ class Polynomial(Decay):
 
 
 class Piecewise(Decay):
-    """The peak times a factor that changes at given steps, as in `{after: [1000], factors: [1, 0.1]}`."""
+    """The rate is the peak times a factor that changes at given steps, as in `{after: [1000], factors: [1, 0.1]}`."""
 
     kind = "piecewise"
 
@@ -185,7 +189,7 @@ AnyDecay = Annotated[
 
 
 class Clock(Settings):
-    """How warm-up and decay count steps."""
+    """The clock says how warm-up and decay count steps."""
 
     default_role = Role.TRAINING
 
@@ -202,7 +206,7 @@ class Clock(Settings):
 
 
 class Halving(Settings):
-    """Halves the rate in certain epochs, on top of any decay."""
+    """The rate is halved in certain epochs, on top of any decay."""
 
     default_role = Role.TRAINING
 
@@ -219,27 +223,29 @@ class Halving(Settings):
 
 @dataclass(frozen=True)
 class Schedule:
+    """A `Schedule` knows how far a run has come, and the learning rate there."""
+
     settings: "Train"  # complete
     steps_per_epoch: int
 
     @property
     def steps(self) -> int | None:
-        """The most that the budget allows; none if only the clock limits it."""
+        """Return the most steps that the budget allows, or none if only the clock limits it."""
         limits = [self.settings.steps, self.settings.epochs and self.settings.epochs * self.steps_per_epoch]
         return min(filter(None, limits), default=None)
 
     def progress(self, steps: float, seconds: float) -> float:
-        """The share of the budget that is spent."""
+        """Return the share of the budget that is spent."""
         minutes = self.settings.minutes
         return min(1.0, max(steps / (self.steps or math.inf), seconds / 60 / (minutes or math.inf)))
 
     def warm_at(self, steps: float, seconds: float) -> float:
-        """The share of the budget at which the warm-up ends, as it looks after so many `steps` and `seconds`."""
+        """Return the share of the budget at which warm-up ends, as it looks after so many `steps` and `seconds`."""
         warmup = self.settings.warmup
         return warmup if warmup < 1 else (self.progress(steps, seconds) or 1e-30) * (warmup / steps)
 
     def rate(self, step: int, seconds: float) -> float:
-        """For the update after `step` earlier ones."""
+        """Return the learning rate for the update after `step` earlier ones."""
         settings, ticks = self.settings, self.settings.clock.ticks(step)
         assert settings.learning_rate
         position = max(ticks + settings.clock.offset, 1e-30)

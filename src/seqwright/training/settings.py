@@ -1,4 +1,4 @@
-"""The `train` section."""
+"""`Train` is the `train` section of a config."""
 
 import math
 import os
@@ -37,7 +37,7 @@ def _known_device(name: str) -> str:
 
 
 class OutputTraining(Settings):
-    """For the output's own weights, where they differ from the rest: a decoder, a projection, or ASG's transitions."""
+    """These keys apply to the output's own weights: a decoder, a projection, or ASG's transitions."""
 
     optimizer: Annotated[AnyOptimizer | None, Role.OPTIMIZER] = None
     """By default, that of `train`."""
@@ -48,7 +48,7 @@ class OutputTraining(Settings):
 
 
 class Limits(Settings):
-    """Limits on a field's length: in seconds for audio, and otherwise in rows or tokens."""
+    """A field's length can be limited: in seconds for audio, and otherwise in rows or tokens."""
 
     default_role = Role.TRAINING
 
@@ -59,7 +59,7 @@ class Limits(Settings):
 
 
 class Penalty(Settings):
-    """A cost on the size of the matrices, added to the mean loss. It spares biases and gains, and is not logged."""
+    """A cost on the size of the matrices is added to the mean loss. It spares biases and gains, and is not logged."""
 
     default_role = Role.TRAINING
 
@@ -70,7 +70,7 @@ class Penalty(Settings):
 
 
 class Train(Settings):
-    """How the model is trained. Of `epochs`, `steps` and `minutes`, the run ends at the first that it reaches."""
+    """These keys say how to train. Of `epochs`, `steps` and `minutes`, the run ends at the first that it reaches."""
 
     epochs: Annotated[Count | None, Role.BUDGET] = None
     """Passes over the training data. With no budget at all, 10 to 50 for about 3,000 steps; for small sets, up to 200
@@ -171,12 +171,12 @@ class Train(Settings):
     evaluations stay in `float32`."""
 
     def for_dev(self, dev: Split, must_select: bool) -> Self:
-        """A few examples that we set aside cannot pick a model better than the end of a falling rate does."""
+        """Default to the last model where a few examples that we set aside could not pick a better one."""
         too_few = not must_select and dev[OUTPUT].lengths.sum() < _FEWEST_TO_SELECT
         return self.with_defaults(select_by=LAST) if too_few and self.decay == Linear() and not self.patience else self
 
     def for_examples(self, examples: int, numbers: float, select_by: str) -> Self:
-        """With the defaults that follow from the number of training examples, and the `numbers` in a typical one."""
+        """Fill in the defaults that follow from the number of examples, and the `numbers` in a typical one."""
         usual, fewest = _BATCHES_PER_EPOCH
         wanted = min(max(examples / usual, min(examples / fewest, 16)), _NUMBERS_PER_BATCH / numbers)
         batch_size = 2 ** round(math.log2(min(max(wanted, 8), 64)))
@@ -190,14 +190,14 @@ class Train(Settings):
         return filled.model_copy(update={"output": output})
 
     def for_epoch(self, steps: int) -> Self:
-        """With the defaults that follow from the `steps` of an epoch."""
+        """Fill in the defaults that follow from the `steps` of an epoch."""
         usual = max(_FEWEST_EPOCHS, *(min(math.ceil(aim / steps), most) for aim, most in _BUDGETS))
         epochs = None if self.steps or self.minutes else usual
         between = None if self.evaluate_minutes else min(steps, _MOST_STEPS_BETWEEN_EVALUATIONS)
         return self.with_defaults(epochs=epochs, evaluate_every=between)
 
     def torch_device(self) -> torch.device:
-        """The processes of one machine take its GPUs in order, from the one that `device` names."""
+        """Return this process's device. Those of one machine take its GPUs in order, from the one that is named."""
         if self.device == "cpu" or not torch.cuda.is_available():
             return torch.device("cpu")
         return torch.device("cuda", int(self.device.partition(":")[2] or 0) + int(os.environ.get("LOCAL_RANK", 0)))

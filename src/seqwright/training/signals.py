@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, put off until a step is whole."""
+"""Ctrl-C and SIGTERM are put off until a step is whole."""
 
 import signal
 import threading
@@ -11,6 +11,8 @@ _ECHO_SECONDS = 0.2  # launchers pass on a Ctrl-C that the terminal has already 
 
 
 class SignalHandler:
+    """A `SignalHandler` turns a signal into a request to stop, which the loop reads between steps."""
+
     def __init__(self) -> None:
         self.requested = False
         self._at_once = False
@@ -18,7 +20,7 @@ class SignalHandler:
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
-        """A signal only sets `requested`; a second Ctrl-C raises `KeyboardInterrupt`."""
+        """Let a signal only set `requested`. A second Ctrl-C raises `KeyboardInterrupt`."""
         is_main = threading.current_thread() is threading.main_thread()  # no other is told of signals
         earlier = {each: signal.signal(each, self._note) for each in (signal.SIGINT, signal.SIGTERM) if is_main}
         try:
@@ -29,7 +31,7 @@ class SignalHandler:
 
     @contextmanager
     def at_once(self) -> Iterator[None]:
-        """For long work that changes nothing: a request, earlier or meanwhile, raises `KeyboardInterrupt`."""
+        """Let a request, earlier or meanwhile, raise `KeyboardInterrupt` in long work that changes nothing."""
         self._at_once = True
         try:
             if self.requested:

@@ -1,4 +1,4 @@
-"""Where a run stands, and how an evaluation moves it."""
+"""`TrainerState` says where a run stands, and the `Evaluator` how a dev score moves it."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
@@ -20,7 +20,7 @@ _Seconds = Annotated[float, Field(ge=0, lt=1e12)]
 
 
 class TrainerState(Record):
-    """With the weights and the trainer's tensors, it is all that resuming needs."""
+    """A `TrainerState` is, with the weights and the trainer's tensors, all that resuming needs."""
 
     digests: dict[str, dict[str, str]]  # of the data, by split and field
     step: _Tally = 0
@@ -44,6 +44,8 @@ class TrainerState(Record):
 
 @dataclass(frozen=True)
 class Scores:
+    """`Scores` hold one evaluation's metrics, and its ranks for picking a model and for stopping early."""
+
     metrics: Metrics  # the single numbers
     shown: Metrics  # the loss, and the metrics that decide or are tracked
     selecting: Rank
@@ -51,7 +53,7 @@ class Scores:
 
 
 class Evaluator:
-    """Scores the dev data, and says which model is kept and when patience is spent."""
+    """The `Evaluator` scores the dev data, and says which model is kept and when patience is spent."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan, settings, output = plan, plan.settings, plan.spec.architecture.output

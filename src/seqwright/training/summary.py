@@ -1,4 +1,4 @@
-"""The last word of a run: its model beside the best trivial baseline, some of its answers, and what more may come."""
+"""A run ends with a summary: its model beside the best trivial baseline, some answers, and what more may come."""
 
 import time
 
@@ -62,7 +62,7 @@ def _compare_with_baselines(trainer: Trainer, evaluation: Evaluation) -> None:
 
 
 def _affordable_dev(model: Model, plan: Plan, seconds: float) -> Split:
-    """A barely trained decoder writes to its length limit, so searching all the data can dwarf a trial run."""
+    """Return as much dev data as can be searched in `seconds`. A barely trained decoder writes to its length limit."""
     if not isinstance(plan.spec.architecture.output, WritesText) or len(plan.dev) <= 2 * _EXAMPLES_TO_TIME:
         return plan.dev
     started = time.monotonic()

@@ -1,4 +1,4 @@
-"""What a run starts from, if not from nothing: a trained model's fitted state and weights, or pretrained vectors."""
+"""A run can start from a trained model's fitted state and weights, or from pretrained word vectors."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ _START_FROM: Key = ("train", "start_from")
 
 @dataclass(frozen=True)
 class WarmStart:
-    """Its refusals point at the setting that names the model."""
+    """A `WarmStart` holds the model that `start_from` names. Its refusals point at that setting."""
 
     model: SavedModel
 
@@ -40,7 +40,7 @@ class WarmStart:
         return cls(model)
 
     def states(self, architecture: Architecture) -> States:
-        """Those that need no new fit: the weights are used to the old scaling and vocabulary, not to the new data's."""
+        """Return the states that need no new fit. The weights are used to the old scaling and vocabulary."""
         old = self.model.spec
         return {
             name: old.states[name]
@@ -49,7 +49,7 @@ class WarmStart:
         }
 
     def weights(self, architecture: Architecture, states: States, findings: Findings) -> Mapping[str, Tensor]:
-        """Where tokens or classes have changed, those that both models have keep their weights."""
+        """Return the weights for the new network. Tokens or classes that both models have keep theirs."""
         with torch.device("meta"):
             network = Network(architecture, states)
         old, weights, shapes = self.model.spec, dict(self.model.weights), network.weights()
@@ -79,7 +79,7 @@ class WarmStart:
 def first_weights(
     architecture: Architecture, states: States, start: WarmStart | None, findings: Findings
 ) -> Mapping[str, Tensor]:
-    """Those of the weights that are not drawn at random."""
+    """Return those of the weights that are not drawn at random."""
     weights: dict[str, Tensor] = {}
     if start:
         with findings.scope(*_START_FROM):
@@ -99,7 +99,7 @@ def first_weights(
 
 
 def with_vocabularies(model: Model, files: Mapping[str, Path]) -> Model:
-    """With other vocabulary files for these fields, and for those that share an embedding with them."""
+    """Return `model` with other vocabulary files for these fields, and for those that share an embedding with them."""
     old, findings = model.spec, Findings()
     tied = [*old.architecture.tied_inputs, OUTPUT]
     if len(shared := {files[name] for name in tied if name in files}) > 1:
@@ -135,7 +135,7 @@ def _symbol_axes(network: Network, field: str) -> Iterator[tuple[str, tuple[int,
 
 
 def _scoring_axes(architecture: Architecture, states: States, network: Network) -> dict[str, tuple[int, ...]]:
-    """Where the layers give the scores themselves, as an `.arch` file's do, the last weights have a row for each."""
+    """Find the weights with a row for each class, where the layers give the scores, as in an `.arch` file."""
     if architecture.projects or len(architecture.encoded) > 1:
         return {}
     *layers, _ = named_layers(architecture, states, network)
@@ -149,7 +149,7 @@ def _scoring_axes(architecture: Architecture, states: States, network: Network) 
 def _remapped(
     weight: Tensor, axes: Sequence[int], shape: Sequence[int], before: Sequence[str], after: Sequence[str]
 ) -> Tensor:
-    """A new symbol starts as the mean of the old ones, which leaves the scores of the others much as they were."""
+    """Reorder rows for new symbols. A new one starts as the mean, which leaves the others' scores much as they were."""
     old_rows = {symbol: row for row, symbol in enumerate(before)}
     for axis in axes:
         mean = weight.shape[axis]

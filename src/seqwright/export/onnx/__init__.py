@@ -1,4 +1,4 @@
-"""ONNX: one file, or for a model that decodes step by step a folder with an encoder and a decoder."""
+"""An ONNX export is one file or, for a model that decodes step by step, a folder with an encoder and a decoder."""
 
 from pathlib import Path
 
@@ -14,11 +14,13 @@ PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 
 
 def require_possible(architecture: Architecture) -> None:
+    """Refuse a missing package, or inputs whose names would clash in a graph."""
     require_extra("onnx", "an export to ONNX", *PACKAGES)
     require_distinct_names(architecture)
 
 
 def write(spec: ModelSpec, network: Network, path: Path) -> None:
+    """Write the export at `path`, and verify it."""
     batches, stepper = dummy_batches(spec, network), network.head.stepper()
     if stepper is None:
         _write_from_inputs(whole(spec, network, batches), path, as_metadata(spec, network), spec, network)

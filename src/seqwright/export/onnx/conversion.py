@@ -1,4 +1,4 @@
-"""From a `Graph` to the content of an ONNX file, and the proof in ONNX Runtime that the two agree."""
+"""A `Graph` is converted to the content of an ONNX file, which is shown in ONNX Runtime to agree with it."""
 
 import gc
 import io
@@ -34,7 +34,7 @@ _HELP = "upgrade `torch`, `onnxscript` and `onnxruntime`; if that changes nothin
 
 
 class ExportError(Exception):
-    """Its text says what is wrong, and lacks only the subject."""
+    """An `ExportError` says what is wrong, in a sentence that lacks only its subject."""
 
     def __init__(self, code: Code, predicate: str) -> None:
         super().__init__(predicate)
@@ -45,6 +45,7 @@ class ExportError(Exception):
 
 
 def convert(graph: Graph, metadata: Mapping[str, str]) -> bytes:
+    """Trace `graph` on its first trial, and return the content of an ONNX file."""
     # Unlike a named dimension, `DYNAMIC` makes it an error if the code fixes the size.
     shapes = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in _free_axes(graph.trials))
     with _failing_as("cannot be written as ONNX"), _quiet_and_quick(), _free_recurrent_time():
@@ -67,6 +68,7 @@ def convert(graph: Graph, metadata: Mapping[str, str]) -> bytes:
 
 
 def verify(graph: Graph, content: bytes) -> None:
+    """Raise `ExportError` unless ONNX Runtime gives the results of `graph` for each of its trials."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -89,7 +91,7 @@ def verify(graph: Graph, content: bytes) -> None:
 
 
 def _difference(found: Tensor, expected: Tensor) -> float:
-    """The largest. Where the model itself overflows, there is nothing to agree with."""
+    """Return the largest difference. Where the model itself overflows, there is nothing to agree with."""
     errors = (found.double() - expected.double())[expected.isfinite()].abs().nan_to_num(torch.inf, torch.inf)
     return float(errors.max()) if len(errors) else 0.0
 
@@ -102,7 +104,7 @@ def _allowed(expected: Tensor) -> float:
 
 
 def _own_noise(graph: Graph, trial: Tensors, index: int) -> float:
-    """How far rounding alone moves a result. A recurrent layer with unbounded functions can blow it up."""
+    """Measure how far rounding alone moves a result. A recurrent layer with unbounded functions can blow it up."""
     random = torch.Generator().manual_seed(0)
 
     def nudged(tensor: Tensor) -> Tensor:
@@ -128,7 +130,7 @@ def _free_axes(trials: Sequence[Tensors]) -> list[list[int]]:
 
 @contextmanager
 def _free_recurrent_time() -> Iterator[None]:
-    """For a user's `nn.LSTM` or `nn.GRU`, whose usual trace fixes the number of steps."""
+    """Keep the time axis free in a user's `nn.LSTM` or `nn.GRU`, whose usual trace fixes the number of steps."""
     for name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):  # torch remembers that trace from an earlier export
         getattr(torch.ops.aten, name).input._dispatch_cache.clear()
     with ExitStack() as loops:
@@ -141,7 +143,7 @@ def _free_recurrent_time() -> Iterator[None]:
 
 
 def _own_results(graph: "ir.Graph") -> None:
-    """A result may be an argument, or another result, but each needs a name of its own."""
+    """Give each result a name of its own, as it may be an argument or another result."""
     from onnxscript import ir
 
     for index, value in enumerate(list(graph.outputs)):
@@ -192,7 +194,7 @@ def _failing_as(predicate: str) -> Iterator[None]:
 
 @contextmanager
 def _quiet_and_quick() -> Iterator[None]:
-    """The exporter logs, warns and prints much. A third of its time would go to collecting garbage."""
+    """Silence the exporter, and stop the garbage collector, which would take a third of its time."""
     level, collects, unseen = logging.root.manager.disable, gc.isenabled(), io.StringIO()
     logging.disable()
     gc.disable()

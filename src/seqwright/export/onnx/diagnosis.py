@@ -1,4 +1,4 @@
-"""Which layer an export has failed on."""
+"""When an export fails, each layer is exported alone to find the one at fault."""
 
 from collections import defaultdict
 from contextlib import ExitStack
@@ -16,7 +16,7 @@ from seqwright.model.network import Branch
 
 
 def blamed(error: ExportError, architecture: Architecture, network: Network, graph: Graph) -> RefusedError:
-    """Exports each layer alone, the user's own first, on what it gets in `graph`."""
+    """Return `error` as a finding on the first layer that fails alone, trying the user's own modules first."""
     layers: dict[nn.Module, tuple[Key, Layer]] = {}
     for name, branch in zip(architecture.encoded, network.branches, strict=True):
         assert isinstance(branch, Branch)
@@ -41,5 +41,5 @@ def blamed(error: ExportError, architecture: Architecture, network: Network, gra
 
 
 def _own_name(layer: Layer) -> str | None:
-    """Of the user's module that `layer` is, or holds."""
+    """Return the name of the user's module that `layer` is, or holds."""
     return next((each.name for _, each in all_layers([layer]) if isinstance(each, Module)), None)

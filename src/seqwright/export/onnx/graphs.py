@@ -1,4 +1,4 @@
-"""A network as functions from plain tensors to plain tensors, which is all that ONNX knows."""
+"""A network is wrapped as functions from plain tensors to plain tensors, which is all that ONNX knows."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ class _Function(nn.Module):
 
 @dataclass(frozen=True)
 class Graph:
-    """An axis is free if its size differs among the `trials`, of which the first is traced. The batch comes first."""
+    """A `Graph` is a function with `trials`, the first of which is traced. An axis is free if they differ in it."""
 
     function: Callable[[Tensors], Tensors]
     used: Sequence[nn.Module]  # whatever holds the weights of `function`
@@ -49,6 +49,7 @@ class Graph:
 
 
 def require_distinct_names(architecture: Architecture) -> None:
+    """Refuse an input whose name another tensor of the graph would have."""
     lengths = {f"{name}_lengths" for name in architecture.inputs}
     for name in architecture.inputs:
         for own in (name, f"{name}_lengths"):
@@ -58,6 +59,7 @@ def require_distinct_names(architecture: Architecture) -> None:
 
 
 def whole(spec: ModelSpec, network: Network, batches: Sequence[Batch]) -> Graph:
+    """Return the graph from the inputs to the output's scores or values."""
     architecture = spec.architecture
     has_time = architecture.output.shape(architecture.sources(), spec.states[OUTPUT]).has_time
 
@@ -69,7 +71,7 @@ def whole(spec: ModelSpec, network: Network, batches: Sequence[Batch]) -> Graph:
 
 
 def encoder(spec: ModelSpec, network: Network, decoder: Decoder, batches: Sequence[Batch]) -> Graph:
-    """Gives the steps of each example's longest source, and then the decoder's first state."""
+    """Return the graph that gives the steps of each example's longest source, and then the decoder's first state."""
 
     def end(encoded: Encoded) -> Tensors:
         return torch.stack([each.lengths for each in encoded.sources]).amax(0), *decoder.start(encoded.sources)
@@ -78,7 +80,7 @@ def encoder(spec: ModelSpec, network: Network, decoder: Decoder, batches: Sequen
 
 
 def decoder_step(network: Network, decoder: Decoder, encoder: Graph) -> Graph:
-    """Takes the whole state, and gives only the parts that change."""
+    """Return the graph that takes the decoder's whole state, and gives only the parts that change."""
     trials = []
     for (lengths, *start), steps in zip(encoder.results, _DECODED_STEPS, strict=False):
         tokens, state = torch.zeros_like(lengths), tuple(start)
@@ -100,6 +102,8 @@ def decoder_step(network: Network, decoder: Decoder, encoder: Graph) -> Graph:
 
 
 def layer_alone(layer: nn.Module, entering: Sequence[Sequences]) -> Graph:
+    """Return the graph of one layer, with what has entered it as the trials."""
+
     def function(arguments: Tensors) -> Tensors:
         return (layer(Sequences(arguments[0], arguments[1])).values,)
 

@@ -1,1 +1,1 @@
-"""Training in several processes: their group, how they are launched, and what a worker does."""
+"""A run can train in several processes. This package holds their group, their launch and a worker's loop."""

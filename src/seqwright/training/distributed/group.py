@@ -1,4 +1,4 @@
-"""The processes of one run. Each takes its slice of every step; the first, the leader, decides, writes and talks."""
+"""Each process of a run takes its shard of every step. The first, the leader, also decides, writes and talks."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,22 +23,24 @@ FINISHED, INTERRUPTED = -1, -2
 
 
 def under_torchrun() -> bool:
+    """Return whether torchrun has started this process as one of several."""
     return {"RANK", "MASTER_ADDR"} <= os.environ.keys() and os.environ.get("WORLD_SIZE", "1") != "1"
 
 
 def is_leader() -> bool:
+    """Return whether this process is the one that writes files and talks to the user."""
     return not under_torchrun() or os.environ["RANK"] == "0"
 
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """Every process must make the same calls in the same order. A team of one needs no `torch.distributed`."""
+    """A `ProcessGroup` joins processes that make the same calls in the same order. One alone needs no rendezvous."""
 
     rank: int = 0
     size: int = 1
 
     def shard(self, batches: Sequence[Indices]) -> list[Indices]:
-        """Examples are dealt out in turn. Batches are sorted by length, so every process gets about as much work."""
+        """Deal out examples in turn. Batches are sorted by length, so every process gets about as much work."""
         slices, dealt = [], 0
         for batch in batches:
             slices.append(batch[(self.rank - dealt) % self.size :: self.size])
@@ -48,7 +50,7 @@ class ProcessGroup:
     def agree_on_step(
         self, step: int = 0, rate: float = 0.0, *, wants_to_stop: bool = False
     ) -> tuple[int, float, bool]:
-        """The step and the rate that the leader alone passes, and whether any process wants to stop."""
+        """Return the step and the rate that the leader alone passes, and whether any process wants to stop."""
         steps, rate, wishes = self.sum_numbers([step, rate, wants_to_stop])
         return int(steps), rate, bool(wishes)
 
@@ -61,7 +63,7 @@ class ProcessGroup:
         return tensor
 
     def broadcast(self, tensors: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
-        """The leader's `tensors`. Other machines need not see its folder."""
+        """Return the leader's `tensors`. Other machines need not see its folder."""
         if self.size == 1:
             return tensors
         plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
@@ -90,6 +92,7 @@ def joined(device: torch.device, **rendezvous: Any) -> Iterator[ProcessGroup]:
 
 
 def process_lost(reason: str) -> RefusedError:
+    """Return the error for a process that has died or cannot be reached."""
     help = "see what that process said; started again, the run goes on from its last checkpoint"
     return refusal(
         Code.PROCESS_LOST, f"another process of this run has stopped or is out of reach: {reason}", help=help

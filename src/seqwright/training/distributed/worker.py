@@ -1,4 +1,4 @@
-"""The program of a process that `launch` starts."""
+"""Every process but the leader is a worker: it takes the steps that it is told to, and decides and writes nothing."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ from seqwright.training.signals import SignalHandler
 
 
 def follow(learner: Learner) -> None:
-    """Until the leader has finished. Raises `KeyboardInterrupt` once it has saved and stopped for a signal."""
+    """Take steps until the leader is done. Raise `KeyboardInterrupt` once it has saved and stopped for a signal."""
     synchronize(learner)
     batches, signals = StepBatches(learner.plan), SignalHandler()
     with signals.deferred():
@@ -47,7 +47,7 @@ def synchronize(learner: Learner) -> None:
 
 
 def _fingerprint(learner: Learner) -> bytes:
-    """Without paths, which may differ between machines."""
+    """Hash the settings, the shapes and the data, but no paths, which may differ between machines."""
     plan = learner.plan
     settings = plan.settings.model_dump(mode="json", exclude={"start_from", "device"})
     shapes = [list(tensor.shape) for tensor in learner.network.weights().values()]
