@@ -24,7 +24,7 @@ from seqwright.findings import Findings
 from seqwright.settings import read_yaml
 from seqwright.tokenizers import building
 from seqwright.tokenizers.lexicon import read_lexicon
-from seqwright.tokenizers.listed import read_vocabulary
+from seqwright.tokenizers.vocabulary_file import read_vocabulary
 from tests.data.test_records import examples
 from tests.fuzz.mutation import memory_capped
 

@@ -8,13 +8,13 @@ import sentencepiece
 from seqwright.config import Config
 from seqwright.findings import Findings
 from seqwright.settings import Document, Settings, validate
-from seqwright.tokenizers import AnyTokenizer
+from seqwright.tokenizers import AnyTokenizerSettings
 
 SPECIALS = ["<blank>", "<s>", "</s>"]
 
 
 class Holder(Settings):
-    tokenizer: AnyTokenizer
+    tokenizer: AnyTokenizerSettings
 
 
 def sentences(letters, count=120, seed=0):

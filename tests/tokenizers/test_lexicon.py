@@ -5,7 +5,7 @@ import pytest
 
 from seqwright.findings import Findings, RefusedError
 from seqwright.tokenizers import Lexicon
-from seqwright.tokenizers.sampling import Sampling
+from seqwright.tokenizers.base import Sampling
 from tests.toys import write_lines
 
 LETTERS = ["|", "a A", "b", "c", "é"]

@@ -2,13 +2,13 @@ import pytest
 from pydantic import TypeAdapter
 
 from seqwright.findings import Findings, RefusedError
-from seqwright.tokenizers import AnyTokenizer, TextState
+from seqwright.tokenizers import AnyTokenizerSettings, TextState
 
 TEXTS = ["Zwei Männer stehen am Herd.", "Ein Mann 😀 steht im Café, 5 m weit.", "zwei Hunde stehen"] * 5
 
 
 def tokenizer(settings):
-    return TypeAdapter(AnyTokenizer).validate_python(settings)
+    return TypeAdapter(AnyTokenizerSettings).validate_python(settings)
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ def test_text_comes_back_as_it_went_in_also_after_saving(settings):
     vocabulary = TextState.model_validate_json(TextState(vocabulary=fitted).model_dump_json()).vocabulary
     encoded = vocabulary.encode(TEXTS)
     assert [vocabulary.decode(ids) for ids in encoded] == TEXTS
-    assert max(map(max, encoded)) < vocabulary.spare
+    assert max(map(max, encoded)) < vocabulary.end_id
     for text, ids in zip(TEXTS, encoded, strict=True):
         assert [vocabulary.decode(ids[span]) for span in vocabulary.word_spans(ids)] == text.split()
     [ids] = vocabulary.encode(["Hunde ж"])

@@ -19,8 +19,8 @@ from seqwright.layers.dropout import Dropout
 from seqwright.layers.transformer import Transformer
 from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.outputs.capabilities import Autoregressive
-from seqwright.tokenizers import TextField, TextState, Vocabulary
-from seqwright.tokenizers.vocabulary import END, UNKNOWN
+from seqwright.tokenizers import TextField, TextState, Tokenizer
+from seqwright.tokenizers.base import END, UNKNOWN
 
 
 def require_supported(architecture: Architecture) -> None:
@@ -69,13 +69,13 @@ class Side:
     settings: Blocks
     stack: Any  # its module
     embedding: Any
-    vocabulary: Vocabulary
+    vocabulary: Tokenizer
 
     @property
     def names(self) -> list[str]:
         """Return a name for each id. CTranslate2 knows the end of a text by one name on both sides."""
         tokens = self.vocabulary.tokens
-        if self.vocabulary.spare < len(tokens):
+        if self.vocabulary.end_id < len(tokens):
             return tokens
         return [*(f"{END} as a token" if token == END else token for token in tokens), END]
 
@@ -130,7 +130,7 @@ def build_spec(parts: Parts) -> Any:
     spec.register_target_vocabulary(parts.target.names)
     config = spec.config
     config.add_source_bos, config.add_source_eos = parts.marks
-    config.bos_token = parts.source.names[source.start] if config.add_source_bos else END
+    config.bos_token = parts.source.names[source.start_id] if config.add_source_bos else END
     config.eos_token = config.decoder_start_token = END
     config.unk_token = source.tokens[source.unknown] if source.unknown >= 0 else UNKNOWN
     config.layer_norm_epsilon = parts.source.stack.blocks[0].feed_forward_skip.norm.eps
@@ -254,7 +254,7 @@ def _score_errors(parts: Parts, translator: Any, sources: Sequence[Ids]) -> Tens
     random, vocabulary = np.random.default_rng(0), parts.target.vocabulary
     targets = [random.integers(vocabulary.size, size=min(len(each), _LONGEST_TARGET)).tolist() for each in sources]
     found = translator.score_batch(_named(sources, parts.source.names), _named(targets, parts.target.names))
-    ended = [[*each, vocabulary.spare] for each in targets]
+    ended = [[*each, vocabulary.end_id] for each in targets]
     expected = torch.cat(list(map(_of, _forced(parts, sources, ended), ended)))
     return (torch.tensor([score for each in found for score in each.log_probs]) - expected).abs()
 
@@ -268,10 +268,10 @@ def _greedy(parts: Parts, translator: Any, sources: Sequence[Ids]) -> list[Ids]:
 
 def _forced(parts: Parts, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[Tensor]:
     """Return the model's log-probabilities (tokens, vocabulary) before each token of each of `targets`."""
-    read, boundary, decoder = parts.source.vocabulary, parts.target.vocabulary.spare, parts.network.head.stepper()
+    read, boundary, decoder = parts.source.vocabulary, parts.target.vocabulary.end_id, parts.network.head.stepper()
     assert decoder
     starts, ends = parts.marks
-    marked = [[*([read.start] if starts else []), *each, *([read.spare] if ends else [])] for each in sources]
+    marked = [[*([read.start_id] if starts else []), *each, *([read.end_id] if ends else [])] for each in sources]
     state = decoder.start(parts.network(dict.fromkeys(parts.spec.architecture.inputs, _padded(marked))).sources)
     steps = []
     for tokens in _padded([[boundary, *each[:-1]] for each in targets]).values.T:

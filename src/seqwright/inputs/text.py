@@ -84,8 +84,8 @@ class Text(TextField[TextState], Input[str, TextState]):
         return random.integers(state.vocabulary.size, size=steps)
 
     def export_metadata(self, state: TextState) -> dict[str, Any]:
-        before = [state.vocabulary.start] if self.start_token else []
-        after = [state.vocabulary.spare] if self.end_token else []
+        before = [state.vocabulary.start_id] if self.start_token else []
+        after = [state.vocabulary.end_id] if self.end_token else []
         return super().export_metadata(state) | {"before": before, "after": after}
 
     def describe_length(self, steps: int) -> str:

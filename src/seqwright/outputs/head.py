@@ -11,7 +11,7 @@ from typing import Any, Generic, Self, TypeVar
 from torch import Tensor, nn
 
 from seqwright.data import Array, Batch, Sequences
-from seqwright.decoding import Decoder
+from seqwright.decoding import StepDecoder
 from seqwright.outputs.prediction import Prediction
 
 # Arrays that only prediction needs, such as a language model's, by the setting that they come from and by name.
@@ -42,7 +42,7 @@ class Head(nn.Module):
         result: Sequences = self(encoded)
         return result
 
-    def stepper(self) -> Decoder | None:
+    def stepper(self) -> StepDecoder | None:
         """Return what a search drives, if predictions are made a token at a time."""
         return None
 

@@ -15,7 +15,7 @@ from seqwright.outputs.capabilities import FEWEST_TO_DIFFER, Previewable, Shares
 from seqwright.outputs.pictures import Picture, Sample, differences
 from seqwright.outputs.prediction import Prediction, Word
 from seqwright.tokenizers import TextField, TextState
-from seqwright.tokenizers.vocabulary import UNKNOWN
+from seqwright.tokenizers.base import UNKNOWN
 
 _NEARLY_ALL = 0.9
 _MOST_EMPTY = 0.25

@@ -3,18 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from seqwright.tokenizers.listed import Listed
-from seqwright.tokenizers.pretrained import AnyPretrained, Pretrained
-from seqwright.tokenizers.tokenizers import (
-    AnyTokenizer,
+from seqwright.tokenizers.base import Tokenizer
+from seqwright.tokenizers.settings import (
+    AnyTokenizerSettings,
     Characters,
     Lexicon,
     SentencePiece,
     Space,
-    Tokenizer,
+    TokenizerSettings,
     VocabularyFile,
 )
-from seqwright.tokenizers.vocabulary import Vocabulary
+from seqwright.tokenizers.vocabulary_file import ListedTokenizer
+from seqwright.tokenizers.word_vectors import AnyPretrained, Pretrained
 
 if TYPE_CHECKING:
     from seqwright.tokenizers.field import TextField, TextState
@@ -29,16 +29,16 @@ else:
 
 __all__ = [
     "AnyPretrained",
-    "AnyTokenizer",
+    "AnyTokenizerSettings",
     "Characters",
     "Lexicon",
-    "Listed",
+    "ListedTokenizer",
     "Pretrained",
     "SentencePiece",
     "Space",
     "TextField",
     "TextState",
     "Tokenizer",
-    "Vocabulary",
+    "TokenizerSettings",
     "VocabularyFile",
 ]

@@ -14,7 +14,7 @@ import sentencepiece
 
 from seqwright.files import decode, line_blocks, reading, writing
 from seqwright.findings import Code, Location, refusal
-from seqwright.tokenizers.splitters import Splitter
+from seqwright.tokenizers.vocabulary_file import ListedTokenizer
 
 _BLOCK = 2**20  # bytes read at a time
 
@@ -40,11 +40,11 @@ def text_blocks(paths: Sequence[Path]) -> Iterator[list[str]]:
             raise refusal(Code.NO_EXAMPLES, "this file holds no text", Location.of(path), "check its path")
 
 
-def count_pieces(blocks: Iterable[list[str]], splitter: Splitter, listed: Iterable[str] = ()) -> Counter[str]:
+def count_pieces(blocks: Iterable[list[str]], tokenizer: ListedTokenizer, listed: Iterable[str] = ()) -> Counter[str]:
     """In the order of their first appearance. Those already `listed` start from one."""
     counts = Counter(listed)
     for lines in blocks:
-        counts.update(chain.from_iterable(splitter.each(lines)))
+        counts.update(chain.from_iterable(tokenizer.pieces_of_each(lines)))
     return counts
 
 

@@ -16,8 +16,8 @@ from seqwright.data.field import Augments, ColumnField, DetectsDrift, Field, Pee
 from seqwright.data.lazy import Chained
 from seqwright.findings import Code, Findings, RefusedError, SetKey, Severity, listed, refusal, under
 from seqwright.settings import Record, Role
-from seqwright.tokenizers.listed import Listed
-from seqwright.tokenizers.misfit import (
+from seqwright.tokenizers.base import END, NO_TOKEN, START, Tokenizer
+from seqwright.tokenizers.checks import (
     FEWEST_TO_JUDGE,
     HOPELESS_SHARE,
     WORRYING_SHARE,
@@ -27,16 +27,16 @@ from seqwright.tokenizers.misfit import (
     sample_of,
     wrongly_split,
 )
-from seqwright.tokenizers.pretrained import Pretrained
-from seqwright.tokenizers.tokenizers import AnyTokenizer, AnyVocabulary, Tokenizer, VocabularyFile
-from seqwright.tokenizers.vocabulary import END, NO_TOKEN, START, Vocabulary
+from seqwright.tokenizers.settings import AnyTokenizer, AnyTokenizerSettings, TokenizerSettings, VocabularyFile
+from seqwright.tokenizers.vocabulary_file import ListedTokenizer
+from seqwright.tokenizers.word_vectors import Pretrained
 
 _CHUNK = 10_000  # lines tokenized at a time
 _MOST_NAMED = 50_000
 
 
 class TextState(Record):
-    vocabulary: AnyVocabulary
+    vocabulary: AnyTokenizer  # the fitted tokenizer, under the name that model files give it
 
 
 State = TypeVar("State", bound=TextState)
@@ -45,13 +45,13 @@ State = TypeVar("State", bound=TextState)
 class TextField(ColumnField[str, State], Augments, DetectsDrift):
     unit = "tokens"
 
-    tokenizer: Annotated[AnyTokenizer | None, Role.DATA] = None
+    tokenizer: Annotated[AnyTokenizerSettings | None, Role.DATA] = None
     """How text is split into tokens; a path stands for a SentencePiece model `file`. By default `sentencepiece`, but
     `space` for an input with `pretrained` vectors or under a target per step, and for a transcript `characters`, or
     `lexicon` under ASG.
     """
 
-    def with_tokenizer(self, default: Tokenizer, file: DataFile) -> Self:
+    def with_tokenizer(self, default: TokenizerSettings, file: DataFile) -> Self:
         """These settings with a tokenizer, once it is certain that `file` has their column."""
         self.require_column(file)
         return self.with_defaults(tokenizer=default)
@@ -112,14 +112,14 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
     def needs_boundaries(self) -> bool:
         return any(self.marks())
 
-    def _marked(self, ids: list[int], vocabulary: Vocabulary) -> list[int]:
+    def _marked(self, ids: list[int], vocabulary: Tokenizer) -> list[int]:
         start, end = self.marks()
-        ids = [vocabulary.start, *ids] if start and ids else ids
-        return [*ids, vocabulary.spare] if end and ids else ids
+        ids = [vocabulary.start_id, *ids] if start and ids else ids
+        return [*ids, vocabulary.end_id] if end and ids else ids
 
     def fit_vocabulary(
         self, train: Examples[str], shared: Sequence[Examples[str]], peers: Mapping[str, Peer], findings: Findings
-    ) -> Vocabulary:
+    ) -> Tokenizer:
         """`shared` is the text of the fields that will use it too."""
         assert self.tokenizer
         if not any(train.items):
@@ -136,12 +136,12 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
         return vocabulary.model_copy(update={"misfits": any(misfits)})
 
     def _report_misfit(
-        self, vocabulary: Vocabulary, train: Examples[str], peers: Mapping[str, Peer], findings: Findings
+        self, vocabulary: Tokenizer, train: Examples[str], peers: Mapping[str, Peer], findings: Findings
     ) -> bool:
         own = self.tokenizer if isinstance(self.tokenizer, VocabularyFile) else None
         sample, text = sample_of(train.items), f"the text of `{Path(train.places.name).name}`"
         misfit = wrongly_split(vocabulary, sample, text, own.models_beside() if own else ())
-        if not misfit and isinstance(vocabulary, Listed):
+        if not misfit and isinstance(vocabulary, ListedTokenizer):
             misfit = foreign(vocabulary, sample, text, self._rivals(peers))
         if misfit and self._output_reports_swap(vocabulary, peers):
             return True
@@ -151,14 +151,14 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
             findings.add("error", Code.UNKNOWN_TOKENS, misfit.message, at, misfit.help, fix=fix)
         return bool(misfit)
 
-    def _rivals(self, peers: Mapping[str, Peer]) -> Iterator[tuple[str, Listed]]:
+    def _rivals(self, peers: Mapping[str, Peer]) -> Iterator[tuple[str, ListedTokenizer]]:
         """The vocabulary files of the other fields."""
         for name, (peer, _) in peers.items():
             if peer is not self and isinstance(peer, TextField) and isinstance(peer.tokenizer, VocabularyFile):
                 with suppress(RefusedError):  # its own field reports that
                     yield name, peer.tokenizer.fit([], Findings())
 
-    def _output_reports_swap(self, vocabulary: Vocabulary, peers: Mapping[str, Peer]) -> bool:
+    def _output_reports_swap(self, vocabulary: Tokenizer, peers: Mapping[str, Peer]) -> bool:
         """Two vocabularies in each other's place are one fault."""
         for _, its_own in self._rivals({name: peer for name, peer in peers.items() if name == OUTPUT}):
             misfit = foreign(its_own, sample_of(peers[OUTPUT][1].items), "", [("", vocabulary)])
@@ -166,7 +166,7 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
         return False
 
 
-def _encode_texts(examples: Examples[str], vocabulary: Vocabulary, findings: Findings) -> Iterator[list[int]]:
+def _encode_texts(examples: Examples[str], vocabulary: Tokenizer, findings: Findings) -> Iterator[list[int]]:
     """Token ids, and a finding if too many are unknown."""
     unknown = _Unknown()
     for start in range(0, len(examples), _CHUNK):
@@ -189,7 +189,7 @@ class _Unknown:
     first: int = 0  # example
     named: Counter[str] = field(default_factory=Counter)  # only the first ones: that splits their texts once more
 
-    def add(self, index: int, text: str, ids: list[int], vocabulary: Vocabulary) -> None:
+    def add(self, index: int, text: str, ids: list[int], vocabulary: Tokenizer) -> None:
         self.first = self.first if self.count else index
         if self.count < _MOST_NAMED:
             pieces = zip(vocabulary.pieces(text), ids, strict=True)
@@ -197,7 +197,7 @@ class _Unknown:
         self.count += ids.count(vocabulary.unknown)
 
 
-def _report_unknown(examples: Examples[str], vocabulary: Vocabulary, unknown: _Unknown, findings: Findings) -> None:
+def _report_unknown(examples: Examples[str], vocabulary: Tokenizer, unknown: _Unknown, findings: Findings) -> None:
     count, total, at = unknown.count, unknown.total, examples.places[unknown.first]
     share, commonest = count / max(total, 1), commonest_of(unknown.named)
     severity: Severity = "error" if share > HOPELESS_SHARE and total >= FEWEST_TO_JUDGE else "warning"

@@ -1,16 +1,101 @@
 """wav2letter's tokens and lexicon files."""
 
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
+
+import numpy as np
 
 from seqwright.files import read_text
 from seqwright.findings import Code, Findings, Location, quoted, refusal
+from seqwright.tokenizers.base import NO_TOKEN, Sampling, Tokenizer
+
+
+class LexiconTokenizer(Tokenizer):
+    takes_spellings = True
+
+    split: Literal["lexicon"] = "lexicon"
+    unknown: int = NO_TOKEN  # the classes are exactly those of the tokens file
+
+    aliases: dict[str, int]  # further names of tokens
+    lexicon: dict[str, list[str]]  # each spelling's pieces, parted by spaces
+    word_mark: str | None  # without one, every token is a word
+    marks_start: bool  # of a word; else its end
+    surround: str | None
+
+    def is_whole(self) -> bool:
+        return all(way.strip() for ways in self.lexicon.values() for way in ways) and super().is_whole()
+
+    def pieces(self, text: str) -> list[str]:
+        return self._joined(self._ways(word)[0] for word in text.split())
+
+    def sample(self, texts: Sequence[str], sampling: Sampling, random: np.random.Generator) -> list[list[int]]:
+        return [self._sampled(text, sampling.rate, random) for text in texts]
+
+    def _sampled(self, text: str, rate: float, random: np.random.Generator) -> list[int]:
+        """With that share of the words spelled in a random one of their ways."""
+        ways = map(self._ways, text.split())
+        chosen = (each[int(random.integers(len(each))) if random.random() < rate else 0] for each in ways)
+        return [self.ids[piece] for piece in self._joined(chosen) if piece in self.ids]
+
+    def surface(self, token: int) -> str:
+        name = self.tokens[token]
+        return " " if name == self.surround else name.replace(self.word_mark, " ") if self.word_mark else f" {name} "
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """Tokens that are no letters, such as phones, come back as the word that they spell."""
+        words = (Tokenizer.decode(self, ids[span]) for span in self.word_spans(ids))
+        return " ".join(word if word in self.lexicon else self._by_sound.get(word, word) for word in words)
+
+    @property
+    def separator(self) -> int | None:
+        return self.ids.get(self.word_mark or "")
+
+    @property
+    def ends_texts_with_separator(self) -> bool:
+        return not self.marks_start
+
+    def listed_words(self) -> Collection[str]:
+        return self.lexicon.keys()
+
+    def spellings(self, word: str, listed: Sequence[Sequence[str]] = ()) -> list[list[int]]:
+        ways = map(self._marked, listed) if listed else self._ways(word)
+        return [[self.ids[piece] for piece in way] for way in ways if all(piece in self.ids for piece in way)]
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {token: index for index, token in enumerate(self.tokens)} | self.aliases
+
+    def _ways(self, word: str) -> list[list[str]]:
+        return [self._marked(way) for way in [way.split() for way in self.lexicon.get(word, ())] or [list(word)]]
+
+    def _marked(self, way: Sequence[str]) -> list[str]:
+        """With the mark that parts words, if the spelling has none."""
+        mark = self.word_mark
+        if not mark or way[0].startswith(mark) or way[-1].endswith(mark):
+            return list(way)
+        return [mark, *way] if self.marks_start else [*way, mark]
+
+    def _joined(self, ways: Iterable[list[str]]) -> list[str]:
+        pieces = [piece for way in ways for piece in way]
+        if self.surround:
+            pieces = pieces if pieces[:1] == [self.surround] else [self.surround, *pieces]
+            pieces = pieces if pieces[-1] == self.surround else [*pieces, self.surround]
+        return pieces
+
+    @cached_property
+    def _by_sound(self) -> dict[str, str]:
+        """Of words that sound alike, the first."""
+        mark = self.word_mark or " "
+        entries = reversed(self.lexicon.items())
+        return {way.replace(" ", "").strip(mark): word for word, ways in entries for way in ways}
 
 
 @dataclass(frozen=True)
-class Entry:
+class LexiconEntry:
     line: int  # of its first spelling
     spellings: list[list[str]]  # none if the word stands alone on its line
 
@@ -31,16 +116,16 @@ def read_tokens(path: Path) -> list[list[str]]:
     return classes
 
 
-def read_lexicon(path: Path, findings: Findings, tokens: Collection[str] | None = None) -> dict[str, Entry]:
+def read_lexicon(path: Path, findings: Findings, tokens: Collection[str] | None = None) -> dict[str, LexiconEntry]:
     """By word. Spellings with other pieces than `tokens` are reported, and left out."""
-    lexicon: dict[str, Entry] = {}
+    lexicon: dict[str, LexiconEntry] = {}
     for line, (word, *spelling) in _entries(path, "words", "write `word token token ...` on each line"):
         if tokens is not None and (unknown := next((piece for piece in spelling if piece not in tokens), None)):
             message = f"the spelling of {quoted(word)} holds {quoted(unknown)}, which is no token"
             help = "check that the lexicon and the tokens belong together, case included"
             findings.add("error", Code.UNKNOWN_TOKENS, message, Location.of(path, line), help, cause=path)
             continue
-        spellings = lexicon.setdefault(word, Entry(line, [])).spellings
+        spellings = lexicon.setdefault(word, LexiconEntry(line, [])).spellings
         if spelling and spelling not in spellings:
             spellings.append(spelling)
     return lexicon

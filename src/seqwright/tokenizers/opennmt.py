@@ -1,7 +1,8 @@
 """OpenNMT's tokenizer, through the package `pyonmttok`."""
 
 import tempfile
-from collections.abc import Container, Sequence
+import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +14,12 @@ from pydantic import Field, ValidationInfo, model_validator
 from seqwright.files import read_text
 from seqwright.findings import Code, Location, RefusedError, refusal, require_extra
 from seqwright.settings import FilePath, Name, NonNegative, Role, Settings, Whole, invalid
-from seqwright.tokenizers.sampling import Sampling
-from seqwright.tokenizers.splitters import Sample, Splitter, read_sentencepiece
+from seqwright.tokenizers.base import Sampling, looked_up
+from seqwright.tokenizers.sentencepiece import read_sentencepiece
+from seqwright.tokenizers.vocabulary_file import ListedTokenizer
 
 _FILES = ("bpe_model_path", "bpe_vocab_path", "vocabulary_path", "sp_model_path")
+_SEEDING = threading.Lock()
 
 
 class OpenNmtOptions(Settings):
@@ -96,7 +99,7 @@ class OpenNmtOptions(Settings):
             raise invalid(message, "keep one of `bpe_model_path` and `sp_model_path`", key=("sp_model_path",))
         if info.context and info.context["check_paths"]:
             try:
-                ByOpenNmt(options=self._switches, files={}).pieces("")
+                OpenNmtTokenizer(options=self._switches, files={}).pieces("")
             except RefusedError as refused:
                 [finding] = refused.findings
                 raise invalid(finding.message, finding.help, code=finding.code) from None
@@ -110,17 +113,17 @@ class OpenNmtOptions(Settings):
     def samples(self) -> bool:
         return bool(self.bpe_dropout if self.bpe_model_path else self.sp_model_path and self.sp_nbest_size)
 
-    def splitter(self) -> "ByOpenNmt":
+    def tokenizer(self) -> "OpenNmtTokenizer":
         readers = {"sp_model_path": read_sentencepiece, "bpe_model_path": _read_merges}
         files = {key: readers.get(key, _read_lines)(path) for key, path in self.paths.items()}
-        return ByOpenNmt(options=self._switches, files=files)
+        return OpenNmtTokenizer(options=self._switches, files=files)
 
     @property
     def _switches(self) -> dict[str, Any]:
         return self.model_dump(exclude=set(_FILES))
 
 
-class ByOpenNmt(Splitter):
+class OpenNmtTokenizer(ListedTokenizer):
     by: Literal["opennmt"] = "opennmt"
     options: dict[str, Any]
     files: dict[str, bytes]  # by the option that names each
@@ -128,27 +131,26 @@ class ByOpenNmt(Splitter):
     def pieces(self, text: str) -> list[str]:
         return self._split(text, training=False)
 
-    def joined(self, pieces: Sequence[str]) -> str:
-        return str(self._tokenizer.detokenize(list(pieces))).strip()
+    def _detokenized(self, pieces: list[str]) -> str:
+        return str(self._tokenizer.detokenize(pieces)).strip()
 
     def words(self, text: str) -> list[str]:
         """What a subword model is given: the pieces without their marks, and no placeholders."""
         tokens = self._tokenizer.tokenize(text, as_token_objects=True, training=False)
         return [token.surface for token in tokens if token.surface and not token.is_placeholder()]
 
-    def sampler(self, known: Container[str]) -> Sample:
-        return self._sample
-
     @property
     def reads_joiners(self) -> bool:
         return bool(self.options["support_prior_joiners"])
 
-    def _sample(self, texts: Sequence[str], sampling: Sampling, random: np.random.Generator) -> list[list[str]]:
+    def sample(self, texts: Sequence[str], sampling: Sampling, random: np.random.Generator) -> list[list[int]]:
+        """Draw as the options say. Only training does so, as `pyonmttok` has one seed for the whole process."""
         import pyonmttok
 
-        pyonmttok.set_random_seed(int(random.integers(2**31)))
-        with ThreadPoolExecutor(1) as thread:  # a thread reads the seed only once
-            return thread.submit(lambda: [self._split(text, training=True) for text in texts]).result()
+        with _SEEDING, ThreadPoolExecutor(1) as thread:  # a thread reads the seed only once
+            pyonmttok.set_random_seed(int(random.integers(2**31)))
+            pieces = thread.submit(lambda: [self._split(text, training=True) for text in texts]).result()
+        return looked_up(pieces, self.ids, self.unknown)
 
     def _split(self, text: str, training: bool) -> list[str]:
         # In mode `space` this bar would start a word's features. The other modes replace it in the same way.

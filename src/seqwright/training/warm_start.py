@@ -18,7 +18,7 @@ from seqwright.model.file import SavedModel, model_file, read_without_code
 from seqwright.model.network import Network
 from seqwright.model.summary import named_layers
 from seqwright.tokenizers import TextField, TextState
-from seqwright.tokenizers.listed import Listed, read_vocabulary
+from seqwright.tokenizers.vocabulary_file import ListedTokenizer, read_vocabulary
 
 _START_FROM: Key = ("train", "start_from")
 
@@ -108,10 +108,14 @@ def with_vocabularies(model: Model, files: Mapping[str, Path]) -> Model:
     fields, states = old.architecture.fields, dict(old.states)
     for name, path in ({**files} | {name: path for name in tied for path in shared}).items():
         state, field = states[name], fields[name]
-        if not (isinstance(state, TextState) and isinstance(state.vocabulary, Listed) and isinstance(field, TextField)):
+        if not (
+            isinstance(state, TextState)
+            and isinstance(state.vocabulary, ListedTokenizer)
+            and isinstance(field, TextField)
+        ):
             help = "to change its tokenizer, train with `start_from`"
             raise refusal(Code.INVALID_VALUE, f"`{name}` reads no vocabulary file", Location.of(path), help)
-        vocabulary = Listed.of(read_vocabulary(path, findings), state.vocabulary.splitter)
+        vocabulary = state.vocabulary.with_tokens(read_vocabulary(path, findings))
         vocabulary = vocabulary.with_boundaries() if field.needs_boundaries() else vocabulary
         states[name] = state.model_copy(update={"vocabulary": vocabulary})
         tokenizer = field.tokenizer and field.tokenizer.model_copy(update={"path": path.absolute()})

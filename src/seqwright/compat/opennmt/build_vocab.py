@@ -12,10 +12,15 @@ from seqwright.findings import Code, Findings, Location, RefusedError, counted, 
 from seqwright.settings import validate
 from seqwright.settings.document import Origin
 from seqwright.tokenizers import VocabularyFile, building
-from seqwright.tokenizers.listed import SPECIALS, read_vocabulary
-from seqwright.tokenizers.opennmt import ByOpenNmt
-from seqwright.tokenizers.splitters import AtSpaces, BySentencePiece, Splitter
-from seqwright.tokenizers.vocabulary import END, PADDING, START, UNKNOWN
+from seqwright.tokenizers.base import END, PADDING, START, UNKNOWN
+from seqwright.tokenizers.opennmt import OpenNmtTokenizer
+from seqwright.tokenizers.vocabulary_file import (
+    SPECIALS,
+    ListedSentencePiece,
+    ListedTokenizer,
+    ListedWords,
+    read_vocabulary,
+)
 
 _USUAL_PIECES = 8000  # SentencePiece's own default
 # SentencePiece's options for where it reads and writes.
@@ -104,9 +109,9 @@ def _check(arguments: _Arguments) -> None:
         raise terminal.UsageError("--save_vocab would overwrite a file of text; choose another name")
 
 
-def _splitter(arguments: _Arguments, findings: Findings) -> Splitter:
+def _splitter(arguments: _Arguments, findings: Findings) -> ListedTokenizer:
     if not arguments.tokenizer_config:
-        return AtSpaces()
+        return ListedWords()
     # Only now, because these import torch.
     from seqwright.compat.opennmt.data import tokenizer_keys
     from seqwright.compat.opennmt.nodes import Node
@@ -117,14 +122,14 @@ def _splitter(arguments: _Arguments, findings: Findings) -> Splitter:
     findings.raise_errors()
     document = given.derive({"path": str(arguments.save_vocab), **keys}).document()
     try:
-        splitter = validate(VocabularyFile, document, check_paths=False).splitter()
+        splitter = validate(VocabularyFile, document, check_paths=False).without_tokens()
         splitter.pieces("")  # so that a missing package or a bad option shows before any text is read
     except RefusedError as refused:
         raise RefusedError(map(document.origins.locate, refused.findings)) from None
     return splitter
 
 
-def _counted(arguments: _Arguments, splitter: Splitter, findings: Findings) -> list[str]:
+def _counted(arguments: _Arguments, splitter: ListedTokenizer, findings: Findings) -> list[str]:
     listed = []
     if arguments.from_vocab and arguments.from_format == "sentencepiece":
         listed = _without_own_specials(read_vocabulary(arguments.from_vocab, Findings()))
@@ -142,21 +147,24 @@ def _without_own_specials(pieces: Sequence[str]) -> list[str]:
     return [piece for piece in pieces if piece not in (PADDING, START, END, UNKNOWN)]
 
 
-def _build_with_sentencepiece(arguments: _Arguments, first: Splitter) -> None:
+def _build_with_sentencepiece(arguments: _Arguments, first: ListedTokenizer) -> None:
     """Train SentencePiece. After a tokenizer that goes `first`, it learns from that one's words."""
-    if arguments.tokenizer_config and not (isinstance(first, ByOpenNmt) and not first.files):
+    if arguments.tokenizer_config and not (isinstance(first, OpenNmtTokenizer) and not first.files):
         message = "only OpenNMT's tokenizer, with no subword model of its own, can split text before SentencePiece"
         raise refusal(Code.INVALID_VALUE, message, Location("--tokenizer_config"), "remove this flag, or change it")
     model, size = _trained(arguments, first)
     path = arguments.written(".model")
-    if isinstance(first, ByOpenNmt):
-        both = ByOpenNmt(options=first.options, files={"sp_model_path": model})
+    if isinstance(first, OpenNmtTokenizer):
+        both = OpenNmtTokenizer(options=first.options, files={"sp_model_path": model})
         lines = building.commonest(
             building.count_pieces(building.text_blocks(arguments.data), both), arguments.specials, size
         )
         setting = f"the options of --tokenizer_config and `sp_model_path: {json.dumps(str(path))}`"
     else:
-        lines = [*arguments.specials, *_without_own_specials(BySentencePiece(sentencepiece_model=model).all_pieces())]
+        lines = [
+            *arguments.specials,
+            *_without_own_specials(ListedSentencePiece(sentencepiece_model=model).model_pieces()),
+        ]
         setting = f"`{{type: SentencePieceTokenizer, params: {{model: {json.dumps(str(path))}}}}}`"
     write_atomically(path, model)
     _write(arguments, lines)
@@ -167,7 +175,7 @@ def _build_with_sentencepiece(arguments: _Arguments, first: Splitter) -> None:
     )
 
 
-def _trained(arguments: _Arguments, first: Splitter) -> tuple[bytes, int]:
+def _trained(arguments: _Arguments, first: ListedTokenizer) -> tuple[bytes, int]:
     """Return a trained SentencePiece model, and the number of its pieces."""
     options = dict(option.split("=", 1) for option in arguments.sentencepiece or ())
     stated, multiple = options.pop("vocab_size", str(_USUAL_PIECES)), arguments.size_multiple
@@ -176,7 +184,7 @@ def _trained(arguments: _Arguments, first: Splitter) -> tuple[bytes, int]:
     size = arguments.size or int(stated)
     size += 0 if multiple == 1 else multiple - (size + 1) % multiple  # always upwards, as OpenNMT-tf rounds
     blocks = building.text_blocks(arguments.data)
-    if isinstance(first, ByOpenNmt):
+    if isinstance(first, OpenNmtTokenizer):
         blocks = ([word for line in lines for word in first.words(line)] for lines in blocks)
     try:
         return building.train_sentencepiece(blocks, size, options), size

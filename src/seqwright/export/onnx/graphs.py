@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from seqwright.data import OUTPUT, Batch, Sequences
-from seqwright.decoding import Decoder
+from seqwright.decoding import StepDecoder
 from seqwright.findings import Code, quoted, refusal
 from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.outputs import Encoded
@@ -70,7 +70,7 @@ def whole(spec: ModelSpec, network: Network, batches: Sequence[Batch]) -> Graph:
     return _from_inputs(spec, network, batches, end, lambda count: [OUTPUT, f"{OUTPUT}_lengths"][:count])
 
 
-def encoder(spec: ModelSpec, network: Network, decoder: Decoder, batches: Sequence[Batch]) -> Graph:
+def encoder(spec: ModelSpec, network: Network, decoder: StepDecoder, batches: Sequence[Batch]) -> Graph:
     """Return the graph that gives the steps of each example's longest source, and then the decoder's first state."""
 
     def end(encoded: Encoded) -> Tensors:
@@ -79,7 +79,7 @@ def encoder(spec: ModelSpec, network: Network, decoder: Decoder, batches: Sequen
     return _from_inputs(spec, network, batches, end, lambda count: ["encoded_lengths", *_states(count - 1)])
 
 
-def decoder_step(network: Network, decoder: Decoder, encoder: Graph) -> Graph:
+def decoder_step(network: Network, decoder: StepDecoder, encoder: Graph) -> Graph:
     """Return the graph that takes the decoder's whole state, and gives only the parts that change."""
     trials = []
     for (lengths, *start), steps in zip(encoder.results, _DECODED_STEPS, strict=False):

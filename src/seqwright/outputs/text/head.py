@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from seqwright import ops
 from seqwright.data import Sequences
-from seqwright.decoding import DecoderState
+from seqwright.decoding import DecoderState, SpecialIds
 from seqwright.layers.base import BySymbol
 from seqwright.layers.embedding import Embedding
 from seqwright.layers.weights import uniform
@@ -32,7 +32,7 @@ class DecoderModule(nn.Module):
         """After one token (batch, width): the result (batch, size), the attention to the first source, the state."""
 
 
-class Decoder(Choice):
+class DecoderSettings(Choice):
     default_role = Role.NETWORK
 
     size: Count
@@ -69,15 +69,15 @@ class TextHead(Head):
 
     def __init__(
         self,
-        embedding: Embedding,
+        embedding: Embedding | None,
         decoder: DecoderModule,
         projection: Projection,
-        boundary: int,
+        special: SpecialIds,
         smoothing: float,
     ) -> None:
         super().__init__()
         self.embedding, self.decoder, self.projection = embedding, decoder, projection
-        self.boundary, self.smoothing = boundary, smoothing
+        self.special, self.smoothing = special, smoothing
 
     def stepper(self) -> Self:
         return self
@@ -86,7 +86,7 @@ class TextHead(Head):
         return self.decoder.start(sources)
 
     def step(self, tokens: Tensor, state: DecoderState) -> tuple[Tensor, Tensor, DecoderState]:
-        result, attention, state = self.decoder.step(self.embedding(tokens), state)
+        result, attention, state = self.decoder.step(self._embedded(tokens), state)
         return self.projection(result), attention, state
 
     def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:
@@ -101,10 +101,15 @@ class TextHead(Head):
         scores: Tensor = self.projection(results).gather(1, wanted[:, None])[:, 0]
         return torch.split(scores, (targets.lengths + 1).tolist())
 
+    def _embedded(self, tokens: Tensor) -> Tensor:
+        return tokens if self.embedding is None else self.embedding.forward(tokens)
+
     def _forced(self, sources: Sequence[Sequences], targets: Sequences) -> tuple[Tensor, Tensor]:
-        """The result (tokens, size) before each token and end of `targets`, example by example, and those tokens."""
-        boundary = self.boundary
-        started = Sequences(self.embedding(F.pad(targets.values, (1, 0), value=boundary)), targets.lengths + 1)
-        ended = F.pad(targets.values, (0, 1)).scatter(1, targets.lengths[:, None], boundary)
-        real = started.real().flatten().nonzero()[:, 0]
-        return self.decoder(started, sources).flatten(0, 1).index_select(0, real), ended.flatten()[real]
+        """Return the result (tokens, size) before each token and end of `targets`, and those tokens, in one row."""
+        skipped = len(self.special.prefix)
+        prompts = targets.values.new_tensor(self.special.prompt).expand(len(targets.values), -1)
+        given = Sequences(self._embedded(torch.cat([prompts, targets.values], 1)), targets.lengths + 1 + skipped)
+        wanted = F.pad(targets.values, (0, 1)).scatter(1, targets.lengths[:, None], self.special.end)
+        real = given.real()[:, skipped:].flatten().nonzero()[:, 0]
+        results = self.decoder(given, sources)[:, skipped:]
+        return results.flatten(0, 1).index_select(0, real), wanted.flatten()[real]

@@ -9,19 +9,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqwright.data import Sequences
-from seqwright.decoding.decoder import DecoderState
+from seqwright.decoding.autoregressive import DecoderState
 from seqwright.findings import Code, counted, refusal
 from seqwright.layers.dropout import Drop
 from seqwright.layers.weights import uniform
 from seqwright.ops.repeated_linear import repeated_linear
 from seqwright.outputs.base import Source
-from seqwright.outputs.text.head import Decoder, DecoderModule, source_widths
+from seqwright.outputs.text.head import DecoderModule, DecoderSettings, source_widths
 from seqwright.settings import Count, Depth, Role, Share
 
 _Map = Callable[[Tensor], Tensor]
 
 
-class Lstm(Decoder):
+class Lstm(DecoderSettings):
     """An LSTM decoder with Luong's multiplicative attention, one for each source. It feeds the attention vector into
     its next step.
     """

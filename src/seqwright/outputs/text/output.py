@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from seqwright.data import OUTPUT, DataFile, Field, Split, Stored
+from seqwright.decoding import SpecialIds
 from seqwright.findings import Code, Findings, quoted, refusal, suggestion, under
 from seqwright.layers import Purpose, Shape
 from seqwright.layers.base import Stepwise
@@ -18,16 +19,16 @@ from seqwright.outputs.head import Encoded, Head, Tables
 from seqwright.outputs.metrics.text import SCORERS
 from seqwright.outputs.pictures import Matrix, Picture, Sample, first_of, plain_numbers
 from seqwright.outputs.prediction import Prediction
-from seqwright.outputs.text.head import Decoder, Projection, TextHead
+from seqwright.outputs.text.head import DecoderSettings, Projection, TextHead
 from seqwright.outputs.text.lstm import Lstm
 from seqwright.outputs.text.search import Search, TextDecoder
 from seqwright.outputs.text.transformer import Transformer
 from seqwright.outputs.written import Written, WrittenState
 from seqwright.settings import Count, Names, OneOf, Record, Role, Share
 from seqwright.tokenizers import AnyPretrained, SentencePiece, TextField, TextState
-from seqwright.tokenizers.pretrained import Pretrained
+from seqwright.tokenizers.word_vectors import Pretrained
 
-AnyDecoder = Annotated[Decoder, OneOf("decoder", [Transformer, Lstm], default=Transformer.kind)]
+AnyDecoder = Annotated[DecoderSettings, OneOf("decoder", [Transformer, Lstm], default=Transformer.kind)]
 
 
 class Text(Written, Autoregressive, SharesEmbedding):
@@ -103,7 +104,7 @@ class Text(Written, Autoregressive, SharesEmbedding):
             help = "remove it, or put a text input first whose layers keep its length"
             raise refusal(Code.INVALID_VALUE, message, ("search", "replace_unknown"), help)
 
-    def decoder_settings(self) -> Decoder:
+    def decoder_settings(self) -> DecoderSettings:
         return self.decoder
 
     def longest_source(self) -> int:
@@ -119,7 +120,7 @@ class Text(Written, Autoregressive, SharesEmbedding):
         return TextState(vocabulary=state.vocabulary)
 
     def tied_front_end(self, head: Head) -> nn.Module:
-        assert isinstance(head, TextHead)
+        assert isinstance(head, TextHead) and head.embedding
         return Stepwise(head.embedding, keeps_zero=False)
 
     def shape(self, sources: Mapping[str, Source], state: WrittenState) -> Shape:
@@ -133,7 +134,9 @@ class Text(Written, Autoregressive, SharesEmbedding):
         embedding = Embedding(tokens, self.embedding)
         decoder = self.decoder.build(_encoded(sources), self.embedding)
         projection = Projection(tokens, self.decoder.size, embedding.weight if self.tie_projection else None, self.bias)
-        return TextHead(embedding, decoder, projection, state.vocabulary.spare, self.label_smoothing)
+        tokenizer = state.vocabulary
+        special = SpecialIds(tokenizer.decoder_start_id, tokenizer.end_id, tokenizer.forced_prefix)
+        return TextHead(embedding, decoder, projection, special, self.label_smoothing)
 
     def build_decoder(self, state: WrittenState, tables: Tables) -> TextDecoder:
         return TextDecoder(state.vocabulary, self.search)
@@ -144,7 +147,7 @@ class Text(Written, Autoregressive, SharesEmbedding):
 
     def export_metadata(self, state: WrittenState) -> dict[str, Any]:
         lengths = self.search.model_dump(include={"min_length", "length_allowance", "length_ratio"})
-        return super().export_metadata(state) | {"boundary": state.vocabulary.spare, **lengths}
+        return super().export_metadata(state) | {"boundary": state.vocabulary.end_id, **lengths}
 
     def metric_set(self) -> MetricSet:
         # chrF leads because BLEU is zero for any text of under four words. Perplexity selects, as it needs no search.

@@ -8,12 +8,12 @@ from typing import Self
 import torch
 
 from seqwright.data import Array, Sequences
-from seqwright.decoding import Hypothesis, TextSearch, beam_search, sample_texts
+from seqwright.decoding import Hypothesis, TextSearch, beam_search, primed, sample_texts
 from seqwright.outputs.head import Encoded, OutputDecoder
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.text.head import TextHead
 from seqwright.outputs.written import ranked
-from seqwright.tokenizers import Vocabulary
+from seqwright.tokenizers import Tokenizer
 
 
 class Search(TextSearch):
@@ -37,7 +37,7 @@ class _Trace:
 class TextDecoder(OutputDecoder[TextHead]):
     """A `TextDecoder` drives a head one token at a time, as the `search` settings say."""
 
-    vocabulary: Vocabulary
+    vocabulary: Tokenizer
     search: Search
 
     def detailed(self) -> Self:
@@ -81,8 +81,8 @@ class TextDecoder(OutputDecoder[TextHead]):
 
     def _hypotheses(self, head: TextHead, encoded: Encoded, n_best: int) -> list[list[Hypothesis]]:
         if self.search.sampling:
-            return sample_texts(head, encoded.sources, head.boundary, self.search, _fingerprints(encoded), n_best)
-        return [own[:n_best] for own in beam_search(head, encoded.sources, head.boundary, self.search, n_best)]
+            return sample_texts(head, encoded.sources, head.special, self.search, _fingerprints(encoded), n_best)
+        return [own[:n_best] for own in beam_search(head, encoded.sources, head.special, self.search, n_best)]
 
     def _has_to_replace(self, hypothesis: Hypothesis) -> bool:
         return self.search.replace_unknown and self.vocabulary.unknown in hypothesis.tokens
@@ -106,9 +106,9 @@ def _trace(
     """Step through each of the `texts`, given that one of the `rows` of `sources`."""
     if not texts:
         return []
-    boundary, steps, lengths = head.boundary, max(map(len, texts)) + 1, sources[0].lengths
-    tokens = lengths.new_tensor([[boundary, *text, *[boundary] * (steps - len(text))] for text in texts])
-    state = tuple(tensor[list(rows)] for tensor in head.start(sources))
+    special, steps, lengths = head.special, max(map(len, texts)) + 1, sources[0].lengths
+    tokens = lengths.new_tensor([[special.prompt[-1], *text, *[special.end] * (steps - len(text))] for text in texts])
+    state = tuple(tensor[list(rows)] for tensor in primed(head, sources, special))
     scores, weights = [], []
     for step in range(steps):
         log_probabilities, attention, state = head.step(tokens[:, step], state)

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from seqwright.data import Sequences
-from seqwright.decoding.decoder import DecoderState
+from seqwright.decoding.autoregressive import DecoderState
 from seqwright.layers.attention import Attention, Blocks, Entrance, FeedForward, Skip, final_norm
 from seqwright.outputs.base import Source
-from seqwright.outputs.text.head import Decoder, DecoderModule, source_widths
+from seqwright.outputs.text.head import DecoderModule, DecoderSettings, source_widths
 
 KeysValues = tuple[Tensor, Tensor]  # each (batch, heads, time, head size)
 
 _NARROWEST_TO_FOLLOW = 32  # a source's width that still makes a useful decoder
 
 
-class Transformer(Blocks, Decoder):
+class Transformer(Blocks, DecoderSettings):
     """A Transformer decoder, whose every block attends to each source in turn. Unless it is set, `size` is the
     embedding's or the first source's, where that suits the heads.
     """

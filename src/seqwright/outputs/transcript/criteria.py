@@ -15,7 +15,7 @@ from seqwright.data import Array, Sequences, Stored
 from seqwright.data.examples import Indices
 from seqwright.layers.base import BySymbol, Scheduled
 from seqwright.settings import Choice, OneOf, Role, Whole
-from seqwright.tokenizers import Characters, Lexicon, Tokenizer
+from seqwright.tokenizers import Characters, Lexicon, TokenizerSettings
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Alignment(Scheduled):
 class Criterion(Choice):
     has_blank: ClassVar[bool]
     usual_repeat_labels: ClassVar[int]
-    usual_tokenizer: ClassVar[Tokenizer]
+    usual_tokenizer: ClassVar[TokenizerSettings]
 
     @abstractmethod
     def frames_needed(self, targets: Stored) -> Indices: ...

@@ -16,9 +16,9 @@ from seqwright.findings import Code, Findings, Location, Severity, counted, list
 from seqwright.outputs.head import Tables
 from seqwright.outputs.transcript.criteria import Labels
 from seqwright.settings import Count, FilePath, Role, Settings, ShortForm, existing_file, invalid
-from seqwright.tokenizers import Vocabulary
-from seqwright.tokenizers.lexicon import Entry, read_lexicon
-from seqwright.tokenizers.misfit import commonest_of, sample_of
+from seqwright.tokenizers import Tokenizer
+from seqwright.tokenizers.checks import commonest_of, sample_of
+from seqwright.tokenizers.lexicon import LexiconEntry, read_lexicon
 
 LEXICON, LANGUAGE_MODEL = "lexicon", "language_model"  # the settings that tables come from
 TRAIN = "train"  # in place of a path: built from the training transcripts
@@ -62,7 +62,7 @@ class LanguageModel(Settings):
     def completed(self) -> Self:
         return self if self.path else self.with_defaults(order=_ORDERS[self.unit])
 
-    def load(self, vocabulary: Vocabulary, labels: Labels, train: Stored | None, findings: Findings) -> NgramModel:
+    def load(self, vocabulary: Tokenizer, labels: Labels, train: Stored | None, findings: Findings) -> NgramModel:
         if self.path:
             return read_arpa(self.path, findings)
         train, names = _required(train), class_names(vocabulary, labels)
@@ -79,7 +79,7 @@ def _short_form(given: Any) -> Any:
 AnyLanguageModel = Annotated[LanguageModel, ShortForm(str, _short_form)]
 
 
-def class_names(vocabulary: Vocabulary, labels: Labels) -> list[str]:
+def class_names(vocabulary: Tokenizer, labels: Labels) -> list[str]:
     """What a model of tokens calls each class but the blank."""
     repeats = [f"<{count + 1}>" for count in range(labels.repeats)]
     return [_SPACE if token == " " else token for token in vocabulary.tokens] + repeats
@@ -100,7 +100,7 @@ class WordList:
     spellings: Spellings
 
     @classmethod
-    def spell(cls, words: Mapping[str, Sequence[Sequence[str]]], vocabulary: Vocabulary, labels: Labels) -> Self:
+    def spell(cls, words: Mapping[str, Sequence[Sequence[str]]], vocabulary: Tokenizer, labels: Labels) -> Self:
         """From the spellings that are listed for each word, if any. Words that cannot be spelled are left out."""
         ways = {word: own for word, listed in words.items() if (own := vocabulary.spellings(word, listed))}
         packed = [(index, labels.pack(way)) for index, own in enumerate(ways.values()) for way in own]
@@ -113,7 +113,7 @@ class WordList:
 
     @classmethod
     def load(
-        cls, source: str | Path, vocabulary: Vocabulary, labels: Labels, train: Stored | None, findings: Findings
+        cls, source: str | Path, vocabulary: Tokenizer, labels: Labels, train: Stored | None, findings: Findings
     ) -> Self:
         if isinstance(source, str):
             words = Counter(word for text in _required(train).text_list() for word in text.split())
@@ -124,7 +124,7 @@ class WordList:
         spelled._report_unused_spellings(entries, vocabulary, source, findings)
         return spelled
 
-    def _report_unspelled(self, entries: Mapping[str, Entry], path: Path, findings: Findings) -> None:
+    def _report_unspelled(self, entries: Mapping[str, LexiconEntry], path: Path, findings: Findings) -> None:
         spelled = set(self.words)
         if lost := [word for word in entries if word not in spelled and word != "<unk>"]:
             message = (
@@ -138,7 +138,7 @@ class WordList:
 
     @staticmethod
     def _report_unused_spellings(
-        entries: Mapping[str, Entry], vocabulary: Vocabulary, path: Path, findings: Findings
+        entries: Mapping[str, LexiconEntry], vocabulary: Tokenizer, path: Path, findings: Findings
     ) -> None:
         """A spelling by letters says nothing that the word does not. Any other was meant to be used."""
         for word, entry in () if vocabulary.takes_spellings else entries.items():
@@ -171,14 +171,14 @@ class WordList:
 class SearchTables:
     """`SearchTables` hold the lexicon and the language model of a search, and the classes that these refer to."""
 
-    vocabulary: Vocabulary
+    vocabulary: Tokenizer
     labels: Labels
     lexicon: WordList | None
     model: NgramModel | None
     unit: Literal["word", "token"]  # of the language model
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, labels: Labels, tables: Tables, unit: Literal["word", "token"]) -> Self:
+    def of(cls, vocabulary: Tokenizer, labels: Labels, tables: Tables, unit: Literal["word", "token"]) -> Self:
         """Open the arrays. A model of words needs a lexicon: by default the tokenizer's words, or else its own."""
         model = NgramModel.from_arrays(tables[LANGUAGE_MODEL]) if LANGUAGE_MODEL in tables else None
         lexicon = WordList.from_arrays(tables[LEXICON]) if LEXICON in tables else None

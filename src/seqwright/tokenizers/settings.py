@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import sentencepiece
-from pydantic import AfterValidator, Field, GetPydanticSchema, ValidationInfo, model_validator
+from pydantic import AfterValidator, Discriminator, Field, GetPydanticSchema, Tag, ValidationInfo, model_validator
 
 from seqwright.findings import Code, Findings, Location, RefusedError, listed, quoted, refusal
 from seqwright.settings import (
@@ -28,13 +28,17 @@ from seqwright.settings import (
     invalid,
 )
 from seqwright.settings.types import FileName, is_file_name
-from seqwright.tokenizers.lexicon import read_lexicon, read_tokens
-from seqwright.tokenizers.listed import AnySplitter, Listed, read_vocabulary
-from seqwright.tokenizers.opennmt import OpenNmtOptions
-from seqwright.tokenizers.sampling import Sampling, is_bpe
-from seqwright.tokenizers.spelled import Spelled
-from seqwright.tokenizers.splitters import AtSpaces, ByCharacters, BySentencePiece, read_sentencepiece
-from seqwright.tokenizers.vocabulary import NO_TOKEN, UNKNOWN, Letters, Subwords, Vocabulary, Words
+from seqwright.tokenizers.base import NO_TOKEN, UNKNOWN, CharacterTokenizer, Sampling, SpaceTokenizer, Tokenizer
+from seqwright.tokenizers.lexicon import LexiconTokenizer, read_lexicon, read_tokens
+from seqwright.tokenizers.opennmt import OpenNmtOptions, OpenNmtTokenizer
+from seqwright.tokenizers.sentencepiece import SentencePieceTokenizer, is_bpe, read_sentencepiece
+from seqwright.tokenizers.vocabulary_file import (
+    ListedCharacters,
+    ListedSentencePiece,
+    ListedTokenizer,
+    ListedWords,
+    read_vocabulary,
+)
 
 # More lines than this cost SentencePiece time and memory, and no longer change its pieces.
 _MOST_TRAINING_LINES = 500_000
@@ -50,11 +54,11 @@ def _one_token(name: str) -> str:
 Token = Annotated[Name, AfterValidator(_one_token)]
 
 
-class Tokenizer(Choice):
+class TokenizerSettings(Choice):
     default_role = Role.DATA
 
     @abstractmethod
-    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary: ...
+    def fit(self, texts: Sequence[str], findings: Findings) -> Tokenizer: ...
 
     def files_read(self) -> Sequence[Path]:
         return ()
@@ -73,7 +77,7 @@ class Tokenizer(Choice):
         return bool(self.variation.rate)
 
 
-class Space(Tokenizer):
+class Space(TokenizerSettings):
     """Whole words, parted at spaces."""
 
     kind = "space"
@@ -81,20 +85,20 @@ class Space(Tokenizer):
     size: Count | None = None
     """Keeps only so many of the commonest words. By default, all."""
 
-    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
-        return _commonest(texts, Words, self.size)
+    def fit(self, texts: Sequence[str], findings: Findings) -> Tokenizer:
+        return _commonest(texts, SpaceTokenizer, self.size)
 
 
-class Characters(Tokenizer):
+class Characters(TokenizerSettings):
     """Single characters, the space among them."""
 
     kind = "characters"
 
-    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
-        return _commonest(texts, Letters, None)
+    def fit(self, texts: Sequence[str], findings: Findings) -> Tokenizer:
+        return _commonest(texts, CharacterTokenizer, None)
 
 
-def _commonest(texts: Sequence[str], kind: type[Words | Letters], size: int | None) -> Vocabulary:
+def _commonest(texts: Sequence[str], kind: type[SpaceTokenizer | CharacterTokenizer], size: int | None) -> Tokenizer:
     split = kind(tokens=[], unknown=NO_TOKEN).pieces
     counts = Counter(chain.from_iterable(map(split, texts)))
     del counts[UNKNOWN]
@@ -102,7 +106,7 @@ def _commonest(texts: Sequence[str], kind: type[Words | Letters], size: int | No
     return kind(tokens=[*tokens, UNKNOWN], unknown=len(tokens))
 
 
-class Lexicon(Tokenizer):
+class Lexicon(TokenizerSettings):
     """wav2letter's way: each word as a lexicon spells it, or else by its letters."""
 
     kind = "lexicon"
@@ -124,14 +128,14 @@ class Lexicon(Tokenizer):
     sampling: Annotated[NonNegative, Field(le=1), Role.TRAINING] = 0
     """In training, this share of the words take a random one of their spellings."""
 
-    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
+    def fit(self, texts: Sequence[str], findings: Findings) -> Tokenizer:
         classes = read_tokens(self.tokens) if self.tokens else []
         names = {name: index for index, entries in enumerate(classes) for name in entries}
         if names:
             self._require_marks(names)
         entries = read_lexicon(self.lexicon, findings, names or None) if self.lexicon else {}
         spelled = partial(
-            Spelled,
+            LexiconTokenizer,
             aliases={name: names[name] for _, *aliases in classes for name in aliases},
             lexicon={word: [" ".join(way) for way in entry.spellings] for word, entry in entries.items()},
             word_mark=self.separator,
@@ -166,7 +170,7 @@ class Lexicon(Tokenizer):
         return Sampling(self.sampling)
 
 
-class _Sampled(Tokenizer):
+class _Sampled(TokenizerSettings):
     """A tokenizer with a SentencePiece model, whose splitting training can vary."""
 
     sampling: Annotated[NonNegative, Role.TRAINING] = 0
@@ -203,7 +207,7 @@ class SentencePiece(_Sampled):
     algorithm: Literal["bpe", "unigram"] = "bpe"
     """How SentencePiece finds the pieces."""
 
-    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
+    def fit(self, texts: Sequence[str], findings: Findings) -> Tokenizer:
         model = io.BytesIO()
         try:
             sentencepiece.SentencePieceTrainer.train(
@@ -225,7 +229,7 @@ class SentencePiece(_Sampled):
                 raise refusal(Code.INVALID_VALUE, message, ("size",), f"set `size` to over {needed[1]}") from None
             message = f"SentencePiece cannot be trained on this text: {error}"
             raise refusal(Code.INVALID_VALUE, message, help="try `tokenizer: characters`") from None
-        return _from_sentencepiece(model.getvalue())
+        return SentencePieceTokenizer.from_model(model.getvalue())
 
     def _is_bpe(self) -> bool:
         return self.algorithm == "bpe"
@@ -239,8 +243,8 @@ class ModelFile(_Sampled):
     path: Annotated[FilePath, Role.FILE]
     """The `.model` file that SentencePiece wrote."""
 
-    def fit(self, texts: Sequence[str], findings: Findings) -> Vocabulary:
-        return _from_sentencepiece(read_sentencepiece(self.path))
+    def fit(self, texts: Sequence[str], findings: Findings) -> Tokenizer:
+        return SentencePieceTokenizer.from_model(read_sentencepiece(self.path))
 
     def files_read(self) -> Sequence[Path]:
         return [self.path]
@@ -274,8 +278,9 @@ class VocabularyFile(_Sampled):
             raise invalid("`sampling` needs `sentencepiece_model`", help, key=("sampling",))
         return self
 
-    def fit(self, texts: Sequence[str], findings: Findings) -> Listed:
-        return Listed.of(read_vocabulary(self.path, findings), self.splitter())
+    def fit(self, texts: Sequence[str], findings: Findings) -> ListedTokenizer:
+        tokens = read_vocabulary(self.path, findings)
+        return self.without_tokens().with_tokens(tokens)
 
     def files_read(self) -> Sequence[Path]:
         models = self.opennmt.paths.values() if self.opennmt else filter(None, [self.sentencepiece_model])
@@ -299,33 +304,49 @@ class VocabularyFile(_Sampled):
     def _ways(self) -> list[str]:
         return [key for key in ("characters", "sentencepiece_model", "opennmt") if getattr(self, key)]
 
-    def splitter(self) -> AnySplitter:
+    def without_tokens(self) -> ListedTokenizer:
+        """Return a tokenizer that splits text as these settings say, and has no ids yet."""
         if self.sentencepiece_model:
-            return BySentencePiece(sentencepiece_model=read_sentencepiece(self.sentencepiece_model))
-        return self.opennmt.splitter() if self.opennmt else ByCharacters() if self.characters else AtSpaces()
+            return ListedSentencePiece(sentencepiece_model=read_sentencepiece(self.sentencepiece_model))
+        return self.opennmt.tokenizer() if self.opennmt else ListedCharacters() if self.characters else ListedWords()
 
     def _is_bpe(self) -> bool:
         return bool(self.sentencepiece_model and is_bpe(read_sentencepiece(self.sentencepiece_model)))
-
-
-def _from_sentencepiece(model: bytes) -> Vocabulary:
-    processor = sentencepiece.SentencePieceProcessor()
-    processor.load_from_serialized_proto(model)
-    tokens = processor.id_to_piece(list(range(processor.get_piece_size())))
-    return Subwords(tokens=tokens, unknown=processor.unk_id(), sentencepiece_model=model)
 
 
 def _path_as_model_file(given: Any) -> Any:
     return {"type": ModelFile.kind, "path": given} if is_file_name(given) else given
 
 
-AnyTokenizer = Annotated[
-    Tokenizer,
+AnyTokenizerSettings = Annotated[
+    TokenizerSettings,
     OneOf(
         "tokenizer", [SentencePiece, Space, Characters, Lexicon, ModelFile, VocabularyFile], default=SentencePiece.kind
     ),
     ShortForm(FileName, _path_as_model_file),
 ]
 
-_Vocabularies = Annotated[Words | Letters | Subwords | Spelled | Listed, Field(discriminator="split")]
-AnyVocabulary = Annotated[Vocabulary, GetPydanticSchema(lambda _, schema_of: schema_of(_Vocabularies))]
+
+def _stored_kind(stored: Any) -> str:
+    """Return the tag of a tokenizer, or of its JSON in a model file."""
+    if isinstance(stored, Tokenizer):
+        split, by = getattr(stored, "split", None), getattr(stored, "by", None)
+    else:
+        keys = stored if isinstance(stored, dict) else {}
+        splitter = keys.get("splitter")
+        split, by = keys.get("split"), splitter.get("by") if isinstance(splitter, dict) else None
+    return f"{split}/{by}" if by else str(split)
+
+
+_Stored = Annotated[
+    Annotated[SpaceTokenizer, Tag("space")]
+    | Annotated[CharacterTokenizer, Tag("characters")]
+    | Annotated[SentencePieceTokenizer, Tag("sentencepiece")]
+    | Annotated[LexiconTokenizer, Tag("lexicon")]
+    | Annotated[ListedWords, Tag("vocabulary/space")]
+    | Annotated[ListedCharacters, Tag("vocabulary/characters")]
+    | Annotated[ListedSentencePiece, Tag("vocabulary/sentencepiece")]
+    | Annotated[OpenNmtTokenizer, Tag("vocabulary/opennmt")],
+    Discriminator(_stored_kind),
+]
+AnyTokenizer = Annotated[Tokenizer, GetPydanticSchema(lambda _, schema_of: schema_of(_Stored))]

@@ -18,7 +18,7 @@ def saved(vocabulary):
 
 def test_ids_are_the_lines_and_then_the_unknown_token(corpus, fitted):
     vocabulary = fitted({"type": "vocabulary", "path": corpus.write("words", [*SPECIALS, "a", "b"])})
-    assert (vocabulary.size, vocabulary.start, vocabulary.spare, vocabulary.unknown) == (6, 1, 2, 5)
+    assert (vocabulary.size, vocabulary.start_id, vocabulary.end_id, vocabulary.unknown) == (6, 1, 2, 5)
     assert vocabulary.encode(["b  x a", ""]) == [[4, 5, 3], []]
     assert vocabulary.decode([1, 4, 0, 5, 3, 2]) == "b <unk> a"
 
@@ -124,7 +124,7 @@ def test_start_and_end_tokens_surround_all_but_empty_texts(corpus, fields, lines
     state = field.fit(Examples.from_python(["a b"]), {}, Findings())
     examples, vocabulary = Examples.from_python(["a x", ""]), state.vocabulary
     stored = Stored.pack(field.encode(examples, state, Findings()), examples, examples.items)
-    assert stored[0].tolist() == [vocabulary.start, vocabulary.ids["a"], vocabulary.unknown, vocabulary.spare]
+    assert stored[0].tolist() == [vocabulary.start_id, vocabulary.ids["a"], vocabulary.unknown, vocabulary.end_id]
     assert stored.lengths.tolist() == [4, 0]
     assert stored[0].max() < vocabulary.size
     assert field.pieces(stored, state) == [["<s>", "a", "x", "</s>"], []]

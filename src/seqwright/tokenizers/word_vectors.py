@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from seqwright.files import line_blocks, reading
 from seqwright.findings import Code, Findings, Location, SetKey, counted, quoted, refusal, under
 from seqwright.settings import FilePath, Role, Settings, ShortForm
-from seqwright.tokenizers.listed import SPECIALS
-from seqwright.tokenizers.sampling import SPACE_MARK
-from seqwright.tokenizers.vocabulary import UNKNOWN, Vocabulary
+from seqwright.tokenizers.base import SPACE_MARK, UNKNOWN, Tokenizer
+from seqwright.tokenizers.vocabulary_file import SPECIALS
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _BLOCK = 2**20  # bytes
@@ -57,7 +56,7 @@ class Pretrained(Settings):
             raise refusal(Code.SIZE_MISMATCH, message, at, "remove it: the file sets the width", SetKey(at, width))
         return width
 
-    def vectors(self, vocabulary: Vocabulary, findings: Findings) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    def vectors(self, vocabulary: Tokenizer, findings: Findings) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         """The ids that have a vector, and those vectors (ids, width)."""
         names = [self._names(token) for token in vocabulary.tokens]
         layout = self._layout()
@@ -100,7 +99,7 @@ class Pretrained(Settings):
             findings.add("note", Code.UNEQUAL_COUNTS, message, Location.of(self.path, 1), help)
         return found
 
-    def _report(self, vocabulary: Vocabulary, ids: Collection[int], findings: Findings) -> None:
+    def _report(self, vocabulary: Tokenizer, ids: Collection[int], findings: Findings) -> None:
         # Files of any language have a vector for `</s>`.
         words = [index for index, token in enumerate(vocabulary.tokens) if token not in (*SPECIALS, UNKNOWN)]
         matched, total = sum(index in ids for index in words), max(len(words), 1)

@@ -2,18 +2,26 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-import sentencepiece
 
 from seqwright.settings import Record
-from seqwright.tokenizers.sampling import SPACE_MARK, Sampler, Sampling
 
 UNKNOWN, PADDING, START, END = "<unk>", "<blank>", "<s>", "</s>"
+SPACE_MARK = "▁"
 NO_TOKEN = -1  # the id of unknown pieces in a vocabulary that has no token for them
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How training varies the splitting. A `rate` of 0 leaves it as it is."""
+
+    rate: float = 0
+    best: int | None = None  # choose among so many of a text's best ways, and not among all
 
 
 def looked_up(texts: Iterable[list[str]], ids: Mapping[str, int], unknown: int) -> list[list[int]]:
@@ -21,16 +29,12 @@ def looked_up(texts: Iterable[list[str]], ids: Mapping[str, int], unknown: int) 
     return [list(map(find, pieces, fallback)) for pieces in texts]
 
 
-class Fitted(Record):
-    """Plain data, from which it builds and keeps the objects that do its work."""
+class Tokenizer(Record):
+    """A `Tokenizer` turns text into ids and back. Token `i` has id `i`.
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Those objects cannot go to another process, which builds its own."""
-        return super().__getstate__() | {"__dict__": {name: getattr(self, name) for name in type(self).model_fields}}
-
-
-class Vocabulary(Fitted):
-    """Token `i` has id `i`. The next id, `spare`, is the network's: the start and end of a text."""
+    It is plain data, which a model file holds as JSON, and never changes: the objects that do its work are derived from
+    that data once. So any number of threads may share one.
+    """
 
     takes_spellings: ClassVar[bool] = False  # from a lexicon; else it spells every word itself
 
@@ -38,14 +42,29 @@ class Vocabulary(Fitted):
     unknown: int
     misfits: bool = False  # the training text, which one finding has said for every file
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the derived objects, which cannot go to another process."""
+        return super().__getstate__() | {"__dict__": {name: getattr(self, name) for name in type(self).model_fields}}
+
     @property
-    def spare(self) -> int:
+    def end_id(self) -> int:
+        """Return the id that ends a text. By default it is the one after the tokens."""
         return len(self.tokens)
 
     @property
-    def start(self) -> int:
-        """What an input may start with. A decoder starts from `spare`."""
-        return self.spare
+    def start_id(self) -> int:
+        """Return the id that an input with a `start_token` begins with."""
+        return self.end_id
+
+    @property
+    def decoder_start_id(self) -> int:
+        """Return the id that a decoder is given first. The decoders that seqwright trains start from the end's."""
+        return self.end_id
+
+    @property
+    def forced_prefix(self) -> tuple[int, ...]:
+        """Return the ids that a decoder is given after its start and before any text, such as a language's."""
+        return ()
 
     @property
     def size(self) -> int:
@@ -119,7 +138,7 @@ class Vocabulary(Fitted):
         return {token: index for index, token in enumerate(self.tokens)}
 
 
-class Words(Vocabulary):
+class SpaceTokenizer(Tokenizer):
     split: Literal["space"] = "space"
 
     def pieces(self, text: str) -> list[str]:
@@ -132,7 +151,7 @@ class Words(Vocabulary):
         return [token for token in self.tokens if token != UNKNOWN]
 
 
-class Letters(Vocabulary):
+class CharacterTokenizer(Tokenizer):
     split: Literal["characters"] = "characters"
 
     def pieces(self, text: str) -> list[str]:
@@ -150,38 +169,3 @@ class Letters(Vocabulary):
 
     def spellings(self, word: str, listed: Sequence[Sequence[str]] = ()) -> list[list[int]]:
         return [ids if self.separator is None else [*ids, self.separator] for ids in super().spellings(word)]
-
-
-class Subwords(Vocabulary):
-    split: Literal["sentencepiece"] = "sentencepiece"
-    sentencepiece_model: bytes
-
-    def is_whole(self) -> bool:
-        return super().is_whole() and self._processor.get_piece_size() == len(self.tokens)
-
-    def pieces(self, text: str) -> list[str]:
-        return list(self._processor.encode(text, out_type=str))
-
-    def surface(self, token: int) -> str:
-        return self.tokens[token].replace(SPACE_MARK, " ")
-
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        # For a list, SentencePiece starts threads, which takes longer than one text does.
-        return [self._processor.encode(texts[0])] if len(texts) == 1 else list(self._processor.encode(list(texts)))
-
-    def decode(self, ids: Sequence[int]) -> str:
-        return " ".join(self._processor.decode(list(ids)).split())
-
-    def joined(self, pieces: Sequence[str]) -> str:
-        return " ".join(self._processor.decode_pieces(list(pieces)).replace(SPACE_MARK, " ").split())
-
-    def sample(self, texts: Sequence[str], sampling: Sampling, random: np.random.Generator) -> list[list[int]]:
-        return looked_up(self._sampler(texts, sampling, random), self.ids, self.unknown)
-
-    @cached_property
-    def _sampler(self) -> Sampler:
-        return Sampler(self.sentencepiece_model, self.ids)
-
-    @cached_property
-    def _processor(self) -> sentencepiece.SentencePieceProcessor:
-        return sentencepiece.SentencePieceProcessor(model_proto=self.sentencepiece_model)

@@ -11,10 +11,9 @@ import numpy as np
 
 from seqwright.data.lazy import picked
 from seqwright.findings import Location, RefusedError, quoted
-from seqwright.tokenizers.listed import SPECIALS, Listed
-from seqwright.tokenizers.sampling import SPACE_MARK
-from seqwright.tokenizers.splitters import BySentencePiece, read_sentencepiece
-from seqwright.tokenizers.vocabulary import UNKNOWN, Vocabulary
+from seqwright.tokenizers.base import SPACE_MARK, UNKNOWN, Tokenizer
+from seqwright.tokenizers.sentencepiece import read_sentencepiece
+from seqwright.tokenizers.vocabulary_file import SPECIALS, ListedSentencePiece, ListedTokenizer, ListedWords
 
 # Some unknown words are normal in new text. These shares of unknown tokens are not.
 WORRYING_SHARE = 0.1
@@ -63,7 +62,7 @@ _MARKINGS = (
 
 
 @dataclass(frozen=True)
-class Misfit:
+class Mismatch:
     message: str
     help: str
     cure: Mapping[str, str | bool]  # a key of the tokenizer that is seen to remove it, if there is one
@@ -86,7 +85,7 @@ def commonest_of(unknown: Counter[str]) -> str:
     )
 
 
-def help_by_case(vocabulary: Vocabulary, sample: Sequence[str]) -> str | None:
+def help_by_case(vocabulary: Tokenizer, sample: Sequence[str]) -> str | None:
     """If the vocabulary would know most of what it lacks, were the text in another case."""
     few = sample[:: 1 + len(sample) // _FEW_LINES]
     own = Coverage(vocabulary, few).share
@@ -99,7 +98,7 @@ def help_by_case(vocabulary: Vocabulary, sample: Sequence[str]) -> str | None:
 class Coverage:
     """How much of a `sample` of text a vocabulary knows."""
 
-    def __init__(self, vocabulary: Vocabulary, sample: Sequence[str]) -> None:
+    def __init__(self, vocabulary: Tokenizer, sample: Sequence[str]) -> None:
         counts = Counter(chain.from_iterable(map(vocabulary.pieces, sample)))
         self.total = counts.total()
         self.unknown = Counter({piece: counts[piece] for piece in counts if piece not in vocabulary.ids})
@@ -110,25 +109,29 @@ class Coverage:
 
 
 def wrongly_split(
-    vocabulary: Vocabulary, sample: Sequence[str], text: str, models: Iterable[Path] = ()
-) -> Misfit | None:
+    vocabulary: Tokenizer, sample: Sequence[str], text: str, models: Iterable[Path] = ()
+) -> Mismatch | None:
     """If the `sample`, which messages call `text`, lacks the splitting of the vocabulary or would get it twice."""
     for marking in _MARKINGS:
         marked = list(filter(marking.pattern.search, sample))
         if len(marked) > len(sample) / 3 and _splits_again(vocabulary, marking, marked[:_FEW_LINES]):
             message = f"{text} is already split into {marking.name}, but the tokenizer would split it again"
             help = "give the text as it was before splitting, or let the tokenizer split at spaces only"
-            return Misfit(message, help, {})
-        if isinstance(vocabulary, Listed) and _gets_no(marking, vocabulary, sample) and _holds(vocabulary, marking):
+            return Mismatch(message, help, {})
+        if (
+            isinstance(vocabulary, ListedTokenizer)
+            and _gets_no(marking, vocabulary, sample)
+            and _holds(vocabulary, marking)
+        ):
             return _unsplit(vocabulary, marking, sample, text, models)
-    if isinstance(vocabulary, Listed) and vocabulary.splitter.by == "space":
+    if isinstance(vocabulary, ListedWords):
         return _not_in_characters(vocabulary, sample, text)
     return None
 
 
 def foreign(
-    vocabulary: Listed, sample: Sequence[str], text: str, others: Iterable[tuple[str, Vocabulary]]
-) -> Misfit | None:
+    vocabulary: ListedTokenizer, sample: Sequence[str], text: str, others: Iterable[tuple[str, Tokenizer]]
+) -> Mismatch | None:
     """If the vocabulary was made for other text. That of one of the `others`, which are fields, may be right."""
     own = Coverage(vocabulary, sample)
     if own.total < FEWEST_TO_JUDGE or own.share <= WORRYING_SHARE:
@@ -137,29 +140,29 @@ def foreign(
         share = Coverage(other, sample).share
         if share < min(own.share / 5, WORRYING_SHARE):
             message = f"the vocabularies seem to be swapped: in {text}, {own}, but {share:.0%} with that of `{name}`"
-            return Misfit(message, "exchange the two vocabularies, or the data files", {}, is_swap=True)
+            return Mismatch(message, "exchange the two vocabularies, or the data files", {}, is_swap=True)
     if own.share <= HOPELESS_SHARE:
         return None
     help = "check that it is not the other side's, and that language, case and splitting are those it was built with"
-    return Misfit(f"this vocabulary does not fit {text}: {own}", help_by_case(vocabulary, sample) or help, {})
+    return Mismatch(f"this vocabulary does not fit {text}: {own}", help_by_case(vocabulary, sample) or help, {})
 
 
-def _splits_again(vocabulary: Vocabulary, marking: _Marking, marked: Sequence[str]) -> bool:
+def _splits_again(vocabulary: Tokenizer, marking: _Marking, marked: Sequence[str]) -> bool:
     """Marks that pass through a second tokenizer, and come back from it, are merely more characters."""
-    if isinstance(vocabulary, Listed) and vocabulary.splitter.reads_joiners:
+    if isinstance(vocabulary, ListedTokenizer) and vocabulary.reads_joiners:
         return False
     again = [pieces for text in marked if (pieces := vocabulary.pieces(text)) != text.split()]
     kept = (vocabulary.joined([piece for piece in pieces if piece in vocabulary.ids]) for pieces in again)
     return sum(marking.mark not in text for text in kept) > len(marked) / 2
 
 
-def _gets_no(marking: _Marking, vocabulary: Vocabulary, sample: Sequence[str]) -> bool:
+def _gets_no(marking: _Marking, vocabulary: Tokenizer, sample: Sequence[str]) -> bool:
     """Whether these marks are neither in the text nor added by the tokenizer."""
     few = sample[:: 1 + len(sample) // _FEW_LINES]
     return sum(marking.mark in "".join(vocabulary.pieces(text)) for text in few) <= len(few) / 100
 
 
-def _holds(vocabulary: Vocabulary, marking: _Marking) -> bool:
+def _holds(vocabulary: Tokenizer, marking: _Marking) -> bool:
     """A vocabulary of words may well have a few such marks, but not many, and not in its commonest tokens."""
     commonest, spread = vocabulary.tokens[:_COMMONEST], vocabulary.tokens[:: 1 + len(vocabulary.tokens) // _COMMONEST]
     marked = marking.pattern.search
@@ -167,8 +170,8 @@ def _holds(vocabulary: Vocabulary, marking: _Marking) -> bool:
 
 
 def _unsplit(
-    vocabulary: Listed, marking: _Marking, sample: Sequence[str], text: str, models: Iterable[Path]
-) -> Misfit | None:
+    vocabulary: ListedTokenizer, marking: _Marking, sample: Sequence[str], text: str, models: Iterable[Path]
+) -> Mismatch | None:
     own = Coverage(vocabulary, sample)
     if own.share <= _USUAL_SHARE:
         return None
@@ -179,27 +182,27 @@ def _unsplit(
     for path in models if marking is _SENTENCEPIECE else ():
         if (share := _share_after(vocabulary, path, sample)) <= min(_USUAL_SHARE * 2.5, own.share / 4):
             help = f"split the text with `{Location.of(path)}`, which leaves {share:.1%} unknown: {marking.remedy}"
-            return Misfit(message, help, {"sentencepiece_model": str(path)})
-    return Misfit(message, marking.remedy, {})
+            return Mismatch(message, help, {"sentencepiece_model": str(path)})
+    return Mismatch(message, marking.remedy, {})
 
 
-def _share_after(vocabulary: Listed, model: Path, sample: Sequence[str]) -> float:
+def _share_after(vocabulary: ListedTokenizer, model: Path, sample: Sequence[str]) -> float:
     """The share of unknown tokens after splitting with `model`; 1 unless the vocabulary comes from it."""
     try:
-        splitter = BySentencePiece(sentencepiece_model=read_sentencepiece(model))
+        splitter = ListedSentencePiece(sentencepiece_model=read_sentencepiece(model))
     except RefusedError:
         return 1  # the user did not name this file
     # Another language's model covers the text too, letter by letter.
     own = vocabulary.ids.keys() - {*SPECIALS, UNKNOWN}
-    if len(own.intersection(splitter.all_pieces())) < 0.9 * len(own):
+    if len(own.intersection(splitter.model_pieces())) < 0.9 * len(own):
         return 1
-    return Coverage(Listed.of(vocabulary.tokens, splitter), sample).share
+    return Coverage(splitter.with_tokens(vocabulary.tokens), sample).share
 
 
-def _not_in_characters(vocabulary: Listed, sample: Sequence[str], text: str) -> Misfit | None:
+def _not_in_characters(vocabulary: ListedTokenizer, sample: Sequence[str], text: str) -> Mismatch | None:
     longer = any(len(token) > 1 for token in vocabulary.tokens[:_COMMONEST] if not token.startswith("<"))
     if longer or SPACE_MARK not in vocabulary.ids or (own := Coverage(vocabulary, sample)).share <= HOPELESS_SHARE:
         return None
     help = "set `characters: true` (in an OpenNMT-tf config: a tokenization of `type: CharacterTokenizer`)"
     message = f"this vocabulary holds single characters, but {text} is split at spaces, so {own}"
-    return Misfit(message, help, {"characters": True})
+    return Mismatch(message, help, {"characters": True})

@@ -9,7 +9,7 @@ import pytest
 
 from seqwright.data import Examples, Stored
 from seqwright.findings import Findings
-from seqwright.tokenizers.sampling import Sampling
+from seqwright.tokenizers.base import Sampling
 
 DRAWS = 4000
 
@@ -93,7 +93,7 @@ def test_another_process_draws_the_same(corpus, fitted):
     """SentencePiece's own sampler does not."""
     draw = "sample(['gagegi dagaba'] * 20, Sampling(0.2), numpy.random.default_rng(0))"
     script = (
-        "import numpy, sys, pickle; from seqwright.tokenizers.sampling import Sampling;"
+        "import numpy, sys, pickle; from seqwright.tokenizers.base import Sampling;"
         f"print(pickle.load(sys.stdin.buffer).{draw}, 'torch' in sys.modules)"
     )
     vocabulary = fitted(corpus.listed("src", model=True))

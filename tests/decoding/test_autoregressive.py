@@ -7,19 +7,20 @@ import pytest
 import torch
 
 from seqwright.data import Sequences
-from seqwright.decoding import beam_search, sample_texts
+from seqwright.decoding import SpecialIds, beam_search, sample_texts
 from seqwright.layers import Shape
 from seqwright.layers.embedding import Embedding
 from seqwright.outputs import Encoded, Source
-from seqwright.outputs.text.head import Projection, TextHead
+from seqwright.outputs.text.head import DecoderModule, Projection, TextHead
 from seqwright.outputs.text.lstm import Lstm
 from seqwright.outputs.text.search import Search, TextDecoder
 from seqwright.outputs.text.transformer import Transformer
-from seqwright.tokenizers.vocabulary import Words
+from seqwright.tokenizers.base import SpaceTokenizer
 from tests.layers.cases import random_batch
 
-VOCABULARY = Words(tokens=["a", "b", "<unk>"], unknown=2)
-BOUNDARY = 3
+VOCABULARY = SpaceTokenizer(tokens=["a", "b", "<unk>"], unknown=2)
+END = 3
+SPECIAL = SpecialIds(start=END, end=END)
 DECODERS = {
     "pre-norm": Transformer(size=8, depth=2, heads=2),
     "post-norm": Transformer(size=8, depth=2, heads=2, norm="post", activation="gelu", attention_bias=False),
@@ -34,8 +35,8 @@ def head(request):
     torch.manual_seed(0)
     described = [Source(None, Shape((width,)), Shape((width,)), (8,) * 4) for width in (6, 5)]
     settings = DECODERS[request.param].completed(described, None)
-    projection = Projection(BOUNDARY + 1, settings.size, None, bias=True)
-    head = TextHead(Embedding(BOUNDARY + 1, 10), settings.build(described, 10), projection, BOUNDARY, 0.0)
+    projection = Projection(END + 1, settings.size, None, bias=True)
+    head = TextHead(Embedding(END + 1, 10), settings.build(described, 10), projection, SPECIAL, 0.0)
     with torch.no_grad():
         projection.weight *= 3
         yield head.eval()
@@ -82,9 +83,9 @@ def test_cached_steps_equal_the_whole_pass(head, sources):
 @pytest.mark.parametrize("width", [1, 3, 6])
 def test_scores_are_true_and_independent_of_the_batch(head, sources, width, penalties):
     search = Search(beam=width, length_allowance=2, length_ratio=1, **penalties)
-    for row, found in enumerate(beam_search(head, sources, BOUNDARY, search)):
+    for row, found in enumerate(beam_search(head, sources, SPECIAL, search)):
         own = alone(sources, row)
-        [apart] = beam_search(head, own, BOUNDARY, search)
+        [apart] = beam_search(head, own, SPECIAL, search)
         assert [each.tokens for each in found] == [each.tokens for each in apart]
         assert len({tuple(each.tokens) for each in found}) == width
         assert max(len(each.tokens) for each in found) <= search.limits(own)
@@ -99,29 +100,29 @@ def test_a_wide_beam_finds_the_best_of_all_texts(head, sources):
 
     def rank(text):
         state, covered = head.start(own), 0
-        for token in [BOUNDARY, *text]:
+        for token in [END, *text]:
             _, attention, state = head.step(torch.tensor([token]), state)
             covered += attention
         return scored(head, text, own).score / ((6 + len(text)) / 6) ** 0.6 + 0.2 * covered.clamp(max=1).log().sum()
 
-    texts = [list(text) for length in range(1, 4) for text in itertools.product(range(BOUNDARY), repeat=length)]
+    texts = [list(text) for length in range(1, 4) for text in itertools.product(range(END), repeat=length)]
     search = within(3, beam=200, min_length=1, length_penalty=0.6, length_form="gnmt", coverage_penalty=0.2)
-    [found] = beam_search(head, own, BOUNDARY, search)
+    [found] = beam_search(head, own, SPECIAL, search)
     assert [each.tokens for each in found] == sorted(texts, key=rank, reverse=True)
 
 
 def test_a_beam_of_one_and_a_draw_from_one_are_greedy(head, sources):
-    drawn = sample_texts(head, sources, BOUNDARY, within(8, sampling={"top_k": 1}), [0, 1, 2], 1)
-    for row, [found] in enumerate(beam_search(head, sources, BOUNDARY, within(8, beam=1))):
-        best = uncached(head, torch.tensor([[BOUNDARY, *found.tokens]]), alone(sources, row))[0].argmax(1).tolist()
-        assert best[:8] == [*found.tokens, BOUNDARY][:8]
+    drawn = sample_texts(head, sources, SPECIAL, within(8, sampling={"top_k": 1}), [0, 1, 2], 1)
+    for row, [found] in enumerate(beam_search(head, sources, SPECIAL, within(8, beam=1))):
+        best = uncached(head, torch.tensor([[END, *found.tokens]]), alone(sources, row))[0].argmax(1).tolist()
+        assert best[:8] == [*found.tokens, END][:8]
         assert drawn[row][0].tokens == found.tokens
 
 
 def test_samples_have_true_scores_in_any_batch(head, sources):
     search = within(5, min_length=2, sampling={"temperature": 2})
-    for row, found in enumerate(sample_texts(head, sources, BOUNDARY, search, [7, 8, 9], 4)):
-        [apart] = sample_texts(head, alone(sources, row), BOUNDARY, search, [7 + row], 4)
+    for row, found in enumerate(sample_texts(head, sources, SPECIAL, search, [7, 8, 9], 4)):
+        [apart] = sample_texts(head, alone(sources, row), SPECIAL, search, [7 + row], 4)
         assert sorted(each.tokens for each in found) == sorted(each.tokens for each in apart)
         for each in found:
             assert 2 <= len(each.tokens) <= 5
@@ -131,9 +132,9 @@ def test_samples_have_true_scores_in_any_batch(head, sources):
 @pytest.mark.parametrize("head", ["pre-norm"], indirect=True)
 def test_samples_follow_the_tempered_distribution(head, sources):
     own = alone(sources, 0)
-    [found] = sample_texts(head, own, BOUNDARY, within(1, sampling={"temperature": 2}), [0], 2000)
-    firsts = torch.tensor([[*each.tokens, BOUNDARY][0] for each in found])
-    wanted = (uncached(head, torch.tensor([[BOUNDARY]]), own)[0, 0] / 2).softmax(0)
+    [found] = sample_texts(head, own, SPECIAL, within(1, sampling={"temperature": 2}), [0], 2000)
+    firsts = torch.tensor([[*each.tokens, END][0] for each in found])
+    wanted = (uncached(head, torch.tensor([[END]]), own)[0, 0] / 2).softmax(0)
     torch.testing.assert_close(firsts.bincount(minlength=4) / 2000, wanted, atol=0.04, rtol=0)
 
 
@@ -154,3 +155,40 @@ def test_unknown_tokens_become_the_most_attended_ones(head, sources):
     typed = [[f"{row}-{step}" for step in range(length)] for row, length in enumerate(sources[0].lengths)]
     for row, each in enumerate(decoder.decode(head, Encoded(sources, {}, lambda: typed), n_best=1)):
         assert each.value.split() == [typed[row][step] for step in each.attention.argmax(1)] != []
+
+
+@pytest.mark.parametrize("sampling", [None, {"top_k": 1}])
+def test_a_forced_prefix_conditions_the_text_and_is_no_part_of_it(head, sources, sampling):
+    head.special = SpecialIds(start=0, end=END, prefix=(1, 2))
+    decoder = TextDecoder(VOCABULARY, within(4, beam=1, min_length=1, details=True, sampling=sampling))
+    for row, prediction in enumerate(decoder.decode(head, Encoded(sources, {"x": sources[0]}))):
+        own, text = alone(sources, row), [VOCABULARY.ids[token] for token in prediction.tokens]
+        after_prefix = uncached(head, torch.tensor([[0, 1, 2, *text]]), own)[0, 2:]
+        wanted = after_prefix[range(len(text) + 1), [*text, END]]
+        assert text[0] == after_prefix[0, :END].argmax()
+        assert prediction.token_scores == pytest.approx(wanted.numpy(), abs=1e-4)
+        assert prediction.score == pytest.approx(wanted.sum().item(), abs=1e-4)
+        loss, tokens = head.loss(Encoded(own, {}), Sequences(torch.tensor([text]), torch.tensor([len(text)])))
+        assert (-loss.item(), tokens.item()) == (pytest.approx(wanted.sum().item(), abs=1e-4), len(text) + 1)
+
+
+class EmbedsItself(DecoderModule):
+    def __init__(self, head):
+        super().__init__()
+        self.embedding, self.inner = head.embedding, head.decoder
+
+    def forward(self, ids, sources):
+        return self.inner(ids.with_values(self.embedding(ids.values)), sources)
+
+    def start(self, sources):
+        return self.inner.start(sources)
+
+    def step(self, ids, state):
+        return self.inner.step(self.embedding(ids), state)
+
+
+@pytest.mark.parametrize("head", ["pre-norm"], indirect=True)
+def test_a_decoder_may_own_the_embedding(head, sources):
+    other = TextHead(None, EmbedsItself(head), head.projection, SPECIAL, 0.0).eval()
+    assert beam_search(other, sources, SPECIAL, within(3)) == beam_search(head, sources, SPECIAL, within(3))
+    assert scored(other, [0, 1], alone(sources, 0)).score == scored(head, [0, 1], alone(sources, 0)).score

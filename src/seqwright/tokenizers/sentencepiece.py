@@ -8,28 +8,75 @@ import math
 import random
 from bisect import bisect
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 import sentencepiece
 from sentencepiece import sentencepiece_model_pb2
 
-SPACE_MARK = "▁"
+from seqwright.files import read_bytes
+from seqwright.findings import Code, Location, refusal
+from seqwright.tokenizers.base import SPACE_MARK, Sampling, Tokenizer, looked_up
+
 _CACHED_WORDS = 50_000
 
 # For each number of a word's first characters, the pieces that can end there and their cumulative weights.
 _Lattice = list[tuple[list[str], list[float]]]
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """How training varies the splitting. A `rate` of 0 leaves it as it is."""
+class SentencePieceTokenizer(Tokenizer):
+    split: Literal["sentencepiece"] = "sentencepiece"
+    sentencepiece_model: bytes
 
-    rate: float = 0
-    best: int | None = None  # choose among so many of a text's best ways, and not among all
+    @classmethod
+    def from_model(cls, model: bytes) -> Self:
+        """Return the tokenizer whose tokens are the pieces of this SentencePiece `model`."""
+        processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+        tokens = processor.id_to_piece(list(range(processor.get_piece_size())))
+        return cls(tokens=tokens, unknown=processor.unk_id(), sentencepiece_model=model)
+
+    def is_whole(self) -> bool:
+        return super().is_whole() and self._processor.get_piece_size() == len(self.tokens)
+
+    def pieces(self, text: str) -> list[str]:
+        return list(self._processor.encode(text, out_type=str))
+
+    def surface(self, token: int) -> str:
+        return self.tokens[token].replace(SPACE_MARK, " ")
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        # For a list, SentencePiece starts threads, which takes longer than one text does.
+        return [self._processor.encode(texts[0])] if len(texts) == 1 else list(self._processor.encode(list(texts)))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return " ".join(self._processor.decode(list(ids)).split())
+
+    def joined(self, pieces: Sequence[str]) -> str:
+        return " ".join(self._processor.decode_pieces(list(pieces)).replace(SPACE_MARK, " ").split())
+
+    def sample(self, texts: Sequence[str], sampling: Sampling, random: np.random.Generator) -> list[list[int]]:
+        return looked_up(self._sampler(texts, sampling, random), self.ids, self.unknown)
+
+    @cached_property
+    def _sampler(self) -> "Sampler":
+        return Sampler(self.sentencepiece_model, self.ids)
+
+    @cached_property
+    def _processor(self) -> sentencepiece.SentencePieceProcessor:
+        return sentencepiece.SentencePieceProcessor(model_proto=self.sentencepiece_model)
+
+
+def read_sentencepiece(path: Path) -> bytes:
+    model = read_bytes(path)
+    try:
+        sentencepiece.SentencePieceProcessor().load_from_serialized_proto(model)
+    except (RuntimeError, ValueError):
+        help = "name the `.model` file that SentencePiece wrote; for a list, write `{type: vocabulary, path: FILE}`"
+        raise refusal(Code.UNREADABLE_FILE, "this is no SentencePiece model", Location.of(path), help) from None
+    return model
 
 
 def _parsed(model: bytes) -> Any:

@@ -1,0 +1,227 @@
+"""What the searches over free text share: the decoder that they drive, their settings, and their results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Protocol, Self
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from seqwright.data import Sequences
+from seqwright.settings import Count, NonNegative, Positive, Role, Settings, Whole, invalid
+
+# Batch-first tensors, so that a search can reorder them without knowing what they are.
+DecoderState = tuple[Tensor, ...]
+
+
+class StepDecoder(Protocol):
+    """A `StepDecoder` gives the scores of the next token. Searches and exports use nothing else of it."""
+
+    def start(self, sources: Sequence[Sequences]) -> DecoderState: ...
+
+    def step(self, tokens: Tensor, state: DecoderState) -> tuple[Tensor, Tensor, DecoderState]:
+        """After `tokens` (batch,): log-probabilities (batch, vocabulary), attention (batch, source), the new state.
+
+        The attention is to the first source. A part of the state that no step changes is handed back as it is.
+        """
+
+
+@dataclass(frozen=True)
+class SpecialIds:
+    """`SpecialIds` say how a decoder begins and ends a text."""
+
+    start: int
+    end: int
+    prefix: tuple[int, ...] = ()  # forced after the start; it counts in no text, score or length
+
+    @property
+    def prompt(self) -> tuple[int, ...]:
+        """Return all that a decoder is given before its first choice."""
+        return self.start, *self.prefix
+
+
+def primed(decoder: StepDecoder, sources: Sequence[Sequences], special: SpecialIds) -> DecoderState:
+    """Return the state in which `decoder` has read all of the prompt but its last id, which a search gives it first."""
+    state = decoder.start(sources)
+    for token in special.prompt[:-1]:
+        _, _, state = decoder.step(torch.full_like(sources[0].lengths, token), state)
+    return state
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: list[int]
+    score: float  # the log-probability of the tokens and of the end
+    rank: float  # with the penalties
+
+
+class Sampling(Settings):
+    """Draws texts at random. What is drawn depends on the seed and the example, not on its batch or position."""
+
+    default_role = Role.SEARCH
+
+    top_k: Count | None = None
+    """Draws only from so many of the likeliest tokens. By default, from all."""
+    temperature: Positive = 1.0
+    """Divides the log-probabilities: below 1, the likeliest tokens gain."""
+    seed: Whole = 0
+    """Another seed gives other draws."""
+
+
+class TextSearch(Settings):
+    default_role = Role.SEARCH
+
+    beam: Annotated[Count, Field(le=1000)] = 4
+    """The hypotheses that are kept after each token; 1 is greedy. It widens to `--n-best`."""
+    sampling: Sampling | None = None
+    """Draws texts in place of the beam search; `--n-best` gives several draws."""
+    length_penalty: NonNegative = 1.0
+    """Texts are ranked by their log-probability over their length to this power. The length counts the end."""
+    length_form: Literal["power", "gnmt"] = "power"
+    """With `gnmt`, `(5 + length) / 6` stands for the length in that."""
+    coverage_penalty: NonNegative = 0.0
+    """This times the sum, over the first source's steps, of `log(min(attention received, 1))` is added to the rank."""
+    min_length: Whole = 0
+    """The fewest tokens of a text."""
+    length_allowance: Annotated[Count, Field(le=1_000_000)] = 50
+    """A text ends, at the latest, after so many tokens plus those of `length_ratio`."""
+    length_ratio: Annotated[NonNegative, Field(le=1000)] = 2.0
+    """The tokens that a text may have besides, for each step of its longest source."""
+    longest_source: Count = 1024
+    """`predict` cuts a source of more tokens into sentences and joins the answers, with a warning."""
+
+    @model_validator(mode="after")
+    def _lengths_leave_room(self) -> Self:
+        if self.min_length > self.length_allowance:
+            message = f"a text cannot have at least {self.min_length} tokens and end after {self.length_allowance}"
+            raise invalid(message, "lower `min_length`, or raise `length_allowance`", key=("min_length",))
+        return self
+
+    def limits(self, sources: Sequence[Sequences]) -> Tensor:
+        """The most tokens of each example's text."""
+        longest = torch.stack([source.lengths for source in sources]).amax(0)
+        return self.length_allowance + (self.length_ratio * longest).long()
+
+    def divisor(self, length: int) -> float:
+        """Of the log-probability of `length` tokens, the end included. `gnmt` is that of Wu et al. (2016)."""
+        return float(((5 + length) / 6 if self.length_form == "gnmt" else length) ** min(self.length_penalty, 50))
+
+    def for_coverage(self, attention: Tensor) -> Tensor:
+        """What the `attention` (rows, source), summed over a text's steps, adds to its rank. Padding gets none."""
+        return self.coverage_penalty * torch.where(attention > 0, attention, 1).clamp(max=1).log().sum(1)
+
+
+def constrain(log_probabilities: Tensor, end_id: int, may_end: bool, must_end: Tensor) -> Tensor:
+    """Rule out the end, or in the rows that `must_end` all else. What remains keeps its true value."""
+    if may_end and not must_end.any():
+        return log_probabilities
+    is_end = torch.arange(log_probabilities.shape[1], device=must_end.device) == end_id
+    return log_probabilities.masked_fill(must_end[:, None] & ~is_end if may_end else is_end, -torch.inf)
+
+
+def beam_search(
+    decoder: StepDecoder, sources: Sequence[Sequences], special: SpecialIds, search: TextSearch, n_best: int = 1
+) -> list[list[Hypothesis]]:
+    """A beam's worth of hypotheses for each example, and at least `n_best` if there are so many, by falling rank.
+
+    No example affects another.
+    """
+    limits, width = search.limits(sources), max(search.beam, n_best)
+    device = limits.device
+    finished: list[list[Hypothesis]] = [[] for _ in limits]
+    examples = torch.arange(len(limits), device=device)  # those still being searched
+    totals = torch.zeros(len(limits), 1, device=device)  # (examples, beams)
+    prefixes = torch.full((len(limits), 1), special.prompt[-1], device=device)  # (examples * beams, length)
+    covered = torch.zeros(len(limits), 1, device=device)  # (examples * beams, source)
+    state = primed(decoder, sources, special)
+
+    while len(examples):
+        log_probabilities, attention, stepped = decoder.step(prefixes[:, -1], state)
+        length, beams, covered = prefixes.shape[1], totals.shape[1], covered + attention
+        must_end = (limits[examples] < length).repeat_interleave(beams)
+        allowed = constrain(log_probabilities, special.end, length > search.min_length, must_end)
+        candidates, tokens, parents = _candidates(allowed, totals, width)
+        divisor, ends = search.divisor(length), tokens == special.end
+
+        ended = (ends & candidates.isfinite())[:, :width].nonzero(as_tuple=True)
+        scores, rows = candidates[ended], parents[ended]
+        ranks = scores / divisor + search.for_coverage(covered[rows])
+        for example, *found in zip(
+            *map(Tensor.tolist, (examples[ended[0]], prefixes[rows, 1:], scores, ranks)), strict=True
+        ):
+            finished[example] = sorted([*finished[example], Hypothesis(*found)], key=lambda each: -each.rank)[:width]
+
+        totals, kept = candidates.masked_fill(ends, -torch.inf).topk(min(width, candidates.shape[1]))
+        # An example is done when its best open hypothesis, ranked as it stands, would not enter its full list.
+        to_beat = [best[-1].rank if len(best := finished[each]) == width else -torch.inf for each in examples.tolist()]
+        goes_on = totals[:, 0] / divisor > torch.tensor(to_beat, device=device)
+        same_rows = bool(goes_on.all()) and totals.shape[1] == beams
+        examples, totals = examples[goes_on], totals[goes_on]
+        parents, tokens = (chosen.gather(1, kept)[goes_on].flatten() for chosen in (parents, tokens))
+        prefixes, covered = torch.cat([prefixes[parents], tokens[:, None]], 1), covered[parents]
+        # What no step changes is the same in all beams of an example.
+        state = tuple(
+            new if new is old and same_rows else new.index_select(0, parents)
+            for new, old in zip(stepped, state, strict=True)
+        )
+    return finished
+
+
+def _candidates(log_probabilities: Tensor, totals: Tensor, width: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Each example's best continuations, sorted: their totals, tokens and parents' rows, each (examples, candidates).
+
+    Each beam ends in one way, so the width and one from each, and twice the width in all, leave enough to go on.
+    """
+    best, tokens = log_probabilities.topk(min(width + 1, log_probabilities.shape[1]))
+    extended = (totals.view(-1, 1) + best).view(len(totals), -1)
+    candidates, chosen = extended.topk(min(2 * width, extended.shape[1]))
+    first_rows = totals.shape[1] * torch.arange(len(totals), device=totals.device)[:, None]
+    return candidates, tokens.view_as(extended).gather(1, chosen), first_rows + chosen // best.shape[1]
+
+
+def sample_texts(
+    decoder: StepDecoder,
+    sources: Sequence[Sequences],
+    special: SpecialIds,
+    search: TextSearch,
+    seeds: Sequence[int],
+    count: int,
+) -> list[list[Hypothesis]]:
+    """`count` independent texts for each example, by falling rank. Its draws depend only on its own one of `seeds`."""
+    assert search.sampling
+    limits = search.limits(sources)
+    randoms = [np.random.default_rng([search.sampling.seed, seed, draw]) for seed in seeds for draw in range(count)]
+    rows = torch.arange(len(randoms), device=limits.device)  # those that have not ended
+    prefixes = torch.full((len(rows), 1), special.prompt[-1], device=limits.device)
+    totals, covered = limits.new_zeros(len(rows), dtype=torch.float32), limits.new_zeros(len(rows), 1)
+    state = tuple(tensor.repeat_interleave(count, 0) for tensor in primed(decoder, sources, special))
+    found: list[list[Hypothesis]] = [[] for _ in seeds]
+
+    while len(rows):
+        log_probabilities, attention, state = decoder.step(prefixes[:, -1], state)
+        length = prefixes.shape[1]
+        allowed = constrain(log_probabilities, special.end, length > search.min_length, limits[rows // count] < length)
+        tokens = _draw(allowed, search.sampling, totals.new_tensor([randoms[row].random() for row in rows.tolist()]))
+        totals, covered = totals + log_probabilities.gather(1, tokens)[:, 0], covered + attention
+        ends = tokens[:, 0] == special.end
+        ranks = totals / search.divisor(length) + search.for_coverage(covered)
+        for row, *parts in zip(*(each[ends].tolist() for each in (rows, prefixes[:, 1:], totals, ranks)), strict=True):
+            found[row // count].append(Hypothesis(*parts))
+        rows, prefixes, totals, covered = (
+            each[~ends] for each in (rows, torch.cat([prefixes, tokens], 1), totals, covered)
+        )
+        state = tuple(tensor[~ends] for tensor in state) if ends.any() else state
+    return [sorted(own, key=lambda each: -each.rank) for own in found]
+
+
+def _draw(log_probabilities: Tensor, sampling: Sampling, uniform: Tensor) -> Tensor:
+    """A token for each row, (rows, 1), from a `uniform` number in [0, 1)."""
+    if sampling.top_k and sampling.top_k < log_probabilities.shape[1]:
+        least = log_probabilities.topk(sampling.top_k).values[:, -1:]
+        log_probabilities = log_probabilities.masked_fill(log_probabilities < least, -torch.inf)
+    relative = log_probabilities - log_probabilities.amax(1, keepdim=True)
+    cumulative = (relative.double() / sampling.temperature).exp().cumsum(1)
+    # The first token whose sum reaches a point in (0, total] has a share of its own.
+    return torch.searchsorted(cumulative, (1 - uniform[:, None]).clamp(min=1e-12) * cumulative[:, -1:])
