@@ -12,10 +12,13 @@ from seqwright.config import ConfigSource
 from seqwright.findings import as_list, codes_named, log
 from seqwright.inference import Model
 from seqwright.layers.module import Given
+from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.training import is_leader
 from seqwright.training.run_folder import RunFolder
 
 
+@standard_torch_state(grad=True)
+@forked_random_state()
 def check(
     config: ConfigSource,
     *,

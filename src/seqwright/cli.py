@@ -12,6 +12,7 @@ from cyclopts import App, CycloptsError, Parameter, validators
 
 from seqwright.commands import terminal
 from seqwright.commands.explain import explanation, overview
+from seqwright.files import protecting_inputs
 from seqwright.findings import Findings, RefusedError, certain_match, quoted, suggestion
 
 app = App(
@@ -400,7 +401,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
-        with terminal.showing_messages():
+        with terminal.showing_messages(), protecting_inputs():
             if arguments and arguments[0] in _FOREIGN_COMMANDS:
                 return _FOREIGN_COMMANDS[arguments[0]](*arguments[1:])
             return int(app(arguments, exit_on_error=False) or 0)

@@ -1,19 +1,29 @@
 """Users' text files are read here, and ours are written, with the system's errors turned into findings."""
 
+import glob
 import gzip
 import os
+import re
+import secrets
 import shutil
+import socket
+import stat
+import tempfile
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from io import BufferedIOBase, BufferedReader, RawIOBase
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from seqwright.findings import Code, Location, refusal
 
 _GZIP_MAGIC = b"\x1f\x8b"
+PARTIAL = ".partial"  # ends the name of what is still being written
 
 LARGEST_SETTINGS = 2**20  # bytes in a config, or in a file that describes a network
 _LARGEST_TEXT = 2**28  # bytes in any other text that is read whole, such as a lexicon
@@ -41,6 +51,7 @@ class _Unpacked(RawIOBase):
 @contextmanager
 def reading(path: Path) -> Iterator[BufferedIOBase]:
     """Open a file, and decompress it if it is gzip. A failure to read it is reported as a finding."""
+    protect(path)
     try:
         with path.open("rb") as file:
             yield BufferedReader(_Unpacked(file), 2**16) if file.peek(2).startswith(_GZIP_MAGIC) else file
@@ -124,26 +135,153 @@ def free_disk(path: Path) -> int:
     return shutil.disk_usage(next(folder for folder in (path, *path.absolute().parents) if folder.exists())).free
 
 
-def write_atomically(path: Path, content: bytes | Iterable[bytes], durable: bool = True) -> None:
-    """Replace `path` in one step: whatever interrupts us, it holds the old content or the new.
+# Files that no output of ours is ever meant to replace, by their names and first bytes.
+_HEAD_BYTES = 2**16
+_WEIGHTS_NAME = re.compile(r".*\.(safetensors|onnx|pt|pth|ckpt|h5|keras|gguf)|model\.bin|.*ckpt-\d+\.(index|data-.*)")
+_SAFETENSORS = re.compile(rb'....\0\0\0\0\{\s*"', re.DOTALL)
+_RECORDING = re.compile(
+    rb"(RIF[FX]|RF64)....WAVE|FORM....AIF|....ftyp|fLaC|OggS|ID3[\2-\4]|NIST_1A"
+    rb"|\.snd\0|caff\0|riff\.\x91|\xff[\xf2\xf3\xfa\xfb]",
+    re.DOTALL,
+)
+_CONFIGS = {
+    (".yaml", ".yml"): re.compile(rb"^\W*(data|model_dir|params)\W?:", re.MULTILINE),
+    (".cfg", ".flags"): re.compile(rb"^--\w", re.MULTILINE),
+    (".arch",): re.compile(rb"\S"),
+}
 
-    Unless it is `durable`, that excludes a power cut, and nothing waits for the disk.
+_Named = Callable[[], Iterable[Path]]
+# The files that the running command reads, each with a way to list those that it names in turn.
+_protected: ContextVar[dict[Path, _Named] | None] = ContextVar("protected", default=None)
+
+
+@contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """Keep the block from replacing a file that it reads through `reading`, or that it passes to `protect`."""
+    token = _protected.set(dict(_protected.get() or {}))
+    try:
+        yield
+    finally:
+        _protected.reset(token)
+
+
+def protect(path: Path, named: _Named = tuple) -> None:
+    """Protect a file, and those `named` in it, until the end of `protecting_inputs`. They are listed only if needed."""
+    if (protected := _protected.get()) is not None:
+        protected[path] = named
+
+
+def file_head(path: Path) -> bytes:
+    """Return the first bytes of a regular file, and none for anything else."""
+    with writing(path):
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return file.read(_HEAD_BYTES)
+
+
+def require_replaceable(path: Path, *, is_earlier_model: bool = False) -> None:
+    """Refuse to write at `path` if that would lose an input, a model, a config or a recording.
+
+    The caller can vouch that the model there is an earlier one of those that it writes.
+    """
+    if not (head := file_head(path)):
+        return
+    inputs = (file for read, named in (_protected.get() or {}).items() for file in (read, *named()))
+    if any(_is_same_file(path, file) for file in inputs):
+        reason = "this command reads it, or the model's config names it"
+    elif not is_earlier_model and (_SAFETENSORS.match(head) or _WEIGHTS_NAME.fullmatch(path.name)):
+        reason = "it is a model or a checkpoint"
+    elif _RECORDING.match(head):
+        reason = "it is a recording"
+    elif any(path.suffix in suffixes and start.search(head) for suffixes, start in _CONFIGS.items()):
+        reason = "it is a config"
+    elif not os.access(path, os.W_OK):  # a rename would succeed all the same
+        reason = "it is read-only"
+    else:
+        return
+    help = "name another file, or move this one away"
+    raise refusal(Code.UNWRITABLE_PATH, f"this file is not replaced: {reason}", Location.of(path), help)
+
+
+def require_writable(path: Path) -> None:
+    """Refuse now, and change nothing there, if `write_atomically` would refuse `path` after long work."""
+    require_replaceable(path)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+
+
+def write_atomically(
+    path: Path,
+    content: bytes | Iterable[bytes | memoryview],
+    *,
+    is_own: bool = False,
+    like: Path | None = None,
+    durable: bool = True,
+) -> None:
+    """Write a file in one step: whatever interrupts us or writes beside us, it holds one whole content.
+
+    Args:
+        content: the bytes, or their parts, which are taken one at a time.
+        is_own: the caller has made sure that it may replace what is there. Otherwise `require_replaceable` decides.
+        like: the file whose permissions and owner it gets. By default, the one that it replaces.
+        durable: wait for the disk, so that a power cut is survived too.
     """
     chunks = [content] if isinstance(content, bytes) else content
+    if not is_own:
+        require_replaceable(path)
     with writing(path):
         if path.exists() and not path.is_file():  # a pipe or a device, which is to be written to and not replaced
             with path.open("wb") as file:
                 file.writelines(chunks)
             return
-        path = path.resolve()
-        partial = path.with_name(f".{path.name}.partial")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target = path.resolve()
+        like = like or target
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = partial_path(target.parent, target.name)
         try:
-            with partial.open("wb") as file:
+            mode = 0o600 if like.exists() else 0o666  # private until it has the other's permissions
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 file.writelines(chunks)
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            partial.replace(path)
+            if not is_own:  # making the content may have read more files
+                require_replaceable(path)
+            copy_permissions(like, partial)
+            partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def partial_path(folder: Path, name: str) -> Path:
+    """Return a path in `folder` that no other writer of `name` has, and remove those that killed writers have left."""
+    prefix = f".{name[:40]}.{zlib.crc32(socket.gethostname().encode()):x}-"
+    for leftover in folder.glob(f"{glob.escape(prefix)}*{PARTIAL}"):
+        process = leftover.name.removeprefix(prefix).partition("-")[0]
+        if process.isdecimal() and not psutil.pid_exists(int(process)):
+            with suppress(OSError):
+                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+    return folder / f"{prefix}{os.getpid()}-{secrets.token_hex(4)}{PARTIAL}"
+
+
+def copy_permissions(source: Path, path: Path) -> None:
+    """Give `path` the mode of `source`, if that exists, and its owner and group where we may."""
+    with suppress(FileNotFoundError):
+        status = source.stat()
+        mode = stat.S_IMODE(status.st_mode)
+        if hasattr(os, "chown"):
+            with suppress(OSError):
+                os.chown(path, -1, status.st_gid)
+                os.chown(path, status.st_uid, -1)
+            if path.stat().st_gid != status.st_gid:  # what that group may do is not for ours
+                mode &= ~stat.S_IRWXG
+        with suppress(PermissionError):  # some file systems have no modes
+            path.chmod(mode)
+
+
+def _is_same_file(path: Path, other: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return path.samefile(other)
+    return False

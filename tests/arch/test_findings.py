@@ -4,7 +4,8 @@ import pytest
 
 from seqwright.arch import compile_arch, is_arch
 from seqwright.checks.arch import check_arch
-from seqwright.findings import Findings, Fixer, RefusedError, render
+from seqwright.checks.fixes import Fixer
+from seqwright.findings import Findings, RefusedError, render
 from seqwright.layers import Shape, chain_shapes
 from tests.arch.samples import FEATURES, LABELS, write
 from tests.layers.cases import parse

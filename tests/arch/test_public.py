@@ -8,8 +8,9 @@ import torch
 
 from seqwright.arch import compile_arch, is_arch
 from seqwright.checks.arch import check_arch
+from seqwright.checks.fixes import Fixer
 from seqwright.data import Sequences
-from seqwright.findings import Findings, Fixer
+from seqwright.findings import Findings
 from seqwright.layers import Shape, build_chain
 
 

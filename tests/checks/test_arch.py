@@ -5,7 +5,7 @@ import shutil
 import soundfile
 
 import seqwright
-from seqwright.findings import Fixer
+from seqwright.checks.fixes import Fixer
 
 
 def errors(shared, features, arch):

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from seqwright.findings import Code, Fixer, catalog, render
+from seqwright.checks.fixes import Fixer
+from seqwright.findings import Code, catalog, render
 from tests.findings.actions import check, install
 from tests.findings.examples import EXAMPLES
 

@@ -11,7 +11,7 @@ import torch
 import seqwright
 from seqwright.findings import Code, RefusedError
 from seqwright.model.file import _checksum
-from seqwright.training.trainer import run
+from seqwright.training import run
 from tests.fuzz.mutation import NUMBERS, fuzz, mutated_bytes, mutated_json, written
 from tests.toys import write_tracks
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from seqwright.findings import Code, Finding, Findings, Fixer, RefusedError, SetKey
+from seqwright.checks.fixes import Fixer
+from seqwright.findings import Code, Finding, Findings, RefusedError, SetKey
 from seqwright.settings import FilePath, Names, Settings, read_assignment, read_yaml, validate
 
 

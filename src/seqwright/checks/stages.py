@@ -22,6 +22,7 @@ from seqwright.model import ModelSpec, States
 from seqwright.model.lengths import check_alignment, long_enough, report_short, scorable, trainable
 from seqwright.model.summary import summarize
 from seqwright.ops.memory import keep_freed_memory
+from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.outputs import Tables
 from seqwright.outputs.capabilities import UsesTables
 from seqwright.report import Reporter, TensorBoardLogger, check_tensorboard
@@ -31,6 +32,8 @@ from seqwright.training.plan import plan_batches, weigh_corpora, within_limits
 from seqwright.training.warm_start import WarmStart, first_weights
 
 
+@standard_torch_state(grad=True)
+@forked_random_state()
 def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Collection[Code] = ()) -> Report:
     """Check a config through all four stages. If it passes, the report holds the plan to train."""
     report = Report(allowed=set(allow))

@@ -4,9 +4,10 @@ import json
 from collections.abc import Callable, Collection, Sequence
 
 from seqwright.checks import Report, run_checks
+from seqwright.checks.fixes import Fixer
 from seqwright.commands import tables, terminal
 from seqwright.config import ConfigSource
-from seqwright.findings import Code, Fixer
+from seqwright.findings import Code
 from seqwright.training import is_leader
 
 _MOST_ROUNDS_OF_FIXES = 10

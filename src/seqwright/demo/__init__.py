@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from seqwright.demo import series, speech, translation
-from seqwright.files import writing
+from seqwright.files import write_atomically, writing
 from seqwright.findings import Code, Location, refusal
 
 _DEMOS = {"series": series, "speech": speech, "translation": translation}
@@ -22,6 +22,5 @@ def write_demo(kind: str, folder: Path) -> tuple[Path, Path]:
                 help = f"name a new folder: `seqwright demo {kind} FOLDER`"
                 raise refusal(Code.RUN_EXISTS, "the demo would overwrite this file", Location.of(folder / name), help)
         for name, content in missing.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
+            write_atomically(folder / name, content, durable=False)
     return folder / config, folder / demo.NEW_DATA

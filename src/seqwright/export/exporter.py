@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Literal, Self
 
-import torch
 from pydantic import model_validator
 
 from seqwright.export import ctranslate2, onnx
@@ -12,6 +11,7 @@ from seqwright.export.ctranslate2 import Quantization
 from seqwright.export.destination import Destination
 from seqwright.inference import Model
 from seqwright.model import Architecture, ModelSpec, Network
+from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.settings import Document, Role, Settings, invalid, validate
 
 Format = Literal["onnx", "ctranslate2"]
@@ -59,9 +59,12 @@ class Export(Settings):
         self.write_to(model, path)
         return path
 
+    @standard_torch_state()
+    @forked_random_state()
     def write_to(self, model: Model, path: Path) -> None:
+        """Export to `path`."""
         self.require_possible(model.spec.architecture)
-        with torch.random.fork_rng(devices=[]), torch.no_grad(), Destination(path, _is_folder(model)).staged() as aside:
+        with Destination(path, _is_folder(model)).staged() as aside:
             network = _copy(model.spec, model.network)
             if self.to == "onnx":
                 onnx.write(model.spec, network, aside)

@@ -5,7 +5,6 @@ from seqwright.findings.codes import Code
 from seqwright.findings.collector import Findings, RefusedError, overruled, refusal, under
 from seqwright.findings.extras import require_extra
 from seqwright.findings.finding import Edit, Finding, Key, Location, SetKey, Severity, dotted
-from seqwright.findings.fixes import Fixer
 from seqwright.findings.render import log, printable, render
 from seqwright.findings.wording import (
     certain_match,
@@ -25,7 +24,6 @@ __all__ = [
     "Edit",
     "Finding",
     "Findings",
-    "Fixer",
     "Key",
     "Location",
     "RefusedError",

@@ -18,10 +18,11 @@ from seqwright.inference.reporting import reporting
 from seqwright.layers.module import Given
 from seqwright.model.custom_modules import given_modules
 from seqwright.model.dataset import DataFiles, encode_fields
-from seqwright.model.file import SavedModel, model_file, read_model_file, restored_network, write_model_file
+from seqwright.model.file import model_file, read_model_file, restored_network, save_model
 from seqwright.model.lengths import check_alignment, scorable
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec, Override
+from seqwright.ops.torch_state import standard_torch_state
 from seqwright.outputs import Prediction
 from seqwright.outputs.capabilities import Autoregressive
 
@@ -39,6 +40,7 @@ class Model:
         self.network = network
 
     @classmethod
+    @standard_torch_state()
     def load(
         cls,
         path: PathLike,
@@ -57,7 +59,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model file, with any `overrides` that the model was loaded with."""
-        write_model_file(Path(path), SavedModel(self.spec, self.network.weights(), {}))
+        save_model(Path(path), self.spec, self.network.weights())
 
     def to(self, device: str | torch.device) -> Self:
         """Move the model to `device`, and return it."""

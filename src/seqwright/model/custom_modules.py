@@ -21,6 +21,12 @@ def has_modules(architecture: Architecture) -> bool:
     return any(_modules(architecture))
 
 
+def module_files(architecture: Architecture) -> list[Path]:
+    """Return where the code of each of the user's modules is looked for first."""
+    layers = (layer for _, layer in _modules(architecture))
+    return [file_of(each.import_path, each.folder) for each in layers if each.import_path and each.folder]
+
+
 def keep_given_modules(architecture: Architecture, values: dict[str, Any]) -> dict[str, Any]:
     """Return `values`, a dump of `architecture`, with the objects from Python back in their places."""
     for key, layer in _modules(architecture):

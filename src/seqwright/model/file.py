@@ -6,8 +6,9 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import metadata as packages
 from pathlib import Path
 from typing import Any
@@ -20,20 +21,20 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from seqwright.data import OUTPUT
-from seqwright.files import write_atomically
+from seqwright.files import protect, protecting_inputs, require_replaceable, write_atomically
 from seqwright.findings import Code, Findings, Location, RefusedError, dotted, quoted, refusal
 from seqwright.layers.module import Given
 from seqwright.layers.tree import entering_shapes
 from seqwright.model.architecture import Architecture, dump_states
 from seqwright.model.custom_modules import has_modules, with_code, without_code
 from seqwright.model.network import Network
+from seqwright.model.run_files import CHECKPOINT, MODEL_FILE, SNAPSHOTS
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Tables
 from seqwright.outputs.capabilities import UsesTables
 from seqwright.settings import Role
 
 FORMAT_VERSION = 1
-MODEL_FILE = "model.safetensors"
 
 _VERSION = "seqwright_format"
 _CHECKSUM = "sha256"
@@ -45,24 +46,75 @@ class SavedModel:
 
     spec: ModelSpec
     weights: Mapping[str, Tensor]
-    # What only a checkpoint has: the trainer's own tensors, and its position as JSON.
+    # What only a checkpoint has: the trainer's own tensors, and its state as JSON.
     training_tensors: Mapping[str, Tensor]
     trainer_state: str | None = None
 
 
-def write_model_file(path: Path, contents: SavedModel) -> None:
-    """Write `contents` at `path`, with a checksum."""
+def save_model(path: Path, spec: ModelSpec, weights: Mapping[str, Tensor]) -> None:
+    """Write a model where a user asks for it. Of models, it replaces only an earlier one that no other run keeps."""
+    metadata = _metadata_of(path) or {}
+    folder, run_dir = path.resolve().parent, Path(spec.config["run_dir"])
+    is_kept_by_a_run = (path.name == MODEL_FILE and (folder / CHECKPOINT).exists()) or folder.name == SNAPSHOTS
+    is_own = not is_kept_by_a_run or path.resolve() == (run_dir / MODEL_FILE).resolve()
+    with protecting_inputs():
+        protect(run_dir, spec.named_files)
+        require_replaceable(path, is_earlier_model=_VERSION in metadata and "training" not in metadata and is_own)
+    write_model_file(path, SavedModel(spec, weights, {}))
+
+
+def write_model_file(path: Path, contents: SavedModel, like: Path | None = None) -> None:
+    """Write `contents` with a checksum, over whatever is at `path`. See `write_atomically` for `like`."""
     tensors = {f"network/{name}": tensor for name, tensor in contents.weights.items()}
     tensors |= {f"training/{name}": tensor for name, tensor in contents.training_tensors.items()}
     tensors |= _table_tensors(contents.spec.tables)
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     metadata = {_VERSION: str(FORMAT_VERSION), "seqwright_version": json.dumps(packages.version("seqwright"))}
     metadata["config"] = json.dumps(contents.spec.config)
     metadata |= {f"fitted/{name}": state for name, state in dump_states(contents.spec.states).items()}
     if contents.trainer_state:
         metadata["training"] = contents.trainer_state
     metadata[_CHECKSUM] = _checksum(metadata, tensors)
-    write_atomically(path, safetensors.torch.save(tensors, metadata))
+    write_atomically(path, _safetensors_parts(tensors, metadata), is_own=True, like=like)
+
+
+def _safetensors_parts(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> Iterator[bytes | memoryview]:
+    """Yield a safetensors file one tensor at a time. The library's writers need all of it in memory, or a path."""
+    names = sorted(tensors, key=lambda name: (-tensors[name].element_size(), name))  # so that each is aligned
+    header: dict[str, Any] = {"__metadata__": metadata}
+    end = 0
+    for name in names:
+        tensor, start = tensors[name], end
+        end += tensor.nbytes
+        header[name] = {"dtype": _dtype_name(tensor.dtype), "shape": list(tensor.shape), "data_offsets": [start, end]}
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    yield len(text).to_bytes(8, "little") + text
+    yield from (_bytes_of(tensors[name]) for name in names)
+
+
+@cache
+def _dtype_name(dtype: torch.dtype) -> str:
+    """Ask the library what it calls a dtype."""
+    content = safetensors.torch.save({"empty": torch.empty(0, dtype=dtype, device="cpu")})
+    return str(json.loads(content[8:])["empty"]["dtype"])
+
+
+def _bytes_of(tensor: Tensor) -> memoryview:
+    return tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data
+
+
+def is_foreign_model(path: Path) -> bool:
+    """Return whether `path` is a whole safetensors file that seqwright did not write."""
+    metadata = _metadata_of(path)
+    return metadata is not None and _VERSION not in metadata
+
+
+def _metadata_of(path: Path) -> dict[str, str] | None:
+    with suppress(safetensors.SafetensorError, OSError):
+        if path.is_file():
+            with safetensors.safe_open(path, "pt") as file:
+                return dict(file.metadata() or {})
+    return None
 
 
 def _table_tensors(tables: Tables) -> dict[str, Tensor]:
@@ -104,6 +156,7 @@ def _read(path: Path, settle_code: Callable[[Architecture], Architecture]) -> Sa
         states = architecture.parse_states(_below("fitted/", metadata))
         spec = ModelSpec(architecture, states, config, _tables(tensors, architecture.output.keys_with({Role.TABLE})))
         require_agreement(spec)
+    protect(path, spec.named_files)
     return SavedModel(spec, _below("network/", tensors), _below("training/", tensors), metadata.get("training"))
 
 
@@ -116,7 +169,8 @@ def _unchanged_parts(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
             metadata = dict(file.metadata() or {})
             _check_version(metadata.get(_VERSION), path)
             with blaming(path):
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
+                # Copies: a view would keep the file mapped, and on Windows nothing could then replace it.
+                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (it is no dict)
                 checksum = _checksum({key: text for key, text in metadata.items() if key != _CHECKSUM}, tensors)
     except (safetensors.SafetensorError, OSError) as error:
         raise damaged(path, f"this is not a whole model file: {error}") from None
@@ -142,7 +196,7 @@ def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, Tensor]) -> str
     digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.flatten().view(torch.uint8).numpy().data)
+        digest.update(_bytes_of(tensor))
     return digest.hexdigest()
 
 
@@ -193,6 +247,8 @@ def require_modest(config: Any) -> None:
 def require_agreement(spec: ModelSpec) -> None:
     """Raise `ValueError` unless settings, fitted state and tables belong together. No code of the user's runs."""
     architecture = spec.architecture
+    if not isinstance(spec.config["run_dir"], str):
+        raise ValueError("it has no `run_dir`")
     if "test" not in spec.config["data"]:
         raise ValueError("its `data` is incomplete")
     if architecture.windows(spec.data) and not all(field.by_rows for field in architecture.fields.values()):

@@ -1,18 +1,31 @@
 """A `ModelSpec` is all of a model but its weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from seqwright.data import OUTPUT, Data
+from seqwright.data.numbered import is_numbered, numbered_files
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.model.architecture import Architecture, States
+from seqwright.model.custom_modules import module_files
+from seqwright.model.run_files import LOG, REPORT, REPORT_FACTS
 from seqwright.outputs import Output, OutputDecoder, Tables
 from seqwright.outputs.capabilities import UsesTables
-from seqwright.settings import PREDICTION_ONLY, SHAPES_NETWORK, Document, Role, changed_keys, read_assignment, validate
+from seqwright.settings import (
+    PREDICTION_ONLY,
+    SHAPES_NETWORK,
+    Document,
+    Role,
+    changed_keys,
+    paths_in,
+    read_assignment,
+    validate,
+)
 
 # `KEY=VALUE` as for `--set`, or a key and a value that knows where it was written.
 Override = str | tuple[Key, Document]
@@ -79,6 +92,19 @@ class ModelSpec:
         sections = set(Architecture.model_fields)
         old, new = (each.model_dump(mode="json", include=sections) for each in (self.architecture, architecture))
         return [key for key, role in changed_keys(old, new, architecture).items() if role in SHAPES_NETWORK]
+
+    def paths(self) -> set[Path]:
+        """Return every path in the config."""
+        others = (self.config["run_dir"], (self.config.get("train") or {}).get("start_from"))
+        return {*paths_in([self.architecture, self.data]), *map(Path, filter(None, others))}
+
+    def named_files(self) -> Iterator[Path]:
+        """Yield the files that the config names: the data, those of the tokenizers and modules, and the run's log."""
+        for path in paths_in(self.data):
+            yield from numbered_files(path).values() if is_numbered(path) else [path]
+        yield from paths_in(self.architecture)
+        yield from module_files(self.architecture)
+        yield from (Path(self.config["run_dir"], name) for name in (LOG, REPORT, REPORT_FACTS))
 
     @cached_property
     def data(self) -> Data:

@@ -54,4 +54,4 @@ class Facts(Record):
             raise refusal(Code.UNREADABLE_FILE, message, Location.of(path)) from None
 
     def write(self, path: Path) -> None:
-        write_atomically(path, json.dumps(self.model_dump()).encode(), durable=False)
+        write_atomically(path, json.dumps(self.model_dump()).encode(), is_own=True, durable=False)

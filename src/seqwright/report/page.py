@@ -12,12 +12,13 @@ import numpy as np
 
 from seqwright.files import write_atomically
 from seqwright.findings import Code, Finding, Location, RefusedError, duration, log, number, refusal
+from seqwright.model.run_files import LOG, REPORT, REPORT_FACTS
 from seqwright.model.summary import LAYER_COLUMNS
 from seqwright.outputs.pictures import Curves, Differences, Matrix
 from seqwright.report.charts import Chart, Sparkline, Trace, axes_for
 from seqwright.report.facts import Facts, Numbers, Remark
 from seqwright.training.metrics_log import History, Series
-from seqwright.training.run_folder import LOG, REPORT, REPORT_FACTS
+from seqwright.training.run_folder import is_foreign
 
 # Control characters, and the halves of characters that undecodable file names hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -43,6 +44,9 @@ def write_report(run_dir: Path) -> Path:
     if not any((run_dir / name).is_file() for name in (LOG, REPORT_FACTS)):
         message = f"this is not the folder of a run: there is no `{LOG}` in it"
         raise refusal(Code.MISSING_FILE, message, Location.of(run_dir), "name the `run_dir` of a training")
+    if is_foreign(run_dir / REPORT):
+        message = "seqwright did not write this file, and the report would replace it"
+        raise refusal(Code.UNWRITABLE_PATH, message, Location.of(run_dir / REPORT), "move it away")
     history = History.read(run_dir / LOG)
     facts: Facts | None = None
     faults: list[Finding] = list(history.faults)
@@ -77,7 +81,7 @@ def write_page(run_dir: Path, facts: Facts | None, history: History, faults: Seq
         layer_rows=[layer.cells() for layer in facts.layers],
     )
     printable = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], page)
-    write_atomically(run_dir / REPORT, printable.encode(), durable=False)
+    write_atomically(run_dir / REPORT, printable.encode(), is_own=True, durable=False)
     return run_dir / REPORT
 
 

@@ -18,6 +18,7 @@ from seqwright.settings.types import (
     Whole,
     absolute_path,
     existing_file,
+    paths_in,
 )
 from seqwright.settings.validation import validate
 from seqwright.settings.yaml import read_assignment, read_yaml
@@ -50,6 +51,7 @@ __all__ = [
     "existing_file",
     "invalid",
     "not_supported",
+    "paths_in",
     "read_assignment",
     "read_yaml",
     "validate",

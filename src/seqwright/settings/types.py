@@ -3,13 +3,14 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
     Field,
     GetCoreSchemaHandler,
@@ -102,6 +103,17 @@ def existing_file(value: Any, info: ValidationInfo) -> Path:
     if re.search(r"[\x00-\x1f]", str(value)):
         help = "in double quotes, a backslash starts an escape such as `\\t`: write the path with `/`"
     raise invalid(f"{shown} does not exist", help, code=Code.MISSING_FILE)
+
+
+def paths_in(value: Any) -> Iterator[Path]:
+    """Yield every path in some settings, or in a list or dict of them."""
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, BaseModel):
+        yield from paths_in([getattr(value, key) for key in type(value).model_fields])
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from paths_in(item)
 
 
 _Number = BeforeValidator(_no_boolean)

@@ -15,6 +15,8 @@ from seqwright.inference.model import Model
 from seqwright.model import Network
 from seqwright.model.architecture import dump_states
 from seqwright.model.file import SavedModel, model_file, read_without_code, write_model_file
+from seqwright.model.run_files import SNAPSHOTS
+from seqwright.ops.torch_state import standard_torch_state
 from seqwright.training.plan import Plan
 
 MOVING_AVERAGE = "moving_average/"
@@ -61,6 +63,7 @@ class MovingAverage:
         return {MOVING_AVERAGE + name: tensor for name, tensor in self._means.items()}
 
 
+@standard_torch_state()
 def average_models(paths: Sequence[str | os.PathLike[str]], trust_code: bool = False) -> Model:
     """Return the last of the model files or runs at `paths`, with the mean of all their weights."""
     if not paths:
@@ -94,9 +97,6 @@ def mean_weights(models: Iterable[Mapping[str, Tensor]]) -> dict[str, Tensor]:
         name: (sums[name] / count).to(last.dtype) if last.is_floating_point() else last
         for name, last in weights.items()
     }
-
-
-SNAPSHOTS = "snapshots"
 
 
 def snapshot_files(run_dir: Path) -> list[Path]:

@@ -165,10 +165,14 @@ class Learner:
     def load_optimizer_tensors(self, tensors: Mapping[str, Tensor]) -> None:
         """Restore the optimizers. The state of other parameters, such as ones frozen since, is passed over."""
         states = self._states()
+        groups = (group for optimizer in self._optimizers for group in optimizer.param_groups)
+        fused = {name for group in groups if group.get("fused") for name in group["names"]}
         for path, value in tensors.items():
             name, _, key = path.rpartition("/")
             if name in states:
-                states[name][key] = value.to(self.device, copy=True)
+                # torch reads these at each step, so on a GPU they would make it wait for every parameter.
+                stays_on_cpu = key in ("step", "mu_product") and name not in fused
+                states[name][key] = value.to("cpu" if stays_on_cpu else self.device, copy=True)
 
     def _backward(
         self, batches: Sequence[Indices], step: int, rank: int, tracer: NonFiniteTracer | None = None

@@ -1,5 +1,6 @@
 """A run keeps its best model, two checkpoints and its log in a folder. Nothing there is overwritten unasked."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,29 +13,56 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from seqwright.data import OUTPUT
-from seqwright.files import read_bytes, write_atomically, writing
+from seqwright.files import file_head, read_bytes, write_atomically, writing
 from seqwright.findings import Code, Finding, Location, RefusedError, log, refusal
 from seqwright.inference import Model
 from seqwright.inference.model import load_own
 from seqwright.model import MODEL_FILE, Network
-from seqwright.model.file import SavedModel, blaming, read_without_code, write_model_file
+from seqwright.model.file import SavedModel, blaming, is_foreign_model, read_without_code, write_model_file
+from seqwright.model.run_files import CHECKPOINT, LOG, REPORT, REPORT_FACTS, SNAPSHOTS, TENSORBOARD
 from seqwright.settings import Role
-from seqwright.training.averaging import MOVING_AVERAGE, SNAPSHOTS, Snapshots
+from seqwright.training.averaging import MOVING_AVERAGE, Snapshots, snapshot_files
 from seqwright.training.distributed.group import is_leader
 from seqwright.training.learner import Learner
 from seqwright.training.plan import Plan
 from seqwright.training.resuming import RESTART, Changes, read_checkpoint, spent_budget, what_is_left
 from seqwright.training.state import TrainerState
 
-CHECKPOINT = "checkpoint.safetensors"
-LOG, REPORT, REPORT_FACTS, TENSORBOARD = "metrics.jsonl", "report.html", "report.json", "tensorboard"
-
 # What to do with an earlier run in the folder: go on only if its settings are the same, go on anyway, or start again.
 OnChange = Literal["ask", "resume", "restart"]
 
-_UNREAD = "checkpoint.unread.safetensors"
-_PRODUCTS = (SNAPSHOTS, _UNREAD, "export", "export.onnx", REPORT, REPORT_FACTS, TENSORBOARD)
+_UNREAD, _NEXT = "checkpoint.unread.safetensors", "checkpoint.next.safetensors"
+_PRODUCTS = (SNAPSHOTS, _UNREAD, _NEXT, "export", "export.onnx", REPORT, REPORT_FACTS, TENSORBOARD)
 _LEAVE_THE_RUN = (Code.RUN_EXISTS, Code.RUN_LOCKED, Code.CHECKPOINT_MISMATCH)
+
+
+# How our own file of each name starts, and what its first part holds. Other tools use the same names.
+_SIGNATURES = {
+    LOG: (
+        b'{"step": ',
+        rb'\A\{"step": \d+, "epoch": [\d.]+, "seconds": [\d.]+, "(train|dev|mean|rescored)"',
+    ),
+    REPORT: (b"<!DOCTYPE html>\n<html lang=", rb" seqwright</title>"),
+    REPORT_FACTS: (b'{"state": "', rb'\A\{"state": "\w+", "examples": \{"training"'),
+}
+
+
+def is_foreign(path: Path) -> bool:
+    """Return whether a file with one of a run's names was written by something else. Ours may be cut short."""
+    if path.name not in _SIGNATURES:
+        return is_foreign_model(path)
+    head, (start, signature) = file_head(path), _SIGNATURES[path.name]
+    head = head.rstrip(b"\0")  # as a power cut leaves it
+    is_cut_short = start.startswith(head[: len(start)]) and not re.search(rb"\}|</", head)
+    return not is_cut_short and not re.search(signature, head)
+
+
+def write_beside_run(path: Path, content: bytes) -> None:
+    """Write another tool's settings into a run's folder. A file there that belongs to no run of ours is kept aside."""
+    if path.exists() and not path.with_name(CHECKPOINT).exists() and (earlier := read_bytes(path)) != content:
+        names = (path.with_name(f"{path.name}.old-{number}") for number in count(1))
+        write_atomically(next(name for name in names if not name.exists()), earlier, like=path)
+    write_atomically(path, content, is_own=True)
 
 
 @contextmanager
@@ -44,7 +72,7 @@ def remembering(path: Path, content: bytes | None) -> Iterator[None]:
         yield
         return
     earlier = read_bytes(path) if path.exists() else None
-    write_atomically(path, content)
+    write_beside_run(path, content)
     try:
         yield
     except RefusedError as refused:
@@ -52,7 +80,7 @@ def remembering(path: Path, content: bytes | None) -> Iterator[None]:
             if earlier is None:
                 path.unlink()
             else:
-                write_atomically(path, earlier)
+                write_atomically(path, earlier, is_own=True)
         raise
 
 
@@ -87,6 +115,7 @@ class RunFolder:
         """Restore `learner` if there is a checkpoint to go on from, and return the trainer's state and tensors."""
         if on_change == "restart":
             self._move_aside()
+        self._require_only_own_files()
         state, tensors = TrainerState(digests=self.plan.digests), {}
         if found := self._last_good_checkpoint(learner):
             saved, changes = found
@@ -105,12 +134,13 @@ class RunFolder:
 
     def foresee(self) -> list[Finding]:
         """Say what `train` will make of the run that is here, if any. Nothing is changed."""
-        if not self.checkpoint.exists():
-            return []
         at, spec = Location.of(self.checkpoint), self.plan.spec
-        with torch.device("meta"):
-            network = Network(spec.architecture, spec.states)
         try:
+            self._require_only_own_files()
+            if not self.checkpoint.exists():
+                return []
+            with torch.device("meta"):
+                network = Network(spec.architecture, spec.states)
             changes = Changes.since(read_checkpoint(self.checkpoint), self.plan, network, at)
             changes.require_none(Location.of(self.path), at)
         except RefusedError as refused:  # no fault of the config: one flag of `train` settles it
@@ -134,12 +164,23 @@ class RunFolder:
         """Save a checkpoint. The last one gives way only to one that is whole, and is kept as the previous."""
         with writing(self.log):
             at = at.updated(log_bytes=self.log.stat().st_size)
-        newest = self.path / "checkpoint.next.safetensors"
-        write_model_file(newest, SavedModel(self.plan.spec, weights, tensors, at.model_dump_json()))
+        newest = self.path / _NEXT
+        write_model_file(
+            newest, SavedModel(self.plan.spec, weights, tensors, at.model_dump_json()), like=self.checkpoint
+        )
         with writing(self.checkpoint):
             if self.checkpoint.exists():
                 self.checkpoint.replace(self.previous)
             newest.replace(self.checkpoint)
+
+    def _require_only_own_files(self) -> None:
+        """Refuse to train where that would replace or remove a file that no run has written."""
+        named = [self.path / name for name in (LOG, REPORT, REPORT_FACTS, _NEXT, _UNREAD)]
+        files = [*named, self.model, self.checkpoint, self.previous, *snapshot_files(self.path)]
+        if foreign := next(filter(is_foreign, files), None):
+            message = "seqwright did not write this file, and the run would replace it"
+            help = "set another `run_dir`, or pass `--restart` to move it aside"
+            raise refusal(Code.RUN_EXISTS, message, Location.of(foreign), help)
 
     def _last_good_checkpoint(self, learner: Learner) -> tuple[SavedModel, Changes] | None:
         """Read the latest checkpoint that is whole, and move it to `self.checkpoint`."""

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-import torch
-
 from seqwright.export import Export
 from seqwright.findings import Finding
 from seqwright.inference import Model
 from seqwright.inference.evaluation import tune_search
+from seqwright.model.file import SavedModel, write_model_file
 from seqwright.ops.memory import keep_freed_memory
+from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.outputs.capabilities import UsesTables
 from seqwright.training.callbacks import Callback, Exporter, SnapshotSaver
 from seqwright.training.distributed.group import ProcessGroup, is_leader, joined, under_torchrun
@@ -38,7 +38,7 @@ def run(
     The `callbacks` are added to those that every run has. New findings are shown as `settle` gives them.
     """
     keep_freed_memory(plan.possible_lengths)
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+    with standard_torch_state(grad=True), forked_random_state():
         if not is_leader():
             return _run_as_worker(plan, devices)
         display = [] if quiet else [ProgressBar()]
@@ -81,5 +81,5 @@ def _with_tuned_search(trainer: Trainer, model: Model) -> Model:
     trainer.say(outcome)
     if spec.config == model.spec.config:
         return model
-    Model(spec, model.network).save(trainer.folder.model)
+    write_model_file(trainer.folder.model, SavedModel(spec, model.network.weights(), {}))
     return trainer.folder.best_model()

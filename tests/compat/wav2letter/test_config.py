@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from seqwright.checks.fixes import Fixer
 from seqwright.compat.wav2letter.flag_table import FLAGS, Support
 from seqwright.config import Config
-from seqwright.findings import Code, Finding, Fixer, RefusedError, SetKey, render
+from seqwright.findings import Code, Finding, RefusedError, SetKey, render
 from seqwright.settings import validate
 from tests.compat.wav2letter.setups import BASE, FIRST, brief, load, values, without
 

@@ -29,20 +29,21 @@ from seqwright.compat.opennmt.train_config import (
 )
 from seqwright.data import OUTPUT
 from seqwright.export import Export
-from seqwright.files import read_bytes, write_atomically, writing
+from seqwright.files import read_bytes, require_replaceable, write_atomically, writing
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, listed, quoted, refusal, suggestion
 from seqwright.inference import Model
 from seqwright.inference.evaluation import score_split
 from seqwright.inference.predictor import Predictor
 from seqwright.inference.reading import read_split
 from seqwright.model import MODEL_FILE
+from seqwright.model.run_files import CHECKPOINT
 from seqwright.outputs import Prediction
 from seqwright.settings import Document, Origins
 from seqwright.settings.document import Origin
 from seqwright.tokenizers import TextField, TextState
 from seqwright.training import is_leader
 from seqwright.training.averaging import average_models, snapshot_files
-from seqwright.training.run_folder import CHECKPOINT, remembering
+from seqwright.training.run_folder import remembering, write_beside_run
 from seqwright.training.warm_start import with_vocabularies
 
 START = "start.safetensors"  # the weights from which a run in this folder starts
@@ -192,14 +193,20 @@ def _continued(arguments: Arguments, config: RunConfig) -> Path | None:
 
 
 def _prepare(folder: Path, continued: Path | None) -> None:
-    model, start = folder / MODEL_FILE, folder / START
+    model = folder / MODEL_FILE
     if (folder / CHECKPOINT).exists():
         return
     if continued:
-        write_atomically(folder / CHECKPOINT, read_bytes(continued))
-    elif model.exists() and start.exists() and filecmp.cmp(model, start, shallow=False):
+        write_atomically(folder / CHECKPOINT, read_bytes(continued), like=continued)
+    elif _is_only_a_start(folder):
         with writing(model):
             model.unlink()  # the trainer overwrites no model, and this one is kept as the start
+
+
+def _is_only_a_start(folder: Path) -> bool:
+    """Return whether the folder's model is the copy that `_write` leaves of its start."""
+    model, start = folder / MODEL_FILE, folder / START
+    return model.exists() and start.exists() and filecmp.cmp(model, start, shallow=False)
 
 
 def _load_model(arguments: Arguments, config: RunConfig, details: bool = False) -> Model:
@@ -361,9 +368,15 @@ def _write(model: Model, folder: Path, config: RunConfig) -> int:
         raise refusal(Code.RUN_EXISTS, message, Location.of(folder), help)
     remembered = config.paths.model_dir / DESCRIPTION
     description = config.flags.description() or (read_bytes(remembered) if remembered.exists() else None)
+    require_replaceable(folder / MODEL_FILE, is_earlier_model=True)
+    if (folder / MODEL_FILE).exists() and not _is_only_a_start(folder):
+        message, help = "this folder holds a model, which would be lost", "pass another `--output_dir`"
+        raise refusal(Code.RUN_EXISTS, message, Location.of(folder), help)
+    with writing(folder / MODEL_FILE):
+        (folder / MODEL_FILE).unlink(missing_ok=True)  # first, so that no failure leaves it beside another start
     model.save(folder / START)
-    write_atomically(folder / MODEL_FILE, read_bytes(folder / START))
+    write_atomically(folder / MODEL_FILE, read_bytes(folder / START), like=folder / START)
     if description:
-        write_atomically(folder / DESCRIPTION, description)
+        write_beside_run(folder / DESCRIPTION, description)
     terminal.print_lines([str(Location.of(folder / MODEL_FILE))])
     return 0

@@ -20,7 +20,7 @@ from seqwright.compat.wav2letter.parsing import FlagValue, assignment, read_flag
 from seqwright.compat.wav2letter.paths import SAVED_FLAGS, find_model, format_flags, saved_flags
 from seqwright.compat.wav2letter.train_config import convert_training
 from seqwright.data import OUTPUT
-from seqwright.files import write_atomically
+from seqwright.files import require_writable, write_atomically
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.inference.evaluation import predict_split
 from seqwright.outputs import Prediction
@@ -98,7 +98,10 @@ def _transcribe(arguments: Arguments) -> int:
     findings.raise_errors()
     terminal.show_findings(findings)
     suffixes = ("hyp", "viterbi.ref") if greedy else ("hyp", "ref", "log")
-    _write(decoding, dict.fromkeys(suffixes, ()))  # so that a folder that cannot be written to fails before the work
+    name = decoding.name.replace("/", "#")
+    paths = [decoding.sclite / f"{name}.{suffix}" for suffix in suffixes] if decoding.sclite else []
+    for path in paths:
+        require_writable(path)
 
     started, samples, lines = time.monotonic(), [], []
     for part in _transcribed(decoding):
@@ -116,7 +119,8 @@ def _transcribe(arguments: Arguments) -> int:
     hypotheses = [f"{sample.prediction.value} ({sample.id})" for sample in samples]
     if decoding.dump_size:
         hypotheses = [line for sample in samples for line in _dumped(sample)]
-    _write(decoding, dict(zip(suffixes, (hypotheses, references, lines), strict=False)))
+    for path, content in zip(paths, (hypotheses, references, lines), strict=False):
+        write_atomically(path, "".join(f"{line}\n" for line in content).encode())
     return 0
 
 
@@ -128,13 +132,6 @@ def _transcribed(decoding: Decoding) -> Iterator[list[_Sample]]:
         predictions = predict_split(model.network, model.spec, part, decoding.dump_size or 1)
         ids = part.ids or [str(index + 1) for index in indices]
         yield [_Sample(*each) for each in zip(ids, part[OUTPUT].text_list(), predictions, strict=True)]
-
-
-def _write(decoding: Decoding, contents: dict[str, Sequence[str]]) -> None:
-    if decoding.sclite:
-        for suffix, lines in contents.items():
-            path = decoding.sclite / f"{decoding.name.replace('/', '#')}.{suffix}"
-            write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
 
 
 def _shown(sample: _Sample, decoding: Decoding, greedy: bool) -> Iterator[str]:

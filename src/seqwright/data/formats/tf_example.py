@@ -1,9 +1,8 @@
 """A sequence of vectors as one record, in the layouts of OpenNMT-tf 1 (`Example`) and 2 (`SequenceExample`)."""
 
-import gzip
 import os
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from seqwright.data.formats.tfrecord import RecordError, framed
 from seqwright.data.memmap import Array
+from seqwright.files import write_atomically
 from seqwright.findings import counted, listed
 
 _WIDEST = 2**20  # numbers a step
@@ -99,19 +99,14 @@ def write_records(path: str | os.PathLike[str], arrays: Iterable[ArrayLike], *, 
     """
     if version not in (1, 2):
         raise ValueError(f"`version` is 1 or 2, not {version!r}")
-    target = Path(path).resolve()
-    partial = target.with_name(f".{target.name}.partial")
-    is_compressed = Path(path).suffix.lower() == ".gz"
-    try:
-        with (
-            partial.open("wb") as file,
-            gzip.GzipFile("", "wb", 6, file, mtime=0) if is_compressed else nullcontext(file) as sink,
-        ):
-            for matrix in _matrices(arrays):
-                sink.write(framed(_serialized(matrix, version)))
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    records = (framed(_serialized(matrix, version)) for matrix in _matrices(arrays))
+    write_atomically(Path(path), _gzipped(records) if Path(path).suffix.lower() == ".gz" else records)
+
+
+def _gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(wbits=16 + zlib.MAX_WBITS)  # with gzip's header
+    yield from map(compressor.compress, chunks)
+    yield compressor.flush()
 
 
 def _matrices(arrays: Iterable[ArrayLike]) -> Iterator[Array]:

@@ -3,17 +3,13 @@
 import difflib
 import os
 import re
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from seqwright.findings.codes import Code
-from seqwright.findings.finding import Edit, Finding, Location
-from seqwright.findings.render import log, printable
+from seqwright.files import write_atomically
+from seqwright.findings import Code, Edit, Finding, Location, RefusedError, log, printable
 
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -40,9 +36,10 @@ class Fixer:
         for path in sorted(edits.keys() - self._uneditable):
             try:
                 diff += self._edit(path, edits[path])
-            except (OSError, _UneditableError) as error:
+            except (OSError, RefusedError, _UneditableError) as error:
                 self._uneditable.add(path)
-                message = f"`--fix` leaves this file as it is: {getattr(error, 'strerror', None) or error}"
+                cause = error.findings[0].message if isinstance(error, RefusedError) else error
+                message = f"`--fix` leaves this file as it is: {getattr(cause, 'strerror', None) or cause}"
                 log([Finding("warning", Code.UNWRITABLE_PATH, message, Location.of(path), "make the edits by hand")])
         return "".join(f"{printable(line)}\n" for line in diff)
 
@@ -58,10 +55,10 @@ class Fixer:
         if path not in self._backed_up:
             names = (path.with_name(f"{path.name}.orig{number or ''}") for number in count())
             backup = next(name for name in names if not os.path.lexists(name))
-            _write_like(path, backup, before)
+            write_atomically(backup, before.encode(), like=path)
             self._backed_up.add(path)
             diff.append(f"the original is kept as `{Location.of(backup)}`")
-        _write_like(path, path, after)
+        write_atomically(path, after.encode(), is_own=True)
         return diff
 
 
@@ -109,17 +106,3 @@ def _line_end(lines: Sequence[str], row: int) -> str:
     """Return the line end of a row or, as the last may have none, of the one before."""
     ends = (line[len(line.rstrip("\r\n")) :] for line in (lines[row], lines[row - 1]))
     return next(filter(None, ends), "\n")
-
-
-def _write_like(model: Path, path: Path, text: str) -> None:
-    """Write `path` whole or not at all, with the permissions of `model` and, where we may give it, its owner."""
-    with TemporaryDirectory(dir=path.parent, prefix=".seqwright-") as folder:
-        with (partial := Path(folder, path.name)).open("wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        if hasattr(os, "chown"):
-            with suppress(PermissionError):
-                os.chown(partial, model.stat().st_uid, model.stat().st_gid)
-        shutil.copymode(model, partial)
-        partial.replace(path)

@@ -8,7 +8,8 @@ from unittest import mock
 
 import pytest
 
-from seqwright.findings import Code, Edit, Finding, Fixer, Location, certain_match
+from seqwright.checks.fixes import Fixer
+from seqwright.findings import Code, Edit, Finding, Location, certain_match
 from tests.findings.actions import install
 from tests.findings.edits import swap
 from tests.findings.setups import flags, tracks
