@@ -89,26 +89,6 @@ def test_a_dev_series_may_reach_into_training_only_for_its_first_window(start, e
     assert all("from row 21 " in each.message and "30 of 150" in each.message for each in findings)
 
 
-@pytest.mark.parametrize(("lost", "offset"), [(1, "1 line earlier"), (7, "7 lines earlier"), (60, "no longer match")])
-def test_lines_lost_in_one_file_and_made_up_for_later_are_reported(lost, offset):
-    sources, targets = pairs(700, 0)
-    write_pairs("train", sources, targets[:250] + targets[250 + lost :] + targets[250 : 250 + lost])
-    write_pairs("dev", *pairs(30, 1))
-    [finding] = found(PAIRS)
-    assert (finding.severity, finding.code, finding.file) == ("note", "slipped-lines", "train.src")
-    assert offset in finding.message and abs(finding.line - 251) <= (40 if lost == 60 else 4)
-
-
-@pytest.mark.parametrize("kind", ["in line", "unrelated lengths", "sorted"])
-def test_sound_parallel_files_have_not_slipped(kind):
-    sources, targets = pairs(3000, 0)
-    if kind == "sorted":
-        sources, targets = zip(*sorted(zip(sources, targets, strict=True), key=lambda p: p[0].count(" ")), strict=True)
-    write_pairs("train", sources, pairs(3000, 2)[1] if kind == "unrelated lengths" else targets)
-    write_pairs("dev", *pairs(30, 1))
-    assert found(PAIRS) == []
-
-
 @pytest.mark.parametrize("change", [lambda a: a + 30, lambda a: a * 100, lambda a: a / 1000])
 def test_dev_numbers_in_another_unit_get_a_note(change):
     write_tracks(Path("train.csv"))

@@ -132,6 +132,10 @@ def pairs():
     return TEXT_CONFIG
 
 
+def pairs_of_one_vocabulary():
+    return pairs().replace("    tokenizer: space\n", "") + "  tokenizer: space\n  share_embedding_with: [source]\n"
+
+
 def series():
     days, loads = np.datetime64("2024-01-01") + np.arange(100), np.random.default_rng(0).integers(100, size=100)
     write_lines(Path("train.csv"), ["day,load", *(f"{day},{load}" for day, load in zip(days, loads, strict=True))])

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.cache import Manifest, cache_folder, cached
-from seqwright.checks.pairing import check_line_alignment
-from seqwright.checks.splits import compare_splits
+from seqwright.checks.splits import check_splits
 from seqwright.config import Config
 from seqwright.data import OUTPUT, Split, Stored
 from seqwright.data.settings import OpenPart, open_files
@@ -139,11 +138,7 @@ def _with_room(config: Config, fields: ReadFields) -> ReadFields:
 def _compare(config: Config, states: States, splits: Mapping[str, Split], files: list[Path]) -> Manifest:
     """An entry of findings alone: they take a pass over the training data."""
     findings = Findings()
-    for name, split in splits.items():
-        if name in config.data.splits:  # a share that we set aside has no neighbours
-            check_line_alignment(split, findings)
-        if name != "train":
-            compare_splits(config, states, splits["train"], name, split, findings)
+    check_splits(config, states, splits, findings)
     return Manifest(files, list(findings))
 
 

@@ -1,17 +1,89 @@
 """These checks find what another tool has done to the data that misleads a model or flatters its scores."""
 
+import re
 from collections import Counter
+from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
 from seqwright.config import Config
-from seqwright.data import Array, Split, Stored
-from seqwright.findings import Code, Findings, Severity
+from seqwright.data import OUTPUT, Array, Split, Stored
+from seqwright.data.overlap import find_continuations
+from seqwright.findings import Code, Findings, Severity, counted
+from seqwright.model import States
+from seqwright.tokenizers import TextField, TextState
 
 _MOST_EXAMPLES, _MOST_NUMBERS = 200, 2**23
 _FEWEST_EXAMPLES = 8
 _NOTABLE_SHARE, _WORRYING_SHARE = 0.2, 0.4
 _RARE = 0.02  # of the other steps; what is as common there is a value of the data, such as a day without sales
+_WORRYING_OVERLAP = 0.25  # of a split's examples
+_SAMPLED_TEXTS = 100
+_MARKED_SHARE = 1 / 3  # of the texts
+_SUBWORD_MARKS = {
+    "▁": re.compile(r"(?<!\S)▁[^\W_]"),  # SentencePiece
+    "@@": re.compile(r"[^\s@]@@(?!\S)"),  # subword-nmt and fastBPE
+    "￭": re.compile("￭"),  # OpenNMT
+    "##": re.compile(r"[^\s#] ##[^\W_]"),  # WordPiece
+}
+
+
+def check_overlap(config: Config, train: Split, name: str, other: Split, findings: Findings) -> None:
+    """Report examples of the split `other`, called `name`, that end within a training example."""
+    for field in config.inputs:
+        if train[field].texts is not None or not (found := find_continuations(other[field], train[field])):
+            continue
+        leaked = np.flatnonzero(found.successors >= 0)
+        first, share = int(leaked[0]), len(leaked) / len(other)
+        message = (
+            f"the end of this example also lies within the one at {train[field].places[found.successors[first]]}; "
+            f"{len(leaked):,} of {counted(len(other), f'{name} example')} ({share:.0%}) overlap training ones, as "
+            f"windows of one series do, so the {name} scores will look better than they are"
+        )
+        help = "divide the series by time before cutting it, or give it whole and let `window` and `split` do both"
+        severity: Severity = "warning" if share >= _WORRYING_OVERLAP else "note"
+        findings.add(severity, Code.REPEATED_EXAMPLES, message, other[field].places[first], help)
+        return
+
+
+def check_pretokenized(config: Config, states: States, splits: Mapping[str, Split], findings: Findings) -> None:
+    """Report text that is already cut into subwords, unless it is so throughout and the tokenizer keeps them."""
+    for name, field in config.fields.items():
+        if not isinstance(field, TextField):
+            continue
+        samples = {part: _sample_texts(split[name]) for part, split in splits.items() if part in config.data.splits}
+        shares = {
+            (part, mark): np.mean([bool(pattern.search(text)) for text in sample.text_list()])
+            for part, sample in samples.items()
+            for mark, pattern in _SUBWORD_MARKS.items()
+        }
+        part, mark = max(shares, key=lambda key: (shares[key] > _MARKED_SHARE, key[0] == "train", shares[key]))
+        if shares[part, mark] <= _MARKED_SHARE:
+            continue
+        sample, state = samples[part], cast(TextState, states[name])
+        pairs = zip(sample.text_list(), field.pieces(sample, state), strict=True)
+        is_kept = np.mean([set(text.split()) <= set(pieces) for text, pieces in pairs]) > 1 / 2
+        # So many plain lines would be no chance where the others are marked so often.
+        plain = [each for each, own in samples.items() if not shares[each, mark] and len(own) >= _FEWEST_EXAMPLES]
+        subject, at = f"this text is already cut into subwords, marked by `{mark}`", sample.places.whole
+        undo = "give the text as it was before it was cut"
+        if plain:
+            message = f"{subject}, but that of `{samples[plain[0]].places.whole}` is not"
+            findings.add("warning", Code.PRETOKENIZED_TEXT, message, at, f"{undo}, or cut all files alike")
+        elif not is_kept:
+            effect = "predictions will hold these marks, and scores will count subwords as words"
+            message = f"{subject}, and is cut again: {effect if name == OUTPUT else 'plain text will look unfamiliar'}"
+            findings.add("warning", Code.PRETOKENIZED_TEXT, message, at, f"{undo}: the model does that itself")
+        elif name == OUTPUT and any(
+            mark in state.vocabulary.decode(sample[index].tolist()) for index in range(len(sample))
+        ):
+            message = f"{subject}: predictions will be too, and scores that count words will count subwords"
+            findings.add("note", Code.PRETOKENIZED_TEXT, message, at, f"for scores that compare with others, {undo}")
+
+
+def _sample_texts(field: Stored) -> Stored:
+    return field.take(np.unique(np.linspace(0, len(field) - 1, min(len(field), _SAMPLED_TEXTS)).astype(np.int64)))
 
 
 def check_padding(config: Config, train: Split, findings: Findings) -> None:

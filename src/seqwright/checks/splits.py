@@ -1,12 +1,14 @@
 """These checks compare the splits, to find examples that repeat training ones and data of another kind."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from seqwright.checks.pairing import check_pairing
+from seqwright.checks.preprocessing import check_overlap, check_pretokenized
 from seqwright.config import Config
 from seqwright.data import OUTPUT, Array, Split, Stored
 from seqwright.data.examples import Indices
@@ -22,12 +24,28 @@ _LENGTH_RATIO = 4
 _FEWEST_LENGTHS = 10
 
 
-def compare_splits(config: Config, states: States, train: Split, name: str, other: Split, findings: Findings) -> None:
-    """Compare the split `other`, called `name`, with the training data, before any windows are cut."""
-    if not (windows := config.windows(config.data)) or not windows.length:
-        _report_repeated_examples(train, name, other, findings)
-    elif name in config.data.splits:  # what we divide by time cannot overlap
-        _report_repeated_rows(train, name, other, windows.lead, findings)
+def check_splits(config: Config, states: States, splits: Mapping[str, Split], findings: Findings) -> None:
+    """Run the checks that take a pass over the data, on the splits as they are before any windows are cut."""
+    swapped = check_pairing(config, splits, findings)
+    check_pretokenized(config, states, splits, findings)
+    train, windows = splits["train"], config.windows(config.data)
+    for name, other in splits.items():
+        if name == "train":
+            continue
+        repeats = Findings()
+        if not windows or not windows.length:
+            _report_repeated_examples(train, name, other, repeats)
+        elif name in config.data.splits:  # what we divide by time repeats no rows of its own sequence
+            _report_repeated_rows(train, name, other, windows.lead, repeats)
+        findings.extend(repeats)
+        if all(finding.severity == "note" for finding in repeats):
+            check_overlap(config, train, name, other, findings)
+        if name not in swapped:
+            _report_unlike(config, states, train, name, other, findings)
+
+
+def _report_unlike(config: Config, states: States, train: Split, name: str, other: Split, findings: Findings) -> None:
+    """Note the first field in which the split `other`, called `name`, differs widely from the training data."""
     for key, field in config.fields.items():
         difference = field.difference(train[key], other[key], states[key]) if isinstance(field, DetectsDrift) else None
         if not difference and not config.data.window:

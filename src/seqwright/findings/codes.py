@@ -73,6 +73,9 @@ class Code(StrEnum):
     FUTURE_LEAK = "future-leak"
     REPEATED_EXAMPLES = "repeated-examples"
     SLIPPED_LINES = "slipped-lines"
+    UNRELATED_FIELDS = "unrelated-fields"
+    SWAPPED_FIELDS = "swapped-fields"
+    PRETOKENIZED_TEXT = "pretokenized-text"
     UNLIKE_TRAINING = "unlike-training"
     UNKNOWN_TOKENS = "unknown-tokens"
     UNKNOWN_WORDS = "unknown-words"
@@ -117,6 +120,7 @@ OVERRULABLE_ERRORS = frozenset(
         Code.UNLEARNABLE_TARGET,
         Code.TARGET_IN_INPUT,
         Code.FUTURE_LEAK,
+        Code.SWAPPED_FIELDS,
         Code.UNKNOWN_TOKENS,
         Code.UNKNOWN_WORDS,
         Code.INPUT_TOO_SHORT,

@@ -7,6 +7,7 @@ from tests.findings.example import Example
 from tests.findings.setups import (
     arch,
     pairs,
+    pairs_of_one_vocabulary,
     speech,
     spelled,
     text,
@@ -66,7 +67,20 @@ EXAMPLES = {
     ),
     "stride too great": Example(speech, swap("stride: 2", "stride: 40"), ["error target-too-long train.lst:2"]),
     "line lost and one gained": Example(
-        pairs, lines("train.tgt", lambda texts: [*texts[:80], *texts[81:], "v1"]), ["note slipped-lines train.src:81"]
+        pairs,
+        lines("train.tgt", lambda texts: [*texts[:80], *texts[81:], "v1"]),
+        ["warning slipped-lines train.src:81"],
+    ),
+    "targets sorted alone": Example(pairs, lines("train.tgt", sorted), ["warning unrelated-fields train.tgt"]),
+    "dev files swapped": Example(
+        pairs_of_one_vocabulary,
+        swap("source: dev.src, output: dev.tgt", "source: dev.tgt, output: dev.src"),
+        ["error swapped-fields dev.tgt"],
+    ),
+    "subwords of another tool": Example(
+        pairs_of_one_vocabulary,
+        both(*(swap(" v", "@@ v", file) for file in ("train.tgt", "dev.tgt"))),
+        ["note pretokenized-text train.tgt"],
     ),
     "silent clip": Example(speech, audio("3.wav", np.zeros(4000)), ["note suspect-audio train.lst:4"]),
 }
