@@ -7,7 +7,7 @@ import torch
 import seqwright
 from seqwright.findings import Findings
 from seqwright.layers import Shape, Window
-from seqwright.layers.coverage import note_unread_steps
+from seqwright.layers.unread_steps import note_unread_steps
 from tests.layers.cases import parse, random_batch
 from tests.toys import TRACKS_CONFIG, write_lines, write_tracks
 

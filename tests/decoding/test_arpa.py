@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from seqwright.decoding import read_arpa
-from seqwright.decoding.ngrams import arpa, lines
+from seqwright.decoding.ngrams import arpa
 from seqwright.findings import Code, Findings
 
 TEXT = """\\data\\
@@ -31,9 +31,9 @@ ngram 2=3
 PACKED = gzip.compress(TEXT.encode())
 
 
-@pytest.fixture(params=[lines.BLOCK_BYTES, 20], ids=["one block", "many blocks"])
+@pytest.fixture(params=[arpa.BLOCK_BYTES, 20], ids=["one block", "many blocks"])
 def any_blocks(request, monkeypatch):
-    monkeypatch.setattr(lines, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(arpa, "BLOCK_BYTES", request.param)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import seqwright
-from seqwright.layers.tree import all_layers
+from seqwright.layers.containers import all_layers
 from seqwright.model.file import FORMAT_VERSION, read_without_code
 from tests.formats.make import CONFIGS, predictions
 from tests.layers.cases import KINDS

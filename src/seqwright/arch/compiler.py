@@ -11,8 +11,7 @@ from seqwright.arch.rules import compile_line, reporting_at
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, refusal
 from seqwright.layers import Layer, Shape
 from seqwright.layers.activations import Identity
-from seqwright.layers.chain import Residual, summed_shape
-from seqwright.layers.skips import Skip, Skips
+from seqwright.layers.containers import Residual, Skip, Skips, summed_shape
 
 SHORTCUTS = ("SKIP", "SKIPL")
 

@@ -8,11 +8,11 @@ from seqwright.arch.layout import BATCH, TIME, CompilerState
 from seqwright.arch.parser import Line
 from seqwright.findings import Code, refusal
 from seqwright.layers import Layer, Window
-from seqwright.layers.bands import Conv2d, MaxPool2d, MeanPool2d
 from seqwright.layers.conv import Conv
+from seqwright.layers.conv2d import Conv2d, MaxPool2d, MeanPool2d
+from seqwright.layers.conv_blocks import Tds
 from seqwright.layers.padding import Padding
 from seqwright.layers.pooling import MaxPool, MeanPool
-from seqwright.layers.tds import Tds
 
 _SAME = -1
 _MOST_WEIGHTS = 2**40

@@ -9,7 +9,7 @@ from typing import Final, Literal, Self
 from seqwright.arch.parser import Faults, Line, spanning
 from seqwright.findings import Code, Edit, Location, refusal
 from seqwright.layers import Layer, Shape
-from seqwright.layers.bands import Transpose
+from seqwright.layers.conv2d import Transpose
 
 TIME: Final = "time"
 BATCH: Final = "batch"

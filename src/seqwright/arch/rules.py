@@ -16,13 +16,13 @@ from seqwright.arch.layout import BATCH, TIME, CompilerState, Layout, UnknownLay
 from seqwright.arch.parser import Line, spanning
 from seqwright.findings import Code, Edit, Location, RefusedError, refusal
 from seqwright.layers import Layer, Linear, activations
-from seqwright.layers.bands import Conv2d
+from seqwright.layers.conformer import Conformer, RelativeTransformer
+from seqwright.layers.conv2d import Conv2d
 from seqwright.layers.dropout import Dropout, SpecAugment
+from seqwright.layers.embedding import LearnedPositions, SinusoidalPositions
 from seqwright.layers.norms import BatchNorm, LayerNorm
 from seqwright.layers.padding import Pad
-from seqwright.layers.positions import LearnedPositions, SinusoidalPositions
 from seqwright.layers.recurrent import Gru, Lstm, Rnn
-from seqwright.layers.relative import Conformer, RelativeTransformer
 
 
 def view(state: CompilerState, line: Line, following: Line | None) -> None:

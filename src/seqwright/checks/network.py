@@ -10,9 +10,9 @@ from seqwright.config import Config
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, Findings, Key, Severity, counted
 from seqwright.layers import Layer, Shape, all_layers, entering_shapes
-from seqwright.layers.coverage import note_unread_steps
+from seqwright.layers.conv_blocks import Tds
 from seqwright.layers.norms import LayerNorm
-from seqwright.layers.tds import Tds
+from seqwright.layers.unread_steps import note_unread_steps
 from seqwright.model import States
 from seqwright.outputs.capabilities import LabelsRows, OptionalProjection
 from seqwright.training import Plan

@@ -1,4 +1,4 @@
-"""From scores to token sequences: beam searches, and the n-gram models that guide them."""
+"""This package turns scores into token sequences, by beam searches that n-gram models may guide."""
 
 from seqwright.decoding.autoregressive import (
     DecoderState,
@@ -10,8 +10,9 @@ from seqwright.decoding.autoregressive import (
     primed,
     sample_texts,
 )
-from seqwright.decoding.frames import FrameDecoder, FramePath, FrameSearch, Spellings, best_path
+from seqwright.decoding.frame_search import FrameDecoder, FramePath, FrameSearch, best_path
 from seqwright.decoding.ngrams import NgramModel, estimate_ngrams, read_arpa
+from seqwright.decoding.prefix_tree import Spellings
 
 __all__ = [
     "DecoderState",

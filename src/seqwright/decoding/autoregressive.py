@@ -1,4 +1,4 @@
-"""What the searches over free text share: the decoder that they drive, their settings, and their results."""
+"""Beam search and sampling find texts with any decoder that can take one step at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,8 @@ class StepDecoder(Protocol):
     def start(self, sources: Sequence[Sequences]) -> DecoderState: ...
 
     def step(self, tokens: Tensor, state: DecoderState) -> tuple[Tensor, Tensor, DecoderState]:
-        """After `tokens` (batch,): log-probabilities (batch, vocabulary), attention (batch, source), the new state.
+        """Read `tokens` (batch,). Return log-probabilities (batch, vocabulary), attention (batch, source) and the
+        state.
 
         The attention is to the first source. A part of the state that no step changes is handed back as it is.
         """
@@ -52,13 +53,17 @@ def primed(decoder: StepDecoder, sources: Sequence[Sequences], special: SpecialI
 
 @dataclass(frozen=True)
 class Hypothesis:
+    """A `Hypothesis` is a finished text, without its start, prefix and end."""
+
     tokens: list[int]
     score: float  # the log-probability of the tokens and of the end
     rank: float  # with the penalties
 
 
 class Sampling(Settings):
-    """Draws texts at random. What is drawn depends on the seed and the example, not on its batch or position."""
+    """This section draws texts at random. What is drawn depends on the seed and the example, not on its batch or
+    position.
+    """
 
     default_role = Role.SEARCH
 
@@ -71,6 +76,8 @@ class Sampling(Settings):
 
 
 class TextSearch(Settings):
+    """These settings say how texts are searched for, ranked and limited in length."""
+
     default_role = Role.SEARCH
 
     beam: Annotated[Count, Field(le=1000)] = 4
@@ -100,16 +107,21 @@ class TextSearch(Settings):
         return self
 
     def limits(self, sources: Sequence[Sequences]) -> Tensor:
-        """The most tokens of each example's text."""
+        """Return the most tokens of each example's text."""
         longest = torch.stack([source.lengths for source in sources]).amax(0)
         return self.length_allowance + (self.length_ratio * longest).long()
 
     def divisor(self, length: int) -> float:
-        """Of the log-probability of `length` tokens, the end included. `gnmt` is that of Wu et al. (2016)."""
+        """Return what divides the log-probability of `length` tokens, the end included. `gnmt` follows Wu et al.
+        (2016).
+        """
         return float(((5 + length) / 6 if self.length_form == "gnmt" else length) ** min(self.length_penalty, 50))
 
     def for_coverage(self, attention: Tensor) -> Tensor:
-        """What the `attention` (rows, source), summed over a text's steps, adds to its rank. Padding gets none."""
+        """Return what the `attention` (rows, source), summed over a text's steps, adds to its rank.
+
+        Padding gets none.
+        """
         return self.coverage_penalty * torch.where(attention > 0, attention, 1).clamp(max=1).log().sum(1)
 
 
@@ -124,7 +136,8 @@ def constrain(log_probabilities: Tensor, end_id: int, may_end: bool, must_end: T
 def beam_search(
     decoder: StepDecoder, sources: Sequence[Sequences], special: SpecialIds, search: TextSearch, n_best: int = 1
 ) -> list[list[Hypothesis]]:
-    """A beam's worth of hypotheses for each example, and at least `n_best` if there are so many, by falling rank.
+    """Return a beam's worth of hypotheses for each example, and at least `n_best` if there are so many, by falling
+    rank.
 
     No example affects another.
     """
@@ -170,7 +183,8 @@ def beam_search(
 
 
 def _candidates(log_probabilities: Tensor, totals: Tensor, width: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each example's best continuations, sorted: their totals, tokens and parents' rows, each (examples, candidates).
+    """Return each example's best continuations, sorted: their totals, tokens and parents' rows, each (examples,
+    candidates).
 
     Each beam ends in one way, so the width and one from each, and twice the width in all, leave enough to go on.
     """
@@ -189,7 +203,9 @@ def sample_texts(
     seeds: Sequence[int],
     count: int,
 ) -> list[list[Hypothesis]]:
-    """`count` independent texts for each example, by falling rank. Its draws depend only on its own one of `seeds`."""
+    """Return `count` independent texts for each example, by falling rank. Its draws depend only on its own one of
+    `seeds`.
+    """
     assert search.sampling
     limits = search.limits(sources)
     randoms = [np.random.default_rng([search.sampling.seed, seed, draw]) for seed in seeds for draw in range(count)]
@@ -217,7 +233,7 @@ def sample_texts(
 
 
 def _draw(log_probabilities: Tensor, sampling: Sampling, uniform: Tensor) -> Tensor:
-    """A token for each row, (rows, 1), from a `uniform` number in [0, 1)."""
+    """Return a token for each row, (rows, 1), from a `uniform` number in [0, 1)."""
     if sampling.top_k and sampling.top_k < log_probabilities.shape[1]:
         least = log_probabilities.topk(sampling.top_k).values[:, -1:]
         log_probabilities = log_probabilities.masked_fill(log_probabilities < least, -torch.inf)

@@ -14,9 +14,8 @@ from seqwright.data import OUTPUT, Array, Sequences
 from seqwright.export.dummy_inputs import dummy_batches
 from seqwright.export.metadata import write_description
 from seqwright.findings import Code, Key, RefusedError, refusal, require_extra
-from seqwright.layers.attention import Attention, Blocks, FeedForward, Skip, sinusoids
 from seqwright.layers.dropout import Dropout
-from seqwright.layers.transformer import Transformer
+from seqwright.layers.transformer import Attention, Blocks, FeedForward, Skip, Transformer, sinusoids
 from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.outputs.capabilities import Autoregressive
 from seqwright.tokenizers import TextField, TextState, Tokenizer

@@ -12,8 +12,8 @@ from torch.nn.utils.rnn import pad_sequence
 from seqwright.data import Batch, Sequences
 from seqwright.findings import RefusedError
 from seqwright.layers import Shape
+from seqwright.layers.containers import all_layers, entering_shapes
 from seqwright.layers.module import Module
-from seqwright.layers.tree import all_layers, entering_shapes
 from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.model.custom_modules import has_modules
 

@@ -1,4 +1,4 @@
-"""Text, as embedded tokens."""
+"""A `text` input is a sequence of embedded tokens."""
 
 import unicodedata
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _EMBEDDING_SIZE = 128
 
 
 class Text(TextField[TextState], Input[str, TextState]):
-    """Text, from lines or from a column of a table, as embedded tokens."""
+    """This input is text, from lines or from a column of a table, as embedded tokens."""
 
     kind = "text"
     state_type = TextState

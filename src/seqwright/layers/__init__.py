@@ -1,26 +1,32 @@
-"""Layers. Each has its settings, its shape rule and its module in one file, and its name in the list below."""
+"""Each layer has its settings, its shape rule and its module in one file, and its name in the list below."""
 
 from seqwright.layers.activations import ACTIVATIONS, Glu
-from seqwright.layers.bands import Conv2d, MaxPool2d, MeanPool2d, Transpose
 from seqwright.layers.base import LAYERS, Bounds, Layer, Layers, Purpose
-from seqwright.layers.chain import Chain, Residual, build_chain, chain_shapes
+from seqwright.layers.conformer import Conformer, RelativeTransformer
+from seqwright.layers.containers import (
+    Chain,
+    Residual,
+    Skips,
+    all_layers,
+    build_chain,
+    chain_shapes,
+    complete_chain,
+    entering_shapes,
+    rewritten,
+)
 from seqwright.layers.conv import Conv
+from seqwright.layers.conv2d import Conv2d, MaxPool2d, MeanPool2d, Transpose
+from seqwright.layers.conv_blocks import Inception, Tcn, Tds
 from seqwright.layers.dropout import Dropout, SpecAugment
-from seqwright.layers.inception import Inception
+from seqwright.layers.embedding import LearnedPositions, SinusoidalPositions
 from seqwright.layers.linear import Linear
 from seqwright.layers.module import Module
 from seqwright.layers.norms import BatchNorm, LayerNorm
 from seqwright.layers.padding import Pad
 from seqwright.layers.pooling import MaxPool, MeanPool, Pool, Pooling, pool, pooling_module
-from seqwright.layers.positions import LearnedPositions, SinusoidalPositions
 from seqwright.layers.recurrent import Gru, Lstm, Rnn
-from seqwright.layers.relative import Conformer, RelativeTransformer
 from seqwright.layers.shape import Shape, Window
-from seqwright.layers.skips import Skips
-from seqwright.layers.tcn import Tcn
-from seqwright.layers.tds import Tds
 from seqwright.layers.transformer import Transformer
-from seqwright.layers.tree import all_layers, complete_chain, entering_shapes, rewritten
 
 LAYERS.members += [
     Conv,

@@ -1,4 +1,4 @@
-"""Activations."""
+"""An activation is a layer that applies one function to each value or step."""
 
 import math
 from typing import Annotated, ClassVar
@@ -26,76 +26,76 @@ class Activation(Layer):
 
 
 class Identity(Activation):
-    """Passes its input on unchanged."""
+    """This layer passes its input on unchanged."""
 
     kind, function = "identity", nn.Identity
     keeps_bounds = True
 
 
 class Relu(Activation):
-    """`max(x, 0)`."""
+    """This layer gives `max(x, 0)`."""
 
     kind, function = "relu", nn.ReLU
     limits = 0, math.inf
 
 
 class Relu6(Activation):
-    """`x`, limited to 0 to 6."""
+    """This layer gives `x`, limited to 0 to 6."""
 
     kind, function = "relu6", nn.ReLU6
     limits = 0, 6
 
 
 class LeakyRelu(Activation):
-    """`x`, or `0.01 * x` below 0."""
+    """This layer gives `x`, or `0.01 * x` below 0."""
 
     kind, function = "leaky_relu", nn.LeakyReLU
 
 
 class Elu(Activation):
-    """`x`, or `exp(x) - 1` below 0."""
+    """This layer gives `x`, or `exp(x) - 1` below 0."""
 
     kind, function = "elu", nn.ELU
     limits = -1, math.inf
 
 
 class Gelu(Activation):
-    """`x` times the standard normal distribution function of `x`."""
+    """This layer gives `x` times the standard normal distribution function of `x`."""
 
     kind, function = "gelu", nn.GELU
     limits = -0.17, math.inf
 
 
 class Silu(Activation):
-    """`x * sigmoid(x)`."""
+    """This layer gives `x * sigmoid(x)`."""
 
     kind, function = "silu", nn.SiLU
     limits = -0.28, math.inf
 
 
 class Tanh(Activation):
-    """The hyperbolic tangent, from -1 to 1."""
+    """This layer gives the hyperbolic tangent, from -1 to 1."""
 
     kind, function = "tanh", nn.Tanh
     limits = -1, 1
 
 
 class HardTanh(Activation):
-    """`x`, limited to -1 to 1."""
+    """This layer gives `x`, limited to -1 to 1."""
 
     kind, function = "hard_tanh", nn.Hardtanh
     limits = -1, 1
 
 
 class Sigmoid(Activation):
-    """`1 / (1 + exp(-x))`, from 0 to 1."""
+    """This layer gives `1 / (1 + exp(-x))`, from 0 to 1."""
 
     kind, function = "sigmoid", nn.Sigmoid
     limits = 0, 1
 
 
 class Swish(Layer):
-    """`x * sigmoid(beta * x)`."""
+    """This layer gives `x * sigmoid(beta * x)`."""
 
     kind = "swish"
 
@@ -107,7 +107,7 @@ class Swish(Layer):
 
 
 class Log(Layer):
-    """The natural logarithm."""
+    """This layer gives the natural logarithm."""
 
     kind = "log"
 
@@ -119,7 +119,9 @@ class Log(Layer):
 
 
 class LogSoftmax(Layer):
-    """Turns each step's features into log-probabilities. No output needs it: each applies what its loss needs."""
+    """This layer turns each step's features into log-probabilities. No output needs it: each applies what its loss
+    needs.
+    """
 
     kind = "log_softmax"
 
@@ -141,7 +143,7 @@ class LogSoftmax(Layer):
 
 
 class Prelu(Layer):
-    """A leaky ReLU that learns its slopes below 0."""
+    """This layer is a leaky ReLU that learns its slopes below 0."""
 
     kind = "prelu"
 
@@ -186,7 +188,7 @@ ACTIVATIONS = (
 
 
 class Glu(Layer):
-    """The first half of the channels, gated by the sigmoid of the second. It halves the width."""
+    """This layer gives the first half of the channels, gated by the sigmoid of the second. It halves the width."""
 
     kind = "glu"
 

@@ -1,4 +1,4 @@
-"""What every layer provides."""
+"""`Layer` is the class to subclass for a new layer."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -26,49 +26,50 @@ Bounds = tuple[float, float]  # the lowest and the highest value
 
 
 class Layer(Choice):
-    """A layer's settings. Its module maps `Sequences` to `Sequences`, and leaves their padding zero."""
+    """A `Layer` holds a layer's settings. Its module maps `Sequences` to `Sequences`, and leaves their padding zero."""
 
     default_role = Role.NETWORK
     keeps_bounds: ClassVar[bool] = False  # whether its results stay within the range of what enters
     positions_key: ClassVar[str | None] = None  # of a layer that attends: the setting that gives it positions
 
     def shape(self, before: Shape) -> Shape:
-        """The shape after this layer. Raises a refusal if it cannot follow `before`."""
+        """Return the shape after this layer, or raise a refusal if it cannot follow `before`."""
         return before
 
     @abstractmethod
-    def build(self, before: Shape) -> nn.Module: ...
+    def build(self, before: Shape) -> nn.Module:
+        """Build the module, for inputs of the shape `before`."""
 
     def preferred_width(self) -> int | None:
-        """The width that an embedding should have if this layer comes first."""
+        """Return the width that an embedding should have if this layer comes first."""
         return None
 
     def state_widths(self, given: tuple[int, ...]) -> tuple[int, ...]:
-        """Of the final states that it hands on for a decoder to start from, after a layer that has `given` these."""
+        """Return the widths of the final states that it hands on to a decoder, after a layer that has `given` these."""
         return ()
 
     def completed(self, before: Shape) -> Self:
-        """With the settings filled in that depend on `before`."""
+        """Return a copy with the settings filled in that depend on `before`."""
         return self
 
     def check(self, before: Shape, lengths: Lengths, findings: Findings) -> None:
         """Report what the shape rule cannot show. `lengths` are those that enter this layer in training."""
 
     def bounds(self, before: Shape) -> Bounds | None:
-        """Of its results, whatever the weights and the input."""
+        """Return the bounds of its results, whatever the weights and the input."""
         return None
 
     def knows_order(self, before: Shape) -> bool:
-        """Whether it can tell two orders of the same steps apart. If in doubt, true."""
+        """Return whether it can tell two orders of the same steps apart. If in doubt, true."""
         after = self.shape(before.restarted())
         return bool(after.left or after.right)
 
     def most_steps(self) -> int | None:
-        """The steps that it can tell apart, if that has a limit."""
+        """Return the steps that it can tell apart, if that has a limit."""
         return None
 
     def reads(self, before: Shape, length: int, used: Steps) -> Steps:
-        """Which of `length` steps can affect the `used` ones of the result. If in doubt, more."""
+        """Return which of `length` steps can affect the `used` ones of the result. If in doubt, more."""
         after = self.shape(before.restarted())
         centres = np.flatnonzero(used) * after.stride
         starts, ends = (np.clip(centres + reach, 0, length).astype(int) for reach in (-after.left, after.right + 1))
@@ -81,7 +82,7 @@ class Layer(Choice):
         return {}
 
     def chain_inputs(self, before: Shape) -> Mapping[Key, Sequence[Shape]]:
-        """What enters each layer of each of the `chains`."""
+        """Return what enters each layer of each of the `chains`."""
         return {}
 
     def with_chains(self, chains: Mapping[Key, Sequence["Layer"]]) -> Self:
@@ -89,7 +90,7 @@ class Layer(Choice):
 
 
 class Stepwise(nn.Module):
-    """Applies `function` to the features of each step."""
+    """This module applies `function` to the features of each step."""
 
     def __init__(self, function: Callable[[Tensor], Tensor], *, keeps_zero: bool) -> None:
         super().__init__()
@@ -102,13 +103,13 @@ class Stepwise(nn.Module):
 
 
 class Scheduled(nn.Module):
-    """A module that behaves differently as training goes on. The trainer sets `step` before each update."""
+    """Such a module behaves differently as training goes on. The trainer sets `step` before each update."""
 
     step = 0  # the number of earlier updates
 
 
 class BySymbol(nn.Module):
-    """A module with weights that belong to single tokens or classes, and can follow them into another vocabulary."""
+    """Such a module has weights that belong to single tokens or classes, and can follow them to a new vocabulary."""
 
     def __init__(self, symbol_axes: Mapping[str, tuple[int, ...]]) -> None:
         super().__init__()

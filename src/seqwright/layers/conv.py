@@ -1,4 +1,4 @@
-"""Convolution over time."""
+"""The layer `conv` convolves over time."""
 
 import math
 from typing import Annotated
@@ -11,14 +11,14 @@ from seqwright import ops
 from seqwright.data import Sequences
 from seqwright.findings import Code, refusal
 from seqwright.layers.base import Layer, Steps
+from seqwright.layers.linear import Init, Weighted
 from seqwright.layers.padding import Padding, padded_window
 from seqwright.layers.shape import Shape, Window
-from seqwright.layers.weights import Init, Weighted
 from seqwright.settings import Count, Role
 
 
 class Conv(Layer):
-    """A convolution over time."""
+    """This layer is a convolution over time."""
 
     kind = "conv"
 
@@ -71,6 +71,8 @@ class Conv(Layer):
 
 
 class Convolution(Weighted):
+    """A `Convolution` is the module of the layer `conv`."""
+
     def __init__(self, settings: Conv, width: int) -> None:
         shape = (settings.channels, width // settings.groups, settings.kernel)
         super().__init__(shape, settings.bias, settings.init, settings.weight_norm)
@@ -81,7 +83,7 @@ class Convolution(Weighted):
         return sequences.with_masked(values, self.window.lengths(sequences.lengths))
 
     def convolve(self, values: Tensor) -> Tensor:
-        """(batch, time, channels) in and out. The result's padding is not zero."""
+        """Map (batch, time, channels) to the same axes. The result's padding is not zero."""
         window, weight = self.window, self.effective_weight()
         both = min(window.before, window.after)
         if window.before != window.after:

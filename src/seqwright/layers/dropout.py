@@ -1,4 +1,4 @@
-"""Layers that hide parts of their input during training, and do nothing otherwise."""
+"""These layers hide parts of their input during training, and do nothing otherwise."""
 
 from typing import Annotated
 
@@ -14,6 +14,8 @@ from seqwright.settings import NonNegative, Role, Share, Whole
 
 
 class Drop(nn.Module):
+    """`Drop` is dropout on a tensor, by the tuned operator."""
+
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
@@ -23,7 +25,7 @@ class Drop(nn.Module):
 
 
 class Dropout(Layer):
-    """In training, zeroes values at random and scales the others up."""
+    """In training, this layer zeroes values at random and scales the others up."""
 
     default_role = Role.TRAINING
     kind = "dropout"
@@ -40,7 +42,7 @@ class Dropout(Layer):
 
 
 class SpecAugment(Layer):
-    """In training, zeroes random spans of channels and of steps, drawn anew for each example."""
+    """In training, this layer zeroes random spans of channels and of steps, drawn anew for each example."""
 
     default_role = Role.TRAINING
     kind = "spec_augment"
@@ -84,7 +86,7 @@ class _SpecAugment(Scheduled):
 
 
 def _outside_masks(count: int, widest: Tensor, extents: Tensor, size: int) -> Tensor:
-    """(batch, size), false inside `count` random spans that lie within each example's extent."""
+    """Return (batch, size), false inside `count` random spans that lie within each example's extent."""
     draws = torch.rand(2, len(extents), count, 1, device=extents.device)
     widths = (draws[0] * (widest[:, None, None] + 1)).long()
     starts = (draws[1] * (extents[:, None, None] - widths + 1)).long()

@@ -1,4 +1,4 @@
-"""Normalisation that never counts padding."""
+"""These layers normalise, and never count padding."""
 
 from typing import Annotated, Literal
 
@@ -17,7 +17,7 @@ Extent = Literal["step", "sequence"]
 
 
 def _is_small(epsilon: float) -> float:
-    """Other tools take the width here, as in `layer_norm: 128`."""
+    """Refuse a large epsilon. Other tools take the width here, as in `layer_norm: 128`."""
     if epsilon >= 1:
         help = "the width is inferred, so remove this number; or write a small one, such as 1e-5"
         raise invalid(f"this sets `epsilon` to {epsilon:g}, which would swamp the variance", help)
@@ -28,7 +28,7 @@ _Epsilon = Annotated[Positive, AfterValidator(_is_small)]
 
 
 class LayerNorm(Layer):
-    """Brings the features of each step to mean 0 and variance 1, then applies a learned gain and bias."""
+    """This layer brings the features of each step to mean 0 and variance 1, then applies a learned gain and bias."""
 
     kind = "layer_norm"
 
@@ -85,8 +85,8 @@ class _LayerNorm(nn.Module):
 
 
 class BatchNorm(Layer):
-    """Normalises each channel over the real steps of the batch, and over the bands if there are any. In evaluation it
-    takes the running statistics.
+    """This layer normalises each channel over the real steps of the batch, and over the bands if there are any. In
+    evaluation it takes the running statistics.
     """
 
     kind = "batch_norm"

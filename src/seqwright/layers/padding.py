@@ -1,4 +1,4 @@
-"""The `padding` setting of layers that slide a window, and padding as a layer of its own."""
+"""Padding is a setting of the layers that slide a window, and also a layer of its own."""
 
 from typing import Annotated, Any, Literal, get_args
 
@@ -34,12 +34,15 @@ Padding = Annotated[_Padding, PlainValidator(_read, _Padding), PlainSerializer(l
 
 
 def for_both(given: Any) -> Any:
-    """One number may stand for a pair."""
+    """Let one number stand for a pair."""
     return given if isinstance(given, list | tuple) else (given, given)
 
 
 def padded_window(span: int, stride: int, padding: _Padding) -> Window:
-    """`same` and `causal` give ceil(steps / stride). Neither depends on the length, so neither depends on the batch."""
+    """Return the window that these settings describe.
+
+    `same` and `causal` give ceil(steps / stride). Neither depends on the length, so neither depends on the batch.
+    """
     if isinstance(padding, str):
         before, after = {"same": ((span - 1) // 2, span // 2), "causal": (span - 1, 0), "valid": (0, 0)}[padding]
     else:
@@ -51,7 +54,7 @@ _Sides = Annotated[tuple[Whole, Whole], ShortForm(Whole, for_both)]  # before, a
 
 
 class Pad(Layer):
-    """Puts a constant around each example's own steps, and around each step's features."""
+    """This layer puts a constant around each example's own steps, and around each step's features."""
 
     kind = "pad"
 

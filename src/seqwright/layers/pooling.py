@@ -1,4 +1,4 @@
-"""Pooling over a sliding window, or over all of time."""
+"""These layers pool over a sliding window, or over all of time."""
 
 from dataclasses import replace
 from typing import Literal, Self
@@ -20,7 +20,7 @@ Pooling = Literal["mean", "max", "last", "attention"]
 
 
 def pool(sequences: Sequences, how: Weightless) -> Sequences:
-    """One step for each sequence, made of its real steps."""
+    """Return one step for each sequence, made of its real steps."""
     values, lengths = sequences.values, sequences.lengths[:, None, None]
     if how == "mean":
         pooled = values.sum(1, keepdim=True) / lengths
@@ -32,7 +32,7 @@ def pool(sequences: Sequences, how: Weightless) -> Sequences:
 
 
 def pooling_module(how: Pooling, width: int) -> nn.Module:
-    """From `Sequences` of `width` channels to `Sequences` of one step."""
+    """Build the module from `Sequences` of `width` channels to `Sequences` of one step."""
     return _AttentionPool(width) if how == "attention" else _Pool(how)
 
 
@@ -41,7 +41,7 @@ def _one_step(sequences: Sequences, pooled: Tensor) -> Sequences:
 
 
 class Pool(Layer):
-    """Pools over all of time, which leaves one vector a sequence."""
+    """This layer pools over all of time, which leaves one vector a sequence."""
 
     kind = "pool"
     keeps_bounds = True
@@ -72,7 +72,7 @@ class _Pool(nn.Module):
 
 
 class _AttentionPool(nn.Module):
-    """A mean weighted by `softmax(query · step / sqrt(width))`. It starts as the plain mean."""
+    """This module takes a mean weighted by `softmax(query · step / sqrt(width))`. It starts as the plain mean."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -86,6 +86,7 @@ class _AttentionPool(nn.Module):
 
 
 def require_real_steps(window: Window, key: str) -> None:
+    """Refuse padding so wide that a window would hold nothing else."""
     if max(window.before, window.after) >= window.span:
         message = "some windows would hold nothing but padding"
         raise invalid(message, f"pad by less than the kernel, {window.span}", key=(key,))
@@ -117,7 +118,7 @@ class _SlidingPool(Layer):
 
 
 class MaxPool(_SlidingPool):
-    """Each channel's maximum over the real steps of a window that slides over time."""
+    """This layer gives each channel's maximum over the real steps of a window that slides over time."""
 
     kind = "max_pool"
 
@@ -126,7 +127,7 @@ class MaxPool(_SlidingPool):
 
 
 class MeanPool(_SlidingPool):
-    """Each channel's mean in a window that slides over time."""
+    """This layer gives each channel's mean in a window that slides over time."""
 
     kind = "mean_pool"
 
@@ -143,7 +144,7 @@ class _Sliding(nn.Module):
         self.window = window
 
     def padded(self, values: Tensor, fill: float) -> Tensor:
-        """(batch, channels, padded time), with the channels still last in memory, where torch pools fastest."""
+        """Return (batch, channels, padded time), with the channels still last in memory, where torch pools fastest."""
         return F.pad(values, (0, 0, self.window.before, self.window.after), value=fill).mT
 
 

@@ -1,21 +1,97 @@
-"""Stacks of recurrent layers."""
+"""These layers are stacks of recurrent levels. An LSTM's activations are names, or DL4J's and ONNX's curves."""
 
 import math
 from abc import abstractmethod
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 import torch
-from pydantic import model_validator
+import torch.nn.functional as F
+from pydantic import PlainSerializer, PlainValidator, model_validator
 from torch import Tensor, nn
 
 from seqwright import ops
 from seqwright.data import Sequences
-from seqwright.findings import Code, Findings, listed
+from seqwright.findings import Code, Findings, certain_match, listed, quoted, suggestion
 from seqwright.layers.base import Bounds, Layer, Lengths
 from seqwright.layers.dropout import Drop
-from seqwright.layers.lstm_functions import Function, unbounded_name
 from seqwright.layers.shape import Shape
-from seqwright.settings import Count, Depth, Positive, Role, Share, invalid
+from seqwright.ops.recurrent import Activation
+from seqwright.settings import Count, Depth, Positive, Role, Settings, Share, invalid
+
+_Name = Literal["affine", "leaky_relu", "thresholded_relu", "scaled_tanh", "elu"]
+_BOUNDED = {"tanh", "sigmoid", "softsign", "hard_sigmoid", "scaled_tanh"}
+_DEFAULTS = {
+    "affine": {"alpha": 1.0, "beta": 0.0},
+    "leaky_relu": {"alpha": 0.01},
+    "thresholded_relu": {"alpha": 1.0},
+    "scaled_tanh": {"alpha": 1.0, "beta": 1.0},
+    "elu": {"alpha": 1.0},
+}
+
+
+class Curve(Settings):
+    """This is an activation of an LSTM with numbers of its own, as in `{type: scaled_tanh, alpha: 1.7, beta: 0.67}`."""
+
+    default_role = Role.NETWORK
+
+    type: _Name
+    """`affine` is `alpha * x + beta`, and `scaled_tanh` is `alpha * tanh(beta * x)`. Below 0, `leaky_relu` is `alpha *
+    x` and `elu` is `alpha * (exp(x) - 1)`. `thresholded_relu` is 0 up to `alpha`.
+    """
+    alpha: float = 1.0
+    """By default 0.01 for `leaky_relu`, and 1 for the others."""
+    beta: float | None = None
+    """By default 0 for `affine`, and 1 for `scaled_tanh`. The others have none."""
+
+    @model_validator(mode="after")
+    def _has_only_its_own_numbers(self) -> Self:
+        if self.beta is not None and "beta" not in _DEFAULTS[self.type]:
+            raise invalid(f"`{self.type}` has no `beta`", "remove it", key=("beta",))
+        return self
+
+    def __call__(self, x: Tensor) -> Tensor:
+        beta = self.beta or 0.0
+        match self.type:
+            case "affine":
+                return self.alpha * x + beta
+            case "leaky_relu":
+                return F.leaky_relu(x, self.alpha)
+            case "thresholded_relu":
+                return torch.where(x > self.alpha, x, 0.0)
+            case "scaled_tanh":
+                return self.alpha * torch.tanh(beta * x)
+            case "elu":
+                return F.elu(x, self.alpha)
+
+
+def _read(given: Any) -> Any:
+    if isinstance(given, Curve):
+        return given
+    if isinstance(given, dict):
+        return Curve.model_validate(_DEFAULTS.get(str(given.get("type")), {}) | given)
+    if given in get_args(Activation):
+        return str(given)
+    if given in get_args(_Name):
+        return _read({"type": str(given)})
+    names = list(dict.fromkeys(get_args(Activation) + get_args(_Name)))
+    help = suggestion(str(given), names, "activations")
+    raise invalid(f"unknown activation {quoted(given)}", help, new_value=certain_match(str(given), names))
+
+
+def _write(function: Activation | Curve) -> Any:
+    return function.model_dump(exclude_none=True) if isinstance(function, Curve) else function
+
+
+Function = Annotated[
+    Activation | Curve, PlainValidator(_read, Literal[Activation, _Name] | Curve), PlainSerializer(_write)
+]
+
+
+def unbounded_name(function: Function) -> str | None:
+    """Return the name of `function`, if its results have no bound."""
+    name = function.type if isinstance(function, Curve) else function
+    return None if name in _BOUNDED else name
+
 
 _SUGGESTED_CLIP = 10
 
@@ -83,7 +159,7 @@ class _Recurrent(Layer):
 
 
 class Lstm(_Recurrent):
-    """Long short-term memory, without peepholes."""
+    """This layer is a long short-term memory, without peepholes."""
 
     kind = "lstm"
     states = 2
@@ -141,7 +217,7 @@ class Lstm(_Recurrent):
 
 
 class Gru(_Recurrent):
-    """Gated recurrent units."""
+    """This layer is made of gated recurrent units."""
 
     kind = "gru"
 
@@ -150,7 +226,7 @@ class Gru(_Recurrent):
 
 
 class Rnn(_Recurrent):
-    """The plain recurrent cell, with a ReLU."""
+    """This layer is the plain recurrent cell, with a ReLU."""
 
     kind = "rnn"
 
@@ -188,7 +264,7 @@ class _Stack(nn.Module):
 
 
 class _TwoStacks(nn.Module):
-    """One for each direction."""
+    """This module runs one stack for each direction."""
 
     def __init__(self, stacks: list[nn.Module], sums: bool) -> None:
         super().__init__()
@@ -202,6 +278,6 @@ class _TwoStacks(nn.Module):
 
 
 def _reversed(values: Tensor, lengths: Tensor) -> Tensor:
-    """Each example's real steps in reverse order. The padding stays where it is."""
+    """Return each example's real steps in reverse order. The padding stays where it is."""
     steps, ends = torch.arange(values.shape[1], device=values.device), lengths[:, None]
     return values.gather(1, torch.where(steps < ends, ends - 1 - steps, steps)[..., None].expand_as(values))

@@ -1,4 +1,4 @@
-"""What is known about a sequence between two layers, before any weight exists."""
+"""A `Shape` is what is known about a sequence between two layers, before any weight exists."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ Lengths = TypeVar("Lengths", int, NDArray[np.int64], Tensor)
 
 @dataclass(frozen=True)
 class Window:
-    """A span that slides over time. Its rule gives lengths to `check` and to the network alike."""
+    """A `Window` is a span that slides over time. Its rule gives lengths to `check` and to the network alike."""
 
     span: int
     stride: int = 1
@@ -34,7 +34,7 @@ class Window:
         return (room * fits // self.stride + 1) * fits
 
     def shortest(self, outputs: int) -> int:
-        """The fewest steps that give `outputs` steps."""
+        """Return the fewest steps that give `outputs` steps."""
         return max(1, (outputs - 1) * self.stride + self.span - self.before - self.after)
 
 
@@ -70,13 +70,13 @@ class Shape:
         return ["batch", *(["time"] if self.has_time else []), *self.features]
 
     def lengths(self, steps: Lengths) -> Lengths:
-        """The lengths here, for inputs of `steps`; zero for those that are too short."""
+        """Return the lengths here, for inputs of `steps`; zero for those that are too short."""
         for window in self.windows:
             steps = window.lengths(steps)
         return steps if self.has_time else (steps > 0) * 1
 
     def shortest(self) -> int:
-        """The shortest input that gives a step here."""
+        """Return the shortest input that gives a step here."""
         steps = 1
         for window in reversed(self.windows):
             steps = window.shortest(steps)
@@ -89,11 +89,11 @@ class Shape:
         return replace(self.with_width(bands * channels), channels=channels)
 
     def band_channels(self, stated: int | None, otherwise: int = 1) -> int:
-        """The channels of each band, for a layer whose `in_channels` is `stated`."""
+        """Return the channels of each band, for a layer whose `in_channels` is `stated`."""
         return self.dividing(stated or self.channels or otherwise, "in_channels")
 
     def dividing(self, size: int, key: str) -> int:
-        """`size`, the value of the setting `key`, if the features fall into groups of so many."""
+        """Return `size`, the value of the setting `key`, if the features fall into groups of so many."""
         if self.width % size:
             message = f"{self.width} features do not fall into groups of {size}"
             raise refusal(Code.SIZE_MISMATCH, message, (key,), f"choose a number that divides {self.width}")
@@ -105,11 +105,11 @@ class Shape:
         return replace(self, windows=(*self.windows, window), left=left, right=right)
 
     def seeing_all(self, *, ahead: bool, behind: bool = True) -> Self:
-        """After a layer that sees every later step, every earlier one, or both."""
+        """Return the shape after a layer that sees every later step, every earlier one, or both."""
         return replace(self, left=math.inf if behind else self.left, right=math.inf if ahead else self.right)
 
     def restarted(self) -> Self:
-        """The same features, with lengths and context counted from here."""
+        """Return the same features, with lengths and context counted from here."""
         return replace(self, windows=(), left=0, right=0)
 
     def require_time(self, reader: str) -> Self:

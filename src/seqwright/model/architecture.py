@@ -14,7 +14,7 @@ from seqwright.findings import Code, Findings, Key, RefusedError, counted, liste
 from seqwright.inputs import AnyInput, Input
 from seqwright.inputs.base import Surroundings
 from seqwright.layers import Layer, Shape, chain_shapes, complete_chain
-from seqwright.layers.attention import Blocks
+from seqwright.layers.transformer import Blocks
 from seqwright.outputs import AnyOutput, Output, Source
 from seqwright.outputs.capabilities import (
     AlignsToFrames,

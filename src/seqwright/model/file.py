@@ -23,8 +23,8 @@ from torch.overrides import TorchFunctionMode
 from seqwright.data import OUTPUT
 from seqwright.files import protect, protecting_inputs, require_replaceable, write_atomically
 from seqwright.findings import Code, Findings, Location, RefusedError, dotted, quoted, refusal
+from seqwright.layers.containers import entering_shapes
 from seqwright.layers.module import Given
-from seqwright.layers.tree import entering_shapes
 from seqwright.model.architecture import Architecture, dump_states
 from seqwright.model.custom_modules import has_modules, with_code, without_code
 from seqwright.model.network import Network

@@ -1,4 +1,4 @@
-"""Tuned operators with gradients, usable in any PyTorch code.
+"""These tuned operators have gradients, and are usable in any PyTorch code.
 
 Each has a fast path for float32 on a CPU. On other devices, in other dtypes and while a model is exported or
 compiled, it takes torch's own operator or a plain version made of them.
@@ -9,9 +9,7 @@ from seqwright.ops.conv import conv1d
 from seqwright.ops.cross_entropy import linear_cross_entropy
 from seqwright.ops.ctc import ctc_loss
 from seqwright.ops.dropout import dropout
-from seqwright.ops.gru import GRU
-from seqwright.ops.lstm import LSTM
-from seqwright.ops.rnn import RNN
+from seqwright.ops.rnn import GRU, LSTM, RNN
 
 __all__ = [
     "GRU",

@@ -1,4 +1,4 @@
-"""The auto segmentation criterion (Collobert et al., 2016)."""
+"""This module computes the loss of the auto segmentation criterion (Collobert et al., 2016)."""
 
 from functools import partial
 from typing import Any, cast
@@ -8,9 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from seqwright.ops.alignment import checked_targets, example_weights
 from seqwright.ops.dispatch import Function, array_of, kernels_apply
-from seqwright.ops.lengths import check_shape, within, zero_padding
+from seqwright.ops.lengths import check_shape, checked_targets, example_weights, within, zero_padding
 from seqwright.ops.threads import map_jobs
 
 _NANOSECONDS_PER_CELL = 1  # a frame and a label, or a frame and a transition
@@ -19,7 +18,7 @@ _NEVER = -1e30
 
 
 def asg_loss(scores: Tensor, transitions: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor) -> Tensor:
-    """The log-sum of the scores of all paths, less that of the paths that spell the target, (batch,).
+    """Return the log-sum of the scores of all paths, less that of the paths that spell the target, (batch,).
 
     `scores` is (batch, time, classes), `transitions` is indexed [new, previous], and `targets` is (batch, length).
     Padding may hold anything. A target that no path can spell has an infinite loss and a zero gradient.
@@ -37,7 +36,7 @@ def asg_loss(scores: Tensor, transitions: Tensor, targets: Tensor, lengths: Tens
 def plain_asg_loss(
     scores: Tensor, transitions: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor
 ) -> Tensor:
-    """Both recursions on logarithms, a frame at a time, differentiated by autograd."""
+    """Run both recursions on logarithms, a frame at a time, for autograd to differentiate."""
     dtype = torch.promote_types(scores.dtype, torch.float32)
     lengths, target_lengths = lengths.to(scores.device), target_lengths.to(scores.device, torch.int64)
     # One more frame and label of padding, so that even a batch of empty examples has a first one.
@@ -64,7 +63,7 @@ def plain_asg_loss(
 
 
 class _ASG(Function):
-    """Finds each example's gradients along with its loss, so that no lattice outlives its example."""
+    """This function finds each example's gradients along with its loss, so that no lattice outlives its example."""
 
     @staticmethod
     def forward(

@@ -1,4 +1,4 @@
-"""Multi-head attention, between the projections that go in and the one that comes out."""
+"""This module computes multi-head attention, between the projections that go in and the one that comes out."""
 
 from functools import partial
 from typing import Any, cast
@@ -20,7 +20,7 @@ _NANOSECONDS_PER_PRODUCT = 0.1  # for each query, key and channel
 def attention(
     queries: Tensor, keys_values: Tensor, heads: int, lengths: Tensor | None = None, causal: bool = False
 ) -> Tensor:
-    """Scaled dot-product attention, with the heads side by side: (batch, queries, size), as `queries` are.
+    """Return scaled dot-product attention, with the heads side by side: (batch, queries, size), as `queries` are.
 
     `keys_values` is (batch, keys, 2 * size): each step's keys, then its values. A query sees the keys within
     `lengths` (batch,), and if `causal` none at a later position than its own. With no key to see it gives zero.

@@ -1,4 +1,4 @@
-"""An output layer and its cross-entropy in one step."""
+"""This module computes an output layer and its cross-entropy in one step."""
 
 from functools import partial
 from typing import Any, cast
@@ -22,7 +22,7 @@ _NANOSECONDS_PER_LOGIT = 0.5
 def linear_cross_entropy(
     hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, label_smoothing: float = 0.0
 ) -> Tensor:
-    """The summed cross-entropy of `F.linear(hidden, weight, bias)` against `targets`, a scalar.
+    """Return the summed cross-entropy of `F.linear(hidden, weight, bias)` against `targets`, a scalar.
 
     `hidden` is (tokens, size), `weight` (vocabulary, size), `bias` (vocabulary,) and `targets` (tokens,). Every
     target counts, so leave the padding out. On a CPU the logits exist only for a chunk of tokens at a time.
@@ -47,7 +47,10 @@ def linear_cross_entropy(
 
 
 class _LinearCrossEntropy(Function):
-    """The loss is a scalar, so its gradients are known up to a factor while each chunk's logits are still at hand."""
+    """This function finds its gradients along with its loss.
+
+    The loss is a scalar, so its gradients are known up to a factor while each chunk's logits are still at hand.
+    """
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Tensor:

@@ -1,4 +1,4 @@
-"""Connectionist temporal classification (Graves et al., 2006)."""
+"""This module computes the loss of connectionist temporal classification (Graves et al., 2006)."""
 
 from functools import partial
 from typing import Any, cast
@@ -8,16 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from seqwright.ops.alignment import checked_targets, example_weights
 from seqwright.ops.dispatch import Function, array_of, is_tracing, kernels_apply
-from seqwright.ops.lengths import within, zero_padding
+from seqwright.ops.lengths import checked_targets, example_weights, within, zero_padding
 from seqwright.ops.threads import map_jobs
 
 _NANOSECONDS_PER_CELL = 3  # a frame and a label, or a frame and a class
 
 
 def ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor, blank: int) -> Tensor:
-    """The negative log-likelihood of each target, (batch,).
+    """Return the negative log-likelihood of each target, (batch,).
 
     `scores` is (batch, time, classes) and unnormalised; `targets` is (batch, length). Padding may hold anything.
     A target that no alignment can produce has an infinite loss and a zero gradient.
@@ -34,7 +33,7 @@ def ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: T
 
 
 def plain_ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor, blank: int) -> Tensor:
-    """Torch's operator, with zeros where its gradient is NaN: at impossible targets and at scores of -inf."""
+    """Call torch's operator, with zeros where its gradient is NaN: at impossible targets and at scores of -inf."""
     dtype = torch.promote_types(scores.dtype, torch.float32)
     if scores.numel() == 0:  # which torch refuses
         return scores.sum((1, 2), dtype=dtype).masked_fill(target_lengths.to(scores.device) > 0, torch.inf)
@@ -47,7 +46,7 @@ def plain_ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_leng
 
 
 class _CTC(Function):
-    """Finds each example's gradient along with its loss, so that no lattice outlives its example."""
+    """This function finds each example's gradient along with its loss, so that no lattice outlives its example."""
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, targets: Tensor, lengths: list[int], counts: list[int], blank: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""When the tuned kernels apply, and how they join autograd."""
+"""This module says when the tuned kernels apply, and how they join autograd."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 class Function(torch.autograd.Function):
-    """Torch's, with the annotation that its `apply` lacks."""
+    """This is torch's `Function`, with the annotation that its `apply` lacks."""
 
     if TYPE_CHECKING:
 
@@ -17,7 +17,7 @@ class Function(torch.autograd.Function):
 
 
 def is_tracing() -> bool:
-    """Whether torch records a graph or applies a `torch.func` transform. Neither can hold a kernel of ours."""
+    """Return whether torch records a graph or applies a `torch.func` transform. Neither can hold a kernel of ours."""
     return (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
@@ -26,7 +26,9 @@ def is_tracing() -> bool:
 
 
 def kernels_apply(*tensors: Tensor | None) -> bool:
-    """Whether all the given tensors are plain float32 on the CPU, with something in them, and torch runs eagerly."""
+    """Return whether all the given tensors are plain float32 on the CPU, with something in them, and torch runs
+    eagerly.
+    """
     # Tracing comes first: under it, even looking at a size would fix that size in the graph.
     if is_tracing() or torch.is_autocast_enabled("cpu"):
         return False
@@ -38,5 +40,5 @@ def kernels_apply(*tensors: Tensor | None) -> bool:
 
 
 def array_of(tensor: Tensor) -> NDArray[Any]:
-    """`tensor` as kernels take it: contiguous, and in the same memory if it already is."""
+    """Return `tensor` as kernels take it: contiguous, and in the same memory if it already is."""
     return tensor.detach().contiguous().numpy()

@@ -1,4 +1,4 @@
-"""Dropout that stores no mask."""
+"""This dropout stores no mask."""
 
 from functools import partial
 from typing import Any, cast

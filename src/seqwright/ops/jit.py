@@ -1,4 +1,4 @@
-"""Compiling with numba: once per install, and never silently."""
+"""Kernels are compiled with numba once for each install, and never silently."""
 
 import functools
 import hashlib
@@ -38,6 +38,21 @@ def kernel(purpose: str) -> Callable[[Function], Function]:
     return decorate
 
 
+def borrowing_kernel(purpose: str) -> Callable[[Function], Function]:
+    """Compile a `kernel` that only works in its caller's arrays, and so, with all that it inlines, counts no
+    references.
+
+    Otherwise each tuple of arrays passed to a helper costs two atomic operations an array, more than the work itself.
+    """
+
+    def decorate(function: Function) -> Function:
+        compiled = kernel(purpose)(function)
+        cast(Any, compiled).targetoptions["_nrt"] = False
+        return compiled
+
+    return decorate
+
+
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, _njit(function, forceinline=True, no_cpython_wrapper=True))
@@ -50,7 +65,7 @@ def _digest(folder: Path) -> str:
 
 
 class _Announcer(event.Listener):
-    """Logs a line when one kernel starts to compile, which a hit in the cache does not cause."""
+    """An `_Announcer` logs a line when one kernel starts to compile, which a hit in the cache does not cause."""
 
     def __init__(self, compiled: object, purpose: str) -> None:
         self._compiled = compiled

@@ -1,4 +1,4 @@
-"""The LSTM on a CPU: one large product for the inputs of all real steps, and a kernel for the recurrence."""
+"""On a CPU, the LSTM is one large product for the inputs of all real steps, and a kernel for the recurrence."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,13 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from seqwright.ops.activations import Activation
 from seqwright.ops.dispatch import Function
 from seqwright.ops.kernels import lstm as kernels
 from seqwright.ops.kernels.product import panels_of
 from seqwright.ops.kernels.simd import FLOAT_LANES, Integers, whole_vectors
-from seqwright.ops.packing import Packing
-from seqwright.ops.recurrent import Direction, State
+from seqwright.ops.recurrent import Activation, Direction, Packing, State
 from seqwright.ops.threads import map_jobs, thread_count
 
 _NANOSECONDS_PER_PRODUCT = 0.03
@@ -34,7 +32,7 @@ def run(
     lengths: Tensor,
     state: State,
 ) -> tuple[Tensor, State]:
-    """The outputs and the final (h, c), as `LSTM.forward` gives them."""
+    """Return the outputs and the final (h, c), as `LSTM.forward` gives them."""
     size = directions[0].hidden_weight.shape[1]
     codes = kernels.ACTIVATION_CODES
     cell = codes[activations[0]], codes[activations[1]], float(clip or math.inf)
@@ -53,13 +51,15 @@ def run(
 
 
 def _widened(tensor: Tensor) -> Tensor:
-    """With zeros that bring the last axis to whole vectors. The extra hidden units have no weights, so no effect."""
+    """Return `tensor` with zeros that bring the last axis to whole vectors. The extra hidden units have no weights, so
+    no effect.
+    """
     extra = whole_vectors(tensor.shape[-1], FLOAT_LANES) - tensor.shape[-1]
     return F.pad(tensor, (0, extra)) if extra else tensor
 
 
 def _weights(direction: Direction) -> list[Tensor]:
-    """The input weight, the hidden weight and one bias, for the widened hidden size."""
+    """Return the input weight, the hidden weight and one bias, for the widened hidden size."""
     bias = direction.input_bias if direction.hidden_bias is None else direction.input_bias + direction.hidden_bias
     tensors = [direction.input_weight, _widened(direction.hidden_weight), bias]
     if tensors[1] is direction.hidden_weight:
@@ -80,7 +80,9 @@ def _recur(
 
 
 class _Direction(Function):
-    """Maps the inputs (rows, channels) and the initial state to the outputs (rows, hidden) and the final state."""
+    """This function maps the inputs (rows, channels) and the initial state to the outputs (rows, hidden) and the final
+    state.
+    """
 
     @staticmethod
     def forward(
@@ -124,7 +126,10 @@ class _Direction(Function):
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
-    """MKL is several times slower when a result has few columns, as with few input channels, than few rows."""
+    """Return the matrix product, computed transposed where that is faster.
+
+    MKL is several times slower when a result has few columns, as with few input channels, than few rows.
+    """
     return (right.T @ left.T).T.contiguous() if right.shape[1] < FLOAT_LANES else left @ right
 
 

@@ -1,4 +1,4 @@
-"""Process-wide tuning of the C allocator."""
+"""This module tunes the C allocator for the whole process."""
 
 import ctypes
 import os

@@ -1,16 +1,69 @@
-"""What the recurrent layers share: their weights, and the ways to run them without a kernel of ours."""
+"""The recurrent layers share their weights' layout, and the ways to run without a kernel of ours."""
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqwright.ops.dispatch import is_tracing
 from seqwright.ops.lengths import check_lengths, check_shape, within, zero_padding
-from seqwright.ops.packing import Packing
+
+Activation = Literal["tanh", "relu", "sigmoid", "softsign", "softplus", "hard_sigmoid", "elu", "identity"]
+
+ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+    "tanh": torch.tanh,
+    "relu": torch.relu,
+    "sigmoid": torch.sigmoid,
+    "softsign": F.softsign,
+    "softplus": F.softplus,
+    "hard_sigmoid": lambda x: (0.2 * x + 0.5).clamp(0.0, 1.0),  # ONNX's and DL4J's slope; torch's is 1/6
+    "elu": F.elu,
+    "identity": lambda x: x,
+}
+
+
+class Packing:
+    """A `Packing` sets the real steps of a padded batch as the rows of a matrix, as torch's `PackedSequence` does.
+
+    Rows go by time step, and within a step from the longest example down. Torch's own packing copies a slice for each
+    distinct length, forwards and backwards. Here it is one indexing.
+    """
+
+    def __init__(self, lengths: Tensor, padded: Tensor) -> None:
+        self._shape = padded.shape[:2]
+        unsorted = lengths.cpu().numpy().astype(np.int64)
+        order = np.argsort(-unsorted, kind="stable")
+        self.lengths = unsorted[order]
+        """(batch,), from the longest down."""
+        times = np.arange(self.lengths[0])[:, None]
+        real = times < self.lengths
+        self.counts = real.sum(1)
+        """The number of rows of each time step that has any."""
+        self._positions, self._order, self._inverse = (
+            torch.from_numpy(indices).to(padded.device)
+            for indices in ((order * padded.shape[1] + times)[real], order, order.argsort())
+        )
+
+    def pack(self, padded: Tensor) -> Tensor:
+        """Map (batch, time, channels) to (rows, channels)."""
+        return padded.flatten(0, 1).index_select(0, self._positions)
+
+    def unpack(self, rows: Tensor) -> Tensor:
+        """Map (rows, channels) to (batch, time, channels), with zeros as padding."""
+        padded = rows.new_zeros(self._shape.numel(), rows.shape[1]).index_add_(0, self._positions, rows)
+        return padded.view(*self._shape, rows.shape[1])
+
+    def sort(self, by_example: Tensor) -> Tensor:
+        """Put the examples, which are the first axis, in the order of `lengths`."""
+        return by_example.index_select(0, self._order)
+
+    def unsort(self, by_example: Tensor) -> Tensor:
+        return by_example.index_select(0, self._inverse)
+
 
 # cuDNN copies our weights into one buffer at each call, and torch then suggests a method that these layers lack.
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk", module=__name__)
@@ -20,7 +73,7 @@ State = tuple[Tensor, ...]
 
 
 class Direction(nn.Module):
-    """The weights of one direction, with the gates stacked along the first axis in torch's order."""
+    """A `Direction` holds the weights of one direction, with the gates along the first axis in torch's order."""
 
     def __init__(self, input_size: int, hidden_size: int, gates: int, biases: int) -> None:
         super().__init__()
@@ -38,12 +91,12 @@ class Direction(nn.Module):
             nn.init.uniform_(parameter, -bound, bound)
 
     def both_biases(self) -> tuple[Tensor, Tensor]:
-        """The input's and the hidden state's bias, for operators that always take two."""
+        """Return the input's and the hidden state's bias, for operators that always take two."""
         return self.input_bias, torch.zeros_like(self.input_bias) if self.hidden_bias is None else self.hidden_bias
 
 
 class Recurrent(nn.Module):
-    """One recurrent layer over a padded batch. `directions.0` reads forwards and `directions.1` backwards."""
+    """This is one recurrent layer over a padded batch. `directions.0` reads forwards and `directions.1` backwards."""
 
     directions: Sequence[Direction]
 
@@ -61,7 +114,7 @@ class Recurrent(nn.Module):
         return f"{self.input_size}, {self.hidden_size}, bidirectional={self.bidirectional}"
 
     def _start(self, x: Tensor, state: Tensor | None) -> Tensor:
-        """One part of the initial state, checked."""
+        """Return one part of the initial state, checked."""
         batch, width = x.shape[0], len(self.directions) * self.hidden_size
         if state is None:
             return x.new_zeros(batch, width)
@@ -74,13 +127,13 @@ class Recurrent(nn.Module):
 
     @staticmethod
     def _goes_by_steps(x: Tensor, lengths: Tensor) -> bool:
-        """Whether packing is impossible, or, as for a decoder's single step, not worth its cost."""
+        """Return whether packing is impossible, or, as for a decoder's single step, not worth its cost."""
         return is_tracing() or x.is_meta or x.shape[1] <= 1 or not lengths.any()
 
     def _run_steps(
         self, cell: Callable[[Tensor, Tensor, State], State], x: Tensor, lengths: Tensor, state: State
     ) -> tuple[Tensor, State]:
-        """The plain version. `cell` maps the gates' input from x, that from h, and the state to the next state."""
+        """Run the plain version. `cell` maps the gates' input from x, that from h, and the state to the next state."""
         x, real = zero_padding(x, lengths).transpose(0, 1), within(lengths, x).T[..., None]
         outputs, finals = [], []
         for index, direction in enumerate(self.directions):
@@ -98,7 +151,7 @@ class Recurrent(nn.Module):
     def _run_packed(
         self, operator: Callable[..., Any], x: Tensor, lengths: Tensor, state: State
     ) -> tuple[Tensor, State]:
-        """`torch.lstm` or `torch.gru`, which is cuDNN on a GPU."""
+        """Run `torch.lstm` or `torch.gru`, which is cuDNN on a GPU."""
         packing = Packing(lengths, x)
         started = int(packing.counts[0])  # the operator takes no empty example
         ordered = [packing.sort(part) for part in state]
@@ -123,7 +176,7 @@ class Recurrent(nn.Module):
     def _run_onnx(
         self, operator: str, gate_order: list[int], x: Tensor, lengths: Tensor, state: State, **attributes: Any
     ) -> tuple[Tensor, State]:
-        """ONNX's own operator, which unlike the export of torch's takes lengths and keeps time dynamic."""
+        """Call ONNX's own operator, which unlike the export of torch's takes lengths and keeps time dynamic."""
 
         def stacked(tensors: list[Tensor]) -> Tensor:
             gates = torch.stack(tensors).unflatten(1, (len(gate_order), -1))
@@ -155,12 +208,12 @@ class Recurrent(nn.Module):
         return zero_padding(outputs.permute(2, 0, 1, 3).flatten(2), lengths), state
 
     def _by_direction(self, part: Tensor) -> Tensor:
-        """(batch, directions * hidden) to (directions, batch, hidden)."""
+        """Map (batch, directions * hidden) to (directions, batch, hidden)."""
         return part.reshape(part.shape[0], len(self.directions), self.hidden_size).transpose(0, 1).contiguous()
 
 
 def _by_example(part: Tensor) -> Tensor:
-    """(directions, batch, hidden) to (batch, directions * hidden)."""
+    """Map (directions, batch, hidden) to (batch, directions * hidden)."""
     return torch.cat(part.unbind(), 1)
 
 

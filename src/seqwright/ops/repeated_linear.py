@@ -1,4 +1,4 @@
-"""A linear map that a loop over time applies again and again."""
+"""This linear map is for a loop over time that applies it again and again."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +15,7 @@ _Uses = list[tuple[Tensor, Tensor]]  # the gradient of each result, and the inpu
 
 
 def repeated_linear(weight: Tensor) -> Callable[[Tensor], Tensor]:
-    """A function that equals `F.linear(x, weight)` for `x` (rows, channels), to be called any number of times.
+    """Return a function that equals `F.linear(x, weight)` for `x` (rows, channels), to be called any number of times.
 
     Autograd would compute a gradient of the whole weight at each call, and add them up. Here it is one product.
     """
@@ -26,7 +26,7 @@ def repeated_linear(weight: Tensor) -> Callable[[Tensor], Tensor]:
 
 
 class _Collect(Function):
-    """Stands between the weight and its uses, so that its backward pass runs after all of theirs."""
+    """This function stands between the weight and its uses, so that its backward pass runs after all of theirs."""
 
     @staticmethod
     def forward(ctx: Any, uses: _Uses, weight: Tensor) -> Tensor:

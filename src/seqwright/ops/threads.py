@@ -1,4 +1,4 @@
-"""Running kernels on the threads that torch already has.
+"""Kernels run on the threads that torch already has.
 
 Torch's OpenMP workers spin for a while after each operator, so a second pool would compete with them for the very
 cores it needs. Work is handed to those same workers instead, and numba's own pool is never started.
@@ -23,7 +23,7 @@ _LEAST_SHARE_NANOSECONDS = 100_000
 
 
 def thread_count(nanoseconds: float) -> int:
-    """How many of torch's threads to use for work that would take about this long on one."""
+    """Return how many of torch's threads to use for work that would take about this long on one."""
     return max(1, min(torch.get_num_threads(), int(nanoseconds / _LEAST_SHARE_NANOSECONDS)))
 
 
@@ -35,7 +35,7 @@ def for_ranges(work: Callable[[int, int], object], count: int, nanoseconds: floa
 
 
 def map_jobs(jobs: Sequence[Callable[[], Result]], nanoseconds: float) -> list[Result]:
-    """The results of jobs that release the GIL, and that would take about this long in all on one thread."""
+    """Return the results of jobs that release the GIL, and that would take about this long in all on one thread."""
     threads = min(len(jobs), thread_count(nanoseconds))
     if threads <= 1:
         return [job() for job in jobs]
@@ -63,7 +63,7 @@ def map_jobs(jobs: Sequence[Callable[[], Result]], nanoseconds: float) -> list[R
 
 @functools.cache
 def _openmp_parallel() -> Callable[..., None] | None:
-    """What `#pragma omp parallel` compiles to, in the OpenMP runtime that torch is linked with, if it has one."""
+    """Return what `#pragma omp parallel` compiles to, in the OpenMP runtime that torch is linked with, if any."""
     try:
         parallel = ctypes.CDLL(torch._C.__file__).GOMP_parallel
     except (AttributeError, OSError):

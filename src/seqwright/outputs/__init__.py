@@ -1,4 +1,4 @@
-"""Output types. Each has its settings, checks, head and metrics in one package, and its name in the list below."""
+"""Each output type has its settings, checks and head in one module or package, and its name in the list below."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""What `values` and `classes` have in common: one answer for each step, or one for each sequence."""
+"""`values` and `classes` both give one answer for each step, or one for each sequence."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
@@ -20,6 +20,8 @@ from seqwright.settings import Role
 
 
 class Labelling(ReadoutOutput[Item, State], LabelsRows, Previewable):
+    """`Labelling` is the base of the outputs whose targets stand beside rows, and are written as CSV."""
+
     unit = None
     by_rows = True
 
@@ -49,7 +51,7 @@ class Labelling(ReadoutOutput[Item, State], LabelsRows, Previewable):
         return self.with_defaults(per=per)
 
     def reads_each_row(self, file: DataFile) -> bool:
-        """Else one target stands for all rows of a sequence."""
+        """Return whether each row has a target of its own. Else one stands for all rows of a sequence."""
         return self.per_step or bool(file.layout.window)
 
     def has_one_row(self) -> bool:
@@ -60,7 +62,7 @@ class Labelling(ReadoutOutput[Item, State], LabelsRows, Previewable):
 
     @abstractmethod
     def padded(self, item: Item, before: int, after: int) -> Item:
-        """With so many steps that have no target."""
+        """Return `item` with so many steps that have no target."""
 
     def aligned(self, targets: Examples[Item], rows: Sequence[int]) -> Examples[Item]:
         if self.align == "equal" or not self.per_step:
@@ -93,11 +95,11 @@ class Labelling(ReadoutOutput[Item, State], LabelsRows, Previewable):
 
     @abstractmethod
     def cell_names(self) -> Sequence[str]:
-        """The columns that a prediction is written in."""
+        """Return the columns that a prediction is written in."""
 
     @abstractmethod
     def cells(self, value: Any) -> Iterable[Sequence[Any]]:
-        """A prediction's `value` as rows of those columns."""
+        """Return a prediction's `value` as rows of those columns."""
 
     def lines(self, predictions: Iterable[tuple[str, Prediction]], form: LineForm) -> Iterator[str]:
         def line(name: str, time: str | int, cells: Iterable[Any]) -> str:

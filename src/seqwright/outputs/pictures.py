@@ -1,4 +1,4 @@
-"""Pictures of predictions, as plain data: an output makes them, and the report draws them."""
+"""Pictures of predictions are plain data: an output makes them, and the report draws them."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ _MOST_WORDS = 150  # of one text
 
 @dataclass(frozen=True)
 class Sample:
-    """Some dev examples, with what a model says about them."""
+    """A `Sample` holds some dev examples, with what a model says about them."""
 
     split: Split
     names: Sequence[str]
@@ -31,6 +31,8 @@ class Sample:
 
 
 class Line(Record):
+    """A `Line` is one curve of a chart."""
+
     name: str
     role: Literal["model", "truth", "context"]
     x: list[float | None]
@@ -39,6 +41,8 @@ class Line(Record):
 
 
 class Curves(Record):
+    """`Curves` are a chart of lines or points."""
+
     kind: Literal["curves"] = "curves"
     title: str
     note: str = ""
@@ -47,6 +51,8 @@ class Curves(Record):
 
 
 class Matrix(Record):
+    """A `Matrix` is a table whose cells are shaded."""
+
     kind: Literal["matrix"] = "matrix"
     title: str
     note: str = ""
@@ -57,12 +63,16 @@ class Matrix(Record):
 
 
 class Comparison(Record):
+    """A `Comparison` sets one predicted text against the truth."""
+
     name: str
     source: str | None
     spans: list[tuple[str, str]]  # the truth and the model's text, cut into stretches that are equal or not
 
 
 class Differences(Record):
+    """`Differences` show where several texts differ from the truth."""
+
     kind: Literal["differences"] = "differences"
     title: str
     note: str = ""
@@ -73,7 +83,7 @@ Picture = Curves | Matrix | Differences
 
 
 def example_names(split: Split, indices: Indices, are_windows: bool) -> list[str]:
-    """Ids, or else places. Windows share those of their sequence, so they are numbered."""
+    """Return ids, or else places. Windows share those of their sequence, so they are numbered."""
     part = split.take(indices)
     if are_windows:
         owners = [f"{name}, " for name in part.ids] if part.ids else [""] * len(part)
@@ -82,15 +92,17 @@ def example_names(split: Split, indices: Indices, are_windows: bool) -> list[str
 
 
 def plain_numbers(values: Iterable[float]) -> list[float | None]:
+    """Return numbers as JSON can hold them, with `None` for those that are not finite."""
     return [float(f"{value:.7g}") if math.isfinite(value) else None for value in values]
 
 
 def first_of(shown: int, total: int, plural: str) -> str:
-    """A note on what a picture leaves out, if it does."""
+    """Return a note on what a picture leaves out, if it does."""
     return f"The first {shown:,} of {total:,} {plural}. " * (shown < total)
 
 
 def differences(sample: Sample) -> Differences:
+    """Set the sample's texts against the truth."""
     inputs = (field.texts for name, field in sample.split.fields.items() if name != OUTPUT)
     sources = next((texts for texts in inputs if texts is not None), None)
     comparisons = [
@@ -110,7 +122,7 @@ def _shortened(text: str) -> str:
 
 
 def _spans(truth: str, said: str) -> list[tuple[str, str]]:
-    """By words; or by characters, where neither text has a space."""
+    """Compare two texts by words; or by characters, where neither text has a space."""
     by_words = " " in truth + said
     old, new = ([f"{word} " for word in text.split()] if by_words else list(text) for text in (truth, said))
     return [

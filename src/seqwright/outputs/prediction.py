@@ -1,4 +1,4 @@
-"""What a model says about one example, as users get it."""
+"""A `Prediction` is what a model says about one example, as users get it. It can be written as JSON or as CSV."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ from seqwright.findings import Finding
 
 @dataclass(frozen=True)
 class Word:
-    """One word of a transcript."""
+    """A `Word` is one word of a transcript."""
 
     word: str
     start: float
@@ -27,7 +27,7 @@ class Word:
 
 @dataclass(frozen=True)
 class Prediction:
-    """What does not apply to the model's output is `None` or empty."""
+    """A `Prediction` is the answer to one example. What does not apply to the model's output is `None` or empty."""
 
     value: Any
     """A text; a class or a list of classes, or one of those for each step; an array (columns,) or (steps, columns)."""
@@ -54,7 +54,7 @@ class Prediction:
     """Why a faulty example has no `value`, if the caller chose to keep going."""
 
     def to_json(self) -> dict[str, Any]:
-        """As `seqwright predict --json` prints it."""
+        """Return the prediction as `seqwright predict --json` prints it."""
         record: dict[str, Any] = {} if self.id is None else {"id": self.id}
         record |= {"value": _plain(self.value), "score": self.score}
         if self.error:
@@ -73,7 +73,7 @@ class Prediction:
 
 
 def _plain(value: Any) -> Any:
-    """Arrays as lists, without the noise digits that float32 gains on its way to float64."""
+    """Return arrays as lists, without the noise digits that float32 gains on its way to float64."""
     return value.astype(str).astype(float).tolist() if isinstance(value, np.ndarray | np.floating) else value
 
 
@@ -82,6 +82,7 @@ _FORMULA = re.compile(r"[=@\t\r]|[+-](?!\d+\.?\d*$)")
 
 
 def csv_line(cells: Sequence[Any]) -> str:
+    """Return one line of CSV, with no cell that a spreadsheet would run as a formula."""
     line = io.StringIO()
     as_text = (f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else str(cell) for cell in cells)
     csv.writer(line).writerow(as_text)
@@ -89,7 +90,7 @@ def csv_line(cells: Sequence[Any]) -> str:
 
 
 def word_lines(predictions: Iterable[tuple[str, Prediction]], id_name: str) -> Iterator[str]:
-    """A row for each word. An example without any still gets one, with empty cells."""
+    """Yield a row for each word. An example without any still gets one, with empty cells."""
     names = [field.name for field in fields(Word)]
     yield csv_line([id_name, *names])
     for name, prediction in predictions:

@@ -1,4 +1,8 @@
-"""How outputs without a decoder read their sources: side by side, at each step or after pooling."""
+"""A readout sets the sources side by side, at each step or after pooling, and projects them to scores.
+
+An output may do without the projection. The functions at the end say whether its loss can then work on what the last
+layer gives.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,7 +25,7 @@ from seqwright.settings import Role
 
 
 class Readout(BySymbol):
-    """Joins the sources and projects them to `size`, if given. The padding of the result is not masked."""
+    """A `Readout` joins the sources and projects them to `size`, if given. The padding of the result is not masked."""
 
     def __init__(
         self, sources: Mapping[str, Source], size: int | None, pooling: Pooling | None, by_symbol: bool = False
@@ -41,6 +45,7 @@ class Readout(BySymbol):
 
 
 def readout_shape(sources: Mapping[str, Source], size: int, pooled: bool = False) -> Shape:
+    """Return the shape of what a `Readout` of that `size` gives."""
     shapes = encoded_shapes(sources)
     left, right = max(shape.left for shape in shapes), max(shape.right for shape in shapes)
     shape = replace(shapes[0], features=(size,), left=left, right=right)
@@ -48,6 +53,8 @@ def readout_shape(sources: Mapping[str, Source], size: int, pooled: bool = False
 
 
 class ReadoutOutput(Output[Item, State], OptionalProjection):
+    """`ReadoutOutput` is the base of the outputs whose head has a `Readout`."""
+
     by_symbol: ClassVar[bool] = True  # as for `Readout`
 
     projection: Annotated[bool | None, Role.NETWORK] = None
@@ -68,7 +75,7 @@ _TOLERANCE = 0.05  # of a target's range
 
 
 def for_softmax(bounds: Bounds, classes: int) -> Objection | None:
-    """Of a loss that normalises the scores of so many `classes` itself."""
+    """Object to `bounds` that hamper a loss which normalises the scores of so many `classes` itself."""
     low, high = bounds
     if high == 0:
         return Objection("note", "the loss normalises its scores itself, so this changes nothing")
@@ -81,7 +88,7 @@ def for_softmax(bounds: Bounds, classes: int) -> Objection | None:
 
 
 def for_sigmoid(bounds: Bounds) -> Objection | None:
-    """Of a loss that judges each score by itself."""
+    """Object to `bounds` that hamper a loss which judges each score by itself."""
     low, high = (0.5 + math.tanh(bound / 2) / 2 for bound in bounds)
     if low <= 1 - _SURE and high >= _SURE:
         return None
@@ -90,7 +97,7 @@ def for_sigmoid(bounds: Bounds) -> Objection | None:
 
 
 def for_numbers(bounds: Bounds, columns: Sequence[str], learnt: Scaler) -> Objection | None:
-    """Of targets that are learnt on the standard scale."""
+    """Object to `bounds` that cannot reach targets which are learnt on the standard scale."""
     offsets, divisors = learnt.terms("standard")
     lowest, highest = (offsets + bound * divisors for bound in bounds)
     beyond = np.maximum(lowest - learnt.low, learnt.high - highest)

@@ -1,4 +1,4 @@
-"""The network's end for numbers: learnt on a standard scale, and given in the data's units."""
+"""Values and forecasts share this base. They are learnt on a standard scale, and given in the data's units."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -30,7 +30,7 @@ Anchor = tuple[str, int]  # an input's name, and one of its channels
 
 
 def _summed_loss(loss: Loss, errors: Tensor, units: Tensor) -> Tensor:
-    """Of standardised `errors` (batch, steps, columns). `units` (columns,) would bring them back to the data's."""
+    """Sum the loss of standardised `errors` (batch, steps, columns). `units` (columns,) is the targets' scale."""
     match loss:
         case "huber":
             return F.huber_loss(errors, errors.new_zeros(()).expand_as(errors), reduction="sum")
@@ -43,13 +43,15 @@ def _summed_loss(loss: Loss, errors: Tensor, units: Tensor) -> Tensor:
 
 
 class NumbersHead(Head):
+    """A `NumbersHead` learns numbers on the standard scale, and gives them in the data's units."""
+
     def __init__(self, scaling: Scaling, loss: Loss) -> None:
         super().__init__()
         self.scaling, self.loss_name = scaling, loss
 
     @abstractmethod
     def scaled(self, encoded: Encoded) -> Sequences:
-        """The values less their `origins`, on the standard scale."""
+        """Return the values less their `origins`, on the standard scale."""
 
     def origins(self, encoded: Encoded) -> Tensor | float:
         return 0.0
@@ -72,6 +74,8 @@ _FLAT = 0.01  # of the targets' spread
 
 
 class NumbersState(Record):
+    """A `NumbersState` holds the scale of the training targets, and the input channels that they start from."""
+
     targets: Scaler
     anchors: list[Anchor]  # one for each column, or none
 
@@ -80,6 +84,8 @@ State = TypeVar("State", bound=NumbersState)
 
 
 class Numbers(Labelling[Array, State], DetectsDrift):
+    """`Numbers` is the base of `Values` and `Forecast`."""
+
     kind = "values"
     by_symbol = False
 
@@ -172,13 +178,13 @@ class Numbers(Labelling[Array, State], DetectsDrift):
 
 
 def channels_of(inputs: Mapping[str, Field[Any, Any]]) -> dict[str, Anchor]:
-    """By name. Of two inputs that have one, the first."""
+    """Return the inputs' numeric channels by name. Of two inputs that have one, the first counts."""
     fields = reversed(list(inputs.items()))
     return {channel: (name, index) for name, field in fields for index, channel in enumerate(channel_names(field))}
 
 
 def filled(arrays: Sequence[Array]) -> Sequence[Array]:
-    """An input's training examples as it will store them."""
+    """Return an input's training examples as it will store them."""
     return Mapped(Scaler.fit(arrays, arrays[0].shape[1]).filled, arrays)
 
 
@@ -188,7 +194,7 @@ _LEAST_PAST = 24  # rows before a forecast
 
 
 def scatters(sample: Sample, columns: Sequence[str]) -> list[Picture]:
-    """For one value a sequence."""
+    """Picture one value a sequence against the truth."""
     predicted, actual = np.stack([each.value for each in sample.predictions]), sample.targets.rows()
     pictures: list[Picture] = []
     for column, name in enumerate(shown := columns[: 2 * _MOST_COLUMNS]):
@@ -205,7 +211,7 @@ def scatters(sample: Sample, columns: Sequence[str]) -> list[Picture]:
 
 
 def courses(sample: Sample, columns: Sequence[str], pasts: Sequence[Anchor] = ()) -> list[Picture]:
-    """For values at each step; or, given where each column's past lies among the inputs, for forecasts."""
+    """Picture values at each step; or forecasts, given where each column's past lies among the inputs."""
     pictures: list[Picture] = []
     shown = columns[:_MOST_COLUMNS]
     for (column, name), (index, prediction) in product(enumerate(shown), enumerate(sample.predictions)):

@@ -1,4 +1,4 @@
-"""The linear baseline: ridge regression on a few rows of the numeric inputs."""
+"""The `values` output gives numbers at each step or for each sequence, and has a linear baseline."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -39,6 +39,8 @@ _PENALTY = 1.0  # on the weights of standardised features
 
 
 class LeastSquares(Record):
+    """`LeastSquares` is the linear baseline: ridge regression on a few rows of the numeric inputs."""
+
     inputs: list[str]
     history: int | None  # the rows up to each step; none for one answer a sequence
     weights: list[list[float]]  # (features + 1, columns), the intercept last
@@ -47,12 +49,12 @@ class LeastSquares(Record):
     def fit(
         cls, inputs: Mapping[str, Sequence[Array]], targets: Sequence[Array], of_targets: Scaler, per_step: bool
     ) -> Self:
-        """Rows with a missing target are left out."""
+        """Fit the weights. Rows with a missing target are left out."""
         channels = sum(arrays[0].shape[1] for arrays in inputs.values())
         history = min(_HISTORY, max(1, _WIDEST // channels)) if per_step else None
 
         def known_rows() -> Iterator[Array]:
-            """Features, then targets."""
+            """Yield features, then targets."""
             examples = zip(zip(*inputs.values(), strict=True), targets, strict=True)
             joined = (np.hstack([_features(example, history), target]) for example, target in examples)
             return (block[~np.isnan(block).any(1)] for block in row_blocks(joined))
@@ -81,7 +83,7 @@ class LeastSquares(Record):
 
 
 def _features(example: Sequence[Array], history: int | None) -> Array:
-    """(answers, features), from one example's array for each input. The first row stands in for earlier ones."""
+    """Return (answers, features), from one example's array for each input. The first row stands in for earlier ones."""
     if history is None:
         return np.concatenate([part for rows in example for part in (rows.mean(0), rows[-1])], dtype=np.float64)[None]
     recent = (np.arange(len(example[0]))[:, None] - np.arange(history)).clip(min=0)
@@ -89,6 +91,8 @@ def _features(example: Sequence[Array], history: int | None) -> Array:
 
 
 class ValuesHead(NumbersHead):
+    """A `ValuesHead` gives the values themselves, or their change from input channels."""
+
     def __init__(self, readout: Readout, scaling: Scaling, anchors: Sequence[Anchor], loss: Loss) -> None:
         super().__init__(scaling, loss)
         self.readout, self.anchors = readout, anchors
@@ -106,13 +110,15 @@ class ValuesHead(NumbersHead):
 
 
 class ValuesState(NumbersState):
+    """A `ValuesState` adds the scale of what is learnt, and the linear baseline."""
+
     learnt: Scaler  # of what the network gives: the targets less their anchors
     least_squares: LeastSquares | None
 
 
 class Values(Numbers[ValuesState]):
-    """Numbers for each step, for each sequence or over a horizon. They are learnt on a standard scale, and given in the
-    data's units.
+    """This output is numbers for each step, for each sequence or over a horizon. They are learnt on a standard scale,
+    and given in the data's units.
     """
 
     state_type = ValuesState
@@ -237,7 +243,7 @@ class Values(Numbers[ValuesState]):
 
 
 def _first_known(rows: Array) -> Array:
-    """(1, columns)"""
+    """Return (1, columns): each column's first value that is not missing."""
     if not len(rows):
         return np.full((1, rows.shape[1]), np.nan, rows.dtype)
     return np.take_along_axis(rows, np.isnan(rows).argmin(0)[None], 0)
@@ -252,5 +258,5 @@ def _line_up(inputs: Sequence[Array], targets: Sequence[Array]) -> bool:
 
 
 def _origin(anchors: Sequence[Anchor], inputs: Mapping[str, Sequence[Array]], example: int, rows: int) -> Array | float:
-    """What the last `rows` of an example are a change from."""
+    """Return what the last `rows` of an example are a change from."""
     return np.stack([inputs[name][example][-rows:, channel] for name, channel in anchors], 1) if anchors else 0.0

@@ -1,4 +1,4 @@
-"""What the two outputs that write text have in common."""
+"""`text` and `transcript`, the two outputs that write text, share this base."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,10 +23,14 @@ _MOST_COUNTED = 200_000  # lines; enough to find the commonest
 
 
 class WrittenState(TextState):
+    """A `WrittenState` adds the commonest target, which a baseline predicts."""
+
     commonest: str
 
 
 class Written(TextField[WrittenState], Output[str, WrittenState], WritesText, Previewable):
+    """`Written` is the base of the outputs whose predictions are texts."""
+
     state_type = WrittenState
 
     def needs_boundaries(self) -> bool:
@@ -77,7 +81,7 @@ class Written(TextField[WrittenState], Output[str, WrittenState], WritesText, Pr
 
 
 def ranked(best_first: Sequence[Prediction], n_best: int) -> Prediction:
-    """The first, with the others as its alternatives. Empty ones fill the list, so that every example has as many."""
+    """Return the first, with the others as its alternatives. Empty ones fill the list, so that all are as long."""
     filled = [*best_first, *[Prediction("")] * n_best][:n_best]
     return replace(filled[0], alternatives=filled) if n_best > 1 else filled[0]
 

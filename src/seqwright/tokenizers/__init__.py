@@ -1,4 +1,7 @@
-"""Text to token ids and back."""
+"""Tokenizers turn text into token ids and back.
+
+A config holds `TokenizerSettings`, which are fitted to the training text and give a `Tokenizer`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""A fitted tokenizer: all that is needed to turn text into ids and back."""
+"""`Tokenizer` is the base of all tokenizers. The two simplest, by words and by characters, are here too."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -18,13 +18,14 @@ NO_TOKEN = -1  # the id of unknown pieces in a vocabulary that has no token for 
 
 @dataclass(frozen=True)
 class Sampling:
-    """How training varies the splitting. A `rate` of 0 leaves it as it is."""
+    """`Sampling` says how training varies the splitting. A `rate` of 0 leaves it as it is."""
 
     rate: float = 0
     best: int | None = None  # choose among so many of a text's best ways, and not among all
 
 
 def looked_up(texts: Iterable[list[str]], ids: Mapping[str, int], unknown: int) -> list[list[int]]:
+    """Return the ids of each text's pieces."""
     find, fallback = ids.get, repeat(unknown)
     return [list(map(find, pieces, fallback)) for pieces in texts]
 
@@ -68,43 +69,45 @@ class Tokenizer(Record):
 
     @property
     def size(self) -> int:
-        """The number of ids, the spare one included."""
+        """Return the number of ids, those of the start and the end included."""
         return len(self.tokens) + 1
 
     def with_boundaries(self) -> Self:
-        """With ids for the start and the end of a text, if it has none yet."""
+        """Return a tokenizer with ids for the start and the end of a text, if it has none yet."""
         return self
 
     def is_whole(self) -> bool:
-        """Whether every id that it can give has a token. To try it also loads what does the splitting."""
+        """Return whether every id that it can give has a token. To try it also loads what does the splitting."""
         ids = {*self.ids.values(), self.unknown, *self.encode(self.tokens[:1])[0]}
         return ids <= {NO_TOKEN, *range(len(self.tokens))}
 
     @abstractmethod
     def pieces(self, text: str) -> list[str]:
-        """One piece for each id of `encode`. Unknown ones stand as they were typed."""
+        """Return one piece for each id of `encode`. Unknown ones stand as they were typed."""
 
     @abstractmethod
     def surface(self, token: int) -> str:
-        """What a token adds to a text, with a space where it starts or ends a word."""
+        """Return what a token adds to a text, with a space where it starts or ends a word."""
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """Return the ids of each text, without a start or an end."""
         return looked_up(map(self.pieces, texts), self.ids, self.unknown)
 
     def sample(self, texts: Sequence[str], sampling: Sampling, random: np.random.Generator) -> list[list[int]]:
-        """As `encode`, with each text split in a random one of its ways."""
+        """Do as `encode`, with each text split in a random one of its ways."""
         return self.encode(texts)
 
     def decode(self, ids: Sequence[int]) -> str:
+        """Return the text of these `ids`."""
         return " ".join("".join(map(self.surface, ids)).split())
 
     def joined(self, pieces: Sequence[str]) -> str:
-        """As `decode`, from pieces. Some may be no tokens, such as words copied in place of unknown ones."""
+        """Do as `decode`, from pieces. Some may be no tokens, such as words copied in place of unknown ones."""
         surfaces = (self.surface(self.ids[piece]) if piece in self.ids else f" {piece} " for piece in pieces)
         return " ".join("".join(surfaces).split())
 
     def word_spans(self, ids: Sequence[int]) -> list[slice]:
-        """Where each word stands in `ids`. Tokens that only part words are in none."""
+        """Return where each word stands in `ids`. Tokens that only part words are in none."""
         spans: list[slice] = []
         in_word = False
         for index, surface in enumerate(map(self.surface, ids)):
@@ -118,7 +121,7 @@ class Tokenizer(Record):
 
     @property
     def separator(self) -> int | None:
-        """The token that does nothing but part words."""
+        """Return the token that does nothing but part words."""
         return None
 
     @property
@@ -126,11 +129,13 @@ class Tokenizer(Record):
         return False
 
     def listed_words(self) -> Collection[str]:
-        """The words that it was made for, if it was made from a list of them."""
+        """Return the words that it was made for, if it was made from a list of them."""
         return ()
 
     def spellings(self, word: str, listed: Sequence[Sequence[str]] = ()) -> list[list[int]]:
-        """The ways to write `word` inside a text; none if tokens are lacking. A lexicon has `listed` these for it."""
+        """Return the ways to write `word` inside a text; none if tokens are lacking. A lexicon has `listed` these for
+        it.
+        """
         return [ids for ids in self.encode([word]) if ids and self.unknown not in ids]
 
     @cached_property
@@ -139,6 +144,8 @@ class Tokenizer(Record):
 
 
 class SpaceTokenizer(Tokenizer):
+    """A `SpaceTokenizer` splits text into words at its spaces."""
+
     split: Literal["space"] = "space"
 
     def pieces(self, text: str) -> list[str]:
@@ -152,6 +159,8 @@ class SpaceTokenizer(Tokenizer):
 
 
 class CharacterTokenizer(Tokenizer):
+    """A `CharacterTokenizer` splits text into single characters, the space among them."""
+
     split: Literal["characters"] = "characters"
 
     def pieces(self, text: str) -> list[str]:

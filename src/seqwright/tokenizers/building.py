@@ -1,4 +1,4 @@
-"""Building OpenNMT vocabularies from files of text, which are never in memory as a whole."""
+"""These functions build OpenNMT vocabularies from files of text, which are never in memory as a whole."""
 
 import io
 import re
@@ -27,7 +27,7 @@ class UnreachableSizeError(Exception):
 
 
 def text_blocks(paths: Sequence[Path]) -> Iterator[list[str]]:
-    """Lines as training reads them, some thousands at a time."""
+    """Yield lines as training reads them, some thousands at a time."""
     for path in paths:
         before, has_text = 0, False
         with reading(path) as file:
@@ -41,7 +41,7 @@ def text_blocks(paths: Sequence[Path]) -> Iterator[list[str]]:
 
 
 def count_pieces(blocks: Iterable[list[str]], tokenizer: ListedTokenizer, listed: Iterable[str] = ()) -> Counter[str]:
-    """In the order of their first appearance. Those already `listed` start from one."""
+    """Count the pieces in the order of their first appearance. Those already `listed` start from one."""
     counts = Counter(listed)
     for lines in blocks:
         counts.update(chain.from_iterable(tokenizer.pieces_of_each(lines)))
@@ -49,20 +49,24 @@ def count_pieces(blocks: Iterable[list[str]], tokenizer: ListedTokenizer, listed
 
 
 def commonest(counts: Counter[str], specials: Sequence[str], size: int = 0, fewest: int = 1) -> list[str]:
-    """The `specials`, then the tokens that occur `fewest` times or more, in at most `size` lines unless that is 0."""
+    """Return the `specials`, then the tokens that occur `fewest` times or more, in at most `size` lines unless that is
+    0.
+    """
     tokens = [token for token, times in counts.most_common() if times >= fewest and token not in specials]
     return [*specials, *tokens][: size or None]
 
 
 def padded(lines: Sequence[str], multiple: int) -> list[str]:
-    """With fillers, so that the lines and `<unk>` are a `multiple` in number."""
+    """Return the lines with fillers, so that the lines and `<unk>` are a `multiple` in number."""
     taken = set(lines)
     fillers = (name for index in count() if (name := f"averyunlikelytoken{index}") not in taken)
     return [*lines, *(next(fillers) for _ in range(-(len(lines) + 1) % multiple))]
 
 
 def train_sentencepiece(blocks: Iterable[list[str]], size: int, options: Mapping[str, str]) -> bytes:
-    """With SentencePiece's own defaults under `options`. It raises `ValueError` for those that it refuses."""
+    """Train a model with SentencePiece's own defaults under `options`. It raises `ValueError` for those that it
+    refuses.
+    """
     model = io.BytesIO()
     settings: dict[str, Any] = {"minloglevel": 2, **options, "vocab_size": size}
     # Through a file, because the trainer would swallow a finding on the text.

@@ -1,4 +1,4 @@
-"""Why a text and a vocabulary do not belong together, judged on a sample of the text."""
+"""These checks say why a text and a vocabulary do not belong together, judged on a sample of the text."""
 
 import re
 from collections import Counter
@@ -28,7 +28,7 @@ _COMMONEST = 100  # tokens at the head of a vocabulary
 
 @dataclass(frozen=True)
 class _Marking:
-    """How one kind of tokenizer shows where its pieces join."""
+    """A `_Marking` says how one kind of tokenizer shows where its pieces join."""
 
     mark: str
     name: str
@@ -63,6 +63,8 @@ _MARKINGS = (
 
 @dataclass(frozen=True)
 class Mismatch:
+    """A `Mismatch` is what a finding says of a text and a vocabulary that do not belong together."""
+
     message: str
     help: str
     cure: Mapping[str, str | bool]  # a key of the tokenizer that is seen to remove it, if there is one
@@ -70,7 +72,7 @@ class Mismatch:
 
 
 def sample_of(texts: Sequence[str]) -> list[str]:
-    """Not at even steps, because corpora have periods."""
+    """Return a random sample of the texts that are not empty. Even steps would not do, as corpora have periods."""
     if len(texts) > _SAMPLE_LINES:
         chosen = np.sort(np.random.default_rng(0).choice(len(texts), _SAMPLE_LINES, replace=False))
         texts = list(picked(texts, chosen))
@@ -78,7 +80,7 @@ def sample_of(texts: Sequence[str]) -> list[str]:
 
 
 def commonest_of(unknown: Counter[str]) -> str:
-    """A single character comes with its code point, unless nothing else looks like it."""
+    """List the commonest pieces. A single character comes with its code point, unless nothing else looks like it."""
     return ", ".join(
         quoted(piece) + (f" (U+{ord(piece):04X})" if len(piece) == 1 and not "!" <= piece <= "~" else "")
         for piece, _ in unknown.most_common(5)
@@ -86,7 +88,7 @@ def commonest_of(unknown: Counter[str]) -> str:
 
 
 def help_by_case(vocabulary: Tokenizer, sample: Sequence[str]) -> str | None:
-    """If the vocabulary would know most of what it lacks, were the text in another case."""
+    """Return advice if the vocabulary would know most of what it lacks, were the text in another case."""
     few = sample[:: 1 + len(sample) // _FEW_LINES]
     own = Coverage(vocabulary, few).share
     for name, change in (("lower", str.lower), ("upper", str.upper)):
@@ -96,7 +98,7 @@ def help_by_case(vocabulary: Tokenizer, sample: Sequence[str]) -> str | None:
 
 
 class Coverage:
-    """How much of a `sample` of text a vocabulary knows."""
+    """A `Coverage` says how much of a `sample` of text a vocabulary knows."""
 
     def __init__(self, vocabulary: Tokenizer, sample: Sequence[str]) -> None:
         counts = Counter(chain.from_iterable(map(vocabulary.pieces, sample)))
@@ -111,7 +113,7 @@ class Coverage:
 def wrongly_split(
     vocabulary: Tokenizer, sample: Sequence[str], text: str, models: Iterable[Path] = ()
 ) -> Mismatch | None:
-    """If the `sample`, which messages call `text`, lacks the splitting of the vocabulary or would get it twice."""
+    """Say so if the `sample`, which messages call `text`, lacks the vocabulary's splitting or would get it twice."""
     for marking in _MARKINGS:
         marked = list(filter(marking.pattern.search, sample))
         if len(marked) > len(sample) / 3 and _splits_again(vocabulary, marking, marked[:_FEW_LINES]):
@@ -132,7 +134,7 @@ def wrongly_split(
 def foreign(
     vocabulary: ListedTokenizer, sample: Sequence[str], text: str, others: Iterable[tuple[str, Tokenizer]]
 ) -> Mismatch | None:
-    """If the vocabulary was made for other text. That of one of the `others`, which are fields, may be right."""
+    """Say so if the vocabulary was made for other text. That of one of the `others`, which are fields, may be right."""
     own = Coverage(vocabulary, sample)
     if own.total < FEWEST_TO_JUDGE or own.share <= WORRYING_SHARE:
         return None
@@ -148,7 +150,10 @@ def foreign(
 
 
 def _splits_again(vocabulary: Tokenizer, marking: _Marking, marked: Sequence[str]) -> bool:
-    """Marks that pass through a second tokenizer, and come back from it, are merely more characters."""
+    """Return whether the tokenizer would destroy the marks of these texts.
+
+    Marks that pass through a second tokenizer, and come back from it, are merely more characters.
+    """
     if isinstance(vocabulary, ListedTokenizer) and vocabulary.reads_joiners:
         return False
     again = [pieces for text in marked if (pieces := vocabulary.pieces(text)) != text.split()]
@@ -157,13 +162,16 @@ def _splits_again(vocabulary: Tokenizer, marking: _Marking, marked: Sequence[str
 
 
 def _gets_no(marking: _Marking, vocabulary: Tokenizer, sample: Sequence[str]) -> bool:
-    """Whether these marks are neither in the text nor added by the tokenizer."""
+    """Return whether these marks are neither in the text nor added by the tokenizer."""
     few = sample[:: 1 + len(sample) // _FEW_LINES]
     return sum(marking.mark in "".join(vocabulary.pieces(text)) for text in few) <= len(few) / 100
 
 
 def _holds(vocabulary: Tokenizer, marking: _Marking) -> bool:
-    """A vocabulary of words may well have a few such marks, but not many, and not in its commonest tokens."""
+    """Return whether the vocabulary is one of pieces with this marking.
+
+    A vocabulary of words may well have a few such marks, but not many, and not in its commonest tokens.
+    """
     commonest, spread = vocabulary.tokens[:_COMMONEST], vocabulary.tokens[:: 1 + len(vocabulary.tokens) // _COMMONEST]
     marked = marking.pattern.search
     return len(list(filter(marked, commonest))) > 1 or len(list(filter(marked, spread))) > len(spread) / 20
@@ -187,7 +195,7 @@ def _unsplit(
 
 
 def _share_after(vocabulary: ListedTokenizer, model: Path, sample: Sequence[str]) -> float:
-    """The share of unknown tokens after splitting with `model`; 1 unless the vocabulary comes from it."""
+    """Return the share of unknown tokens after splitting with `model`; 1 unless the vocabulary comes from it."""
     try:
         splitter = ListedSentencePiece(sentencepiece_model=read_sentencepiece(model))
     except RefusedError:

@@ -1,4 +1,4 @@
-"""The data side of every field that is text."""
+"""`TextField` is the data side of every input and output that is text."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,6 +36,8 @@ _MOST_NAMED = 50_000
 
 
 class TextState(Record):
+    """A `TextState` is what a field of text has fitted."""
+
     vocabulary: AnyTokenizer  # the fitted tokenizer, under the name that model files give it
 
 
@@ -43,6 +45,8 @@ State = TypeVar("State", bound=TextState)
 
 
 class TextField(ColumnField[str, State], Augments, DetectsDrift):
+    """A `TextField` reads texts, fits a tokenizer to them, and stores their ids."""
+
     unit = "tokens"
 
     tokenizer: Annotated[AnyTokenizerSettings | None, Role.DATA] = None
@@ -52,7 +56,7 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
     """
 
     def with_tokenizer(self, default: TokenizerSettings, file: DataFile) -> Self:
-        """These settings with a tokenizer, once it is certain that `file` has their column."""
+        """Return these settings with a tokenizer, once it is certain that `file` has their column."""
         self.require_column(file)
         return self.with_defaults(tokenizer=default)
 
@@ -91,13 +95,13 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
         return [np.array(self._marked(ids, state.vocabulary), np.int32) for ids in sampled]
 
     def pieces(self, examples: Stored, state: State) -> list[list[str]]:
-        """One piece for each stored id. Unknown ones stand as they were typed."""
+        """Return one piece for each stored id. Unknown ones stand as they were typed."""
         start, end = self.marks()
         split = map(state.vocabulary.pieces, examples.text_list())
         return [[START] * start + pieces + [END] * end if pieces else [] for pieces in split]
 
     def marks(self) -> tuple[bool, bool]:
-        """Whether a stored text has a start token, and an end token."""
+        """Return whether a stored text has a start token, and an end token."""
         return False, False
 
     def export_metadata(self, state: State) -> dict[str, Any]:
@@ -106,7 +110,7 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
         return tokenizer | {"split": splitter.pop("by", tokenizer["split"])} | splitter
 
     def vector_file(self) -> Pretrained | None:
-        """What its embedding starts from."""
+        """Return what its embedding starts from."""
         return None
 
     def needs_boundaries(self) -> bool:
@@ -120,7 +124,7 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
     def fit_vocabulary(
         self, train: Examples[str], shared: Sequence[Examples[str]], peers: Mapping[str, Peer], findings: Findings
     ) -> Tokenizer:
-        """`shared` is the text of the fields that will use it too."""
+        """Fit the tokenizer. `shared` is the text of the fields that will use it too."""
         assert self.tokenizer
         if not any(train.items):
             help = "check that this is the right file, and that it holds the text"
@@ -152,14 +156,14 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
         return bool(misfit)
 
     def _rivals(self, peers: Mapping[str, Peer]) -> Iterator[tuple[str, ListedTokenizer]]:
-        """The vocabulary files of the other fields."""
+        """Return the vocabulary files of the other fields."""
         for name, (peer, _) in peers.items():
             if peer is not self and isinstance(peer, TextField) and isinstance(peer.tokenizer, VocabularyFile):
                 with suppress(RefusedError):  # its own field reports that
                     yield name, peer.tokenizer.fit([], Findings())
 
     def _output_reports_swap(self, vocabulary: Tokenizer, peers: Mapping[str, Peer]) -> bool:
-        """Two vocabularies in each other's place are one fault."""
+        """Return whether the output reports this vocabulary as swapped with its own, which is one fault."""
         for _, its_own in self._rivals({name: peer for name, peer in peers.items() if name == OUTPUT}):
             misfit = foreign(its_own, sample_of(peers[OUTPUT][1].items), "", [("", vocabulary)])
             return bool(misfit and misfit.is_swap)
@@ -167,7 +171,7 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
 
 
 def _encode_texts(examples: Examples[str], vocabulary: Tokenizer, findings: Findings) -> Iterator[list[int]]:
-    """Token ids, and a finding if too many are unknown."""
+    """Yield each text's ids, and report it if too many are unknown."""
     unknown = _Unknown()
     for start in range(0, len(examples), _CHUNK):
         texts = examples.items[start : start + _CHUNK]

@@ -1,4 +1,4 @@
-"""wav2letter's tokens and lexicon files."""
+"""wav2letter's tokenizer spells words by a lexicon. Its files of tokens and of words are read here too."""
 
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -15,6 +15,8 @@ from seqwright.tokenizers.base import NO_TOKEN, Sampling, Tokenizer
 
 
 class LexiconTokenizer(Tokenizer):
+    """A `LexiconTokenizer` gives each word as a lexicon spells it, or else by its letters."""
+
     takes_spellings = True
 
     split: Literal["lexicon"] = "lexicon"
@@ -36,7 +38,7 @@ class LexiconTokenizer(Tokenizer):
         return [self._sampled(text, sampling.rate, random) for text in texts]
 
     def _sampled(self, text: str, rate: float, random: np.random.Generator) -> list[int]:
-        """With that share of the words spelled in a random one of their ways."""
+        """Return the ids with that share of the words spelled in a random one of their ways."""
         ways = map(self._ways, text.split())
         chosen = (each[int(random.integers(len(each))) if random.random() < rate else 0] for each in ways)
         return [self.ids[piece] for piece in self._joined(chosen) if piece in self.ids]
@@ -46,7 +48,7 @@ class LexiconTokenizer(Tokenizer):
         return " " if name == self.surround else name.replace(self.word_mark, " ") if self.word_mark else f" {name} "
 
     def decode(self, ids: Sequence[int]) -> str:
-        """Tokens that are no letters, such as phones, come back as the word that they spell."""
+        """Return the text. Tokens that are no letters, such as phones, come back as the word they spell."""
         words = (Tokenizer.decode(self, ids[span]) for span in self.word_spans(ids))
         return " ".join(word if word in self.lexicon else self._by_sound.get(word, word) for word in words)
 
@@ -73,7 +75,7 @@ class LexiconTokenizer(Tokenizer):
         return [self._marked(way) for way in [way.split() for way in self.lexicon.get(word, ())] or [list(word)]]
 
     def _marked(self, way: Sequence[str]) -> list[str]:
-        """With the mark that parts words, if the spelling has none."""
+        """Return the spelling with the mark that parts words, if the spelling has none."""
         mark = self.word_mark
         if not mark or way[0].startswith(mark) or way[-1].endswith(mark):
             return list(way)
@@ -88,7 +90,7 @@ class LexiconTokenizer(Tokenizer):
 
     @cached_property
     def _by_sound(self) -> dict[str, str]:
-        """Of words that sound alike, the first."""
+        """Return the word for each spelling. Of words that sound alike, it is the first."""
         mark = self.word_mark or " "
         entries = reversed(self.lexicon.items())
         return {way.replace(" ", "").strip(mark): word for word, ways in entries for way in ways}
@@ -96,12 +98,14 @@ class LexiconTokenizer(Tokenizer):
 
 @dataclass(frozen=True)
 class LexiconEntry:
+    """A `LexiconEntry` holds the spellings of one word."""
+
     line: int  # of its first spelling
     spellings: list[list[str]]  # none if the word stands alone on its line
 
 
 def read_tokens(path: Path) -> list[list[str]]:
-    """The names of each class: one line's entries."""
+    """Return the names of each class: one line's entries."""
     findings, lines = Findings(), dict[str, int]()
     classes = []
     for line, names in _entries(path, "tokens", "list one token a line"):
@@ -117,7 +121,7 @@ def read_tokens(path: Path) -> list[list[str]]:
 
 
 def read_lexicon(path: Path, findings: Findings, tokens: Collection[str] | None = None) -> dict[str, LexiconEntry]:
-    """By word. Spellings with other pieces than `tokens` are reported, and left out."""
+    """Return the entries by word. Spellings with other pieces than `tokens` are reported, and left out."""
     lexicon: dict[str, LexiconEntry] = {}
     for line, (word, *spelling) in _entries(path, "words", "write `word token token ...` on each line"):
         if tokens is not None and (unknown := next((piece for piece in spelling if piece not in tokens), None)):

@@ -1,4 +1,4 @@
-"""OpenNMT's tokenizer, through the package `pyonmttok`."""
+"""OpenNMT's tokenizer works through the package `pyonmttok`."""
 
 import tempfile
 import threading
@@ -23,7 +23,7 @@ _SEEDING = threading.Lock()
 
 
 class OpenNmtOptions(Settings):
-    """The options of OpenNMT's tokenizer, with the names and defaults of `pyonmttok.Tokenizer`."""
+    """These are the options of OpenNMT's tokenizer, with the names and defaults of `pyonmttok.Tokenizer`."""
 
     default_role = Role.DATA
     reserved: ClassVar[tuple[str, ...]] = ("case_feature: True",)
@@ -124,6 +124,8 @@ class OpenNmtOptions(Settings):
 
 
 class OpenNmtTokenizer(ListedTokenizer):
+    """An `OpenNmtTokenizer` splits text by `pyonmttok`, and holds the files that its options name."""
+
     by: Literal["opennmt"] = "opennmt"
     options: dict[str, Any]
     files: dict[str, bytes]  # by the option that names each
@@ -135,7 +137,7 @@ class OpenNmtTokenizer(ListedTokenizer):
         return str(self._tokenizer.detokenize(pieces)).strip()
 
     def words(self, text: str) -> list[str]:
-        """What a subword model is given: the pieces without their marks, and no placeholders."""
+        """Return what a subword model is given: the pieces without their marks, and no placeholders."""
         tokens = self._tokenizer.tokenize(text, as_token_objects=True, training=False)
         return [token.surface for token in tokens if token.surface and not token.is_placeholder()]
 
@@ -177,7 +179,10 @@ def _read_lines(path: Path) -> bytes:
 
 
 def _read_merges(path: Path) -> bytes:
-    """`pyonmttok` takes any file for a BPE model, and then splits every word into letters."""
+    """Read and check a file of BPE merges.
+
+    `pyonmttok` takes any file for a BPE model, and then splits every word into letters.
+    """
     help = "name the file of merges that BPE training wrote; a SentencePiece model goes in `sp_model_path`"
     try:
         lines = [line.strip(" \t") for line in read_text(path).rstrip("\n").split("\n")]

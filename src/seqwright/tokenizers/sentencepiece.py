@@ -1,4 +1,4 @@
-"""Random ways to split a text with a SentencePiece model.
+"""A SentencePiece model splits text into subwords, in its usual way or in a random one.
 
 SentencePiece's own sampler gives other results in each process, whatever its seed, so a run could not be resumed.
 """
@@ -28,6 +28,8 @@ _Lattice = list[tuple[list[str], list[float]]]
 
 
 class SentencePieceTokenizer(Tokenizer):
+    """A `SentencePieceTokenizer` has the pieces of a SentencePiece model as its tokens."""
+
     split: Literal["sentencepiece"] = "sentencepiece"
     sentencepiece_model: bytes
 
@@ -70,6 +72,7 @@ class SentencePieceTokenizer(Tokenizer):
 
 
 def read_sentencepiece(path: Path) -> bytes:
+    """Return the content of a SentencePiece model's file, or refuse one that is none."""
     model = read_bytes(path)
     try:
         sentencepiece.SentencePieceProcessor().load_from_serialized_proto(model)
@@ -84,12 +87,15 @@ def _parsed(model: bytes) -> Any:
 
 
 def is_bpe(model: bytes) -> bool:
+    """Return whether this SentencePiece `model` merges pairs, unlike a unigram model."""
     spec = _parsed(model).trainer_spec
     return bool(spec.model_type == spec.BPE)
 
 
 class Sampler:
-    """For BPE, the rate is the chance that a merge is dropped. Else a way is drawn by its probability to that power.
+    """A `Sampler` splits texts at random.
+
+    For BPE, the rate is the chance that a merge is dropped. Else a way is drawn by its probability to that power.
 
     No piece outside `known` is brought in.
     """

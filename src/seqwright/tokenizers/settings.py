@@ -1,4 +1,4 @@
-"""The ways to split text, each of which fits a vocabulary on the training data."""
+"""A config chooses among these settings, each of which fits a `Tokenizer` to the training text."""
 
 import io
 import re
@@ -55,6 +55,8 @@ Token = Annotated[Name, AfterValidator(_one_token)]
 
 
 class TokenizerSettings(Choice):
+    """`TokenizerSettings` are the `tokenizer` section of a field."""
+
     default_role = Role.DATA
 
     @abstractmethod
@@ -64,7 +66,7 @@ class TokenizerSettings(Choice):
         return ()
 
     def data_settings(self) -> dict[str, Any]:
-        """Those on which the fitted vocabulary and the stored ids depend."""
+        """Return the settings on which the fitted tokenizer and the stored ids depend."""
         return self.values_with(PREPARES_DATA)
 
     @property
@@ -73,12 +75,12 @@ class TokenizerSettings(Choice):
 
     @property
     def samples(self) -> bool:
-        """Whether training splits each text anew, in a random way."""
+        """Return whether training splits each text anew, in a random way."""
         return bool(self.variation.rate)
 
 
 class Space(TokenizerSettings):
-    """Whole words, parted at spaces."""
+    """Its tokens are whole words, parted at spaces."""
 
     kind = "space"
 
@@ -90,7 +92,7 @@ class Space(TokenizerSettings):
 
 
 class Characters(TokenizerSettings):
-    """Single characters, the space among them."""
+    """Its tokens are single characters, the space among them."""
 
     kind = "characters"
 
@@ -107,7 +109,7 @@ def _commonest(texts: Sequence[str], kind: type[SpaceTokenizer | CharacterTokeni
 
 
 class Lexicon(TokenizerSettings):
-    """wav2letter's way: each word as a lexicon spells it, or else by its letters."""
+    """It gives each word as a lexicon spells it, or else by its letters, as wav2letter does."""
 
     kind = "lexicon"
 
@@ -171,7 +173,7 @@ class Lexicon(TokenizerSettings):
 
 
 class _Sampled(TokenizerSettings):
-    """A tokenizer with a SentencePiece model, whose splitting training can vary."""
+    """Such a tokenizer has a SentencePiece model, whose splitting training can vary."""
 
     sampling: Annotated[NonNegative, Role.TRAINING] = 0
     """Above 0, the SentencePiece model splits the training text anew in each batch. It is the smoothing of a unigram
@@ -198,7 +200,7 @@ class _Sampled(TokenizerSettings):
 
 
 class SentencePiece(_Sampled):
-    """Subwords, trained on the training text."""
+    """Its tokens are subwords, trained on the training text."""
 
     kind = "sentencepiece"
 
@@ -236,7 +238,7 @@ class SentencePiece(_Sampled):
 
 
 class ModelFile(_Sampled):
-    """A SentencePiece model that was trained elsewhere."""
+    """It uses a SentencePiece model that was trained elsewhere."""
 
     kind = "file"
 
@@ -254,8 +256,8 @@ class ModelFile(_Sampled):
 
 
 class VocabularyFile(_Sampled):
-    """An OpenNMT vocabulary. Text is split at spaces, which also suits text that is in pieces already, unless one of
-    `characters`, `sentencepiece_model` and `opennmt` says otherwise.
+    """It uses an OpenNMT vocabulary. Text is split at spaces, which also suits text that is in pieces already, unless
+    one of `characters`, `sentencepiece_model` and `opennmt` says otherwise.
     """
 
     kind = "vocabulary"
@@ -287,7 +289,7 @@ class VocabularyFile(_Sampled):
         return [self.path, *models, *self.models_beside()]
 
     def models_beside(self) -> list[Path]:
-        """The SentencePiece models that the user may have forgotten to name, the vocabulary's namesake first."""
+        """Return the SentencePiece models that the user may have forgotten to name, the vocabulary's namesake first."""
         found = [] if self._ways else [path for path in self.path.parent.glob("*.model") if path.is_file()]
         small = [path for path in found if path.stat().st_size < _LARGEST_MODEL]
         return sorted(small, key=lambda path: (path.stem not in (self.path.stem, self.path.name), path))

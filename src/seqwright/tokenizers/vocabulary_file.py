@@ -1,4 +1,4 @@
-"""A vocabulary as OpenNMT keeps it: a file with one token a line, and apart from it a way to split text."""
+"""OpenNMT keeps a vocabulary as a file with one token a line, and apart from it a way to split text."""
 
 import re
 import unicodedata
@@ -179,7 +179,7 @@ class ListedSentencePiece(ListedTokenizer):
 
 
 def read_vocabulary(path: Path, findings: Findings) -> list[str]:
-    """The tokens in the order of their lines. SentencePiece's own list is converted as OpenNMT does it."""
+    """Return the tokens in the order of their lines. SentencePiece's own list is converted as OpenNMT does it."""
     numbered = enumerate(read_text(path).split("\n"), 1)
     # A tab alone is a token, in a vocabulary of characters.
     lines = {number: token for number, line in numbered if (token := line if line == "\t" else line.strip(" \t\r"))}
@@ -214,7 +214,7 @@ def _distinct(lines: dict[int, str], path: Path, findings: Findings) -> list[str
 
 
 def _composed(tokens: list[str]) -> list[str]:
-    """In the Unicode form that text is read in. Where a file has both forms of a token, both keep their ids."""
+    """Return the tokens in the Unicode form of read text. Where a file has both forms of one, both keep their ids."""
     taken, composed = set(tokens), []
     for token in tokens:
         form = unicodedata.normalize("NFC", token)

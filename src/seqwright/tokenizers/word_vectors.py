@@ -1,4 +1,4 @@
-"""Word vectors that were trained elsewhere, in the text format of word2vec, GloVe and fastText."""
+"""An embedding can start from word vectors in the text format of word2vec, GloVe and fastText."""
 
 import io
 import unicodedata
@@ -31,7 +31,7 @@ class _Layout:
 
 
 class Pretrained(Settings):
-    """Word vectors that were trained elsewhere. They set the embedding's width.
+    """This section names word vectors that were trained elsewhere. They set the embedding's width.
 
     Findings on its keys are relative to it.
     """
@@ -47,7 +47,7 @@ class Pretrained(Settings):
         return self._layout().width
 
     def embedding(self, stated: int | None) -> int:
-        """The width for the field that has these settings as `pretrained`, and may have `stated` an `embedding`."""
+        """Return the width for the field that has these as `pretrained`, and may have `stated` an `embedding`."""
         with under("pretrained"):
             width = self.width()
         if stated not in (None, width):
@@ -57,7 +57,7 @@ class Pretrained(Settings):
         return width
 
     def vectors(self, vocabulary: Tokenizer, findings: Findings) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-        """The ids that have a vector, and those vectors (ids, width)."""
+        """Return the ids that have a vector, and those vectors (ids, width)."""
         names = [self._names(token) for token in vocabulary.tokens]
         layout = self._layout()
         found = self._read({name for each in names for name in each}, layout, findings)
@@ -67,12 +67,12 @@ class Pretrained(Settings):
         return np.array(list(rows), np.int64), np.array(list(rows.values()), np.float32).reshape(-1, layout.width)
 
     def _names(self, token: str) -> list[str]:
-        """Those that the file may have for a token, the closest first."""
+        """Return the names that the file may have for a token, the closest first."""
         names = [token, token.removeprefix(SPACE_MARK)]
         return [*names, *map(str.lower, names)] if self.any_case else names
 
     def _read(self, wanted: set[str], layout: _Layout, findings: Findings) -> dict[str, NDArray[np.float32]]:
-        """Only the lines of wanted words are parsed: a file may have millions."""
+        """Read the vectors of the `wanted` words. Only their lines are parsed: a file may have millions."""
         found: dict[str, NDArray[np.float32]] = {}
         count = 0
         for number, line in islice(self._lines(), layout.header_lines, None):
@@ -133,7 +133,7 @@ class Pretrained(Settings):
         return _Layout(len(cells), sizes[0] if sizes and header else None, int(header and not is_vector))
 
     def _lines(self) -> Generator[tuple[int, bytes], None, None]:
-        """Those that are not blank, with their numbers."""
+        """Yield the lines that are not blank, with their numbers."""
         with reading(self.path) as file:
             lines = (line for block in line_blocks(file, self.path, _BLOCK) for line in io.BytesIO(block))
             for number, line in enumerate(lines, 1):

@@ -1,4 +1,4 @@
-"""The flat data that Python hands to the kernels."""
+"""Python hands the kernels this flat data."""
 
 from typing import Any, NamedTuple
 
@@ -15,14 +15,16 @@ NO_WORD = -2
 
 
 def frozen(array: Array, dtype: type[np.generic] | np.dtype[Any]) -> Array:
-    """A read-only view. Numba compiles anew for each mix of read-only and writable arrays, and maps are read-only."""
+    """Return a read-only view. Numba compiles anew for each mix of read-only and writable arrays, and maps are
+    read-only.
+    """
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 
 
 class Ngrams(NamedTuple):
-    """A back-off model as a prefix tree; `NgramModel` describes each array."""
+    """`Ngrams` hold a back-off model as a prefix tree; `NgramModel` describes each array."""
 
     last_words: Array
     probabilities: Array
@@ -32,7 +34,7 @@ class Ngrams(NamedTuple):
 
 
 class Lexicon(NamedTuple):
-    """Spellings as a prefix tree."""
+    """A `Lexicon` holds spellings as a prefix tree."""
 
     tokens: Array  # (nodes,) the class that leads to each node
     children: Array  # (nodes + 1,) a node's children run from its entry to the next
@@ -42,7 +44,7 @@ class Lexicon(NamedTuple):
 
 
 class Graph(NamedTuple):
-    """Which paths exist, and what scores them. None of it depends on a search's settings."""
+    """A `Graph` says which paths exist, and what scores them. None of it depends on a search's settings."""
 
     lexicon: Lexicon
     ngrams: Ngrams
@@ -58,7 +60,7 @@ class Graph(NamedTuple):
 
 
 class Options(NamedTuple):
-    """A search's settings."""
+    """`Options` are a search's settings."""
 
     look_ahead: Array  # (nodes,) an estimate of the model's score for the word under way; empty for none
     beam: int
@@ -106,7 +108,7 @@ TALLY = np.dtype(
 
 
 class Workspace(NamedTuple):
-    """All that changes during a search."""
+    """A `Workspace` holds all that changes during a search."""
 
     tally: Array  # one TALLY
     beam: Array  # HYPOTHESIS, after the frames so far

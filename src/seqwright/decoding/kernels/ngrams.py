@@ -1,8 +1,7 @@
-"""Looking words up in a back-off model."""
+"""These kernels look words up in a back-off model."""
 
-from seqwright.decoding.kernels.jit import borrowing_kernel
 from seqwright.decoding.kernels.layout import ROOT, Array, Ngrams
-from seqwright.ops.jit import inline
+from seqwright.ops.jit import borrowing_kernel, inline
 
 
 @borrowing_kernel("n-gram models")
@@ -13,7 +12,7 @@ def look_up_all(ngrams: Ngrams, contexts: Array, words: Array, scores: Array, ma
 
 @inline
 def look_up(ngrams: Ngrams, context: int, word: int) -> tuple[float, int]:
-    """The log10 probability of `word` after the n-gram `context`, and the longest n-gram that ends the two."""
+    """Return the log10 probability of `word` after the n-gram `context`, and the longest n-gram that ends the two."""
     backoff = 0.0
     while context != ROOT:
         if context < len(ngrams.backoffs):
@@ -31,7 +30,7 @@ def look_up(ngrams: Ngrams, context: int, word: int) -> tuple[float, int]:
 
 @inline
 def shortened(ngrams: Ngrams, context: int) -> int:
-    """`context` without the first words that can affect no later score, so that more hypotheses share it."""
+    """Return `context` without the first words that can affect no later score, so that more hypotheses share it."""
     while context != ROOT and (
         context >= len(ngrams.backoffs)
         or (ngrams.backoffs[context] == 0 and ngrams.children[context] == ngrams.children[context + 1])

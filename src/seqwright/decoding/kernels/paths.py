@@ -1,7 +1,7 @@
-"""Following paths back from their ends."""
+"""These kernels follow paths back from their ends."""
 
-from seqwright.decoding.kernels.jit import borrowing_kernel
 from seqwright.decoding.kernels.layout import Array
+from seqwright.ops.jit import borrowing_kernel
 
 
 @borrowing_kernel("tracing paths")

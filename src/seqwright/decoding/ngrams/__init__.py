@@ -1,7 +1,6 @@
-"""Back-off n-gram language models: reading, estimating, scoring and writing them."""
+"""This package reads, estimates, scores and writes back-off n-gram language models."""
 
-from seqwright.decoding.ngrams.cache import read_arpa
 from seqwright.decoding.ngrams.estimate import estimate_ngrams
-from seqwright.decoding.ngrams.model import NgramModel
+from seqwright.decoding.ngrams.model import NgramModel, read_arpa
 
 __all__ = ["NgramModel", "estimate_ngrams", "read_arpa"]

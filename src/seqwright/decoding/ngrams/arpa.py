@@ -1,20 +1,175 @@
-"""Parsing an ARPA file: any text, `\\data\\` with the counts, a section for each order, and `\\end\\`."""
+r"""This module parses and writes ARPA files: any text, `\data\` with the counts, a section for each order, and `\end\`.
+
+A file is read a block at a time and as columns, so that neither its whole text nor a loop over its lines is needed.
+"""
 
 import re
+import unicodedata
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqwright.decoding.kernels.layout import Array
-from seqwright.decoding.ngrams.entries import Entries, EntryParser
-from seqwright.decoding.ngrams.lines import Lines, read_lines
-from seqwright.decoding.ngrams.model import END, START, UNKNOWN, NgramModel, find_mark, linked
-from seqwright.decoding.prefix_tree import prefix_tree
+from seqwright.decoding.kernels.layout import Array, Ngrams
+from seqwright.decoding.ngrams.model import END, NEVER, START, UNKNOWN, NgramModel, find_mark, linked
+from seqwright.decoding.prefix_tree import levels, prefix_tree
+from seqwright.files import decode, line_blocks, reading, write_atomically
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, quoted, refusal
+
+BLOCK_BYTES = 1 << 24
+
+_KENLM_MAGIC = b"mmap lm "
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_OTHER_COMPRESSIONS = {b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+@dataclass(frozen=True)
+class Lines:
+    """`Lines` are those of a block that are not blank: in NFC, and without white space at their ends."""
+
+    texts: pa.Array
+    numbers: Array  # from 1
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, part: slice) -> Self:
+        return replace(self, texts=self.texts[part], numbers=self.numbers[part])
+
+
+def read_lines(path: Path) -> Iterator[Lines]:
+    before = 0
+    for block in _blocks(path):
+        if not before:
+            _refuse_binary(block, path)
+        text = unicodedata.normalize("NFC", _decoded(block, path, before)).removesuffix("\n")
+        texts = pc.ascii_trim_whitespace(pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten())
+        filled = pc.binary_length(texts).to_numpy() > 0
+        yield Lines(texts if filled.all() else texts.filter(filled), before + 1 + np.flatnonzero(filled))
+        before += len(texts)
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    """Yield the content, decompressed if it is gzip, in blocks of whole lines."""
+    with reading(path) as file:
+        yield from line_blocks(file, path, BLOCK_BYTES)
+
+
+def _decoded(block: bytes, path: Path, lines_before: int) -> str:
+    try:
+        return decode(block, path)
+    except RefusedError as refused:
+        [finding] = refused.findings
+        raise RefusedError([replace(finding, at=Location.of(path, lines_before + (finding.line or 1)))]) from None
+
+
+def _refuse_binary(start: bytes, path: Path) -> None:
+    compression = next((name for magic, name in _OTHER_COMPRESSIONS.items() if start.startswith(magic)), None)
+    if start.startswith(_KENLM_MAGIC):
+        message, help = "KenLM's binary format is not supported yet", "give the ARPA file that it was built from"
+    elif compression:
+        message, help = f"{compression} compression is not supported", "unpack the file; it may be plain or gzipped"
+    elif b"\0" in start[:1024] and not start.startswith(_UTF16_MARKS) and b"\\data\\" not in start:
+        message = "this file is binary, and binary language models, such as ConvLM, are not supported yet"
+        help = "give an n-gram model as an ARPA file, plain or gzipped"
+    else:
+        return
+    raise refusal(Code.NOT_SUPPORTED, message, Location.of(path), help)
+
+
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_HUGE = 1e30  # so that sums stay finite in float32
+
+
+class Entries(NamedTuple):
+    """`Entries` hold a section's lines as columns: a log10 probability, n words, and perhaps a back-off weight."""
+
+    words: Array  # (entries * order,) ids
+    probabilities: Array
+    backoffs: Array
+    lines: Array
+
+
+class EntryParser:
+    """An `EntryParser` numbers words as the unigrams name them.
+
+    It reports the first fault of each kind, with a count.
+    """
+
+    def __init__(self, path: Path, findings: Findings) -> None:
+        self._path, self._findings = path, findings
+        self.vocabulary = pa.array([], pa.large_string())
+        self.knows_all_words = True  # not once a unigram was unreadable: its word would be missed everywhere
+
+    def add_words(self, words: pa.Array) -> None:
+        self.vocabulary = pa.concat_arrays([self.vocabulary, words]).unique()
+
+    def parse(self, lines: Lines, order: int) -> Entries:
+        split = pc.ascii_split_whitespace(lines.texts)
+        fields, offsets = split.values, split.offsets.to_numpy()
+        widths = np.diff(offsets)
+        whole = (widths == order + 1) | (widths == order + 2)
+        self._report(
+            ~whole,
+            lines.numbers,
+            lambda index: f"this line has {counted(widths[index], 'field')}, but is among the {order}-grams",
+            f"write a log10 probability, {counted(order, 'word')} and, if there is one, a back-off weight",
+        )
+        starts, numbers, weighted = offsets[:-1][whole], lines.numbers[whole], widths[whole] == order + 2
+
+        probabilities = self._numbers(fields.take(starts), numbers)
+        self._report(
+            probabilities > 0,
+            numbers,
+            lambda index: f"the log10 probability {probabilities[index]:g} is above 0",
+            "write log10 probabilities, which are 0 or negative",
+        )
+        backoffs = np.zeros(len(starts), np.float32)
+        backoffs[weighted] = self._numbers(fields.take(starts[weighted] + order + 1), numbers[weighted])
+        words = fields.take((starts[:, None] + np.arange(1, order + 1)).ravel())
+        if order == 1:
+            self.add_words(words)
+            self.knows_all_words &= bool(whole.all())
+        return Entries(self._ids(words, numbers, order), probabilities, backoffs, numbers)
+
+    def _numbers(self, texts: pa.Array, lines: Array) -> Array:
+        try:
+            values = texts.cast(pa.float32())
+        except pa.ArrowInvalid:  # it does not say where
+            values = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, "nan").cast(pa.float32())
+        numbers: Array = values.to_numpy()
+        self._report(
+            ~(numbers < np.inf),
+            lines,
+            lambda index: f"expected a number, not {quoted(texts[index])}",
+            "a line is a log10 probability, the words and, if there is one, a back-off weight",
+        )
+        return np.nan_to_num(numbers, neginf=NEVER, posinf=0).clip(-_HUGE, _HUGE)
+
+    def _ids(self, words: pa.Array, lines: Array, order: int) -> Array:
+        ids: Array = pc.index_in(words, self.vocabulary).fill_null(-1).to_numpy()
+        if self.knows_all_words and (ids < 0).any():
+            self._report(
+                ids < 0,
+                lines.repeat(order),
+                lambda index: f"the word {quoted(words[index])} is not among the 1-grams",
+                "list every word of the model as a 1-gram",
+            )
+        return ids
+
+    def _report(self, faulty: Array, lines: Array, message: Callable[[int], str], help: str) -> None:
+        if faulty.any():
+            first = int(faulty.argmax())
+            at = Location.of(self._path, int(lines[first]))
+            self._findings.add(
+                "error", Code.MALFORMED_LINE, message(first), at, help, cause=help, times=int(faulty.sum())
+            )
+
 
 _DATA, _END = "\\data\\", "\\end\\"
 _COUNT = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})", re.ASCII)
@@ -24,7 +179,7 @@ _MOST_NGRAMS = 2**31 - 2  # nodes are numbered in int32
 
 
 def parse_arpa(path: Path, findings: Findings) -> NgramModel:
-    """The model in the file. Warnings go to `findings`; errors are raised together."""
+    """Return the model in the file. Warnings go to `findings`; errors are raised together."""
     reader = _Reader(path)
     reader.read()
     entries, orders = reader.take_entries()
@@ -57,14 +212,14 @@ class _Reader:
         self._errors.raise_errors()
 
     def take_entries(self) -> tuple[Entries, Array]:
-        """All entries, and the order of each."""
+        """Return all entries, and the order of each."""
         orders, parts = zip(*self._parts, strict=True)
         self._parts = []
         entries = Entries(*map(np.concatenate, zip(*parts, strict=True)))
         return entries, np.repeat(np.array(orders, np.int32), [len(part.lines) for part in parts])
 
     def _read_to_end(self) -> int | None:
-        """Returns the last line, if the file stops short."""
+        """Read all sections. Return the last line's number, if the file stops short."""
         pieces = _pieces(self._path)
         last = next((lines for heading, lines in pieces if heading == _DATA), None)
         if last is None:
@@ -134,7 +289,7 @@ class _Reader:
 
 
 def _pieces(path: Path) -> Iterator[tuple[str | None, Lines]]:
-    """Each heading with its line, and with `None` the runs of lines between them."""
+    """Yield each heading with its line, and with `None` the runs of lines between them."""
     for lines in read_lines(path):
         start = 0
         for index in [*pc.indices_nonzero(pc.starts_with(lines.texts, "\\")).to_pylist(), len(lines)]:
@@ -146,7 +301,7 @@ def _pieces(path: Path) -> Iterator[tuple[str | None, Lines]]:
 
 
 def _without_repeats(entries: Entries, nodes: Array, path: Path, findings: Findings) -> Array | slice:
-    """The entries to keep. Repeats are no error, since words that differ in the file may be the same in NFC."""
+    """Return the entries to keep. Repeats are no error, since words that differ in the file may be the same in NFC."""
     repeated = np.flatnonzero(np.bincount(nodes)[nodes] > 1)
     if not len(repeated):
         return slice(None)
@@ -157,3 +312,38 @@ def _without_repeats(entries: Entries, nodes: Array, path: Path, findings: Findi
     at, help = Location.of(path, second), "list each n-gram once"
     findings.add("warning", Code.MALFORMED_LINE, message, at, help, cause=path, times=len(dropped))
     return np.delete(np.arange(len(nodes)), dropped)
+
+
+_FIELD = re.compile(r"\S+", re.ASCII)
+
+
+def write_arpa(words: list[str], counts: list[int], ngrams: Ngrams, path: Path) -> None:
+    """Write a model as an ARPA file."""
+    for word in words:
+        if not _FIELD.fullmatch(word):
+            message = f"an ARPA file cannot hold the word {word!r}, because white space parts its words"
+            raise refusal(Code.INVALID_VALUE, message, Location.of(path), "use a visible token, such as `|`")
+    header = "".join(f"ngram {order}={count}\n" for order, count in enumerate(counts, 1))
+    sections = _sections(_texts(words), counts, ngrams)
+    write_atomically(path, b"".join([f"\\data\\\n{header}".encode(), *sections, b"\n\\end\\\n"]))
+
+
+def _sections(words: pa.Array, counts: list[int], ngrams: Ngrams) -> Iterator[bytes]:
+    phrases, below = words, slice(0, 0)
+    for order, level in enumerate(levels(counts), 1):
+        if order > 1:
+            prefixes = np.repeat(np.arange(len(phrases)), np.diff(ngrams.children[below.start : below.stop + 1]))
+            phrases = _joined(" ", phrases.take(prefixes), words.take(ngrams.last_words[level]))
+        backoffs = [_texts(ngrams.backoffs[level])] if order < len(counts) else []
+        lines = _joined("\t", _texts(ngrams.probabilities[level]), phrases, *backoffs)
+        yield "\n".join([f"\n\\{order}-grams:", *lines.to_pylist(), ""]).encode()
+        below = level
+
+
+def _texts(values: object) -> pa.Array:
+    """Return `values` as strings. Numbers get the fewest digits that read back exactly."""
+    return pa.array(values).cast(pa.large_string())
+
+
+def _joined(separator: str, *columns: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*columns, pa.scalar(separator, pa.large_string()))

@@ -1,4 +1,4 @@
-"""Estimating a model from sentences, by interpolated modified Kneser-Ney smoothing (Chen and Goodman, 1998)."""
+"""A model is estimated from sentences by interpolated modified Kneser-Ney smoothing (Chen and Goodman, 1998)."""
 
 from array import array
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,9 @@ _FALLBACK_DISCOUNTS = np.array([0.0, 0.5, 1.0, 1.5])
 
 
 def estimate_ngrams(sentences: Iterable[Sequence[str]], order: int, vocabulary: Iterable[str] = ()) -> NgramModel:
-    """A model of `sentences`. The unknown word, and words that only `vocabulary` has, share what smoothing leaves."""
+    """Return a model of `sentences`. The unknown word, and words that only `vocabulary` has, share what smoothing
+    leaves.
+    """
     if order < 1:
         raise ValueError(f"an n-gram model's order must be at least 1, not {order}")
     words, text = _numbered(sentences, vocabulary)
@@ -40,7 +42,7 @@ def estimate_ngrams(sentences: Iterable[Sequence[str]], order: int, vocabulary: 
 
 
 def _numbered(sentences: Iterable[Sequence[str]], vocabulary: Iterable[str]) -> tuple[list[str], Array]:
-    """The words by id, and the ids of all sentences, each between its marks."""
+    """Return the words by id, and the ids of all sentences, each between its marks."""
     ids = {START: _START_ID, END: _END_ID}
     text = array("i")
     for sentence in sentences:
@@ -53,7 +55,7 @@ def _numbered(sentences: Iterable[Sequence[str]], vocabulary: Iterable[str]) -> 
 
 
 def _count(text: Array, words: int, order: int) -> tuple[PrefixTree, Array]:
-    """The tree of every word and of each n-gram within a sentence, and how often each node occurs."""
+    """Return the tree of every word and of each n-gram within a sentence, and how often each node occurs."""
     stops = np.flatnonzero(text == _END_ID) + 1
     lengths = np.minimum(order, np.repeat(stops, np.diff(stops, prepend=0)) - np.arange(len(text)))
     symbols = np.concatenate([text, np.arange(words, dtype=np.int32)])
@@ -65,7 +67,10 @@ def _count(text: Array, words: int, order: int) -> tuple[PrefixTree, Array]:
 
 
 def _adjusted(tree: PrefixTree, suffixes: Array, occurrences: Array) -> Array:
-    """The number of different words before each n-gram. The longest, and those from `<s>`, keep their own count."""
+    """Return the number of different words before each n-gram.
+
+    The longest, and those from `<s>`, keep their own count.
+    """
     continuations = np.bincount(suffixes[1:], minlength=len(tree))
     counts = np.where(continuations > 0, continuations, occurrences)
     counts[1 + _START_ID] = 0  # it is never predicted
@@ -73,7 +78,7 @@ def _adjusted(tree: PrefixTree, suffixes: Array, occurrences: Array) -> Array:
 
 
 def _discounts(counts: Array) -> Array:
-    """What to take from each of one order's counts."""
+    """Return what to take from each of one order's counts."""
     frequencies = np.bincount(np.minimum(counts, 5), minlength=6)[1:5]  # of the counts 1 to 4
     by_count = _FALLBACK_DISCOUNTS
     if frequencies.all():

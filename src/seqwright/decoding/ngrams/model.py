@@ -1,14 +1,19 @@
-"""A back-off n-gram model in a few flat arrays, which can be used straight from a mapped file."""
+"""A back-off n-gram model lies in a few flat arrays, which can be used straight from a mapped file."""
 
+import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
+from seqwright.cache import Manifest, cached
 from seqwright.decoding.kernels.layout import ROOT, Array, Ngrams, frozen
 from seqwright.decoding.prefix_tree import PrefixTree, levels
+from seqwright.findings import Findings, Location
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 NEVER = -99.0  # how ARPA files write log10(0)
@@ -55,7 +60,7 @@ class NgramModel:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        """The model that `arrays()` gave. Nothing is copied, and only sizes are checked."""
+        """Return the model that `arrays()` gave. Nothing is copied, and only sizes are checked."""
         if faulty := [name for name, dtype in _DTYPES.items() if name not in arrays or arrays[name].dtype != dtype]:
             raise ValueError(f"the n-gram model's arrays {faulty} are missing or of another type")
         nodes, contexts = 1 + arrays["counts"].sum(), 1 + arrays["counts"][:-1].sum()
@@ -66,7 +71,7 @@ class NgramModel:
         return cls(arrays)
 
     def validate(self) -> None:
-        """The kernels check no index. For arrays that we may not have made, whatever they will follow is checked."""
+        """Check whatever the kernels will follow, for arrays that we may not have made. They check no index."""
         ngrams, nodes, marks = self.ngrams, len(self.ngrams.suffixes), self._arrays["marks"]
         words, children = len(self.words), ngrams.children
         is_tree = (
@@ -84,7 +89,7 @@ class NgramModel:
 
     @classmethod
     def from_tree(cls, words: Sequence[str], tree: PrefixTree, ngrams: Ngrams) -> Self:
-        """The model of what `linked` gave for `tree`. `words` must hold the three marks."""
+        """Return the model of what `linked` gave for `tree`. `words` must hold the three marks."""
         arrays = {
             "vocabulary": np.frombuffer("\0".join(words).encode(), np.uint8),
             "marks": np.array([find_mark(words, mark) for mark in (START, END, UNKNOWN)]),
@@ -94,20 +99,20 @@ class NgramModel:
         return cls(arrays | ngrams._asdict())
 
     def arrays(self) -> dict[str, Array]:
-        """All of the model, read-only."""
+        """Return all of the model, read-only."""
         return dict(self._arrays)
 
     @cached_property
     def words(self) -> list[str]:
-        """By id."""
+        """Return the words by id."""
         return self._arrays["vocabulary"].tobytes().decode().split("\0")
 
     def ids(self, words: Sequence[str]) -> Array:
-        """The id of each word, or `unknown`."""
+        """Return the id of each word, or `unknown`."""
         return np.array([self._ids.get(word, self.unknown) for word in words], np.int32)
 
     def scores(self, words: Sequence[str]) -> list[float]:
-        """The log10 probability of each word of a sentence, and then of its end."""
+        """Return the log10 probability of each word of a sentence, and then of its end."""
         result, context = [], np.array([self.first_context])
         for word in [*self.ids(words), self.end]:
             score, context = self.look_up(context, word)
@@ -115,11 +120,11 @@ class NgramModel:
         return result
 
     def look_up(self, contexts: Array | int, words: Array | int) -> tuple[Array, Array]:
-        """The log10 probability of each word id after each node, and the node that is the context after it."""
+        """Return the log10 probability of each word id after each node, and the node that is the context after it."""
         return _look_up(self.ngrams, contexts, words)
 
     def write_arpa(self, path: Path) -> None:
-        from seqwright.decoding.ngrams.writer import write_arpa
+        from seqwright.decoding.ngrams.arpa import write_arpa
 
         write_arpa(self.words, self.counts, self.ngrams, path)
 
@@ -129,14 +134,15 @@ class NgramModel:
 
 
 def find_mark(words: Sequence[str], mark: str) -> int | None:
-    """The index of `mark`, or else of the same in other case."""
+    """Return the index of `mark`, or else of the same in other case."""
     if mark in words:
         return words.index(mark)
     return next((index for index, word in enumerate(words) if word.lower() == mark), None)
 
 
 def linked(tree: PrefixTree, probabilities: Array, backoffs: Array) -> Ngrams:
-    """A tree whose first level holds every word, as n-grams: a view of the two arrays (nodes,), with suffixes found.
+    """Return a tree whose first level holds every word, as n-grams: a view of the two arrays (nodes,), with suffixes
+    found.
 
     A probability of NaN marks a prefix that was pruned away, and is replaced by what backing off gives.
     """
@@ -163,9 +169,43 @@ def _look_up(ngrams: Ngrams, contexts: Array | int, words: Array | int) -> tuple
 
 
 def _ceiling(tree: PrefixTree, ngrams: Ngrams) -> float:
-    """A bound on all scores. It is not simply 0, because back-off weights may be positive."""
+    """Return a bound on all scores. It is not simply 0, because back-off weights may be positive."""
     highest = np.full(len(ngrams.backoffs), -np.inf, np.float32)
     np.maximum.at(highest, tree.parents[1:], ngrams.probabilities[1:])
     for level in levels(tree.sizes)[:-1]:
         highest[level] = np.maximum(highest[level], ngrams.backoffs[level] + highest[ngrams.suffixes[level]])
     return float(highest.max())
+
+
+_ARRAYS = "model.arrow"
+
+
+def read_arpa(path: Path, findings: Findings) -> NgramModel:
+    """Read an ARPA file of any order, plain or gzipped. Warnings go to `findings`, and errors are raised.
+
+    A file is parsed once. Its arrays then lie in the cache as one Arrow file, which is mapped.
+    """
+    model, manifest = cached("ngrams", str(path.resolve()), partial(_write_entry, path), _read_entry)
+    findings.extend(replace(finding, at=Location.of(path, finding.line)) for finding in manifest.findings)
+    return model
+
+
+def _write_entry(path: Path, folder: Path) -> Manifest:
+    """Parse the file, and store one row with a list for each array."""
+    from seqwright.decoding.ngrams.arpa import parse_arpa  # Arrow's compute functions are slow to import
+
+    findings = Findings()
+    arrays = parse_arpa(path, findings).arrays()
+    row = pa.record_batch({name: pa.LargeListArray.from_arrays([0, len(each)], each) for name, each in arrays.items()})
+    with (folder / _ARRAYS).open("wb") as file:
+        with pa.ipc.new_file(file, row.schema) as writer:
+            writer.write_batch(row)
+        file.flush()
+        os.fsync(file.fileno())
+    return Manifest([path.resolve()], list(findings))
+
+
+def _read_entry(folder: Path, manifest: Manifest) -> tuple[NgramModel, Manifest]:
+    row = pa.ipc.open_file(pa.memory_map(str(folder / _ARRAYS))).get_batch(0)
+    # Not `to_numpy`, which imports pandas if it is installed.
+    return NgramModel.from_arrays({name: np.from_dlpack(row[name].values) for name in row.schema.names}), manifest

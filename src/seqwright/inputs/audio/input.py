@@ -23,7 +23,7 @@ from seqwright.inputs.audio.segmentation import cut_at_pauses
 from seqwright.inputs.base import Input, Surroundings
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.activations import Relu
-from seqwright.layers.chain import Residual
+from seqwright.layers.containers import Residual
 from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import Dropout
 from seqwright.layers.norms import BatchNorm

@@ -8,8 +8,8 @@ from seqwright.data.examples import Indices
 from seqwright.layers import Layer, Purpose
 from seqwright.layers.activations import Relu
 from seqwright.layers.conv import Conv
+from seqwright.layers.conv_blocks import Inception
 from seqwright.layers.dropout import Dropout
-from seqwright.layers.inception import Inception
 from seqwright.layers.norms import BatchNorm
 from seqwright.layers.recurrent import Lstm
 from seqwright.layers.transformer import Transformer

@@ -1,4 +1,4 @@
-"""The user's own `torch.nn.Module` as a layer."""
+"""This package makes the user's own `torch.nn.Module` a layer."""
 
 from seqwright.layers.module.layer import Module
 from seqwright.layers.module.source import Given

@@ -1,4 +1,4 @@
-"""The settings of the layer `module`, and the wrapper that fits the user's module into a chain."""
+"""The layer `module` has its settings here, with the wrapper that fits the user's module into a chain."""
 
 import re
 from collections.abc import Sequence
@@ -23,9 +23,8 @@ from seqwright.data import Sequences
 from seqwright.findings import Code, Finding, Findings, RefusedError, quoted, refusal
 from seqwright.layers.base import Bounds, Layer, Lengths
 from seqwright.layers.module import source
-from seqwright.layers.module.calling import awakened, call, experiment, forward_of, random_batch
-from seqwright.layers.module.conduct import bounds_of, check_conduct, takes_time_for_channels
-from seqwright.layers.module.faults import failure
+from seqwright.layers.module.calling import awakened, call, experiment, failure, forward_of, random_batch
+from seqwright.layers.module.checks import bounds_of, check_conduct, takes_time_for_channels
 from seqwright.layers.module.probe import Rule, count_parameters, find_rule
 from seqwright.layers.module.source import Given
 from seqwright.layers.shape import Shape
@@ -52,7 +51,7 @@ else:  # a class body cannot declare a field that is named like a keyword
 
 
 class Module(_Importing):
-    """Your own `torch.nn.Module`, whose `forward` takes `(values, lengths)`.
+    """This layer is your own `torch.nn.Module`, whose `forward` takes `(values, lengths)`.
 
     Reading these settings imports nothing. `shape` does so only without a `rule`; `build` and `check` always.
     """
@@ -109,7 +108,7 @@ class Module(_Importing):
         return self._given
 
     def code(self) -> Given:
-        """What the module is made from, which may take an import."""
+        """Return what the module is made from, which may take an import."""
         if self._refusal:
             raise RefusedError(self._refusal)
         if self._given is not None:
@@ -120,13 +119,13 @@ class Module(_Importing):
         return source.imported(self.import_path, self.folder or Path.cwd())
 
     def given(self, given: Given) -> Self:
-        """The same layer, made from `given` instead of by import."""
+        """Return the same layer, made from `given` instead of by import."""
         layer = self.model_copy()
         layer._given, layer._refusal, layer._probed = given, (), self._probed if given is self._given else {}
         return layer
 
     def withheld(self, refused: RefusedError) -> Self:
-        """The same layer, which raises `refused` when its code is needed."""
+        """Return the same layer, which raises `refused` when its code is needed."""
         layer = self.model_copy()
         layer._given, layer._refusal = None, refused.findings
         return layer
@@ -185,7 +184,7 @@ class Module(_Importing):
         return source.instantiate(self.code(), self.arguments, width)
 
     def _ready(self, rule: Rule) -> nn.Module:
-        """A module whose lazy parts have their sizes."""
+        """Return a module whose lazy parts have their sizes."""
         module = self._make(rule.input_width)
         if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
             with torch.no_grad():
@@ -199,7 +198,10 @@ class Module(_Importing):
 
 
 class _Fitted(nn.Module):
-    """Lengths come from the rule, as for every layer, and the padding is set to zero whatever the module left there."""
+    """This module fits the user's into a chain.
+
+    Lengths come from the rule, as for every layer, and the padding is set to zero whatever the module left there.
+    """
 
     def __init__(self, module: nn.Module, rule: Rule) -> None:
         super().__init__()

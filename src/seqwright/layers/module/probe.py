@@ -1,4 +1,4 @@
-"""Finding a module's shape rule by experiment."""
+"""A user's module has its shape rule found by experiment."""
 
 import math
 from bisect import bisect_left
@@ -11,8 +11,7 @@ import torch
 from torch import nn
 
 from seqwright.findings import Code, refusal
-from seqwright.layers.module.calling import awakened, backward, call, forward_of, random_batch
-from seqwright.layers.module.faults import ModuleError, failure
+from seqwright.layers.module.calling import ModuleError, awakened, backward, call, failure, forward_of, random_batch
 from seqwright.layers.shape import Shape, Window
 from seqwright.settings import Record
 
@@ -25,7 +24,7 @@ _FADED = 1e-25  # a gradient this small is about to underflow: what lies further
 
 
 class Rule(Record):
-    """All that `check` and a model file need to know of a module without running it."""
+    """A `Rule` is all that `check` and a model file need to know of a module without running it."""
 
     input_width: int
     width: int
@@ -51,7 +50,7 @@ def count_parameters(module: nn.Module) -> int:
 
 
 def find_rule(make: Callable[[], nn.Module], width: int, only_steps: int | None) -> Rule:
-    """`make` gives a fresh module each time, since a lazy one keeps the sizes of its first call."""
+    """Find the rule. `make` gives a fresh module each time, since a lazy one keeps the sizes of its first call."""
     module, steps = _working(make, width, only_steps)
     name, at = type(module).__name__, forward_of(module)
     if lazy := [key for key, each in module.named_parameters() if nn.parameter.is_lazy(each)]:
@@ -60,7 +59,7 @@ def find_rule(make: Callable[[], nn.Module], width: int, only_steps: int | None)
 
     @cache
     def sizes(length: int) -> tuple[int | None, int]:
-        """The steps, if time remains, and the channels."""
+        """Return the steps, if time remains, and the channels."""
         with torch.no_grad():
             values, lengths = call(module, random_batch([length], width))
         if values.ndim == 2:
@@ -102,6 +101,7 @@ def find_rule(make: Callable[[], nn.Module], width: int, only_steps: int | None)
 
 
 def works(module: nn.Module, batch: int, steps: int, width: int) -> bool:
+    """Return whether `module` runs on a batch of these sizes."""
     return _fault(module, batch, steps, width) is None
 
 
@@ -115,7 +115,7 @@ def _fault(module: nn.Module, batch: int, steps: int, width: int) -> ModuleError
 
 
 def _working(make: Callable[[], nn.Module], width: int, only_steps: int | None) -> tuple[nn.Module, int]:
-    """A module, and a length at which it works for any batch. Or else the first fault, with its likely cause."""
+    """Return a module, and a length at which it works for any batch. Or else the first fault, with its likely cause."""
     module = make()
     is_lazy = any(map(nn.parameter.is_lazy, module.parameters()))
     numbers = list(dict.fromkeys(_numbers_in(module, width)))[:_MOST_GUESSES]
@@ -145,7 +145,7 @@ def _working(make: Callable[[], nn.Module], width: int, only_steps: int | None) 
 
 
 def _numbers_in(module: nn.Module, width: int) -> Iterator[int]:
-    """Sizes that the module may have been written for: its attributes, its literals, and its weights' inputs."""
+    """Return sizes that the module may have been written for: its attributes, its literals, and its weights' inputs."""
     found = [*vars(module).values(), *getattr(getattr(module.forward, "__code__", None), "co_consts", ())]
     for parameter in module.parameters():
         if not nn.parameter.is_lazy(parameter) and parameter.ndim > 1:
@@ -154,7 +154,7 @@ def _numbers_in(module: nn.Module, width: int) -> Iterator[int]:
 
 
 def _window(stride: int, steps: int, outputs: int) -> Window:
-    """The window for which `steps` is the shortest input that gives `outputs`."""
+    """Return the window for which `steps` is the shortest input that gives `outputs`."""
     span = steps - (outputs - 1) * stride
     return Window(max(span, 1), stride, 0, max(1 - span, 0))
 
@@ -179,7 +179,7 @@ def _fit_window(outputs: Callable[[int], int], steps: int, module: nn.Module) ->
 
 
 def _context(module: nn.Module, width: int, window: Window, lengths: list[int]) -> tuple[int | None, int | None]:
-    """How far a step's gradient reaches to each side. A side that nears the end is tried again on more steps."""
+    """Return how far a step's gradient reaches to each side. A side that nears the end is tried again on more steps."""
     found: dict[int, int | None] = {}
     with suppress(ModuleError):  # such as past the end of a table of positions
         for length in lengths:
@@ -198,7 +198,7 @@ def _context(module: nn.Module, width: int, window: Window, lengths: list[int]) 
 
 
 def _gradient(module: nn.Module, width: int, length: int, step: int) -> torch.Tensor:
-    """(time,): how much each input step matters to the output at `step`."""
+    """Return (time,): how much each input step matters to the output at `step`."""
     given = random_batch([length] * 4, width)  # several, so that a maximum or a dead unit rarely hides a step in all
     values = given.values.requires_grad_()
     result = call(module, given)[0][:, step]

@@ -1,4 +1,4 @@
-"""Where a module comes from: an import path, a class or an instance. Only `imported` runs code from a file."""
+"""A user's module comes from an import path, a class or an instance. Only `imported` runs code from a file."""
 
 import copy
 import hashlib
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import UninitializedBuffer
 
 from seqwright.findings import Code, Location, listed, refusal, suggestion
-from seqwright.layers.module.faults import blamed, definition, failure
+from seqwright.layers.module.calling import blamed, definition, failure
 
 # An instance; or a class or a function that makes one, maybe as a `functools.partial` with its arguments.
 Given = nn.Module | Callable[..., nn.Module]
@@ -32,7 +32,7 @@ def name_of(given: Given) -> str:
 
 
 def import_path(given: Given) -> tuple[str, Path | None] | None:
-    """How another process finds this class or function, and the folder to look in; none if it cannot."""
+    """Return how another process finds this class or function, and the folder to look in; none if it cannot."""
     if isinstance(given, nn.Module | partial) or not hasattr(given, "__qualname__"):
         return None
     module = sys.modules.get(given.__module__)
@@ -51,13 +51,13 @@ def survives_json(arguments: Mapping[str, Any]) -> bool:
 
 
 def file_of(path: str, folder: Path) -> Path:
-    """The file in `folder` that the import path would name."""
+    """Return the file in `folder` that the import path would name."""
     module = path.rpartition(":")[0]
     return folder / (module if module.endswith(".py") else f"{module}.py")
 
 
 def imported(path: str, folder: Path) -> Given:
-    """What `FILE.py:NAME` or `MODULE:NAME` names. `folder` is searched before `sys.path`."""
+    """Return what `FILE.py:NAME` or `MODULE:NAME` names. `folder` is searched before `sys.path`."""
     module_name, _, name = path.rpartition(":")
     folders = [folder, *map(Path, sys.path)] if module_name.endswith(".py") else [folder]
     file = next((file for each in folders if (file := file_of(path, each)).is_file()), None)
@@ -81,7 +81,10 @@ def imported(path: str, folder: Path) -> Given:
 
 
 def _run_file(file: Path) -> ModuleType:
-    """Python's own caches go by name and time, so they would mistake another folder's file, or miss a quick edit."""
+    """Run a file's code anew.
+
+    Python's own caches go by name and time, so they would mistake another folder's file, or miss a quick edit.
+    """
     source = file.read_bytes()
     name = f"{file.stem}_{hashlib.sha256(bytes(file) + source).hexdigest()[:16]}"
     if name not in sys.modules:
@@ -106,7 +109,7 @@ def _first_on_path(folder: Path) -> Iterator[None]:
 
 
 def instantiate(given: Given, arguments: Mapping[str, Any], width: int) -> nn.Module:
-    """A module of our own on the CPU: a copy of an instance, or a new one for inputs of `width` channels."""
+    """Return a module of our own on the CPU: a copy of an instance, or a new one for inputs of `width` channels."""
     if isinstance(given, nn.Module):
         with blamed(
             f"this `{name_of(given)}` cannot be copied", (), "pass its class instead, or let it hold no open resource"

@@ -1,4 +1,4 @@
-"""One-dimensional convolution, tuned for CPUs."""
+"""This package computes one-dimensional convolutions, tuned for CPUs."""
 
 from seqwright.ops.conv.dispatch import conv1d
 

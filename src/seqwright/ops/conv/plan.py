@@ -1,11 +1,105 @@
-"""The cost rule: whether to convolve in tiles, and in which. It sees only shapes, so every run chooses alike."""
+"""A plan says in which tiles to convolve, and the transforms turn a tile's convolution into a few independent products.
+
+Convolving is multiplying polynomials: evaluate both factors at some points, multiply the values, interpolate. Small
+real points (Winograd's choice) cost one product each, but more than eight of them ruin float32 accuracy. Points on the
+unit circle (Fourier's choice) stay accurate in any number, but a conjugate pair costs three real products. Eight real
+points and the rest on the circle give nearly the savings of the first at nearly the accuracy of the second.
+
+The cost rule that picks a plan sees only shapes, so every run chooses alike.
+"""
 
 import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from seqwright.ops.conv.transforms import SHORTEST_TILE, num_products
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+_REAL_POINTS = (0, 1, -1, 2 / 3, -2 / 3, 3 / 2, -3 / 2, math.inf)
+SHORTEST_TILE = len(_REAL_POINTS)
+
+
+@dataclass(frozen=True)
+class Transform:
+    """A `Transform` is a linear map from frames to the factors of the products, applied to many columns at once.
+
+    A conjugate pair of points has three factors that sum to zero. So the matrix leaves out each pair's third, and an
+    addition supplies it. The factors are ordered: real points, every pair's first, every second, every third.
+    """
+
+    matrix: Tensor  # (tile, frames)
+
+    @property
+    def frames(self) -> int:
+        return self.matrix.shape[1]
+
+    def apply(self, frames: Tensor, out: Tensor) -> None:
+        """Map (frames, columns) to `out`, which is (products, columns)."""
+        torch.mm(self.matrix, frames, out=out[: len(self.matrix)])
+        (first, second), third = self._pairs(out)
+        torch.add(first, second, out=third).neg_()
+
+    def apply_transposed(self, factors: Tensor, out: Tensor) -> None:
+        """Map (products, columns) to `out`, which is (frames, columns). Overwrites `factors`."""
+        first_and_second, third = self._pairs(factors)
+        first_and_second.sub_(third)
+        torch.mm(self.matrix.T, factors[: len(self.matrix)], out=out)
+
+    def _pairs(self, factors: Tensor) -> tuple[Tensor, Tensor]:
+        thirds = factors[len(self.matrix) :]
+        return factors[SHORTEST_TILE : len(self.matrix)].view(2, *thirds.shape), thirds
+
+
+class Transforms(NamedTuple):
+    """A tile `x` convolved with a kernel `w` is `output^T(input(x) * weight(w))`."""
+
+    input: Transform
+    weight: Transform
+    output: Transform
+
+
+def num_products(tile: int) -> int:
+    """Return how many multiplications convolve a tile, whose length is even and at least `SHORTEST_TILE`."""
+    return SHORTEST_TILE + 3 * (tile - SHORTEST_TILE) // 2
+
+
+@functools.lru_cache(maxsize=64)
+def transforms(tile: int, kernel: int) -> Transforms:
+    """Return the transforms that give `tile - kernel + 1` output frames from `tile` input frames."""
+    num_pairs = (tile - SHORTEST_TILE) // 2
+    # Evenly spread over the upper half circle, leaving room near 1 and -1, where the real points are.
+    circle = np.exp(1j * np.pi * (np.arange(num_pairs) + 1.5) / (num_pairs + 2))
+
+    powers = _powers(np.concatenate([circle, circle.conj()]), tile)
+    interpolation = np.linalg.inv(powers).T[: SHORTEST_TILE + num_pairs]
+    interpolation[SHORTEST_TILE:] *= 2 * 4 / 3  # 2 stands in for the conjugate point; for 4/3 see `_real_transform`
+    return Transforms(
+        input=_real_transform(interpolation),
+        weight=_real_transform(_powers(circle, kernel)),
+        output=_real_transform(_powers(circle, tile - kernel + 1)),
+    )
+
+
+def _powers(circle: NDArray[np.complex128], count: int) -> NDArray[np.complex128]:
+    """Return the Vandermonde matrix of the real points and then these, each row scaled to a largest entry of 1."""
+    exponents = np.arange(count)
+    real = [point**exponents if abs(point) <= 1 else (1 / point) ** exponents[::-1] for point in _REAL_POINTS]
+    return np.vstack([*real, circle[:, None] ** exponents])
+
+
+def _real_transform(matrix: NDArray[np.complexfloating]) -> Transform:
+    """Turn each complex row into real factors.
+
+    Summed over the three cube roots of unity r, Re(r a) Re(r b) Re(r c) is 3/4 Re(a b c). Unlike Gauss's three
+    products, these treat a, b and c alike, so the same transforms are equally accurate for values and gradients.
+    """
+    rows = np.concatenate([matrix, np.exp(2j * np.pi / 3) * matrix[SHORTEST_TILE:]]).real
+    rows[np.abs(rows) < 1e-12] = 0  # such entries add nothing, and could make subnormal numbers, which are slow
+    return Transform(torch.from_numpy(rows.astype(np.float32)))
+
 
 # Costs are counted in multiply-adds of a large matrix product, of which an AVX2 core does about 40 a nanosecond.
 _MOVE = 18  # an operand of a matrix product, read or written
@@ -27,7 +121,7 @@ _HOPS = (0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, 4, 6)  # the outputs of a tile to t
 
 
 class Shape(NamedTuple):
-    """The sizes of a convolution with stride 1 and dilation 1."""
+    """A `Shape` holds the sizes of a convolution with stride 1 and dilation 1."""
 
     batch: int
     frames: int  # of the output
@@ -38,7 +132,7 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """How to cut a convolution up: time into tiles, the tiles into chunks, and the channels into blocks."""
+    """A `Plan` says how to cut a convolution up: time into tiles, tiles into chunks, and channels into blocks."""
 
     shape: Shape
     tile: int  # input frames
@@ -49,17 +143,17 @@ class Plan:
 
     @property
     def hop(self) -> int:
-        """The output frames of a tile, which is also the distance between tiles."""
+        """Return the output frames of a tile, which is also the distance between tiles."""
         return self.tile - self.shape.kernel + 1
 
     @property
     def num_tiles(self) -> int:
-        """Tiles in each example."""
+        """Return the number of tiles in each example."""
         return math.ceil(self.shape.frames / self.hop)
 
 
 def direct_cost(shape: Shape) -> float:
-    """The cost of a forward pass by torch, which also copies each operand into a layout of its own."""
+    """Return the cost of a forward pass by torch, which also copies each operand into a layout of its own."""
     batch, frames, in_channels, out_channels, kernel = shape
     weights = in_channels * out_channels * kernel
     moved = 2 * (batch * frames * (in_channels + out_channels) + weights)
@@ -70,7 +164,7 @@ def direct_cost(shape: Shape) -> float:
 
 @functools.lru_cache(maxsize=4096)
 def choose(shape: Shape, channels_last: bool, cost_to_beat: float) -> Plan | None:
-    """The cheapest plan, if it costs less than the alternative."""
+    """Return the cheapest plan, if it costs less than the alternative."""
     best = None
     for tile in _tile_lengths(shape):
         plan = plan_for(shape, tile)
@@ -80,7 +174,7 @@ def choose(shape: Shape, channels_last: bool, cost_to_beat: float) -> Plan | Non
 
 
 def plan_for(shape: Shape, tile: int) -> Plan:
-    """The largest blocks and chunks that the workspace allows with this tile."""
+    """Return the plan with the largest blocks and chunks that the workspace allows with this tile."""
     products = num_products(tile)
     in_block = _even_part(shape.in_channels, _WIDEST_BLOCK)
     per_out_channel = in_block * (shape.kernel + products)
@@ -102,7 +196,7 @@ def _tile_lengths(shape: Shape) -> list[int]:
 
 
 def _cost(plan: Plan, channels_last: bool) -> float:
-    """The cost of a forward pass. Each gradient costs about the same again, as it does in the direct form."""
+    """Return the cost of a forward pass. Each gradient costs about the same again, as it does in the direct form."""
     batch, _, in_channels, out_channels, kernel = plan.shape
     products = num_products(plan.tile)
     tiles = batch * plan.num_tiles
@@ -121,5 +215,5 @@ def _cost(plan: Plan, channels_last: bool) -> float:
 
 
 def _even_part(total: int, largest: int) -> int:
-    """The size of a part, when `total` is cut into the fewest near-equal parts of at most `largest`."""
+    """Return the size of a part, when `total` is cut into the fewest near-equal parts of at most `largest`."""
     return math.ceil(total / math.ceil(total / largest))

@@ -1,4 +1,4 @@
-"""Convolution with stride 1 and dilation 1 in overlapping tiles, and its gradients.
+"""This module convolves with stride 1 and dilation 1 in overlapping tiles, and computes the gradients.
 
 Once the tiles and the kernels are transformed, mixing the channels is one matrix product for each of a tile's
 products, whatever the kernel's length. The backward pass runs the same steps transposed. It transforms the input and
@@ -14,11 +14,89 @@ from torch import Tensor
 from torch.nn.grad import conv1d_input, conv1d_weight
 
 from seqwright.ops.conv import workspace
-from seqwright.ops.conv.plan import Plan
-from seqwright.ops.conv.tiles import Tiler, new_signal
-from seqwright.ops.conv.transforms import Transform, num_products, transforms
-from seqwright.ops.conv.workspace import Buffer
+from seqwright.ops.conv.plan import Plan, Transform, num_products, transforms
+from seqwright.ops.conv.workspace import Buffer, allocate
 from seqwright.ops.dispatch import Function
+
+
+def is_channels_last(signal: Tensor) -> bool:
+    """Return whether the channels of `signal` are innermost in memory.
+
+    A signal is (examples, frames, channels), with either of its last two axes innermost. Every copy here keeps that
+    order, since a matrix product transposes for free and a copy does not.
+    """
+    return signal.stride(2) <= signal.stride(1)
+
+
+def new_signal(like: Tensor, frames: int, channels: int) -> Tensor:
+    """Return an uninitialised signal with as many examples as `like`, and in its order."""
+    if is_channels_last(like):
+        return allocate(len(like), frames, channels)
+    return allocate(len(like), channels, frames).mT
+
+
+class Tiler:
+    """A `Tiler` moves between signals and tiles that start `hop` frames apart. Frames beyond a signal's ends count as
+    zeros.
+
+    Tiles are held as a matrix (frames of a tile, examples * tiles * channels), valid until the next one is made.
+    """
+
+    def __init__(self, hop: int, span_buffer: Buffer, tile_buffer: Buffer) -> None:
+        self._hop = hop
+        self._span_buffer = span_buffer
+        self._tile_buffer = tile_buffer
+
+    def empty(self, signal: Tensor, count: int, length: int) -> Tensor:
+        """Return room for `count` tiles of `length` frames from each example."""
+        columns = len(signal) * count * signal.shape[2]
+        if is_channels_last(signal):
+            return self._tile_buffer.shaped(length, columns)
+        return self._tile_buffer.shaped(columns, length).T
+
+    def cut(self, signal: Tensor, start: int, count: int, length: int) -> Tensor:
+        """Copy out `count` tiles of `length` frames, the first of them at frame `start`."""
+        span = self._span(signal, count, length)
+        inside, source = _overlap(signal, start, span.shape[1])
+        span[:, : inside.start].zero_()
+        span[:, inside].copy_(source)
+        span[:, inside.stop :].zero_()
+
+        tiles = self.empty(signal, count, length)
+        windows = span.unfold(1, length, self._hop)  # (examples, tiles, channels, frames)
+        tiles.T.view(windows.shape).copy_(windows)
+        return tiles
+
+    def add(self, tiles: Tensor, signal: Tensor, start: int, count: int) -> None:
+        """Add each tile to the frames that it covers, which is the transpose of `cut`."""
+        length, hop = len(tiles), self._hop
+        span = self._span(signal, count, length)
+        windows = span.unfold(1, length, hop)
+        # Windows overlap, but the same `hop` frames of each do not.
+        (head, *rest), (tile_head, *tile_rest) = windows.split(hop, -1), tiles.T.view(windows.shape).split(hop, -1)
+        head.copy_(tile_head)
+        span[:, count * hop :].zero_()
+        for part, tile_part in zip(rest, tile_rest, strict=True):
+            part.add_(tile_part)
+
+        inside, target = _overlap(signal, start, span.shape[1])
+        target.add_(span[:, inside])
+
+    def _span(self, signal: Tensor, count: int, length: int) -> Tensor:
+        """Return room for all the frames that the tiles cover."""
+        examples, _, channels = signal.shape
+        frames = (count - 1) * self._hop + length
+        if is_channels_last(signal):
+            return self._span_buffer.shaped(examples, frames, channels)
+        return self._span_buffer.shaped(examples, channels, frames).mT
+
+
+def _overlap(signal: Tensor, start: int, frames: int) -> tuple[slice, Tensor]:
+    """Return where a span of frames from `start` meets the signal: the place in the span, and the signal's part."""
+    part = signal[:, max(start, 0) : max(start + frames, 0)]
+    first = max(-start, 0)
+    return slice(first, first + part.shape[1]), part
+
 
 _SHORT_KERNEL = 16
 
@@ -61,14 +139,14 @@ class _TiledConv1d(Function):
 def _differentiable_gradients(
     input: Tensor, weight: Tensor, grad_output: Tensor, padding: int
 ) -> tuple[Tensor, Tensor]:
-    """torch's own gradients, for callers who will differentiate them again."""
+    """Return torch's own gradients, for callers who will differentiate them again."""
     input, grad_output = input.mT, grad_output.mT
     grad_input = conv1d_input(input.shape, weight, grad_output, padding=padding)
     return grad_input.mT, conv1d_weight(input, weight.shape, grad_output, padding=padding)
 
 
 class _Chunk(NamedTuple):
-    """Tiles that are transformed together."""
+    """A `_Chunk` holds the tiles that are transformed together."""
 
     examples: slice
     start: int  # the first output frame
@@ -76,7 +154,7 @@ class _Chunk(NamedTuple):
 
 
 class _Pass:
-    """One forward or backward pass, in the thread's workspace.
+    """A `_Pass` is one forward or backward pass, in the thread's workspace.
 
     Transformed signals are (products, tiles, channels), and transformed weights (products, out, in).
     """
@@ -158,7 +236,7 @@ class _Pass:
 
 
 def buffer_sizes(plan: Plan) -> tuple[int, ...]:
-    """The elements in each of a pass's buffers."""
+    """Return the number of the elements in each of a pass's buffers."""
     products, tiles = num_products(plan.tile), plan.chunk_examples * plan.chunk_tiles
     frames = tiles * plan.tile * max(plan.in_block, plan.out_block)
     inputs, outputs = tiles * products * plan.in_block, tiles * products * plan.out_block

@@ -1,4 +1,4 @@
-"""Memory for the tiled convolution, to which touching fresh pages can cost as much as the arithmetic on them."""
+"""Each thread keeps memory for the tiled convolution, as touching fresh pages can cost as much as the arithmetic."""
 
 import ctypes
 import math
@@ -16,7 +16,7 @@ _local = threading.local()
 
 
 class Buffer:
-    """Uninitialised memory that takes any shape that fits."""
+    """A `Buffer` is uninitialised memory that takes any shape that fits."""
 
     def __init__(self, memory: Tensor) -> None:
         self._memory = memory
@@ -26,7 +26,7 @@ class Buffer:
 
 
 def borrow(*sizes: int) -> list[Buffer]:
-    """Disjoint buffers of so many elements, which are the caller's until its thread borrows again."""
+    """Return disjoint buffers of so many elements, which are the caller's until its thread borrows again."""
     aligned = [math.ceil(size / _CACHE_LINE) * _CACHE_LINE for size in sizes]
     total = sum(aligned)
     if held_bytes() < total * torch.float32.itemsize:
@@ -37,7 +37,7 @@ def borrow(*sizes: int) -> list[Buffer]:
 
 
 def held_bytes() -> int:
-    """The size of this thread's workspace."""
+    """Return the size of this thread's workspace."""
     memory: Tensor | None = getattr(_local, "memory", None)
     return 0 if memory is None else memory.nbytes
 
@@ -48,7 +48,9 @@ def release() -> None:
 
 
 def allocate(*shape: int) -> Tensor:
-    """An uninitialised float32 tensor. Like NumPy, ask Linux to back a large one with huge pages: far fewer faults."""
+    """Return an uninitialised float32 tensor. Like NumPy, ask Linux to back a large one with huge pages: far fewer
+    faults.
+    """
     tensor = torch.empty(shape, dtype=torch.float32, device="cpu")
     if sys.platform == "linux" and tensor.nbytes >= 2 * _HUGE_PAGE:
         skipped = -tensor.data_ptr() % mmap.PAGESIZE

@@ -1,4 +1,4 @@
-"""The ASG loss of one example, and its gradients.
+"""This kernel computes the ASG loss of one example, and its gradients.
 
 As for CTC, the forward passes sum over paths in wide numbers, and the backward passes hand plain posteriors back in
 proportion to the terms of each sum. Scores go through a softmax first, which cancels between the two graphs.
@@ -26,7 +26,7 @@ from seqwright.ops.kernels.simd import (
 
 
 def wide_transitions(transitions: Floats) -> Doubles:
-    """exp(transitions) as wide numbers, padded with zeros: [0] is indexed by the new class, [1] by the previous."""
+    """Return exp(transitions) as wide numbers, padded with zeros: [0] goes by the new class, [1] by the previous."""
     classes = len(transitions)
     octaves = np.full((2, classes, whole_vectors(classes, DOUBLE_LANES)), -np.inf)
     octaves[:, :, :classes] = transitions, transitions.T
@@ -36,7 +36,7 @@ def wide_transitions(transitions: Floats) -> Doubles:
 
 
 def asg(scores: Floats, transitions: Doubles, target: Integers, grad_scores: Floats, grad_transitions: Floats) -> float:
-    """The loss of `scores` (frames, classes). Where it is finite, the gradients are filled in, unless empty."""
+    """Return the loss of `scores` (frames, classes). Where it is finite, the gradients are filled in, unless empty."""
     (frames, classes), count = scores.shape, len(target)
     if not 0 < count <= frames:
         return 0.0 if count == frames else math.inf
@@ -97,7 +97,7 @@ def _backward(
 
 @inline
 def _total(array: Doubles) -> tuple[float, float]:
-    """The sum of an array of wide numbers, as a mantissa and an exponent."""
+    """Return the sum of an array of wide numbers, as a mantissa and an exponent."""
     total = wide.load_wide(array, 0)
     for column in range(DOUBLE_LANES, array.shape[1], DOUBLE_LANES):
         total, _ = wide.add(total, wide.load_wide(array, column))
@@ -107,7 +107,10 @@ def _total(array: Doubles) -> tuple[float, float]:
 
 @inline
 def _sum_all_paths(emissions: Doubles, by_previous: Doubles, arrivals: Doubles, paths: Doubles) -> float:
-    """The log-sum of all paths. `arrivals` and `paths` get the sums into each class before and after it emits."""
+    """Return the log-sum of all paths.
+
+    `arrivals` and `paths` get the sums into each class before and after it emits.
+    """
     for frame in range(len(emissions)):
         before = paths[max(frame - 1, 0)]
         for new in range(0, emissions.shape[2], DOUBLE_LANES):
@@ -153,7 +156,7 @@ def _add_all_posteriors(
 def _sum_spelling_paths(
     emissions: Doubles, labels: Integers, count: int, steps: Doubles, shares: Doubles, states: Doubles
 ) -> float:
-    """The log-sum of the paths that spell the target. Label i is column i + 1 of `states`.
+    """Return the log-sum of the paths that spell the target. Label i is column i + 1 of `states`.
 
     `steps` holds the transitions that stay on each label and those that enter it; `shares` gets the latter's share.
     """

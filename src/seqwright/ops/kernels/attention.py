@@ -1,4 +1,4 @@
-"""Attention over short sequences, straight from the layout of the projections.
+"""These kernels compute attention over short sequences, straight from the layout of the projections.
 
 Scores are held as (keys, queries), with a query in each lane, so the softmax never sums across a vector.
 `queries` are (batch, queries, size) and `keys_values` (batch, keys, 2 * size). `weights` are (batch, heads, keys,
@@ -10,9 +10,19 @@ import math
 import numpy as np
 
 from seqwright.ops.jit import inline, kernel
-from seqwright.ops.kernels.elementary import exp
 from seqwright.ops.kernels.product import set_product
-from seqwright.ops.kernels.simd import FLOAT_LANES, Floats, Integers, floats, if_less, load, maximum, prefetch, store
+from seqwright.ops.kernels.simd import (
+    FLOAT_LANES,
+    Floats,
+    Integers,
+    exp,
+    floats,
+    if_less,
+    load,
+    maximum,
+    prefetch,
+    store,
+)
 
 
 @kernel("attention")
@@ -87,7 +97,10 @@ def attend_backward(
 
 @inline
 def _prefetch_part(array: Floats, example: int, part: int, parts: int) -> None:
-    """A head reads short pieces of many rows, in an order that the CPU does not foresee."""
+    """Prefetch one part of an example.
+
+    A head reads short pieces of many rows, in an order that the CPU does not foresee.
+    """
     steps = array.shape[1]
     for step in range(steps * part // parts, steps * (part + 1) // parts):
         for channel in range(0, array.shape[2], FLOAT_LANES):
@@ -103,7 +116,7 @@ def _transpose(out: Floats, matrix: Floats) -> None:
 
 @inline
 def _softmax(scores: Floats, last_visible: Floats, scale: float) -> None:
-    """In place, down each column of `scale * scores`, as far as that column's last visible key."""
+    """Take the softmax in place, down each column of `scale * scores`, as far as its last visible key."""
     for column in range(0, scores.shape[1], FLOAT_LANES):
         peak, total, last = floats(-math.inf), floats(0.0), load(last_visible, column)
         for key in range(len(scores)):
@@ -121,7 +134,7 @@ def _softmax(scores: Floats, last_visible: Floats, scale: float) -> None:
 
 @inline
 def _softmax_backward(grad: Floats, weights: Floats, scale: float) -> None:
-    """In place, from the gradient of the weights to that of the scores."""
+    """Turn the gradient of the weights into that of the scores, in place."""
     for column in range(0, grad.shape[1], FLOAT_LANES):
         mean = floats(0.0)
         for key in range(len(grad)):

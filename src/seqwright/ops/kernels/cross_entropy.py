@@ -1,14 +1,14 @@
-"""Cross-entropy and its gradient, a row of logits at a time, while the row is in the nearest cache."""
+"""This kernel computes cross-entropy and its gradient row by row, while each is in the nearest cache."""
 
 import math
 
 from seqwright.ops.jit import kernel
-from seqwright.ops.kernels.elementary import exp
 from seqwright.ops.kernels.simd import (
     FLOAT_LANES,
     Doubles,
     Floats,
     Integers,
+    exp,
     floats,
     lane_max,
     lane_sum,

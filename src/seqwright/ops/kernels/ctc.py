@@ -1,4 +1,4 @@
-"""The CTC loss of one example, and its gradient.
+"""This kernel computes the CTC loss of one example, and its gradient.
 
 Position i of the lattice has two states: the blank before label i, and that label. One more position holds the last
 blank. The forward pass sums over paths in wide numbers, and notes what share of each sum came by which way. The
@@ -28,7 +28,10 @@ from seqwright.ops.kernels.simd import (
 
 
 def ctc(scores: Floats, target: Integers, blank: int, gradient: Floats) -> float:
-    """The loss of `scores` (frames, classes). Where it is finite, `gradient` is filled in, unless that is empty."""
+    """Return the loss of `scores` (frames, classes).
+
+    Where it is finite, `gradient` is filled in, unless that is empty.
+    """
     frames, classes = scores.shape
     width = whole_vectors(len(target) + 1, DOUBLE_LANES)
     labels = np.full(width, blank)
@@ -72,7 +75,9 @@ def _forward(
     on_blank: Doubles,
     on_label: Doubles,
 ) -> tuple[float, float]:
-    """The log-likelihood, and the share of it that ends on the last label. Label i is column i + 1 of `on_label`."""
+    """Return the log-likelihood, and the share of it that ends on the last label. Label i is column i + 1 of
+    `on_label`.
+    """
     wide.fill_zeros(on_blank)
     wide.fill_zeros(on_label)
     on_blank[1, 0] = 0.0
@@ -106,7 +111,10 @@ def _backward(
     states: Doubles,
     gradient: Floats,
 ) -> None:
-    """The gradient is the softmax less each class's posterior. Label i's posterior is `stayed[i] + left[i + 1]`."""
+    """Fill in the gradient.
+
+    The gradient is the softmax less each class's posterior. Label i's posterior is `stayed[i] + left[i + 1]`.
+    """
     on_blank, on_label, stayed, left = states[0, 0], states[0, 1], states[1, 0], states[1, 1]
     for i in range(len(left)):
         on_blank[i] = stayed[i] = left[i] = 0.0

@@ -1,4 +1,4 @@
-"""A dropout mask as a hash of each element's index: it needs no memory, and no order among the threads."""
+"""A dropout mask is a hash of each element's index, so it needs no memory and no order among the threads."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from seqwright.ops.kernels.simd import Floats, element
 
 @inline
 def _mix(x: np.uint32) -> np.uint32:
-    """The finaliser of MurmurHash3. Numba widens integers at each operation, hence the casts."""
+    """Apply the finaliser of MurmurHash3. Numba widens integers at each operation, hence the casts."""
     x = np.uint32((x ^ (x >> np.uint32(16))) * np.uint32(0x85EBCA6B))
     x = np.uint32((x ^ (x >> np.uint32(13))) * np.uint32(0xC2B2AE35))
     return np.uint32(x ^ (x >> np.uint32(16)))

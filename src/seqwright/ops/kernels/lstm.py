@@ -1,4 +1,4 @@
-"""The recurrence of one LSTM direction, forwards and backwards, for a range of examples.
+"""These kernels run the recurrence of one LSTM direction, forwards and backwards, for a range of examples.
 
 Examples are sorted from the longest down, and only real steps have rows: those of one time step are adjacent.
 `steps` is (time, 2), in the order of reading: each step's first row, and how many examples have that step.
@@ -6,19 +6,22 @@ The hidden size is a whole number of vectors.
 """
 
 from seqwright.ops.jit import inline, kernel
-from seqwright.ops.kernels.elementary import expm1, sigmoid, softplus, tanh
 from seqwright.ops.kernels.product import add_product
 from seqwright.ops.kernels.simd import (
     FLOAT_LANES,
     Floats,
     Integers,
     Vector,
+    expm1,
     floats,
     if_less,
     load,
     maximum,
     minimum,
+    sigmoid,
+    softplus,
     store,
+    tanh,
 )
 
 _TANH, _RELU, _SIGMOID, _SOFTSIGN, _SOFTPLUS, _HARD_SIGMOID, _ELU, _IDENTITY = range(8)
@@ -55,7 +58,7 @@ def _activate(code: int, x: Vector) -> Vector:
 
 @inline
 def _slope(code: int, y: Vector) -> Vector:
-    """An activation's derivative, from its value."""
+    """Return an activation's derivative, from its value."""
     if code == _TANH:
         return 1.0 - y * y
     if code == _RELU:
@@ -118,7 +121,10 @@ def forward(
 
 @inline
 def _flushed(grad: Vector) -> Vector:
-    """Gradients fade over long sequences, and subnormal numbers would slow every product they enter."""
+    """Return `grad` with its tiniest values as zeros.
+
+    Gradients fade over long sequences, and subnormal numbers would slow every product they enter.
+    """
     return if_less(abs(grad), 1e-30, 0.0, grad)
 
 

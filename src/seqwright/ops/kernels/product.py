@@ -1,4 +1,4 @@
-"""Products of small matrices, in tiles of a few rows by one vector.
+"""These kernels multiply small matrices, in tiles of a few rows by one vector.
 
 A BLAS call rearranges both operands, which at these sizes costs a good part of multiplying them. Here the left-hand
 side is read where it lies. The right-hand side is rearranged, into panels one vector wide, only if it is used many
@@ -15,13 +15,13 @@ _PANELS = 4  # enough independent sums to hide the latency of each
 
 
 def panels_of(matrix: Tensor) -> Floats:
-    """`matrix` (depth, columns) as (panels, depth, lanes). Its columns must fill whole vectors."""
+    """Return `matrix` (depth, columns) as (panels, depth, lanes). Its columns must fill whole vectors."""
     return matrix.detach().reshape(len(matrix), -1, FLOAT_LANES).transpose(0, 1).contiguous().numpy()
 
 
 @inline
 def set_product(out: Floats, left: Floats, right: Floats) -> None:
-    """`out = left @ right`, with nothing rearranged. Any spare rows and columns of `left` are left out."""
+    """Compute `out = left @ right`, with nothing rearranged. Any spare rows and columns of `left` are left out."""
     for row in range(0, len(out), _ROWS):
         rows = _tile_rows(row, len(out))
         for column in range(0, out.shape[1], FLOAT_LANES):
@@ -32,7 +32,7 @@ def set_product(out: Floats, left: Floats, right: Floats) -> None:
 
 @inline
 def add_product(out: Floats, left: Floats, panels: Floats) -> None:
-    """`out += left @ matrix`. A row's result does not depend on which other rows are there."""
+    """Compute `out += left @ matrix`. A row's result does not depend on which other rows are there."""
     if len(left) > 2:
         _add_in_tiles(out, left, panels)
     else:
@@ -41,14 +41,14 @@ def add_product(out: Floats, left: Floats, panels: Floats) -> None:
 
 @inline
 def _tile_rows(row: int, count: int) -> tuple[int, ...]:
-    """A short tile repeats the last row."""
+    """Return the rows of a tile. A short one repeats the last row."""
     n = count - 1
     return min(row, n), min(row + 1, n), min(row + 2, n), min(row + 3, n), min(row + 4, n), min(row + 5, n)
 
 
 @inline
 def _tile(left: Floats, rows: tuple[int, ...], right: Floats, column: int) -> tuple[Vector, ...]:
-    """`left[rows] @ right[:, column : column + lanes]`."""
+    """Return `left[rows] @ right[:, column : column + lanes]`."""
     a = b = c = d = e = f = floats(0.0)
     for k in range(len(right)):
         factor = load(right, (k, column))

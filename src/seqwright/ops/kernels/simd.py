@@ -1,9 +1,11 @@
-"""A vector type for numba: 64 bytes of floats, which LLVM maps to the registers of whatever CPU it runs on.
+"""This module defines a vector type for numba: 64 bytes of floats, which LLVM maps to the registers of whatever CPU it
+runs on.
 
 Left to itself, LLVM neither vectorises a loop that calls `exp` nor keeps a tile of a matrix product in registers.
 With this type a kernel says so, and still reads as arithmetic. Scalars are broadcast wherever a vector is expected.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast
@@ -14,6 +16,8 @@ from numba.core import cgutils, types
 from numba.core.typing import templates
 from numba.extending import lower_builtin, lower_cast, models, register_model
 from numpy.typing import NDArray
+
+from seqwright.ops.jit import inline
 
 _BITS = 512
 FLOAT_LANES = _BITS // 32
@@ -28,12 +32,12 @@ _P = ParamSpec("_P")
 
 
 def whole_vectors(count: int, lanes: int) -> int:
-    """`count` rounded up to a multiple of `lanes`."""
+    """Return `count` rounded up to a multiple of `lanes`."""
     return count + -count % lanes
 
 
 class Vector(Protocol):
-    """What a type checker should know of a vector. Real ones exist only inside compiled code."""
+    """A `Vector` is what a type checker should know of a vector. Real ones exist only inside compiled code."""
 
     def __add__(self, other: Operand) -> "Vector": ...
     def __sub__(self, other: Operand) -> "Vector": ...
@@ -120,13 +124,13 @@ def if_less(builder: Any, a: Operand, b: Operand, then: Operand, otherwise: Oper
 
 @_lanewise
 def maximum(builder: Any, a: Operand, b: Operand) -> Any:
-    """NaN where `a` is."""
+    """Return the greater of each pair, or NaN where `a` is."""
     return builder.select(builder.fcmp_ordered("<", a, b), b, a)
 
 
 @_lanewise
 def minimum(builder: Any, a: Operand, b: Operand) -> Any:
-    """NaN where `a` is."""
+    """Return the lesser of each pair, or NaN where `a` is."""
     return builder.select(builder.fcmp_ordered(">", a, b), b, a)
 
 
@@ -136,14 +140,14 @@ def rounded(builder: Any, x: Vector) -> Any:
 
 
 def _format(x: Any) -> tuple[Any, int, int]:
-    """For a vector of floats: the integer vector of the same size, the bits of a fraction, and the exponent's bias."""
+    """Return a float vector's integer vector of the same size, the bits of its fraction, and its exponent's bias."""
     width = _BITS // x.type.count
     return ir.VectorType(ir.IntType(width), x.type.count), *((23, 127) if width == 32 else (52, 1023))
 
 
 @_lanewise
 def power_of_two(builder: Any, n: Any) -> Any:
-    """2 ** n, for whole numbers within the range of normal exponents. One below that range gives zero."""
+    """Return 2 ** n, for whole numbers within the range of normal exponents. One below that range gives zero."""
     integers, fraction, bias = _format(n)
     in_low_bits = builder.fadd(n, n.type(2.0**fraction + bias))
     return builder.bitcast(builder.shl(builder.bitcast(in_low_bits, integers), integers(fraction)), n.type)
@@ -151,7 +155,7 @@ def power_of_two(builder: Any, n: Any) -> Any:
 
 @_lanewise
 def exponent_of(builder: Any, x: Any) -> Any:
-    """floor(log2(x)), for positive x."""
+    """Return floor(log2(x)), for positive x."""
     integers, fraction, bias = _format(x)
     biased = builder.lshr(builder.bitcast(x, integers), integers(fraction))
     shifted = builder.bitcast(builder.or_(biased, integers((bias + fraction) << fraction)), x.type)
@@ -160,7 +164,7 @@ def exponent_of(builder: Any, x: Any) -> Any:
 
 @_lanewise
 def mantissa_of(builder: Any, x: Any) -> Any:
-    """x / 2 ** exponent_of(x)."""
+    """Return x / 2 ** exponent_of(x)."""
     integers, fraction, bias = _format(x)
     bits = builder.and_(builder.bitcast(x, integers), integers((1 << fraction) - 1))
     return builder.bitcast(builder.or_(bits, integers(bias << fraction)), x.type)
@@ -174,7 +178,7 @@ def _primitive(signature_of: Callable[..., Any], emit: Callable[..., Any]) -> An
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
-    """The address of `array[index]`, from a call's first two arguments, as that of a vector."""
+    """Return the address of `array[index]`, from a call's first two arguments, as that of a vector."""
     array, index = signature.args[:2]
     indices = cgutils.unpack_tuple(builder, args[1]) if isinstance(index, types.BaseTuple) else [args[1]]
     pointer = cgutils.get_item_pointer(
@@ -261,3 +265,58 @@ doubles: Callable[[float], Vector] = _primitive(
 
 lane_sum: Callable[[Vector], float] = _reduction(lambda builder, a, b: builder.fadd(a, b))
 lane_max: Callable[[Vector], float] = _reduction(cast(Any, maximum))
+
+
+_LOG2_E = math.log2(math.e)
+_LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact (Cody and Waite)
+_LN2_LOW = math.log(2) - _LN2_HIGH
+
+
+@inline
+def _split_exp(x: Vector) -> tuple[Vector, Vector]:
+    """Return (scale, rest) such that exp(x) = scale * (1 + rest). For x up to 88; the scale is zero below -87.7."""
+    x = maximum(x, -88.0)
+    n = rounded(x * _LOG2_E)
+    r = x - n * _LN2_HIGH - n * _LN2_LOW
+    series = 1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040)))))
+    return power_of_two(n), r + r * r * series
+
+
+@inline
+def exp(x: Vector) -> Vector:
+    """Return exp(x), for x up to 88.
+
+    This and the functions below take float32 vectors, and are good to a few units in the last place. NaN passes
+    through.
+    """
+    scale, rest = _split_exp(x)
+    return scale * rest + scale
+
+
+@inline
+def expm1(x: Vector) -> Vector:
+    """Return exp(x) - 1, for x up to 88."""
+    scale, rest = _split_exp(x)
+    return scale * rest + (scale - 1.0)
+
+
+@inline
+def sigmoid(x: Vector) -> Vector:
+    return 1.0 / (1.0 + exp(minimum(-x, 80.0)))
+
+
+@inline
+def tanh(x: Vector) -> Vector:
+    grown = expm1(minimum(x + x, 40.0))
+    return grown / (grown + 2.0)
+
+
+@inline
+def softplus(x: Vector) -> Vector:
+    """Return max(x, 0) + log(1 + u) with u = exp(-|x|), by the series of log(1 + u) = 2 atanh(u / (2 + u))."""
+    u = exp(-abs(x))
+    s = u / (2.0 + u)
+    q = s * s
+    return maximum(x, 0.0) + s * (
+        2 + q * (2 / 3 + q * (2 / 5 + q * (2 / 7 + q * (2 / 9 + q * (2 / 11 + q * (2 / 13))))))
+    )

@@ -1,4 +1,4 @@
-"""Probabilities that cannot underflow: a float64 mantissa with a float64 exponent of its own.
+"""A wide number is a probability that cannot underflow: a float64 mantissa with a float64 exponent of its own.
 
 Sums over alignments span far more than a float's range, even within one frame, so rescaling each frame is not
 exact. Logarithms are, but cost an `exp` and a `log` for each sum. Here a sum costs a few shifts and products.
@@ -68,13 +68,13 @@ def fill_zeros(array: Doubles) -> None:
 
 @inline
 def relative_to(value: Wide, exponent: Operand) -> Vector:
-    """value / 2 ** exponent as a plain number, for an exponent no lower than the value's."""
+    """Return value / 2 ** exponent as a plain number, for an exponent no lower than the value's."""
     return value[0] * power_of_two(maximum(value[1] - exponent, -200.0))
 
 
 @inline
 def add(a: Wide, b: Wide) -> tuple[Wide, Vector]:
-    """a + b, and b's share of that."""
+    """Return a + b, and b's share of that."""
     exponent = maximum(a[1], b[1])
     part = relative_to(b, exponent)
     total = relative_to(a, exponent) + part
@@ -88,7 +88,7 @@ def multiply(a: Wide, b: Wide) -> Wide:
 
 @inline
 def normalised(value: Wide) -> Wide:
-    """The same number with a mantissa from 1 to 2. Once a frame is enough to keep mantissas from drifting."""
+    """Return the same number with a mantissa from 1 to 2. Once a frame is enough to keep mantissas from drifting."""
     return mantissa_of(value[0]), value[1] + exponent_of(value[0])
 
 
@@ -128,7 +128,8 @@ def softmax(scores: Floats, out: Doubles) -> bool:
 
 @inline
 def band(frame: int, frames: int, labels: int, positions: int) -> tuple[int, int]:
-    """The positions that a complete path can be at in this frame, as the starts of the first and the last vector.
+    """Return the positions that a complete path can be at in this frame, as the starts of the first and the last
+    vector.
 
     A path moves on by one label a frame at most. The band has one position to spare at the top, so that a backward
     pass leaves only zeros behind as the band recedes.

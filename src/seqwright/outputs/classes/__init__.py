@@ -1,4 +1,4 @@
-"""A class, per step or per sequence."""
+"""A `classes` output gives a class, or a set of them, for each step or for each sequence."""
 
 from seqwright.outputs.classes.output import Classes
 

@@ -1,4 +1,4 @@
-"""What one class and a set of classes have in common."""
+"""One class and a set of classes share their settings, their state and their pictures."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -40,12 +40,16 @@ Weights = Annotated[_Weights, PlainValidator(_read_weights, _Weights), PlainSeri
 
 
 class ClassesState(Record):
+    """A `ClassesState` holds the classes of the training split, and how often each occurs there."""
+
     classes: list[str]  # as typed
     counts: list[int]  # of each class in the training data
     labelled: int  # the steps or sequences that they were counted in
 
 
 class Categories(Labelling[Item, ClassesState], ColumnField[Item, ClassesState], HasClasses):
+    """`Categories` is the base of `Classes` and `ClassSets`."""
+
     kind = "classes"
     state_type = ClassesState
 
@@ -103,7 +107,7 @@ class Categories(Labelling[Item, ClassesState], ColumnField[Item, ClassesState],
 
     @abstractmethod
     def names_of_steps(self, value: Any) -> list[str]:
-        """One text for each step of a prediction's `value`."""
+        """Return one text for each step of a prediction's `value`."""
 
     def in_brief(self, value: Any) -> str:
         return super().in_brief(" ".join(self.names_of_steps(value)))
@@ -121,7 +125,7 @@ _MOST_CLASSES = 20
 
 
 def confusion_matrix(confusion: Mapping[str, Mapping[str, int]]) -> Matrix:
-    """From counts by true and then by predicted class. Rare classes share a row and a column."""
+    """Picture counts by true and then by predicted class. Rare classes share a row and a column."""
     classes = list(confusion)
     kept = _commonest([sum(guesses.values()) for guesses in confusion.values()])
     names = [classes[index] for index in kept]
@@ -137,7 +141,7 @@ def confusion_matrix(confusion: Mapping[str, Mapping[str, int]]) -> Matrix:
 
 
 def outcomes_matrix(predicted: Array, actual: Array, classes: Sequence[str]) -> Matrix:
-    """From (sets, classes) of booleans."""
+    """Picture what is found and missed, from two arrays (sets, classes) of booleans."""
     kept = _commonest(actual.sum(0).tolist())
     said, there = predicted[:, kept], actual[:, kept]
     counts = np.stack([said & there, ~said & there, said & ~there, ~said & ~there], 2).sum(0)

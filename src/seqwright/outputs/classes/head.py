@@ -1,4 +1,4 @@
-"""The network's ends for one class, and for a set of them."""
+"""These heads score one class, or a set of them."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,10 @@ UNLABELLED = -2  # that of a step without a target
 
 
 class _LabelsHead(Head):
-    """Smoothing and weights shape training only, so that the dev loss stays a plain log-likelihood."""
+    """This is the base of both heads.
+
+    Smoothing and weights shape training only, so that the dev loss stays a plain log-likelihood.
+    """
 
     weights: Tensor
 
@@ -26,8 +29,10 @@ class _LabelsHead(Head):
 
 
 class ClassesHead(_LabelsHead):
+    """A `ClassesHead` learns one class for each step or sequence, by cross-entropy."""
+
     def forward(self, encoded: Encoded) -> Sequences:
-        """Log-probabilities."""
+        """Return log-probabilities."""
         scores: Sequences = self.readout(encoded.sources)
         return scores.with_masked(scores.values.log_softmax(2))
 
@@ -40,7 +45,10 @@ class ClassesHead(_LabelsHead):
 
 
 class SetsHead(_LabelsHead):
-    """Each class is there or not. A step's loss is the sum over the classes, and a weight counts where one is there."""
+    """A `SetsHead` says of each class whether it is there.
+
+    A step's loss is the sum over the classes, and a weight counts where one is there.
+    """
 
     def __init__(
         self,
@@ -55,7 +63,7 @@ class SetsHead(_LabelsHead):
             readout.projection.bias.data = torch.tensor(shares).logit()
 
     def forward(self, encoded: Encoded) -> Sequences:
-        """Probabilities."""
+        """Return probabilities."""
         scores: Sequences = self.readout(encoded.sources)
         return scores.with_masked(scores.values.sigmoid())
 

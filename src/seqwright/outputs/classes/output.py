@@ -1,4 +1,4 @@
-"""The `classes` output: one class for each step or sequence."""
+"""The `classes` output gives one class for each step or sequence."""
 
 import re
 from collections import Counter
@@ -32,8 +32,8 @@ _UNSEEN_NAME = "(not in training)"
 
 
 class Classes(Categories[list[str]], DetectsDrift):
-    """A class for each step or for each sequence. Without a `column`, the labels are a label file's only column, a
-    list's transcripts, or lines, where spaces part the labels of steps.
+    """This output is a class for each step or for each sequence. Without a `column`, the labels are a label file's only
+    column, a list's transcripts, or lines, where spaces part the labels of steps.
 
     An empty label stands for a missing one.
     """
@@ -168,7 +168,7 @@ class Classes(Categories[list[str]], DetectsDrift):
 
 
 def _warn_of_fractions(train: Examples[list[str]], counts: Counter[str], findings: Findings) -> None:
-    """Many are measurements; a rare one among whole numbers is a slip, or comes from filling a gap with a mean."""
+    """Warn of labels such as 1.5. Many are measurements; a rare one is a slip, or fills a gap with a mean."""
     if not all(re.fullmatch(r"[+-]?\d*\.?\d+(e[+-]?\d+)?", name) for name in counts):
         return
     fractions = [name for name in counts if not float(name).is_integer()]

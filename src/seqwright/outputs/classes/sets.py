@@ -1,4 +1,4 @@
-"""The `classes` output where any number of classes may apply at once."""
+"""In this variant of the `classes` output, any number of classes may apply at once."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -26,8 +26,8 @@ Steps = list[tuple[str, ...] | None]  # the classes of each step; none where its
 
 
 class ClassSets(Categories[Steps]):
-    """With `columns` or a `separator`, a set of classes for each step or sequence. A class is predicted where its
-    probability is over a half.
+    """With `columns` or a `separator`, the output is a set of classes for each step or sequence. A class is predicted
+    where its probability is over a half.
     """
 
     def columns_read(self) -> Sequence[str]:
@@ -118,7 +118,7 @@ class ClassSets(Categories[Steps]):
         return label_metrics(*self._outcomes(values, targets, state), state.classes)
 
     def _outcomes(self, values: Iterable[Any], targets: Stored, state: ClassesState) -> tuple[Array, Array]:
-        """The predicted and the true sets of the steps that have a target, each (steps, classes) of booleans."""
+        """Return the predicted and the true sets of the steps that have a target, each (steps, classes) of booleans."""
         predicted = _flags([row for value in values for row in self._steps(value)], state.classes)
         known = (actual := targets.rows())[:, 0] != UNLABELLED
         return predicted[known] > 0, actual[known] > 0
@@ -157,7 +157,7 @@ class ClassSets(Categories[Steps]):
 
 
 def _shares(state: ClassesState) -> Array:
-    """How often each class is there, with one more example of each kind so that none is certain."""
+    """Return how often each class is there, with one more example of each kind so that none is certain."""
     return np.asarray(np.add(state.counts, 1) / (state.labelled + 2))
 
 

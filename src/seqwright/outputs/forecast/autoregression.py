@@ -1,4 +1,4 @@
-"""The trivial forecasts that need a fit: one linear map from a column's past to its future, and the season."""
+"""Two trivial forecasts need a fit: one linear map from a column's past to its future, and the season."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -13,14 +13,14 @@ _CLEAR_DIP = 0.8  # a season's lag repeats the series this much better than the 
 
 
 class Autoregression(Record):
-    """Shared by all columns, and fitted on every window of the standardised training data."""
+    """An `Autoregression` is shared by all columns, and fitted on every window of the standardised training data."""
 
     weights: list[list[float]]  # (history + 1, horizon), the intercept last
     season: int | None  # rows; none if nothing repeats
 
     @classmethod
     def fit(cls, sequences: Sequence[Array], history: int, horizon: int) -> Self:
-        """`sequences` are (rows, columns). One shorter than a window counts once, its first row repeated before it."""
+        """Fit `sequences` of (rows, columns). One shorter than a window counts once, with its first row repeated."""
         size = history + horizon
         gram = np.zeros((size + 1, size + 1))
         for rows in (rows for rows in sequences if len(rows) > horizon):
@@ -36,7 +36,7 @@ class Autoregression(Record):
 
 
 def _window_products(rows: Array, size: int) -> Array:
-    """The sum of `outer(w, w)` over each column's windows `w` of `size` rows, each with a one appended."""
+    """Return the sum of `outer(w, w)` over each column's windows `w` of `size` rows, each with a one appended."""
     count = len(rows) - size + 1
     products = np.zeros((size + 1, size + 1))
     # One step down a diagonal, the sum loses its first term and gains a last one. So only one row needs every window.
@@ -50,7 +50,7 @@ def _window_products(rows: Array, size: int) -> Array:
 
 
 def _season(gram: Array, history: int) -> int | None:
-    """The shortest lag that repeats the series nearly as well as any, among those that do so clearly."""
+    """Return the shortest lag that repeats the series nearly as well as any, among those that do so clearly."""
     earlier = history - np.arange(1, history + 1)
     misfits = gram[history, history] + gram[earlier, earlier] - 2 * gram[earlier, history]
     dips = (misfits <= np.r_[misfits[1:], np.inf]) & (misfits < _CLEAR_DIP * np.maximum.accumulate(misfits))

@@ -1,4 +1,4 @@
-"""The network's end for a horizon. It starts as the least-squares forecast, and learns what that leaves over."""
+"""A forecast's head starts as the least-squares forecast, and learns what that leaves over."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -19,8 +19,8 @@ _LEAST_VARIANCE = 1e-5  # of standardised values, for a window in which a column
 
 
 class OwnPast(Settings):
-    """The small network that reads one column's history at a time, at its own level and spread, with the same weights
-    for all columns.
+    """This is the small network that reads one column's history at a time, at its own level and spread, with the same
+    weights for all columns.
     """
 
     size: Annotated[Whole, Role.NETWORK] = 128
@@ -30,7 +30,7 @@ class OwnPast(Settings):
 
 
 class _Correction(nn.Module):
-    """Sees each window at its own level and spread, so that it carries over to levels that training never had."""
+    """This module sees each window at its own level and spread, so it carries over to levels unseen in training."""
 
     def __init__(self, settings: OwnPast, history: int, horizon: int) -> None:
         super().__init__()
@@ -48,6 +48,8 @@ class _Correction(nn.Module):
 
 
 class ForecastHead(NumbersHead):
+    """A `ForecastHead` adds a learnt correction, and what the layers give, to the least-squares forecast."""
+
     least_squares: Tensor
     channels: Tensor
 

@@ -1,4 +1,4 @@
-"""The `values` output with a horizon: the rows that follow the input."""
+"""With a horizon, the `values` output predicts the rows that follow the input."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -26,12 +26,14 @@ _LARGEST_FIT = 10_000  # rows of history and horizon
 
 
 class ForecastState(NumbersState):
+    """A `ForecastState` adds the least-squares forecast to the targets' scale."""
+
     fitted: Autoregression
 
 
 class Forecast(Numbers[ForecastState], Forecasts):
-    """With a `horizon`, the rows that follow the input. Training starts from the least-squares forecast, and learns
-    what that leaves over.
+    """With a `horizon`, the output is the rows that follow the input. Training starts from the least-squares forecast,
+    and learns what that leaves over.
     """
 
     state_type = ForecastState

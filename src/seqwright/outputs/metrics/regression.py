@@ -1,4 +1,4 @@
-"""Regression metrics, in the data's own units. They are summed block by block, as windows may not fit in memory."""
+"""Regression metrics are in the data's own units. They are summed block by block, as windows may not fit in memory."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,10 @@ _EARTH_RADIUS_KM = 6371
 
 
 class Errors:
-    """Sums over the rows so far, for each column. A target that is NaN is missing, and counts nowhere."""
+    """`Errors` holds sums over the rows so far, for each column.
+
+    A target that is NaN is missing, and counts nowhere.
+    """
 
     def __init__(self, width: int) -> None:
         self.rows, self.squared, self.absolute, self.products = np.zeros((4, width))
@@ -21,7 +24,7 @@ class Errors:
         self.origins, self.sums, self.squares = np.zeros((3, 2, width))
 
     def add(self, predicted: Array, actual: Array) -> None:
-        """Both are (rows, columns)."""
+        """Add two arrays of (rows, columns)."""
         both = np.stack([predicted, actual])
         missing = np.isnan(both[1])
         if not self.rows.all():
@@ -40,7 +43,7 @@ class Errors:
 
     @np.errstate(divide="ignore", invalid="ignore")
     def metrics(self, columns: Sequence[str]) -> Metrics:
-        """Each metric per column, and its mean over the columns where it is defined."""
+        """Return each metric per column, and its mean over the columns where it is defined."""
         mse, means = self.squared / self.rows, self.sums / self.rows
         variances = self.squares / self.rows - means**2
         variances[variances <= 0] = np.nan
@@ -63,7 +66,7 @@ def _defined_mean(values: Array) -> float:
 
 
 def haversine_km(predicted: Array, actual: Array) -> Array:
-    """The great-circle distance between each pair of rows of (latitude, longitude) in degrees."""
+    """Return the great-circle distance between each pair of rows of (latitude, longitude) in degrees."""
     (lat_a, lon_a), (lat_b, lon_b) = np.radians(predicted).T, np.radians(actual).T
     haversine = np.sin((lat_b - lat_a) / 2) ** 2 + np.cos(lat_a) * np.cos(lat_b) * np.sin((lon_b - lon_a) / 2) ** 2
     return np.asarray(2 * _EARTH_RADIUS_KM * np.arcsin(np.sqrt(haversine.clip(0, 1))))

@@ -1,4 +1,4 @@
-"""Free text, from an attention decoder."""
+"""A `text` output is free text, from an attention decoder."""
 
 from seqwright.outputs.text.output import Text
 

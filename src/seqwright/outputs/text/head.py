@@ -1,4 +1,4 @@
-"""The network's end for free text: teacher forcing in training, a search in prediction."""
+"""The head of a `text` output holds a decoder network, which it runs on whole targets or one token at a time."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,26 +13,36 @@ from seqwright.data import Sequences
 from seqwright.decoding import DecoderState, SpecialIds
 from seqwright.layers.base import BySymbol
 from seqwright.layers.embedding import Embedding
-from seqwright.layers.weights import uniform
+from seqwright.layers.linear import uniform
 from seqwright.outputs.base import Source
 from seqwright.outputs.head import Encoded, Head
 from seqwright.settings import Choice, Count, Role
 
 
 class DecoderModule(nn.Module):
+    """A `DecoderModule` is a decoder network without its projection.
+
+    It takes embedded tokens. If its head has no embedding, it takes their ids and embeds them itself.
+    """
+
     @abstractmethod
     def forward(self, embedded: Sequences, sources: Sequence[Sequences]) -> Tensor:
-        """(batch, steps, size) after each of the `embedded` tokens. Padding, here and there, may hold anything."""
+        """Return (batch, steps, size) after each of the `embedded` tokens.
+
+        Padding, here and there, may hold anything.
+        """
 
     @abstractmethod
     def start(self, sources: Sequence[Sequences]) -> DecoderState: ...
 
     @abstractmethod
     def step(self, embedded: Tensor, state: DecoderState) -> tuple[Tensor, Tensor, DecoderState]:
-        """After one token (batch, width): the result (batch, size), the attention to the first source, the state."""
+        """Read one token (batch, width). Return the result (batch, size), the first source's attention, the state."""
 
 
 class DecoderSettings(Choice):
+    """`DecoderSettings` are the `decoder` section of a `text` output."""
+
     default_role = Role.NETWORK
 
     size: Count
@@ -40,19 +50,20 @@ class DecoderSettings(Choice):
 
     @abstractmethod
     def completed(self, sources: Sequence[Source], width: int | None) -> Self:
-        """With what the encoded `sources` decide, and the embedding's `width` if something has fixed it."""
+        """Fill in what the encoded `sources` decide, and the embedding's `width` if something has fixed it."""
 
     @abstractmethod
     def build(self, sources: Sequence[Source], width: int) -> DecoderModule:
-        """For an embedding of that `width`."""
+        """Build the module for an embedding of that `width`."""
 
 
 def source_widths(sources: Sequence[Source]) -> list[int]:
+    """Return the width of what each encoder gives."""
     return [source.shape.width for source in sources if source.shape]
 
 
 class Projection(BySymbol):
-    """From the decoder's result to a score for each token."""
+    """A `Projection` maps the decoder's result to a score for each token."""
 
     def __init__(self, tokens: int, size: int, tied: nn.Parameter | None, bias: bool) -> None:
         super().__init__({"weight": (0,), "bias": (0,)})
@@ -60,12 +71,12 @@ class Projection(BySymbol):
         self.bias = nn.Parameter(torch.zeros(tokens)) if bias else None
 
     def forward(self, results: Tensor) -> Tensor:
-        """Log-probabilities."""
+        """Return log-probabilities."""
         return F.linear(results, self.weight, self.bias).float().log_softmax(-1)
 
 
 class TextHead(Head):
-    """The vocabulary's spare id starts and ends every text."""
+    """A `TextHead` learns by teacher forcing, and is the `StepDecoder` that a search drives."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""An LSTM decoder with multiplicative attention and input feeding (Luong et al., 2015)."""
+"""This LSTM decoder has multiplicative attention and input feeding (Luong et al., 2015)."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -12,7 +12,7 @@ from seqwright.data import Sequences
 from seqwright.decoding.autoregressive import DecoderState
 from seqwright.findings import Code, counted, refusal
 from seqwright.layers.dropout import Drop
-from seqwright.layers.weights import uniform
+from seqwright.layers.linear import uniform
 from seqwright.ops.repeated_linear import repeated_linear
 from seqwright.outputs.base import Source
 from seqwright.outputs.text.head import DecoderModule, DecoderSettings, source_widths
@@ -22,8 +22,8 @@ _Map = Callable[[Tensor], Tensor]
 
 
 class Lstm(DecoderSettings):
-    """An LSTM decoder with Luong's multiplicative attention, one for each source. It feeds the attention vector into
-    its next step.
+    """This is an LSTM decoder with Luong's multiplicative attention, one for each source. It feeds the attention vector
+    into its next step.
     """
 
     kind = "lstm"
@@ -59,7 +59,7 @@ class Lstm(DecoderSettings):
 
 
 class _Level(nn.Module):
-    """Maps the level below, or the last attention vector, and its own last output to the gates i, f, g and o."""
+    """A `_Level` maps the level below, or the last attention vector, and its own last output to the four gates."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -69,7 +69,10 @@ class _Level(nn.Module):
 
 
 class LstmDecoder(DecoderModule):
-    """The state is the last attention vector, each level's output and cell, and each source's keys, values and mask."""
+    """An `LstmDecoder` is the module of the decoder `lstm`.
+
+    The state is the last attention vector, each level's output and cell, and each source's keys, values and mask.
+    """
 
     def __init__(self, settings: Lstm, source_widths: Sequence[int], state_width: int, width: int) -> None:
         super().__init__()
@@ -83,7 +86,7 @@ class LstmDecoder(DecoderModule):
         self.drop = Drop(settings.dropout)
 
     def forward(self, embedded: Sequences, sources: Sequence[Sequences]) -> Tensor:
-        """Longest first, so that each step runs on a slice of the batch: the examples that have not ended."""
+        """Go longest first, so that each step runs on a slice of the batch: the examples that have not ended."""
         real = embedded.real()
         order = embedded.lengths.argsort(descending=True, stable=True)
         times, ranks = real[order].T.nonzero(as_tuple=True)

@@ -1,4 +1,4 @@
-"""The `text` output."""
+"""The `text` output writes free text."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,8 +32,8 @@ AnyDecoder = Annotated[DecoderSettings, OneOf("decoder", [Transformer, Lstm], de
 
 
 class Text(Written, Autoregressive, SharesEmbedding):
-    """Free text, written by an attention decoder. Without a `column`, the targets are a list's transcripts, or lines.
-    The default `tokenizer` is `sentencepiece`.
+    """This output is free text, written by an attention decoder. Without a `column`, the targets are a list's
+    transcripts, or lines. The default `tokenizer` is `sentencepiece`.
     """
 
     kind = "text"
@@ -185,6 +185,7 @@ _MOST_COLUMNS = 48
 
 
 def attention_matrices(sample: Sample) -> list[Matrix]:
+    """Picture where the decoder looked, for the first few examples."""
     matrices = []
     for index, prediction in enumerate(sample.predictions[:_MOST_EXAMPLES]):
         if not prediction.tokens or prediction.attention is None:

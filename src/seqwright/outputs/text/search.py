@@ -17,7 +17,9 @@ from seqwright.tokenizers import Tokenizer
 
 
 class Search(TextSearch):
-    """How a `text` output finds its texts. A trained model takes other values, as in `--set output.search.beam=8`."""
+    """This section says how a `text` output finds its texts. A trained model takes other values, as in `--set
+    output.search.beam=8`.
+    """
 
     replace_unknown: bool = False
     """`<unk>` becomes the token of the first input that was attended to most."""
@@ -122,7 +124,7 @@ def _trace(
 
 
 def _fingerprints(encoded: Encoded) -> list[int]:
-    """A number from each example's first input, so that what is drawn for it does not depend on its batch."""
+    """Return a number from each example's first input, so that what is drawn for it does not depend on its batch."""
     first = next(iter(encoded.inputs.values()))
     rows = zip(first.values.cpu().numpy(), first.lengths.tolist(), strict=True)
     return [zlib.crc32(values[:length].tobytes()) for values, length in rows]

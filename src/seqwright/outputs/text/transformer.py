@@ -1,4 +1,4 @@
-"""A Transformer decoder that attends to each of its sources in turn."""
+"""This Transformer decoder attends to each of its sources in turn."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from seqwright.data import Sequences
 from seqwright.decoding.autoregressive import DecoderState
-from seqwright.layers.attention import Attention, Blocks, Entrance, FeedForward, Skip, final_norm
+from seqwright.layers.transformer import Attention, Blocks, Entrance, FeedForward, Skip, final_norm
 from seqwright.outputs.base import Source
 from seqwright.outputs.text.head import DecoderModule, DecoderSettings, source_widths
 
@@ -19,7 +19,7 @@ _NARROWEST_TO_FOLLOW = 32  # a source's width that still makes a useful decoder
 
 
 class Transformer(Blocks, DecoderSettings):
-    """A Transformer decoder, whose every block attends to each source in turn. Unless it is set, `size` is the
+    """This is a Transformer decoder, whose every block attends to each source in turn. Unless it is set, `size` is the
     embedding's or the first source's, where that suits the heads.
     """
 
@@ -56,7 +56,7 @@ class _Block(nn.Module):
         ]
 
     def forward(self, steps: Tensor, sources: Sequence[Sequences]) -> Tensor:
-        """All steps at once."""
+        """Run all steps at once."""
         steps = self.own_skip(steps, lambda x: self.own(x, x, causal=True))
         for (attention, skip), source in zip(self._attentions(), sources, strict=True):
             steps = skip.leave(steps, attention(skip.enter(steps), source.values, source.lengths))
@@ -65,7 +65,10 @@ class _Block(nn.Module):
     def step(
         self, step: Tensor, past: KeysValues, memories: Sequence[KeysValues], visible: Sequence[Tensor]
     ) -> tuple[Tensor, KeysValues, Tensor]:
-        """One step after the `past`: its result, the longer past, and each head's attention to the first source."""
+        """Run one step after the `past`.
+
+        Return its result, the longer past, and each head's attention to source one.
+        """
         entered = self.own_skip.enter(step)
         keys, values = (torch.cat(pair, 2) for pair in zip(past, self.own.remember(entered), strict=True))
         step = self.own_skip.leave(step, self.own.recall(entered, keys, values, None)[0])
@@ -78,7 +81,10 @@ class _Block(nn.Module):
 
 
 class TransformerDecoder(DecoderModule):
-    """The state is each source's mask, then for each block its own keys and values and those of each source."""
+    """A `TransformerDecoder` is the module of the decoder `transformer`.
+
+    The state is each source's mask, then for each block its own keys and values and those of each source.
+    """
 
     def __init__(self, blocks: Blocks, source_widths: Sequence[int], width: int) -> None:
         super().__init__()
@@ -102,7 +108,7 @@ class TransformerDecoder(DecoderModule):
         return tuple(state)
 
     def step(self, embedded: Tensor, state: DecoderState) -> tuple[Tensor, Tensor, DecoderState]:
-        """The attention is the mean over the last block's heads."""
+        """Read one token. The attention is the mean over the last block's heads."""
         visible, cached = state[: self.source_count], state[self.source_count :]
         pairs = iter(zip(cached[::2], cached[1::2], strict=True))
         step = self.entrance(embedded[:, None], first=cached[0].shape[2])

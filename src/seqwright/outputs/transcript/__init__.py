@@ -1,4 +1,4 @@
-"""Text in the order of the input, learnt with CTC or ASG."""
+"""A `transcript` is text in the order of the input, learnt with CTC or ASG."""
 
 from seqwright.outputs.transcript.output import Transcript
 

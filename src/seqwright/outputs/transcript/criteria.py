@@ -1,4 +1,4 @@
-"""The losses that learn a transcript without knowing which frames belong to which label."""
+"""CTC and ASG learn a transcript without knowing which frames belong to which label."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from seqwright.tokenizers import Characters, Lexicon, TokenizerSettings
 
 @dataclass(frozen=True)
 class Heard:
-    """A token, and the frames that hold it."""
+    """`Heard` is a token, and the frames that hold it."""
 
     token: int
     frames: slice
@@ -28,6 +28,8 @@ class Heard:
 
 @dataclass(frozen=True)
 class Labels:
+    """`Labels` are the classes that a frame can have: the tokens, then the repeat labels, then any blank."""
+
     tokens: int
     repeats: int  # repeat label `n` stands for `n` more of the token before it
     has_blank: bool
@@ -42,7 +44,7 @@ class Labels:
 
     @property
     def merges_repeats(self) -> bool:
-        """Without a blank or repeat labels, frames cannot show a token twice in a row."""
+        """Return whether frames cannot show a token twice in a row, for lack of a blank and repeat labels."""
         return not self.has_blank and not self.repeats
 
     def pack(self, tokens: Sequence[int]) -> list[int]:
@@ -56,7 +58,7 @@ class Labels:
         return labels
 
     def unpack(self, classes: Array) -> list[Heard]:
-        """From the class of each frame. A repeat label that follows no token is dropped."""
+        """Return the tokens, given the class of each frame. A repeat label that follows no token is dropped."""
         starts = np.flatnonzero(np.diff(classes, prepend=-1))
         heard: list[Heard] = []
         repeatable = False
@@ -72,21 +74,25 @@ class Labels:
 
 
 class Alignment(Scheduled):
-    """A criterion's part of the network."""
+    """An `Alignment` is a criterion's part of the network."""
 
     @abstractmethod
     def forward(self, scores: Sequences, targets: Sequences) -> tuple[Tensor, Tensor]:
-        """Each example's loss, infinite if its frames are too few, and the number of labels that it was taken on."""
+        """Return each example's loss, infinite if its frames are too few, and the number of labels that it was taken
+        on.
+        """
 
     @abstractmethod
     def emissions(self, scores: Tensor) -> Tensor:
-        """What a path adds up."""
+        """Return what a path adds up."""
 
     def transition_scores(self) -> Array | None:
         return None
 
 
 class Criterion(Choice):
+    """A `Criterion` is the `criterion` section of a `transcript`."""
+
     has_blank: ClassVar[bool]
     usual_repeat_labels: ClassVar[int]
     usual_tokenizer: ClassVar[TokenizerSettings]
@@ -99,7 +105,7 @@ class Criterion(Choice):
 
 
 class Ctc(Criterion):
-    """Connectionist temporal classification. It adds a blank as the last class."""
+    """This is connectionist temporal classification. It adds a blank as the last class."""
 
     kind = "ctc"
     has_blank = True
@@ -107,7 +113,7 @@ class Ctc(Criterion):
     usual_tokenizer = Characters()
 
     def frames_needed(self, targets: Stored) -> Indices:
-        """One for each label, and a blank between two equal ones."""
+        """Count one for each label, and a blank between two equal ones."""
         repeats = [np.count_nonzero(np.diff(targets[index]) == 0) for index in range(len(targets))]
         return targets.lengths + np.array(repeats, np.int64)
 
@@ -125,7 +131,7 @@ class _Ctc(Alignment):
 
 
 class Asg(Criterion):
-    """wav2letter's auto segmentation criterion. It has no blank, and learns a score for each transition between
+    """This is wav2letter's auto segmentation criterion. It has no blank, and learns a score for each transition between
     classes.
     """
 
@@ -166,7 +172,7 @@ class _Asg(Alignment, BySymbol):
 
 
 def _spread(targets: Sequences, scores: Sequences) -> Sequences:
-    """A label for each frame, which leaves one alignment."""
+    """Return a label for each frame, which leaves one alignment."""
     frames = torch.arange(scores.values.shape[1], device=scores.values.device)
     positions = frames * targets.lengths[:, None] // scores.lengths[:, None]
     return Sequences(targets.values.gather(1, positions * scores.real()), scores.lengths)

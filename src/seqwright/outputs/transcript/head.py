@@ -1,4 +1,4 @@
-"""The network's end for transcripts."""
+"""The head of a `transcript` scores each frame, and takes the criterion's loss."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
@@ -16,7 +16,7 @@ LossScale = Literal["batch", "none", "input", "target", "sqrt_input", "sqrt_targ
 
 @dataclass(frozen=True)
 class Clock:
-    """Where frames lie in the input, in its users' unit."""
+    """A `Clock` says where frames lie in the input, in its users' unit."""
 
     first: float  # the start of the first frame
     frame: float
@@ -26,13 +26,15 @@ class Clock:
 
 
 class TranscriptHead(Head):
+    """A `TranscriptHead` gives each frame a score for each label."""
+
     def __init__(self, readout: Readout, alignment: Alignment, scale: LossScale, clock: Clock) -> None:
         super().__init__()
         self.readout, self.alignment, self.scale = readout, alignment, scale
         self.clock = clock
 
     def forward(self, encoded: Encoded) -> Sequences:
-        """Scores, not normalised."""
+        """Return scores, not normalised."""
         scores: Sequences = self.readout(encoded.sources)
         return scores.with_masked(scores.values)
 

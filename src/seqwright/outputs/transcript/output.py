@@ -1,4 +1,4 @@
-"""The `transcript` output."""
+"""The `transcript` output writes text in the order of the input."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -41,8 +41,8 @@ _BLANKS = ("<blank>", "<blk>", "<b>", "<ctc_blank>", "[blank]", "<eps>", "<epsil
 
 
 class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, UsesTables):
-    """Text in the order of the input, as in speech recognition. Without a `column`, the targets are a list's
-    transcripts, or lines. The default `tokenizer` is `characters`, or `lexicon` under ASG.
+    """This output is text in the order of the input, as in speech recognition. Without a `column`, the targets are a
+    list's transcripts, or lines. The default `tokenizer` is `characters`, or `lexicon` under ASG.
     """
 
     kind = "transcript"
@@ -170,7 +170,7 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
         return tables
 
     def check_words(self, targets: Stored, state: WrittenState, tables: Tables, findings: Findings) -> None:
-        """Whether the lexicon, or the language model that stands in for one, has the words of these `targets`."""
+        """Check that the lexicon, or the language model that stands in for one, has the words of these `targets`."""
         if searched := self._opened(state, tables).lexicon:
             with findings.scope(LEXICON if self.lexicon else LANGUAGE_MODEL):
                 report_unlisted_words(targets, set(searched.words), self.search.unknown_score is None, findings)
@@ -243,7 +243,7 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
 
 
 def _clock(sources: Mapping[str, Source]) -> Clock:
-    """Each frame lies around the middle of the windows that it has passed through."""
+    """Return where the frames lie: each around the middle of the windows that it has passed through."""
     duration, shape = next((source.step_duration, source.shape) for source in sources.values() if source.shape)
     middle, stride = 0.5, 1
     for window in shape.windows:

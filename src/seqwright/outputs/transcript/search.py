@@ -1,4 +1,4 @@
-"""From the scores of frames to words with their times: greedily, or by a beam search."""
+"""A transcript's decoder turns the scores of frames into words with their times, and its weights can be tuned."""
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
@@ -21,8 +21,8 @@ _NEVER = -1e4  # a score that no beam keeps
 
 
 class Search(FrameSearch):
-    """The beam search of a `transcript`. A path's score is the sum of its frames (log-probabilities for CTC), ASG's
-    transitions, and what `lm_weight` and the three scores add.
+    """This section sets the beam search of a `transcript`. A path's score is the sum of its frames (log-probabilities
+    for CTC), ASG's transitions, and what `lm_weight` and the three scores add.
     """
 
     tune: bool | None = None
@@ -71,7 +71,7 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
         return map_jobs(jobs, sum(map(len, emissions)) * search.beam * _NANOSECONDS_PER_HYPOTHESIS)
 
     def _closed(self, scores: Array) -> Array:
-        """A lexicon's words end at a separator. If the network has not learnt to give a last one, a frame is added."""
+        """Return `scores`, with a last frame of the separator if a lexicon's words need one to end."""
         separator = self.vocabulary.separator
         if self.lexicon is None or separator is None or self.vocabulary.ends_texts_with_separator:
             return scores
@@ -98,7 +98,10 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
         return [(word, heard[span]) for span in spans for word in self.vocabulary.decode(tokens[span]).split()]
 
     def _prediction(self, path: FramePath, scores: Array, clock: Clock) -> Prediction:
-        """A word's confidence is the geometric mean of its tokens' probabilities, each at its best frame."""
+        """Return the words of a path, with their times.
+
+        A word's confidence is the geometric mean of its tokens' probabilities, each at its best frame.
+        """
         frames, shifted = len(scores), scores - scores.max(1, keepdims=True)
         chosen = shifted[np.arange(frames), path.classes[:frames]] - np.log(np.exp(shifted).sum(1))
         chosen = np.append(chosen, 0)  # for the frame that may have been added
@@ -120,7 +123,7 @@ _MOST_MOVES = 8  # at each size of step
 
 
 def tune(search: Search, keys: Collection[str], errors: Callable[[Search], float]) -> Search:
-    """A pattern search over `keys`. It also steps diagonally, as more weight calls for a higher word score."""
+    """Run a pattern search over `keys`. It also steps diagonally, as more weight calls for a higher word score."""
     errors = cache(errors)
     # Far from the best weights the errors are flat, as when no word is given at all, so the defaults compete too.
     search = min(search, search.model_copy(update={key: getattr(Search(), key) for key in keys}), key=errors)

@@ -1,4 +1,4 @@
-"""What the search knows about words: a lexicon and a language model, each read from a file or built from training."""
+"""A search knows words from a lexicon and a language model, each read from a file or built from the training text."""
 
 import os
 from collections import Counter
@@ -40,7 +40,7 @@ LexiconSource = Annotated[Literal["train"] | Path, PlainValidator(_train_or_file
 
 
 class LanguageModel(Settings):
-    """An n-gram model that guides the search."""
+    """This section names an n-gram model that guides the search."""
 
     default_role = Role.TABLE
 
@@ -80,7 +80,7 @@ AnyLanguageModel = Annotated[LanguageModel, ShortForm(str, _short_form)]
 
 
 def class_names(vocabulary: Tokenizer, labels: Labels) -> list[str]:
-    """What a model of tokens calls each class but the blank."""
+    """Return what a model of tokens calls each class but the blank."""
     repeats = [f"<{count + 1}>" for count in range(labels.repeats)]
     return [_SPACE if token == " " else token for token in vocabulary.tokens] + repeats
 
@@ -94,14 +94,14 @@ def _required(train: Stored | None) -> Stored:
 
 @dataclass(frozen=True)
 class WordList:
-    """The words that a search may find, and the labels that spell them."""
+    """A `WordList` holds the words that a search may find, and the labels that spell them."""
 
     words: list[str]
     spellings: Spellings
 
     @classmethod
     def spell(cls, words: Mapping[str, Sequence[Sequence[str]]], vocabulary: Tokenizer, labels: Labels) -> Self:
-        """From the spellings that are listed for each word, if any. Words that cannot be spelled are left out."""
+        """Spell each word, in the ways that are listed for it if any. Words that cannot be spelled are left out."""
         ways = {word: own for word, listed in words.items() if (own := vocabulary.spellings(word, listed))}
         packed = [(index, labels.pack(way)) for index, own in enumerate(ways.values()) for way in own]
         spellings = Spellings(
@@ -140,7 +140,7 @@ class WordList:
     def _report_unused_spellings(
         entries: Mapping[str, LexiconEntry], vocabulary: Tokenizer, path: Path, findings: Findings
     ) -> None:
-        """A spelling by letters says nothing that the word does not. Any other was meant to be used."""
+        """Note a spelling that goes unused, unless it is by letters and so says nothing new."""
         for word, entry in () if vocabulary.takes_spellings else entries.items():
             if any("".join(way).strip("|_▁") != word for way in entry.spellings):
                 message = (
@@ -151,7 +151,7 @@ class WordList:
                 return
 
     def validate(self, labels: Labels) -> None:
-        """For one that comes from a model file."""
+        """Check a list that comes from a model file."""
         self.spellings.validate(labels.size, labels.blank)
         are_ids = all(each.dtype == np.int32 and each.ndim == 1 for each in vars(self.spellings).values())
         if not are_ids or self.spellings.words.max() >= len(self.words):
@@ -193,7 +193,7 @@ class SearchTables:
         return self.lexicon.words if self.lexicon and self.unit == "word" else class_names(self.vocabulary, self.labels)
 
     def check_language_model(self, findings: Findings) -> None:
-        """Whether it knows what it is to score."""
+        """Check whether it knows what it is to score."""
         if self.model is None:
             return
         if not (names := self.scored_names()):
@@ -214,7 +214,7 @@ class SearchTables:
 
 
 def model_ids(names: Iterable[str], model: NgramModel) -> Array:
-    """The id that scores each name. Case counts only where it tells two of the model's words apart."""
+    """Return the id that scores each name. Case counts only where it tells two of the model's words apart."""
     exact = {word: index for index, word in enumerate(model.words)}
     folded = {word.casefold(): index for word, index in reversed(exact.items())}
     ids = [exact.get(name, folded.get(name.casefold(), model.unknown)) for name in names]
@@ -222,7 +222,7 @@ def model_ids(names: Iterable[str], model: NgramModel) -> Array:
 
 
 def report_unlisted_words(targets: Stored, words: Collection[str], is_binding: bool, findings: Findings) -> None:
-    """A lexicon `is_binding` if the search can give no other `words`."""
+    """Report the targets' words that are not among `words`. With `is_binding`, a search can give no others."""
     assert targets.texts is not None
     counts = Counter(word for text in sample_of(targets.texts) for word in text.split())
     unlisted = Counter({word: count for word, count in counts.items() if word not in words})

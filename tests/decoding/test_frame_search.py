@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from seqwright.decoding import FrameDecoder, FrameSearch, best_path, estimate_ngrams
-from seqwright.decoding.frames import beam
+from seqwright.decoding import FrameDecoder, FrameSearch, best_path, estimate_ngrams, frame_search
 from tests.decoding.problems import KINDS, Problem, TieError, enumerated, flat, labels_of, plain_search
 
 UNPRUNED = {"beam": 10**6, "threshold": 1e6}
@@ -65,7 +64,7 @@ def test_running_out_of_room_changes_nothing(log_add, tmp_path, monkeypatch):
     search = problem.search(beam=30, log_add=log_add, merge="history")
     roomy = problem.decoder.decode(problem.scores, search, 5)
     for name in ("_FIRST_POOL", "_FIRST_TRAIL", "_SCORES_AT_ONCE"):
-        monkeypatch.setattr(beam, name, 50 if name == "_SCORES_AT_ONCE" else 2)
+        monkeypatch.setattr(frame_search, name, 50 if name == "_SCORES_AT_ONCE" else 2)
     assert summary(problem.decoder.decode(problem.scores, search, 5)) == summary(roomy)
 
 

@@ -1,4 +1,4 @@
-"""Transformer and Conformer blocks whose attention knows relative positions (Shaw et al., 2018).
+"""The attention of these Transformer and Conformer blocks knows relative positions (Shaw et al., 2018).
 
 Both keep the width, and follow wav2letter: no biases in their linear maps, and one table of positions a block.
 """
@@ -14,13 +14,12 @@ from seqwright.data import Sequences
 from seqwright.findings import Code, Findings, refusal
 from seqwright.layers.activations import Glu, Relu, Silu
 from seqwright.layers.base import Layer, Lengths
-from seqwright.layers.chain import Chain, build_chain
+from seqwright.layers.containers import Chain, build_chain
 from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import Drop, Dropout
-from seqwright.layers.linear import Linear
+from seqwright.layers.linear import Linear, uniform
 from seqwright.layers.norms import LayerNorm
 from seqwright.layers.shape import Shape
-from seqwright.layers.weights import uniform
 from seqwright.ops.attention import attention
 from seqwright.settings import Count, Depth, Role, Share, Whole
 
@@ -68,7 +67,7 @@ class _RelativeBlocks(Layer):
 
 
 class RelativeTransformer(_RelativeBlocks):
-    """Transformer blocks that keep the width and learn relative positions, as wav2letter's do."""
+    """This layer stacks Transformer blocks that keep the width and learn relative positions, as wav2letter's do."""
 
     kind = "relative_transformer"
 
@@ -94,8 +93,8 @@ class RelativeTransformer(_RelativeBlocks):
 
 
 class Conformer(_RelativeBlocks):
-    """Blocks of attention with relative positions and a depthwise convolution, between two half-weighted feed-forward
-    parts. They keep the width.
+    """This layer stacks blocks of attention with relative positions and a depthwise convolution, between two
+    half-weighted feed-forward parts. They keep the width.
 
     Gulati et al. (2020), with a layer norm in place of the batch norm.
     """
@@ -124,7 +123,7 @@ class Conformer(_RelativeBlocks):
 
 
 class _Part(nn.Module):
-    """`then(x + share * branch(x))`"""
+    """A `_Part` computes `then(x + share * branch(x))`."""
 
     def __init__(self, branch: nn.Module, share: float = 1.0, then: nn.Module | None = None) -> None:
         super().__init__()
@@ -176,7 +175,7 @@ class _RelativeAttention(nn.Module):
         return sequences.with_masked(self.output(attended))
 
     def _attend(self, queries: Tensor, keys_values: Tensor, real: Tensor) -> Tensor:
-        """Written out, as the positions need a whole matrix of scores and its gradient anyway."""
+        """Attend by plain operators, as the positions need a whole matrix of scores and its gradient anyway."""
         queries = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
         batch, heads, time, head_size = queries.shape
         queries = queries * head_size**-0.5

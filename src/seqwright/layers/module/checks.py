@@ -1,4 +1,4 @@
-"""Experiments that show what a module must not do, though it runs."""
+"""These experiments show what a user's module must not do, though it runs."""
 
 import math
 from collections.abc import Iterator
@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.findings import Code, Findings, Severity, listed
 from seqwright.layers.base import Bounds
-from seqwright.layers.module.calling import backward, call, forward_of, random_batch
-from seqwright.layers.module.faults import definition
+from seqwright.layers.module.calling import backward, call, definition, forward_of, random_batch
 from seqwright.layers.module.probe import Rule, works
 
 _TOLERANCE = 1e-3  # of the largest result; rounding stays far below it
@@ -18,7 +17,7 @@ _TRAINING_PASSES = 8  # a module may leave out a part at random
 
 
 def check_conduct(module: nn.Module, rule: Rule, findings: Findings, *, data_has_padding: bool) -> None:
-    """`module` is used up: its statistics and gradients change."""
+    """Report each such fault. `module` is used up: its statistics and gradients change."""
     name, at = type(module).__name__, forward_of(module)
     if _mixes_examples(module.eval(), rule):
         message = f"in evaluation, what `{name}` gives for one example changes with the others in its batch"
@@ -45,13 +44,13 @@ def check_conduct(module: nn.Module, rule: Rule, findings: Findings, *, data_has
 
 
 def takes_time_for_channels(module: nn.Module, rule: Rule) -> bool:
-    """With as many steps as channels, that fails nowhere."""
+    """Return whether it reads time as channels. With as many steps as channels, that fails nowhere."""
     is_square = rule.only_these_steps and rule.steps == rule.input_width
     return is_square and works(module, 2, rule.steps, rule.input_width + 1)
 
 
 def bounds_of(module: nn.Module, rule: Rule) -> Bounds | None:
-    """Of a module that ends in a softmax or its logarithm. No other bound shows in a few results."""
+    """Return the bounds of a module that ends in a softmax or its logarithm. No other bound shows in a few results."""
     results = _results(module.eval(), random_batch([rule.steps] * 3, rule.input_width))
     for bounds, shares in (((0.0, 1.0), results), ((-math.inf, 0.0), results.exp())):
         if (shares >= 0).all() and not _differ(shares.sum(-1), torch.ones_like(shares[..., 0])):
@@ -71,7 +70,7 @@ def _differ(first: Tensor, second: Tensor) -> bool:
 
 
 def _mixes_examples(module: nn.Module, rule: Rule) -> bool:
-    """The middle example stays, so that a leak shows in either direction."""
+    """Return whether an example's result changes with its neighbours, on either side of it."""
     given = random_batch([rule.steps] * 3, rule.input_width)
     others = 1 + 2 * torch.randn_like(given.values)
     others[1] = given.values[1]
@@ -89,7 +88,10 @@ def _depends_on_padding(module: nn.Module, rule: Rule) -> bool:
 
 
 def _without_gradient(module: nn.Module, rule: Rule) -> list[str]:
-    """A gradient of zero is no fault: that of a bias before a norm is one."""
+    """Return the parameters that no gradient reaches.
+
+    A gradient of zero is no fault: that of a bias before a norm is one.
+    """
     module.train().zero_grad()
     unused: list[str] = []
     for _ in range(_TRAINING_PASSES):

@@ -1,21 +1,177 @@
-"""Beam search for CTC and ASG, with or without a lexicon, and with or without a model of words or of tokens."""
+"""This module decodes CTC and ASG scores: by their best path, or by a beam search with a lexicon and n-grams."""
 
 import copy
 import math
-from typing import Any, Literal, Self, get_args
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
+from pydantic import Field
 
-from seqwright.decoding.frames.beam import Beam
-from seqwright.decoding.frames.lexicon import Spellings, SpellingTree
-from seqwright.decoding.frames.path import FramePath, finite
-from seqwright.decoding.frames.settings import FrameSearch, Smearing
-from seqwright.decoding.kernels.layout import NO_WORD, NONE, ROOT, UNKNOWN_WORD, Array, Graph, Options, frozen
+from seqwright.decoding.kernels.layout import (
+    HYPOTHESIS,
+    NO_WORD,
+    NONE,
+    ROOT,
+    STEP,
+    TALLY,
+    UNKNOWN_WORD,
+    Array,
+    Graph,
+    Options,
+    Workspace,
+    frozen,
+)
 from seqwright.decoding.ngrams.model import NO_NGRAMS, NgramModel
+from seqwright.decoding.prefix_tree import Smearing, Spellings, SpellingTree
+from seqwright.settings import Count, NonNegative, Role, Settings
+
+# Any use is met within the bounds, and they keep every sum finite.
+Weight = Annotated[float, Field(ge=-1e30, le=1e30, strict=True)]
+
+
+class FrameSearch(Settings):
+    """A path scores its frames and transitions, plus the weights below times what each of them counts."""
+
+    default_role = Role.SEARCH
+
+    beam: Annotated[Count, Field(le=1_000_000)] = 100
+    """The hypotheses that are kept after each frame."""
+    token_beam: Count | None = None
+    """Only so many of a frame's best classes may begin a token. By default, all may."""
+    threshold: NonNegative = 25.0
+    """Hypotheses that score further below the frame's best are dropped."""
+    lm_weight: Weight = 1.0
+    """Multiplies the language model's log10 probability."""
+    word_score: Weight = 0.0
+    """Is added for each word of the lexicon."""
+    unknown_score: Weight | None = None
+    """Is added for each word outside the lexicon. By default, no such word is allowed."""
+    silence_score: Weight = 0.0
+    """Is added for each frame of the separator."""
+    smearing: Smearing = "max"
+    """How an unfinished word is scored in advance: as the best word that it may become, as the sum of them all
+    (`logadd`), or not at all.
+    """
+    log_add: bool = False
+    """Merged hypotheses add their probabilities. Otherwise the best one counts."""
+    merge: Literal["context", "history"] = "context"
+    """Hypotheses merge when the words that the language model still sees agree. With `history`, as in wav2letter, all
+    must agree, which needs a wider beam.
+    """
+
+
+_HUGE = np.float32(1e30)
+
+
+@dataclass(frozen=True)
+class FramePath:
+    """A `FramePath` gives each frame a class."""
+
+    score: float
+    classes: Array  # (time,) int32
+    # With a lexicon: each word's id, or -1 if it is unknown or unfinished, and the first frame of its last token.
+    words: list[tuple[int, int]] | None
+
+
+def finite(scores: Array) -> Array:
+    """Return scores that can be added and compared, so that some path always wins. NaN counts as the lowest."""
+    return frozen(np.minimum(np.fmax(scores, -_HUGE), _HUGE), np.float32)
+
+
+def best_path(scores: Array, transitions: Array | None = None) -> FramePath:
+    """Return each frame's best class in `scores` (time, classes) or, with ASG's `transitions`, the Viterbi path."""
+    frames, classes = scores.shape
+    if transitions is None or not frames:
+        return FramePath(float(scores.max(1).sum(dtype=np.float64)), scores.argmax(1).astype(np.int32), None)
+    if transitions.shape != (classes, classes):
+        raise ValueError(f"transitions of shape {transitions.shape} do not fit {classes} classes")
+    from seqwright.decoding.kernels.paths import viterbi
+
+    path, origins = np.empty(frames, np.int32), np.empty(scores.shape, np.int32)
+    return FramePath(viterbi(finite(scores), finite(transitions), np.empty((2, classes)), origins, path), path, None)
+
+
+_SCORES_AT_ONCE = 1 << 18  # bounds the memory for ranking classes, and the wait for an interrupt
+_FIRST_POOL = 1 << 14
+_FIRST_TRAIL = 1 << 17
+
+
+class Beam:
+    """A `Beam` is one search under way.
+
+    The kernels allocate nothing; this gives them room, and more when they run out.
+    """
+
+    def __init__(self, graph: Graph, options: Options, context: int, last: int) -> None:
+        """Start at the root, in the model's `context`, as if after a frame of the class `last`."""
+        self._graph, self._options = graph, options
+        first = np.zeros(1, HYPOTHESIS)
+        first["key"] = first["context"] = context
+        first["last"] = last
+        tally = np.zeros(1, TALLY)
+        tally["hypotheses"] = tally["steps"] = 1
+        trail = _enlarged(np.zeros(1, STEP), _FIRST_TRAIL)  # all paths begin at step 0, which follows itself
+        self._work = _workspace(tally, first, min(6 * options.beam, _FIRST_POOL), trail)
+
+    @property
+    def hypotheses(self) -> Array:
+        return self._work.beam[: self._count("hypotheses")]
+
+    def advance(self, scores: Array) -> None:
+        """Search on through `scores` (frames, classes)."""
+        from seqwright.decoding.kernels.frames import search
+
+        frames = max(1, _SCORES_AT_ONCE // scores.shape[1])
+        for start in range(0, len(scores), frames):
+            block = finite(scores[start : start + frames])
+            rankings = frozen(block.argsort(1), np.int64)
+            while (done := search(self._graph, self._options, self._work, block, rankings)) < len(block):
+                block, rankings = block[done:], rankings[done:]
+                self._make_room()
+
+    def trace(self, step: int) -> tuple[Array, Array]:
+        """Return each frame's class, and the word that ends on it, along the path to a hypothesis's `step`."""
+        from seqwright.decoding.kernels.paths import trace
+
+        classes, words = np.empty((2, self._count("frames")), np.int32)
+        trace(self._work.trail, step, classes, words)
+        return classes, words
+
+    def _make_room(self) -> None:
+        work = self._work
+        if self._count("candidates") == len(work.pool):
+            self._work = _workspace(work.tally, self.hypotheses, 2 * len(work.pool), work.trail)
+            return
+        from seqwright.decoding.kernels.paths import drop_dead_ends
+
+        # Paths that merge by context soon run together, so little more than one step a frame stays.
+        steps = self._count("steps")
+        work.tally["steps"] = steps = drop_dead_ends(work.trail[:steps], self.hypotheses, np.zeros(steps, np.int32))
+        needed = 2 * (steps + min(self._options.beam, len(work.pool)))
+        if needed > len(work.trail):
+            self._work = work._replace(trail=_enlarged(work.trail[:steps], needed))
+
+    def _count(self, name: str) -> int:
+        return int(self._work.tally[name][0])
+
+
+def _workspace(tally: Array, hypotheses: Array, candidates: int, trail: Array) -> Workspace:
+    """Return a workspace with an empty pool, for so many `candidates`."""
+    tally["candidates"] = 0
+    table = np.full(4 << candidates.bit_length(), NONE, np.int32)  # sparse, so that few probes collide
+    pool = np.empty(candidates, HYPOTHESIS)
+    return Workspace(tally, _enlarged(hypotheses, candidates), pool, table, np.empty(candidates), trail)
+
+
+def _enlarged(array: Array, length: int) -> Array:
+    result = np.empty(length, array.dtype)
+    result[: len(array)] = array
+    return result
 
 
 class FrameDecoder:
-    """Built once for a lexicon and a model. Any number of threads may then decode with it, with any settings.
+    """A `FrameDecoder` is built once for a lexicon and a model. Any number of threads may use it, with any settings.
 
     Without a `blank` the criterion is ASG, whose `transitions` are [new, previous]. Without `spellings` any sequence
     of classes is allowed. `model_ids` gives the model's id for each word id or, if `unit` is "token", for each class.
@@ -65,7 +221,7 @@ class FrameDecoder:
         return other
 
     def decode(self, scores: Array, search: FrameSearch, n_best: int = 1) -> list[FramePath]:
-        """From one to `n_best` paths through `scores` (time, classes), best first, that differ in what they say.
+        """Return from one to `n_best` paths through `scores` (time, classes), best first, that differ in what they say.
 
         Paths that end between words are preferred. If the beam holds none, the last word is unfinished, and has id -1.
         """
@@ -145,7 +301,7 @@ def _transition_fields(transitions: Array | None) -> dict[str, Any]:
 
 
 def _ranked(hypotheses: Array, totals: Array, options: Options, count: int) -> list[tuple[int, float]]:
-    """The indices and scores of the `count` best, once those that differ only in their last class are merged."""
+    """Return the indices and scores of the `count` best, once those that differ only in their last class are merged."""
     if count == 1 and not options.log_add:
         return [(int(totals.argmax()), float(totals.max()))]
     passing = np.flatnonzero(totals >= totals.max() - options.threshold)

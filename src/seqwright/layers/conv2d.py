@@ -1,4 +1,4 @@
-"""Layers with a second axis beside time. They read a step's features as bands, each of the same few channels.
+"""These layers have a second axis beside time. They read a step's features as bands, each of the same few channels.
 
 Values stay flat, band after band, so that any other layer can follow. The `Shape` remembers the channels of a band.
 """
@@ -13,17 +13,17 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.findings import Code, refusal
 from seqwright.layers.base import Layer, Stepwise
+from seqwright.layers.linear import Init, Weighted
 from seqwright.layers.padding import Padding, for_both, padded_window
 from seqwright.layers.pooling import MaxOverTime, MeanOverTime, require_real_steps
 from seqwright.layers.shape import Shape, Window
-from seqwright.layers.weights import Init, Weighted
 from seqwright.settings import Count, Role, ShortForm
 
 Pair = Annotated[tuple[Count, Count], ShortForm(Count, for_both)]  # along time, and along the bands
 
 
 def _slide(before: Shape, channels: int, window: Window) -> int:
-    """The number of bands after `window`."""
+    """Return the number of bands after `window`."""
     bands = before.width // channels
     if not window.lengths(bands):
         message = f"the kernel spans {window.span} bands, but there are only {bands + window.before + window.after}"
@@ -32,7 +32,10 @@ def _slide(before: Shape, channels: int, window: Window) -> int:
 
 
 class Conv2d(Layer):
-    """A convolution over time and bands. It reads each step's features as bands of the same few channels."""
+    """This layer is a convolution over time and bands.
+
+    It reads each step's features as bands of the same few channels.
+    """
 
     kind = "conv2d"
 
@@ -123,7 +126,7 @@ class _Pool2d(Layer):
 
 
 class MaxPool2d(_Pool2d):
-    """Each channel's maximum in a window that slides over time and bands."""
+    """This layer gives each channel's maximum in a window that slides over time and bands."""
 
     kind = "max_pool2d"
 
@@ -133,7 +136,7 @@ class MaxPool2d(_Pool2d):
 
 
 class MeanPool2d(_Pool2d):
-    """Each channel's mean in a window that slides over time and bands."""
+    """This layer gives each channel's mean in a window that slides over time and bands."""
 
     kind = "mean_pool2d"
 
@@ -161,7 +164,7 @@ class _AlongBands(nn.Module):
 
 
 class Transpose(Layer):
-    """Bands become channels, and channels bands."""
+    """This layer turns bands into channels, and channels into bands."""
 
     kind = "transpose"
 

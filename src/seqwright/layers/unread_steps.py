@@ -1,4 +1,4 @@
-"""Which steps of its input a chain never reads."""
+"""This check finds the steps of its input that a chain of layers never reads."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from seqwright.findings import Code, Findings, Key, counted
 from seqwright.layers.base import Layer, Lengths, Steps
-from seqwright.layers.chain import chain_shapes
+from seqwright.layers.containers import chain_shapes
 from seqwright.layers.shape import Shape
 
 _LENGTHS_TRIED = 8  # what a stride leaves over depends on the length
@@ -15,7 +15,7 @@ _LENGTHS_TRIED = 8  # what a stride leaves over depends on the length
 def note_unread_steps(
     layers: Sequence[Layer], before: Shape, lengths: Lengths, findings: Findings, *, takes_last: bool = False
 ) -> None:
-    """`lengths` count the steps that enter the chain. With `takes_last`, only its last step is used."""
+    """Note any such steps, for inputs of these `lengths`. With `takes_last`, only the chain's last step is used."""
     shapes = chain_shapes(layers, before.restarted())
     # Any stride leaves a few steps over. That matters only to a result that is meant to be up to date.
     causal = any(shape.stride > 1 and shape.right == 0 and shape.left > 0 for shape in shapes) and not before.windows
@@ -40,7 +40,7 @@ def note_unread_steps(
 
 
 def _unread(read: Steps, stride: int, wants_newest: bool) -> list[str]:
-    """The unread steps in words; nothing if they are only what a stride leaves over."""
+    """Return the unread steps in words; nothing if they are only what a stride leaves over."""
     if not read.any():
         return ["any"]
     first, last = np.flatnonzero(read)[[0, -1]].tolist()
