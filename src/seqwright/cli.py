@@ -1,4 +1,4 @@
-"""The commands and their flags. Each imports its work only when called, so that help answers at once."""
+"""This module declares the commands and their flags. Each imports its work when called, so help answers at once."""
 
 import itertools
 import os
@@ -12,8 +12,7 @@ from cyclopts import App, CycloptsError, Parameter, validators
 
 from seqwright.commands import terminal
 from seqwright.commands.explain import explanation, overview
-from seqwright.files import protecting_inputs
-from seqwright.findings import Findings, RefusedError, certain_match, quoted, suggestion
+from seqwright.findings import Findings, RefusedError, certain_match, quoted, safe_console, suggestion
 
 app = App(
     name="seqwright",
@@ -49,7 +48,7 @@ _places = itertools.count()
 
 
 def command(function: Callable[..., int]) -> Callable[..., int]:
-    """Help lists the commands in the order in which they stand here."""
+    """Declare a command. Help lists them in the order in which they stand here."""
     return app.command(function, sort_key=next(_places))
 
 
@@ -394,17 +393,21 @@ _FOREIGN_COMMANDS = {"wav2letter": wav2letter, "onmt-main": onmt_main, "onmt-bui
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status: 0 done, 1 a fault in the user's files or a failed run, 2 a wrong call."""
+    """Run a command, and return its exit status: 0 done, 1 a fault in the files or a failed run, 2 a wrong call."""
     arguments = sys.argv[1:] if arguments is None else arguments
     # OpenMP's workers spin for milliseconds between operators. Beside any other busy process, that takes the core
     # from the very thread that they wait for, and training slows tenfold. It is read when torch is first imported.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    with terminal.guarding_streams(), terminal.showing_messages():
+        return _run(arguments)
+
+
+def _run(arguments: Sequence[str]) -> int:
     try:
-        with terminal.showing_messages(), protecting_inputs():
-            if arguments and arguments[0] in _FOREIGN_COMMANDS:
-                return _FOREIGN_COMMANDS[arguments[0]](*arguments[1:])
-            return int(app(arguments, exit_on_error=False) or 0)
+        if arguments and arguments[0] in _FOREIGN_COMMANDS:
+            return _FOREIGN_COMMANDS[arguments[0]](*arguments[1:])
+        return int(app(arguments, exit_on_error=False, error_console=safe_console(stderr=True)) or 0)
     except CycloptsError:
         return 2  # it has said why
     except terminal.UsageError as error:
@@ -415,5 +418,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         terminal.say("interrupted; a run goes on from its last checkpoint when started again")
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # as with `| head`; Python would flush again
+        pass  # as with `| head`, whose reader has all that it wants
     return 1

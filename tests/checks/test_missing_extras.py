@@ -4,6 +4,7 @@ The data here is no text, so to read it would give another finding.
 """
 
 import re
+import shlex
 import sys
 import tomllib
 from pathlib import Path
@@ -57,7 +58,10 @@ def refused(here, cli, monkeypatch):
         status, _, err = cli(*arguments)
         assert (status, re.findall(r"error\[(.*?)\]", err)) == (1, ["missing-package"])
         message, place, help = re.search(r"error\[.*?\]: (.*)\n  --> (.*)\n(?:.*\n)*?help: (.*)", err).groups()
-        assert all(f"`{package}`" in message for package in EXTRAS[extra]) and f"[{extra}]" in help
+        assert all(f"`{package}`" in message for package in EXTRAS[extra])
+        python, *pip, specifiers = shlex.split(help.split("`")[1].replace('" "', " "))
+        assert (python, pip) == (sys.executable, ["-m", "pip", "install"])
+        assert sorted(re.findall(r"(\w+)>=", specifiers)) == sorted(EXTRAS[extra])
         assert set(here.rglob("*")) == before
         return place
 

@@ -86,7 +86,7 @@ def test_a_difference_on_long_inputs_alone_is_found_and_leaves_the_earlier_expor
 def test_a_missing_extra_is_named_at_the_setting(project, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None if name == "onnxscript" else name)
     [error] = errors()
-    assert (error.code, error.line) == ("missing-package", 9) and "seqwright[onnx]" in error.help
+    assert (error.code, error.line) == ("missing-package", 9) and 'pip install "onnx>=' in error.help
 
 
 def test_other_settings_that_cannot_work(project):

@@ -38,8 +38,8 @@ def check_first(config: ConfigSource, overrides: Sequence[str] = (), allow: Coll
 
 
 def _show_report(report: Report, *, stderr: bool) -> None:
-    console = terminal.console(stderr=stderr)
+    show = terminal.say if stderr else terminal.show
     if report.layers:
-        console.print(tables.layer_table(report.layers), "", sep="")
+        show(tables.layer_table(report.layers), "")
     terminal.show_findings(report.findings)
-    console.print(tables.conclusion(report), soft_wrap=True)
+    show(tables.conclusion(report))

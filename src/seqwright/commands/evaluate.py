@@ -26,7 +26,7 @@ def evaluate(
         terminal.print_lines([json.dumps(evaluation.to_json())])
     else:
         for table in tables.evaluation_tables(evaluation):
-            terminal.console(stderr=False).print(table, "", sep="")
+            terminal.show(table, "")
     metric, sign = model.spec.architecture.output.headline(model.spec.states[OUTPUT])
     terminal.show_findings(
         overruled(each, allow) for each in evaluation.baseline_warnings(metric, sign, Location.of(path))

@@ -10,7 +10,7 @@ from rich.text import Text
 from seqwright.commands import terminal
 from seqwright.commands.check import check_first
 from seqwright.files import write_atomically
-from seqwright.findings import listed, suggestion
+from seqwright.findings import listed, safe_console, suggestion
 from seqwright.init import Question, Questions, draft_config
 
 
@@ -33,7 +33,7 @@ def ask(question: Question) -> str:
     while sys.stdin.isatty():
         try:
             answer = Prompt.ask(
-                Text(question.text + choices), console=terminal.console(stderr=True), default=question.likely
+                Text(question.text + choices), console=safe_console(stderr=True), default=question.likely
             )
         except EOFError:
             break

@@ -1,6 +1,7 @@
 """`inspect` shows what a model file holds, and what it expects."""
 
 import json
+import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -38,12 +39,12 @@ def inspect(path: Path, *, as_json: bool, trust_code: bool) -> int:
     if as_json:
         terminal.print_lines([json.dumps(facts | {"layers": list(map(asdict, layers)), "config": spec.config})])
         return 0
-    terminal.print_lines(_overview(file, facts))
+    terminal.show(*_overview(file, facts))
     if layers:
-        terminal.console(stderr=False).print(tables.layer_table(layers))
+        terminal.show(tables.layer_table(layers))
     else:
-        terminal.print_lines(["It holds modules of its own: pass `--trust-code` to import them and list its layers."])
-    terminal.print_lines(["", "trained with:", *(f"  {line}" for line in as_yaml(spec.config).splitlines())])
+        terminal.show("It holds modules of its own: pass `--trust-code` to import them and list its layers.")
+    terminal.show("", "trained with:", textwrap.indent(as_yaml(spec.config).rstrip(), "  "))
     return 0
 
 

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from seqwright.checks import Report
-from seqwright.findings import counted, duration, in_bytes, number
+from seqwright.findings import counted, duration, in_bytes, number, printable
 from seqwright.inference import Evaluation
 from seqwright.model import LayerSummary
 from seqwright.model.summary import LAYER_COLUMNS
@@ -19,9 +19,9 @@ _MOST_DETAIL_ROWS = 30
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, name in enumerate(header):
-        table.add_column(Text(name), justify="left" if index < left else "right", overflow="fold")
+        table.add_column(Text(printable(name)), justify="left" if index < left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*map(Text, row))
+        table.add_row(*(Text(printable(cell)) for cell in row))  # spelled out first, so that the columns line up
     return table
 
 

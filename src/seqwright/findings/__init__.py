@@ -5,7 +5,7 @@ from seqwright.findings.codes import Code
 from seqwright.findings.collector import Findings, RefusedError, overruled, refusal, under
 from seqwright.findings.extras import require_extra
 from seqwright.findings.finding import Edit, Finding, Key, Location, SetKey, Severity, dotted
-from seqwright.findings.render import log, printable, render
+from seqwright.findings.render import log, printable, render, safe_console
 from seqwright.findings.wording import (
     certain_match,
     counted,
@@ -47,6 +47,7 @@ __all__ = [
     "refusal",
     "render",
     "require_extra",
+    "safe_console",
     "suggestion",
     "under",
 ]

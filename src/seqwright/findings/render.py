@@ -1,18 +1,21 @@
-"""This module renders a finding as terminal text, with the line that it points at."""
+"""This module renders a finding as terminal text, and keeps users' text from steering the terminal."""
 
 import logging
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook, RenderResult
 from rich.text import Text
 
 from seqwright.findings.finding import Edit, Finding, Location, dotted
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _EXCERPT_WIDTH = 160
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+_UNFOLDED_WIDTH = 10_000
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202d\u202e]")  # the last two turn a line around
 
 
 def render(finding: Finding) -> Text:
@@ -23,7 +26,7 @@ def render(finding: Finding) -> Text:
         text.append(f"\n  --> {printable(str(finding.at))}", "blue")
         text.append(_excerpt(finding.at))
     elif finding.at:
-        text.append(f"\n  --> {dotted(finding.at)}", "blue")
+        text.append(f"\n  --> {printable(dotted(finding.at))}", "blue")
     if finding.help:
         text.append("\nhelp", "bold green").append(f": {printable(finding.help)}")
         if isinstance(finding.fix, Edit):
@@ -55,6 +58,33 @@ def _excerpt(at: Location) -> str:
         indent = re.sub(r"[^\t]", " ", printable(line[:start]).ljust(start))
         excerpt += f"\n{' ' * len(str(at.line))} | {indent}{'^' * (end - start)}"
     return excerpt
+
+
+def safe_console(*, stderr: bool) -> Console:
+    """Return the console for all that people read: it spells out control characters, and reads nothing as markup.
+
+    Off a terminal it folds no line.
+    """
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.file.isatty():
+        console.width = _UNFOLDED_WIDTH
+    console.push_render_hook(_PrintableHook())
+    return console
+
+
+class _PrintableHook(RenderHook):
+    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
+        return [_Printable(renderable) for renderable in renderables]
+
+
+@dataclass(frozen=True)
+class _Printable:
+    renderable: ConsoleRenderable
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for segment in console.render(self.renderable, options):
+            text = "\n".join(map(printable, segment.text.split("\n")))
+            yield segment if segment.control else segment._replace(text=text)
 
 
 def printable(text: str) -> str:

@@ -4,10 +4,9 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from seqwright.findings import duration, number
+from seqwright.findings import duration, number, safe_console
 from seqwright.training.callbacks import Callback, StepResult
 from seqwright.training.state import Scores
 
@@ -26,7 +25,7 @@ class ProgressBar(Callback):
     """The `ProgressBar` shows the pace, the dev scores and the trainer's messages on standard error."""
 
     def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+        self._console = safe_console(stderr=True)
         columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
         disable = not self._console.is_terminal
         self._bar = Progress(*columns, console=self._console, transient=True, disable=disable, refresh_per_second=4)
@@ -55,7 +54,7 @@ class ProgressBar(Callback):
         self.on_message(trainer, f"{self._status}  |  {line}" if self._status else line)
 
     def on_message(self, trainer: "Trainer", message: str) -> None:
-        self._console.print(message)
+        self._console.print(message, soft_wrap=True)
         self._printed_at = time.monotonic()
 
     def on_loop_end(self, trainer: "Trainer") -> None:

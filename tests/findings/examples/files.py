@@ -31,6 +31,7 @@ EXAMPLES = {
         append("export: {to: onnx}\n"),
         ["error missing-package run.yaml:17"],
         during=lambda: mock.patch("seqwright.findings.extras.find_spec", return_value=None),
+        varying=r"(?<=run `).*(?= -m pip)|(?<=>=)[\d.]+",
     ),
     "column of lists": Example(
         tracks, content("train.csv", b'{"id": 1, "a": [2, 3], "b": 4, "y": 5}'), ["error not-supported train.csv:1"]
