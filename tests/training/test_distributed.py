@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,7 +20,8 @@ from seqwright.checks import train_checked
 from seqwright.training.distributed import launch
 from seqwright.training.distributed.group import ProcessGroup
 from seqwright.training.learner import Learner
-from tests.toys import PAIRINGS
+from tests.formats.make import FILES
+from tests.toys import PAIRINGS, write_tracks
 from tests.training.runs import RUN, log, train
 
 pytestmark = pytest.mark.usefixtures("tracks")
@@ -70,9 +72,31 @@ def test_two_processes_equal_one_across_a_signal_to_the_second(monkeypatch):
 @pytest.mark.parametrize(("input_type", "output_type"), PAIRINGS[::3] + PAIRINGS[7:8])
 def test_a_worker_gets_the_whole_plan(toy, tmp_path, input_type, output_type):
     plan = seqwright.check(toy.config(input_type, output_type, tmp_path)).plan
-    launch._write_plan(plan, tmp_path)
+    launch.write_plan(plan, tmp_path)
     own, handed = (Learner(each).update(each.updates(0)[0], 0, 0.01) for each in (plan, launch.read_plan(tmp_path)))
     assert own == handed
+
+
+@pytest.mark.parametrize("is_cached", [True, False])
+def test_a_worker_gets_windows_corpora_and_modules(here, monkeypatch, is_cached):
+    monkeypatch.setenv("SEQWRIGHT_CACHE", str(here / "cache"))
+    Path("net.py").write_text(FILES["net.py"])
+    write_tracks(Path("more.csv"), seed=1)
+    data = "data={train: [train.csv, more.csv], weights: [1, 3], group_by: id, window: 2, split_by: groups}"
+    plan = seqwright.check("run.yaml", overrides=[data, "inputs.track.layers=[{module: 'net.py:Net'}]"]).plan
+    if not is_cached:
+        shutil.rmtree("cache")
+    (folder := here / "meeting").mkdir()
+    launch.write_plan(plan, folder)
+    handed = launch.read_plan(folder)
+    assert bool(list(folder.glob("*.values"))) != is_cached
+    assert (handed.digests, handed.settings, str(handed.train.places[9])) == (
+        plan.digests,
+        plan.settings,
+        str(plan.train.places[9]),
+    )
+    own, other = (Learner(each).update(each.updates(1)[2], 0, 0.01) for each in (plan, handed))
+    assert own == other
 
 
 def test_a_module_that_no_worker_could_import_is_refused():

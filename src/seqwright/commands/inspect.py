@@ -11,7 +11,7 @@ from seqwright.commands import tables, terminal
 from seqwright.data import OUTPUT, Field
 from seqwright.findings import Code, RefusedError, in_bytes, listed
 from seqwright.model import LayerSummary, ModelSpec
-from seqwright.model.file import FORMAT_VERSION, model_file, read_model_file, read_without_code
+from seqwright.model.file import model_file, read_model_file, read_without_code
 from seqwright.model.summary import summarize
 from seqwright.settings import Record
 from seqwright.settings.yaml import as_yaml
@@ -27,7 +27,7 @@ def inspect(path: Path, *, as_json: bool, trust_code: bool) -> int:
     spec, layers = contents.spec, _layers(contents.spec)
     fields = {name: _expects(field, spec.states[name]) for name, field in spec.architecture.fields.items()}
     facts = {
-        "format_version": FORMAT_VERSION,
+        "format_version": contents.format_version,
         "bytes": file.stat().st_size,
         "is_checkpoint": contents.trainer_state is not None,
         "parameters": sum(layer.parameters for layer in layers) if layers else None,

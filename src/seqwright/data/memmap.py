@@ -1,12 +1,14 @@
 """Arrays in flat files. One that is mostly zeros is kept without them, and only what is read of it becomes dense."""
 
+import atexit
 import hashlib
 import math
-import os
+import shutil
 import tempfile
 from array import array
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -41,25 +43,13 @@ class Form(Record):
 @dataclass(frozen=True)
 class Dense:
     array: Array
-    path: Path | None = None  # of which `array` is a map
-    file: pa.OSFile | None = None
+    file: pa.OSFile | None = None  # of which `array` is a map
 
     @classmethod
     def open(cls, path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> Self:
         """Raises `ValueError` if the file has another size."""
         with pa.memory_map(str(path)) as mapped:
-            return cls(np.frombuffer(mapped.read_buffer(), dtype).reshape(shape), path, pa.OSFile(str(path)))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Another process opens the same file, if that still has a name."""
-        if (
-            self.path
-            and self.file
-            and self.path.exists()
-            and os.path.samestat(self.path.stat(), os.fstat(self.file.fileno()))
-        ):
-            return self.open, (self.path.absolute(), self.dtype, self.shape)
-        return type(self), (self.array,)
+            return cls(np.frombuffer(mapped.read_buffer(), dtype).reshape(shape), pa.OSFile(str(path)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -188,12 +178,28 @@ _CHUNK = 2**13  # texts written at a time
 
 @contextmanager
 def scratch_path() -> Iterator[Path]:
-    """A stem for temporary files. Those that were opened can still be read after it has gone."""
-    with (
-        writing(Path(tempfile.gettempdir()), "free some disk space, or set TMPDIR to another folder"),
-        tempfile.TemporaryDirectory(prefix="seqwright-", ignore_cleanup_errors=True) as folder,
-    ):
-        yield Path(folder, "spool")
+    """Yield a stem for temporary files. Those that were opened can still be read after it has gone."""
+    with writing(Path(tempfile.gettempdir()), "free some disk space, or set TMPDIR to another folder"):
+        folder = Path(tempfile.mkdtemp(prefix="seqwright-"))
+        try:
+            yield folder / "spool"
+        finally:
+            _left_over.append(folder)
+            _remove_left_over()
+
+
+_left_over: deque[Path] = deque()
+
+
+@atexit.register
+def _remove_left_over() -> None:
+    """Remove the folders of `scratch_path`. Windows refuses while their files are open, so those are tried again."""
+    for _ in range(len(_left_over)):
+        with suppress(IndexError):  # another thread has taken it
+            folder = _left_over.popleft()
+            shutil.rmtree(folder, ignore_errors=True)
+            if folder.exists():
+                _left_over.append(folder)
 
 
 class Texts(Lazy[str]):

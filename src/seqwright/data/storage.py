@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.ipc
+import safetensors.numpy
 import torch
 from numpy.typing import NDArray
 
@@ -25,6 +29,8 @@ __all__ = ["Array", "Batch", "Split", "Stored"]
 # Padded sequences by field name.
 Batch = Mapping[str, Sequences]
 
+_COPIED_AT_ONCE = 2**20  # numbers
+
 
 @dataclass(frozen=True)
 class _Catalogue:
@@ -34,6 +40,7 @@ class _Catalogue:
     ids: pa.ChunkedArray | None
     texts: Texts | None
     digest: str
+    path: Path | None = None  # the stem of the files that it was opened from
 
 
 @dataclass(frozen=True)
@@ -93,9 +100,36 @@ class Stored:
             index["ids"] if "ids" in index.column_names else None,
             Texts(path, columns["text_ends"]) if "text_ends" in columns else None,
             layout["digest"],
+            path.absolute(),
         )
         values = open_rows(path, Form.model_validate(layout["form"]))
         return cls(values, columns["starts"], columns["lengths"].astype(np.int64), catalogue)
+
+    def hand_over(self, path: Path) -> None:
+        """Write, at the stem `path`, what another process needs to `take_over` these examples without a copy."""
+        source = self.catalogue.path
+        if not source or not _holds(source, self.digest):  # the cache has not kept them
+            source, rows, count = path, self.values, len(self.catalogue.places.lines)
+            step = max(1, _COPIED_AT_ONCE // max(1, math.prod(rows.shape[1:])))
+            blocks = (rows.read(start, start + step) for start in range(0, len(rows) or 1, step))
+            # All rows go with the first example, as the views below say where each one lies.
+            arrays = chain[Array | Iterator[Array]]([blocks], repeat(rows.read(0, 0), count - 1))
+            self.pack(arrays, Examples(range(count), self.catalogue.places), self.catalogue.texts, path)
+        views = {"starts": self.starts, "lengths": self.lengths, "owners": self.owners}
+        present = {name: np.ascontiguousarray(array) for name, array in views.items() if array is not None}
+        path.with_suffix(".views").write_bytes(safetensors.numpy.save(present))
+        path.with_suffix(".json").write_text(json.dumps({"source": str(source), "digest": self.digest}))
+
+    @classmethod
+    def take_over(cls, path: Path) -> Self:
+        """Open the examples that another process has handed over."""
+        handed = json.loads(path.with_suffix(".json").read_bytes())
+        views = safetensors.numpy.load(path.with_suffix(".views").read_bytes())
+        whole = cls.open(Path(handed["source"]))
+        catalogue = (
+            replace(whole.catalogue, digest=handed["digest"]) if handed["source"] == str(path) else whole.catalogue
+        )
+        return cls(whole.values, views["starts"], views["lengths"], catalogue, views.get("owners"))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -155,6 +189,12 @@ class Stored:
         for row, (start, length) in enumerate(zip(starts.tolist(), lengths.tolist(), strict=True)):
             values[row, :length] = self.values.read(start, start + length)
         return Sequences(torch.from_numpy(values), torch.tensor(lengths))
+
+
+def _holds(path: Path, digest: str) -> bool:
+    with suppress(OSError, ValueError):
+        return Stored.open(path).digest == digest
+    return False
 
 
 @dataclass(frozen=True)

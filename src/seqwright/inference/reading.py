@@ -25,6 +25,9 @@ def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] =
             reason = "has no `test`" if data is None else "had its data passed from Python"
             message = f"there is nothing to evaluate on: the config of this model {reason}"
             raise refusal(Code.MISSING_KEY, message, help="name the data after the model")
+        if gone := spec.missing_data("train" if is_part else "test"):
+            message = "this model's own test data is not here: the model or the data has moved"
+            raise refusal(Code.MISSING_FILE, message, Location.of(gone), "name the data after the model")
     opened = open_data(data, architecture.fields, settings)
     with reporting(opened[0][OUTPUT].location, codes_named(allow)) as findings:
         fields = read_fields(architecture, opened, findings)

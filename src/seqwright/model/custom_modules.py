@@ -21,6 +21,11 @@ def has_modules(architecture: Architecture) -> bool:
     return any(_modules(architecture))
 
 
+def unimportable_modules(architecture: Architecture) -> dict[Key, Module]:
+    """Return the modules from Python that no other process could make again."""
+    return {key: layer for key, layer in _modules(architecture) if layer.import_path is None}
+
+
 def module_files(architecture: Architecture) -> list[Path]:
     """Return where the code of each of the user's modules is looked for first."""
     layers = (layer for _, layer in _modules(architecture))
@@ -41,7 +46,7 @@ def keep_given_modules(architecture: Architecture, values: dict[str, Any]) -> di
 def with_code(architecture: Architecture, file: Path, trust_code: bool, modules: Sequence[Given]) -> Architecture:
     """Give each module its code. `modules` stand for all of them in order, or for those with no import path."""
     layers, at = dict(_modules(architecture)), Location.of(file)
-    unnamed = {key: layer for key, layer in layers.items() if layer.import_path is None}
+    unnamed = unimportable_modules(architecture)
     if modules and len(modules) not in (len(layers), len(unnamed)):
         message = f"`modules` holds {len(modules)}, but this model has {counted(len(layers), 'module')} of your own"
         raise refusal(Code.INVALID_VALUE, message, at, _passing(unnamed or layers) if layers else "pass none")

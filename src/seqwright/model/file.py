@@ -28,6 +28,7 @@ from seqwright.layers.module import Given
 from seqwright.model.architecture import Architecture, dump_states
 from seqwright.model.custom_modules import has_modules, with_code, without_code
 from seqwright.model.network import Network
+from seqwright.model.relative_paths import resolve_paths, with_relative_paths
 from seqwright.model.run_files import CHECKPOINT, MODEL_FILE, SNAPSHOTS
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Tables
@@ -38,6 +39,7 @@ FORMAT_VERSION = 1
 
 _VERSION = "seqwright_format"
 _CHECKSUM = "sha256"
+_LONGEST_METADATA = 2**22  # characters of a fitted state; safetensors allows 100 MB for all of its header
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class SavedModel:
     # What only a checkpoint has: the trainer's own tensors, and its state as JSON.
     training_tensors: Mapping[str, Tensor]
     trainer_state: str | None = None
+    format_version: int = FORMAT_VERSION  # of the file that it was read from
 
 
 def save_model(path: Path, spec: ModelSpec, weights: Mapping[str, Tensor]) -> None:
@@ -63,14 +66,22 @@ def save_model(path: Path, spec: ModelSpec, weights: Mapping[str, Tensor]) -> No
     write_model_file(path, SavedModel(spec, weights, {}))
 
 
-def write_model_file(path: Path, contents: SavedModel, like: Path | None = None) -> None:
-    """Write `contents` with a checksum, over whatever is at `path`. See `write_atomically` for `like`."""
+def write_model_file(path: Path, contents: SavedModel, like: Path | None = None, relative: bool = True) -> None:
+    """Write `contents` with a checksum, over whatever is at `path`.
+
+    See `write_atomically` for `like`. Only a file that never leaves this machine does without `relative` paths.
+    """
     tensors = {f"network/{name}": tensor for name, tensor in contents.weights.items()}
     tensors |= {f"training/{name}": tensor for name, tensor in contents.training_tensors.items()}
     tensors |= _table_tensors(contents.spec.tables)
     metadata = {_VERSION: str(FORMAT_VERSION), "seqwright_version": json.dumps(packages.version("seqwright"))}
-    metadata["config"] = json.dumps(contents.spec.config)
-    metadata |= {f"fitted/{name}": state for name, state in dump_states(contents.spec.states).items()}
+    config, path_keys = with_relative_paths(contents.spec, path) if relative else (contents.spec.config, [])
+    metadata |= {"config": json.dumps(config), "paths": json.dumps(path_keys)}
+    for name, state in dump_states(contents.spec.states).items():
+        if len(state) <= _LONGEST_METADATA:
+            metadata[f"fitted/{name}"] = state
+        else:
+            tensors[f"fitted/{name}"] = torch.frombuffer(bytearray(state.encode()), dtype=torch.uint8)
     if contents.trainer_state:
         metadata["training"] = contents.trainer_state
     metadata[_CHECKSUM] = _checksum(metadata, tensors)
@@ -149,15 +160,18 @@ def _read(path: Path, settle_code: Callable[[Architecture], Architecture]) -> Sa
     metadata, tensors = _unchanged_parts(path)
     with blaming(path):
         require_modest(config := json.loads(metadata["config"]))
+        resolve_paths(config, json.loads(metadata.get("paths", "[]")), path)  # format 1 has absolute ones
         require_numbers(tensors)
         architecture = Architecture.model_validate({name: config[name] for name in Architecture.model_fields})
     architecture = settle_code(architecture)
     with blaming(path):
-        states = architecture.parse_states(_below("fitted/", metadata))
+        long_states = {name: str(_bytes_of(text), "utf-8") for name, text in _below("fitted/", tensors).items()}
+        states = architecture.parse_states(_below("fitted/", metadata) | long_states)
         spec = ModelSpec(architecture, states, config, _tables(tensors, architecture.output.keys_with({Role.TABLE})))
         require_agreement(spec)
     protect(path, spec.named_files)
-    return SavedModel(spec, _below("network/", tensors), _below("training/", tensors), metadata.get("training"))
+    weights, training_tensors = _below("network/", tensors), _below("training/", tensors)
+    return SavedModel(spec, weights, training_tensors, metadata.get("training"), int(metadata[_VERSION]))
 
 
 def _unchanged_parts(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
@@ -183,7 +197,7 @@ def _check_version(version: str | None, path: Path) -> None:
     if version is None:
         help = "name the `model.safetensors` that `seqwright train` wrote"
         raise refusal(Code.BAD_MODEL_FILE, "seqwright did not write this file", Location.of(path), help)
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         message = f"this file has format version {version[:20]}, but this seqwright reads up to {FORMAT_VERSION}"
         raise refusal(Code.BAD_MODEL_FILE, message, Location.of(path), "upgrade seqwright")
 

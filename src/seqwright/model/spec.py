@@ -98,6 +98,13 @@ class ModelSpec:
         others = (self.config["run_dir"], (self.config.get("train") or {}).get("start_from"))
         return {*paths_in([self.architecture, self.data]), *map(Path, filter(None, others))}
 
+    def missing_data(self, split: str) -> Path | None:
+        """Return a source of that split which is no longer where the config says, if there is one."""
+        paths = paths_in(self.data.splits[split])
+        return next(
+            (path for path in paths if not (numbered_files(path) if is_numbered(path) else path.exists())), None
+        )
+
     def named_files(self) -> Iterator[Path]:
         """Yield the files that the config names: the data, those of the tokenizers and modules, and the run's log."""
         for path in paths_in(self.data):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -14,18 +14,20 @@ from seqwright.outputs.base import LineForm, Output
 from seqwright.outputs.capabilities import FEWEST_TO_DIFFER, Previewable, SharesEmbedding, WritesText
 from seqwright.outputs.pictures import Picture, Sample, differences
 from seqwright.outputs.prediction import Prediction, Word
+from seqwright.settings import Role
 from seqwright.tokenizers import TextField, TextState
 from seqwright.tokenizers.base import UNKNOWN
 
 _NEARLY_ALL = 0.9
 _MOST_EMPTY = 0.25
 _MOST_COUNTED = 200_000  # lines; enough to find the commonest
+_FEWEST_REPEATS, _LEAST_SHARE = 10, 0.01  # of a line that is kept as the commonest
 
 
 class WrittenState(TextState):
-    """A `WrittenState` adds the commonest target, which a baseline predicts."""
+    """A `WrittenState` adds the commonest target, which a baseline predicts, if that is a stock phrase."""
 
-    commonest: str
+    commonest: Annotated[str, Role.BOOKKEEPING] = ""
 
 
 class Written(TextField[WrittenState], Output[str, WrittenState], WritesText, Previewable):
@@ -40,7 +42,10 @@ class Written(TextField[WrittenState], Output[str, WrittenState], WritesText, Pr
         tied = self.tied_inputs() if isinstance(self, SharesEmbedding) else ()
         vocabulary = self.fit_vocabulary(train, [peers[name][1] for name in tied], peers, findings)
         counts = Counter(filter(None, train.items[:: 1 + len(train) // _MOST_COUNTED]))
-        return WrittenState(vocabulary=vocabulary, commonest=max(counts, key=counts.__getitem__, default=""))
+        # The state goes into the model file, where a line that is rare would give away somebody's data.
+        often = max(_FEWEST_REPEATS, _LEAST_SHARE * counts.total())
+        commonest = next((line for line, count in counts.most_common(1) if count >= often), "")
+        return WrittenState(vocabulary=vocabulary, commonest=commonest)
 
     def encode(self, examples: Examples[str], state: WrittenState, findings: Findings) -> Iterator[Array]:
         empty = np.flatnonzero(~np.fromiter(map(bool, examples.items), bool, len(examples)))

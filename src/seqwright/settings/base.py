@@ -32,6 +32,11 @@ class Record(BaseModel):
         defer_build=True,
     )
 
+    def without_bookkeeping(self) -> dict[str, Any]:
+        """Dump a fitted state without the fields marked `Role.BOOKKEEPING`, on which no weight depends."""
+        marked = {key for key, declared in type(self).model_fields.items() if Role.BOOKKEEPING in declared.metadata}
+        return self.model_dump(exclude=marked)
+
 
 def invalid(
     message: str, help: str | None = None, *, code: Code = Code.INVALID_VALUE, key: Key = (), **fix: str | None

@@ -13,7 +13,6 @@ from seqwright.files import writing
 from seqwright.findings import Code, Location, dotted, listed, refusal
 from seqwright.inference.model import Model
 from seqwright.model import Network
-from seqwright.model.architecture import dump_states
 from seqwright.model.file import SavedModel, model_file, read_without_code, write_model_file
 from seqwright.model.run_files import SNAPSHOTS
 from seqwright.ops.torch_state import standard_torch_state
@@ -69,14 +68,14 @@ def average_models(paths: Sequence[str | os.PathLike[str]], trust_code: bool = F
     if not paths:
         raise ValueError("name at least one model")
     model = Model.load(paths[-1], trust_code=trust_code)
-    states = dump_states(model.spec.states)
+    states = {name: state.without_bookkeeping() for name, state in model.spec.states.items()}
 
     def weights(path: str | os.PathLike[str]) -> Mapping[str, Tensor]:
         contents = read_without_code(file := model_file(path))
         changed = contents.spec.network_changes(model.spec.architecture)
         if changed or not model.network.accepts(contents.weights):
             other = "network"
-        elif dump_states(contents.spec.states) != states:
+        elif {name: state.without_bookkeeping() for name, state in contents.spec.states.items()} != states:
             other = "vocabulary, scaling or set of classes"
         else:
             return contents.weights

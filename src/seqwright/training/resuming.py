@@ -18,6 +18,8 @@ from seqwright.training.optimizers import Optimizer
 from seqwright.training.plan import Plan
 from seqwright.training.state import TrainerState
 
+_START_FROM = ("train", "start_from")
+
 
 def read_checkpoint(path: Path) -> SavedModel:
     """Read a checkpoint, and refuse it if the trainer's state or the moving average is damaged."""
@@ -76,8 +78,8 @@ class Changes:
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, RESTART)
         splits = [split for split, digests in plan.digests.items() if digests != state.digests.get(split)]
         roles = changed_keys(old.config, new.config, new.architecture, plan.written)
-        if plan.settings.start_from is None:  # it has done its work by the first step
-            roles.pop(("train", "start_from"), None)
+        if _START_FROM in roles and _is_same_start(old.config["train"].get("start_from"), plan.settings.start_from):
+            del roles[_START_FROM]
         changes = cls(state, roles, splits)
         if fitted := _other_fit(old, new):
             help = f"{RESTART}; a new run with `start_from` keeps the weights of what both have"
@@ -134,9 +136,16 @@ def spent_budget(plan: Plan, state: TrainerState) -> Finding | None:
     return None
 
 
+def _is_same_start(old: Any, new: Path | None) -> bool:
+    """Return whether `start_from`, which has done its work by the first step, was only dropped or has only moved."""
+    if new is None or not isinstance(old, str):
+        return new is None
+    return Path(old).samefile(new) if Path(old).exists() else Path(old).name == new.name
+
+
 def _other_fit(old: ModelSpec, new: ModelSpec) -> str | None:
     for name in new.states:
-        if _are_close(old.states[name].model_dump(), new.states[name].model_dump()):
+        if _are_close(old.states[name].without_bookkeeping(), new.states[name].without_bookkeeping()):
             continue
         before, after = (each.architecture.fields[name].symbols(each.states[name]) for each in (old, new))
         if list(before) == list(after):

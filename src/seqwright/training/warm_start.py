@@ -43,7 +43,7 @@ class WarmStart:
         """Return the states that need no new fit. The weights are used to the old scaling and vocabulary."""
         old = self.model.spec
         return {
-            name: old.states[name]
+            name: field.state_type.model_validate(old.states[name].without_bookkeeping())  # that is of the old data
             for name, field in architecture.fields.items()
             if field.data_settings() == old.architecture.fields[name].data_settings() and not field.files_read()
         }

@@ -172,7 +172,9 @@ class Text(Written, Autoregressive, SharesEmbedding):
     def baselines(self, split: Split, state: WrittenState) -> dict[str, Iterable[Any]]:
         texts = (field for name, field in split.fields.items() if name != OUTPUT and field.texts is not None)
         source = next(texts, None)
-        return {**({} if source is None else {"copy": source.text_list()}), "commonest": [state.commonest] * len(split)}
+        name = "commonest" if state.commonest else "empty"
+        constant: dict[str, Iterable[Any]] = {name: [state.commonest] * len(split)}
+        return constant if source is None else {"copy": source.text_list(), **constant}
 
 
 def _encoded(sources: Mapping[str, Source]) -> list[Source]:

@@ -239,7 +239,8 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
         return {"wer": word_error_rate(values, references), "cer": character_error_rate(values, references)}
 
     def baselines(self, split: Split, state: WrittenState) -> dict[str, Iterable[Any]]:
-        return {"empty": [""] * len(split), "commonest": [state.commonest] * len(split)}
+        texts = {"empty": "", "commonest": state.commonest} if state.commonest else {"empty": ""}
+        return {name: [text] * len(split) for name, text in texts.items()}
 
 
 def _clock(sources: Mapping[str, Source]) -> Clock:
