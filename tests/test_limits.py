@@ -15,11 +15,11 @@ import seqwright
 from seqwright.checks.arch import check_arch
 from seqwright.compat.opennmt.model_file import read_model
 from seqwright.compat.wav2letter.loading import flags_of_file
+from seqwright.data.content import Content
 from seqwright.data.formats.tf_example import _record_type
 from seqwright.data.formats.tfrecord import _checksum, framed
-from seqwright.data.lines import text_blocks
 from seqwright.decoding import read_arpa
-from seqwright.files import read_bytes, reading
+from seqwright.files import read_bytes
 from seqwright.findings import Findings
 from seqwright.settings import read_yaml
 from seqwright.tokenizers import building
@@ -48,8 +48,7 @@ READERS = {
 
 
 def read_corpus(path):
-    with reading(path) as file:
-        return list(text_blocks(file, path))
+    return list(Content(path).text_blocks())
 
 
 def refusal(reader, path=Path("file")):

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from seqwright.api import check, load, train
     from seqwright.checks import Report
     from seqwright.config import Config
-    from seqwright.data.formats.tf_example import write_records
+    from seqwright.data.formats.tfrecord import write_records
     from seqwright.export import export_model
     from seqwright.findings import Finding, RefusedError
     from seqwright.inference import Evaluation, Model
@@ -43,7 +43,7 @@ _MODULES = {
     "export_model": "export",
     "load": "api",
     "train": "api",
-    "write_records": "data.formats.tf_example",
+    "write_records": "data.formats.tfrecord",
 }
 
 if not TYPE_CHECKING:

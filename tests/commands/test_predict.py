@@ -24,9 +24,9 @@ COUNT = 24  # examples in the toy's test data
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
     """So that a few examples span several pieces, and several blocks of their file."""
-    monkeypatch.setattr("seqwright.data.pieces.source.EXAMPLES_PER_PIECE", 7)
-    monkeypatch.setattr("seqwright.data.mending._BLOCK", 700)
-    monkeypatch.setattr("seqwright.data.pieces.blocks._FEWEST_LINES", 10)
+    monkeypatch.setattr("seqwright.inference.predictor.EXAMPLES_PER_PIECE", 7)
+    monkeypatch.setattr("seqwright.data.content.BLOCK_BYTES", 700)
+    monkeypatch.setattr("seqwright.data.formats.csv.FEWEST_LINES", 10)
 
 
 def write(path, lines):
@@ -225,7 +225,7 @@ def test_faulty_records_and_numbered_files_keep_their_places(cli, here):
     arrays[7], arrays[15] = arrays[7][:0], np.c_[np.arange(6), arrays[15]]
     for index, rows in enumerate(arrays):
         np.savetxt(f"files/{index + 1}.csv", rows, "%g", ",")
-    errors = {3: ("not-a-number", 3), 7: ("no-examples", None), 12: ("input-too-short", 1), 15: ("size-mismatch", 1)}
+    errors = {3: ("not-a-number", 3), 7: ("no-examples", None), 12: ("input-too-short", 1), 15: ("malformed-line", 1)}
     assert_only_these_fail(records(cli("predict", "run", "files", "--json")[1]), clean, errors)
 
 
@@ -347,8 +347,11 @@ def test_a_data_frame_is_matched_as_a_header_is(trained, toy):
 
 @pytest.mark.parametrize(("input_type", "line"), [("text", "a b c"), ("series", "e{},100,100,110,100")])
 def test_memory_does_not_grow_with_the_examples(trained, here, monkeypatch, input_type, line):
-    monkeypatch.setattr("seqwright.data.pieces.source.EXAMPLES_PER_PIECE", 100)
-    monkeypatch.setattr("seqwright.data.mending._BLOCK", 2000)
+    monkeypatch.setattr("seqwright.inference.predictor.EXAMPLES_PER_PIECE", 100)
+    monkeypatch.setattr("seqwright.data.content.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("seqwright.data.tables.spool.MOST_IN_MEMORY", 2000)
+    monkeypatch.setattr("seqwright.data.lazy._CHUNK", 100)
+    monkeypatch.setattr("seqwright.data.tables.groups._MOST_COMPARED_IDS", 100)
     model = seqwright.load(trained(input_type, "classes"))
 
     def peak(count):

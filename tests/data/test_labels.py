@@ -27,12 +27,12 @@ def test_a_resaved_label_is_found_where_only_one_fits():
     ],
 )
 def test_labels_that_look_alike_but_stay_apart_are_noted(tmp_path, labels, lines):
-    file = DataFile(write_lines(tmp_path / "t", ["label,x", *(f"{label},1" for label in labels)]), Layout(), False)
-    note_lookalikes(file.table.texts("label"), file.table.places, findings := Findings())
+    file = DataFile(write_lines(tmp_path / "t", ["label,x", *(f"{label},1" for label in labels)]), Layout())
+    note_lookalikes(file.table.column("label").texts(), file.table.places, findings := Findings())
     assert [(each.code, each.line) for each in findings] == [("similar-labels", line) for line in lines]
 
 
 def test_ids_that_a_spreadsheet_has_rounded_get_a_warning(tmp_path):
     path = write_lines(tmp_path / "t", ["id,x", "12,1", "1.23457E+15,1", "1.23457E+15,2"])
-    DataFile(path, Layout(group_by="id"), False).report_oddities(findings := Findings())
+    DataFile(path, Layout(group_by="id")).check_sequences(findings := Findings())
     assert [(each.severity, each.code, each.line) for each in findings] == [("warning", "lost-precision", 3)]

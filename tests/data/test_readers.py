@@ -5,14 +5,14 @@ import pytest
 import soundfile
 
 from seqwright.data import DataFile, Examples, Layout
-from seqwright.data.audio import read_audio
-from seqwright.data.lines import ending_together
+from seqwright.data.audio import Recording, read_audio
+from seqwright.data.examples import ending_together
 from seqwright.findings import Findings
 
 
 def opened(tmp_path, content):
     (tmp_path / "data").write_bytes(content.encode())
-    return DataFile(tmp_path / "data", Layout(), False)
+    return DataFile(tmp_path / "data", Layout())
 
 
 def test_only_a_line_feed_ends_a_line_so_parallel_files_stay_aligned(tmp_path):
@@ -24,8 +24,8 @@ def test_only_a_line_feed_ends_a_line_so_parallel_files_stay_aligned(tmp_path):
 def test_a_list_gives_recordings_beside_it_and_transcripts(tmp_path):
     file = opened(tmp_path, "\nu1\tmy clips/a 1.wav  1000.5 one  2 three\r\n\nu2 /abs/b 7\n")
     recordings, texts = file.recordings(None, Findings()), file.texts(None, Findings())
-    assert [str(path) for path in recordings.items] == [str(tmp_path / "my clips/a 1.wav"), "/abs/b"]
-    assert (texts.items, texts.ids, texts.places.lines.tolist()) == (["one 2 three", ""], ["u1", "u2"], [2, 4])
+    assert [str(each.path) for each in recordings.items] == [str(tmp_path / "my clips/a 1.wav"), "/abs/b"]
+    assert (texts.items[:], texts.ids[:], texts.places.lines.tolist()) == (["one 2 three", ""], ["u1", "u2"], [2, 4])
 
 
 @pytest.mark.parametrize("typed", ['"my clips/café"', "'my clips/café'", '"my clips\\cafe\u0301"'])
@@ -34,7 +34,7 @@ def test_a_listed_path_is_found_however_its_system_wrote_it(tmp_path, typed, sto
     (tmp_path / "my clips").mkdir()
     (path := tmp_path / "my clips" / stored).touch()
     file = opened(tmp_path, f"u1 {typed} 1000,5 one\n")
-    assert (file.recordings(None, Findings()).items, file.texts(None, Findings()).items) == ([path], ["one"])
+    assert (file.recordings(None, Findings()).items[0].path, file.texts(None, Findings()).items[:]) == (path, ["one"])
 
 
 def test_a_list_is_known_below_a_header_and_joined_lines_are_noticed(tmp_path):
@@ -78,5 +78,5 @@ def test_audio_is_mixed_down_and_resampled_whatever_its_suffix(tmp_path, rate, c
 
     gains = np.linspace(0.5, 1.5, channels) if channels > 1 else np.ones(1)
     soundfile.write(tmp_path / "clip.raw", tone(rate)[:, None] * gains, rate, format=format)
-    samples = np.concatenate([*read_audio(tmp_path / "clip.raw", 16000)])
+    samples = np.concatenate([*read_audio(Recording(tmp_path / "clip.raw"), 16000)])
     np.testing.assert_allclose(samples[200:-200], tone(16000)[200:-200], atol=1e-3)

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 import seqwright
-from seqwright.data import Layout
-from seqwright.data.formats.tf_example import _serialized
+from seqwright.data import DataFile, Layout
+from seqwright.data.formats.tf_example import serialize_vectors
 from seqwright.data.formats.tfrecord import _checksum, framed, holds_records, read_payloads
-from seqwright.data.records import RecordFile
 from seqwright.findings import Findings, RefusedError
 from tests.toys import write_lines
 
@@ -26,8 +25,8 @@ def read(path):
 
 
 def examples(path):
-    file, findings = RecordFile(Path(path), Layout(), False), Findings()
-    found = file.vectors(file.width, findings)
+    file, findings = DataFile(Path(path), Layout()), Findings()
+    found = file.vectors(len(file.table.names), findings)
     findings.raise_errors()
     return list(found.items)
 
@@ -44,7 +43,7 @@ def vectors(count=20, width=24, seed=0):
 
 
 def frames(arrays, version=2):
-    return [framed(_serialized(np.asarray(rows, np.float32), version)) for rows in arrays]
+    return [framed(serialize_vectors(np.asarray(rows, np.float32), version)) for rows in arrays]
 
 
 def config(output=None, dev="", **series):
@@ -121,7 +120,7 @@ FAULTS = {
     "infinite": frames([np.full((1, 24), np.inf)], 1)[0],
     "neither an `Example`": framed(b"\x12\xff"),
     "holds `image`": framed(b"\x0a\x09\x0a\x07\x0a\x05image"),
-    "holds 48 numbers": framed(_serialized(np.ones((2, 24), np.float32), 1).replace(b"\x02\x18", b"\x03\x18")),
+    "holds 48 numbers": framed(serialize_vectors(np.ones((2, 24), np.float32), 1).replace(b"\x02\x18", b"\x03\x18")),
 }
 
 

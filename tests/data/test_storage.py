@@ -3,13 +3,14 @@
 import gzip
 import pickle
 import tracemalloc
+import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from seqwright.data import DataFile, Examples, Layout, Scaler, Stored, lines, memmap
+from seqwright.data import DataFile, Examples, Layout, Scaler, Stored, memmap
 from seqwright.data.lazy import Chained, Chosen, narrowed
 from seqwright.data.scaler import Scaling
 from seqwright.files import read_text
@@ -87,8 +88,13 @@ def test_lazy_texts_act_as_a_list_does(tmp_path, monkeypatch):
             own[len(plain)]
 
 
+def cleaned(text):
+    lines = unicodedata.normalize("NFC", text.replace("\r", " ")).removesuffix("\n").split("\n") if text else []
+    return map(str.strip, lines)
+
+
 def test_lines_and_their_faults_are_the_same_wherever_the_blocks_end(here, monkeypatch):
-    monkeypatch.setattr(lines, "_BLOCK", 5)
+    monkeypatch.setattr("seqwright.data.content.BLOCK_BYTES", 5)
     random, path, faults = np.random.default_rng(0), Path("text"), 0
     pieces = [b"a", b" ", b"\n", b"\n", b"\r", b"\r\n", "\ufeff".encode(), "e\u0301".encode()]
 
@@ -102,19 +108,20 @@ def test_lines_and_their_faults_are_the_same_wherever_the_blocks_end(here, monke
         content = [pieces[index] for index in random.integers(len(pieces), size=random.integers(25))]
         content.insert(random.integers(len(content) + 1), [b"", b"", b"", b"\xff", b"\0"][trial % 5])
         path.write_bytes((gzip.compress if trial % 2 else bytes)(b"".join(content)))
-        whole = outcome(lambda: lines.clean_lines([read_text(path)]))
-        assert outcome(lambda: DataFile(path, Layout(), False).texts(None, Findings()).items) == whole
+        whole = outcome(lambda: cleaned(read_text(path)))
+        assert outcome(lambda: DataFile(path, Layout()).texts(None, Findings()).items) == whole
         faults += any(not isinstance(each, str) for each in whole)
     assert faults == 80
 
 
 def test_a_text_file_is_read_joined_and_stored_without_being_held(here, monkeypatch):
-    monkeypatch.setattr(lines, "_BLOCK", 2**14)
+    monkeypatch.setattr("seqwright.data.content.BLOCK_BYTES", 2**14)
+    monkeypatch.setattr("seqwright.data.tables.spool.MOST_IN_MEMORY", 2**16)
     monkeypatch.setattr(memmap, "_CHUNK", 100)
     Path("text").write_text(("word " * 400 + "\n") * 5000)
     tracemalloc.start()
     try:
-        examples = Examples.joined([DataFile(Path("text"), Layout(), False).texts(None, Findings())] * 2)
+        examples = Examples.joined([DataFile(Path("text"), Layout()).texts(None, Findings())] * 2)
         examples = examples.take(np.arange(0, 10_000, 2))
         stored = Stored.pack((np.zeros(0, np.int32) for _ in examples.items), examples, examples.items)
         assert sum(map(len, stored.take(np.arange(1, 5000)).texts)) == 4999 * 1999

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from seqwright.data import DataFile, Layout
+from seqwright.data.tables.numbers import numeric_names
 from seqwright.findings import Findings, RefusedError
+from tests.data.reading import matrix, opened
 from tests.toys import write_lines
 
 CLEAN = "id,größe,b\nx,1.5,-2\nx,0.25,3e2\ny,7,8\n"
@@ -16,7 +18,7 @@ EXPECTED = {"x": [[1.5, -2], [0.25, 300]], "y": [[7, 8]]}
 def read(tmp_path, content, columns=("größe", "b"), group_by="id"):
     path, findings = tmp_path / "any name.txt", Findings()
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    examples = DataFile(path, Layout(group_by=group_by), False).numbers(columns, findings)
+    examples = DataFile(path, Layout(group_by=group_by)).numbers(columns, findings)
     findings.raise_errors()
     return examples
 
@@ -75,17 +77,17 @@ def test_a_columns_own_numbers_settle_its_marks_before_the_others_do(
     tmp_path, delimiter, cells, beside, expected, is_noted
 ):
     path = write_lines(tmp_path / "t", [f"a{delimiter}b", *(f"{cell}{delimiter}{beside}" for cell in cells)])
-    values = DataFile(path, Layout(), False).table.numbers(["a"], findings := Findings())
+    values = matrix(opened(path), ["a"], findings := Findings())
     assert (values[:, 0].tolist(), [each.severity for each in findings]) == (expected, ["note"] * is_noted)
 
 
 def test_a_single_column_of_decimal_commas_is_not_two(tmp_path):
     path = write_lines(tmp_path / "t", ["level", "1,5", "2,25"])
-    assert DataFile(path, Layout(), False, ["level"]).table.numbers(["level"], Findings()).tolist() == [[1.5], [2.25]]
+    assert matrix(opened(path, ["level"]), ["level"]).tolist() == [[1.5], [2.25]]
 
 
 def test_names_match_loosely_unless_that_would_join_two(tmp_path):
-    table = DataFile(write_lines(tmp_path / "t", ["Wind Speed,x,X,t-1", "1,2,3,4"]), Layout(), False).table
+    table = DataFile(write_lines(tmp_path / "t", ["Wind Speed,x,X,t-1", "1,2,3,4"]), Layout()).table
     assert [table.matches(name) for name in ("wind_speed", "x", "X", "t_1")] == [[0], [1], [2], []]
 
 
@@ -97,29 +99,29 @@ def test_columns_without_a_header_are_numbered(tmp_path):
 def test_the_configs_names_settle_whether_there_is_a_header(tmp_path):
     for content, column, expected in (("a b\tyes\nc\tno\n", "c1", ["yes", "no"]), ("id,0,1\nx,5,6\n", "id", ["x"])):
         (tmp_path / "t").write_text(content)
-        assert DataFile(tmp_path / "t", Layout(), False, [column]).texts(column, Findings()).items == expected
+        assert opened(tmp_path / "t", [column]).texts(column, Findings()).items[:] == expected
 
 
 @pytest.mark.parametrize("texts", [['"open', "middle", 'shut"'], ['"Hello" she said', '5" nail']])
 def test_quotes_in_tab_separated_text_are_the_texts_own(tmp_path, texts):
     (tmp_path / "t").write_text("text\tlabel\n" + "".join(f"{text}\tx\n" for text in texts))
-    assert DataFile(tmp_path / "t", Layout(), False).texts("text", Findings()).items == texts
+    assert DataFile(tmp_path / "t", Layout()).texts("text", Findings()).items[:] == texts
 
 
 def test_a_blank_row_of_a_single_column_keeps_its_place(tmp_path):
     (tmp_path / "t").write_text("text\nfine\n\nok\n\n")
-    assert DataFile(tmp_path / "t", Layout(), False).texts("text", Findings()).items == ["fine", "", "ok"]
+    assert DataFile(tmp_path / "t", Layout()).texts("text", Findings()).items[:] == ["fine", "", "ok"]
 
 
 def test_numbers_that_32_bits_would_blur_get_a_warning(tmp_path):
     (tmp_path / "t").write_text("t,x (m;s)\n" + "".join(f"{1700000000 + row},{1000.1 + row}\n" for row in range(40)))
-    DataFile(tmp_path / "t", Layout(), False).numbers(["t", "x (m;s)"], findings := Findings())
+    DataFile(tmp_path / "t", Layout()).numbers(["t", "x (m;s)"], findings := Findings())
     assert [(each.code, "`t`" in each.message) for each in findings] == [("lost-precision", True)]
 
 
 def test_a_column_of_dressed_up_numbers_is_not_passed_over_as_text(tmp_path):
     (tmp_path / "t").write_text("day,iso,minus,spaced,share,word\n01.08.1980,1980-08-01,\u22123.5,1 009,12%,x1\n")
-    assert DataFile(tmp_path / "t", Layout(), False).table.numeric_names() == ["minus", "spaced", "share"]
+    assert numeric_names(opened(tmp_path / "t").table) == ["minus", "spaced", "share"]
 
 
 def test_lines_are_counted_through_blank_lines_and_quoted_breaks(tmp_path):
@@ -167,14 +169,14 @@ def test_an_ambiguous_file_is_refused_with_its_cause(tmp_path, content, words):
     ],
 )
 def test_a_row_with_numbers_is_never_the_header_in_silence(tmp_path, first, names, is_noted):
-    file = DataFile(write_lines(tmp_path / "t", [first, "1.5,2.5,3", "4,5,6"]), Layout(), False)
+    file = DataFile(write_lines(tmp_path / "t", [first, "1.5,2.5,3", "4,5,6"]), Layout())
     assert file.table.names == names
     assert [(each.severity, each.line) for each in file.remarks] == [("note", 1)] * is_noted
 
 
 def test_a_faulty_cell_in_the_first_row_is_reported_as_in_any_other(tmp_path):
-    table = DataFile(write_lines(tmp_path / "t", ["1.89,O.41", "1.5,2.5", "4,5"]), Layout(), False).table
-    table.numbers(table.numeric_names(), findings := Findings())
+    file = opened(write_lines(tmp_path / "t", ["1.89,O.41", "1.5,2.5", "4,5"]))
+    file.numbers(numeric_names(file.table), findings := Findings())
     assert [(each.code, each.line) for each in findings] == [("not-a-number", 1)]
 
 
@@ -198,13 +200,13 @@ USUAL = [round(20 + 7 * np.sin(row), 1) for row in range(40)]
 )
 def test_a_value_that_repeats_far_outside_the_rest_gets_a_note(tmp_path, usual, odd, is_noted):
     path = write_lines(tmp_path / "t", ["id,v", *(f"x,{cell}" for cell in [*usual, *odd])])
-    DataFile(path, Layout(), False).table.numbers(["v"], findings := Findings(), keep_missing=True)
+    DataFile(path, Layout()).numbers(["v"], findings := Findings(), keep_missing=True)
     expected = [("note", "missing-value", len(usual) + 2)] * is_noted
     assert [(each.severity, each.code, each.line) for each in findings] == expected
 
 
 def test_the_numbers_of_public_tables_get_no_finding(shared):
     paths, findings = sorted(shared.glob("data/*/*.csv")), Findings()
-    for table in (DataFile(path, Layout(), False).table for path in paths):
-        table.numbers(table.numeric_names(), findings)
+    for file in map(opened, paths):
+        file.numbers(numeric_names(file.table), findings)
     assert paths and list(findings) == []

@@ -2,16 +2,17 @@ import pytest
 
 from seqwright.data import DataFile, Layout
 from seqwright.findings import Findings, RefusedError
+from tests.data.reading import stamps
 from tests.toys import write_lines
 
 
 def series(tmp_path, times, window=2):
     path = write_lines(tmp_path / "t.csv", ["t;v", *(f"{time};1" for time in times)])
-    return DataFile(path, Layout(time="t", window=window), False)
+    return DataFile(path, Layout(time="t", window=window))
 
 
 def faults(file):
-    file.report_oddities(findings := Findings())
+    file.check_sequences(findings := Findings())
     return [(each.severity, each.code, each.line) for each in findings]
 
 
@@ -21,6 +22,9 @@ def faults(file):
         (["8", "10", "12"], ["14", "16"]),
         (["0,25", "0,5", "0,75"], ["1", "1.25"]),
         (["1700000000", "1700000001"], ["1700000002", "1700000003"]),
+        (["1700000007000000", "1700000008000000"], ["1700000009000000", "1700000010000000"]),
+        (["1700000000000000001", "1700000000000000002"], ["1700000000000000003", "1700000000000000004"]),
+        (["1700000000.000001", "1700000000.000002"], ["1700000000.000003", "1700000000.000004"]),
         (["2024-02-27", "2024-02-28"], ["2024-02-29", "2024-03-01"]),
         (["2018-06-26 22:00:00", "2018-06-26 23:00:00"], ["2018-06-27 00:00:00", "2018-06-27 01:00:00"]),
         (["2020-05-17T12:00Z", "2020-05-17T18:00Z"], ["2020-05-18T00:00Z", "2020-05-18T06:00Z"]),
@@ -50,12 +54,12 @@ def faults(file):
 )
 def test_times_go_on_as_they_were_written(tmp_path, times, following):
     file = series(tmp_path, times)
-    assert (faults(file), file.groups.stamps(0), file.groups.stamps(2)) == ([], [times], [following])
+    assert (faults(file), *stamps(file, 2)) == ([], times, following)
 
 
 def test_working_days_are_no_fault_and_skip_weekends(tmp_path):
     file = series(tmp_path, [f"2024-01-{day:02}" for day in range(1, 27) if day % 7 not in (6, 0)])
-    assert (faults(file), file.groups.stamps(2)) == ([("note", "time-gap", 7)], [["2024-01-29", "2024-01-30"]])
+    assert (faults(file), stamps(file, 2)[1]) == ([("note", "time-gap", 7)], ["2024-01-29", "2024-01-30"])
 
 
 @pytest.mark.parametrize(
@@ -82,5 +86,6 @@ def test_order_repeats_and_gaps_are_found_at_their_row(tmp_path, times, expected
 )
 def test_what_is_no_time_or_ambiguous_is_refused(tmp_path, times, line, words):
     with pytest.raises(RefusedError, match=words) as refused:
-        faults(series(tmp_path, times))
+        series(tmp_path, times).check_sequences(findings := Findings())
+        findings.raise_errors()
     assert refused.value.findings[0].line == line

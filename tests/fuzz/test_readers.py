@@ -11,7 +11,7 @@ from seqwright.arch import compile_arch, is_arch
 from seqwright.checks.arch import check_arch
 from seqwright.compat.wav2letter.flag_table import FLAGS
 from seqwright.config import Config
-from seqwright.data.formats.tf_example import _serialized
+from seqwright.data.formats.tf_example import serialize_vectors
 from seqwright.data.formats.tfrecord import framed
 from seqwright.decoding.ngrams.arpa import parse_arpa
 from seqwright.findings import Findings, RefusedError
@@ -94,7 +94,7 @@ def test_records_give_finite_numbers_or_findings():
     arrays = test_records.vectors(3, 6)
 
     def trial(random):
-        payloads = [_serialized(rows, random.choice([1, 2])) for rows in arrays]
+        payloads = [serialize_vectors(rows, random.choice([1, 2])) for rows in arrays]
         is_inside = random.random() < 0.7  # under right checksums, so that the damage reaches the parser
         for index in random.choices(range(3), k=random.choice([1, 1, 3]) * is_inside):
             payloads[index] = mutated_bytes(random, payloads[index])

@@ -6,7 +6,7 @@ import torch
 from pydantic import TypeAdapter
 
 from seqwright.data import Scaler, Sequences
-from seqwright.data.audio import read_audio
+from seqwright.data.audio import Recording, read_audio
 from seqwright.inputs.audio.features import AnyFeatures, Mfcc, Mfsc, Pow, Raw
 from seqwright.inputs.audio.segmentation import cut_at_pauses
 
@@ -41,7 +41,7 @@ def build(settings, rate=8000):
 
 def test_features_equal_wav2letters(shared):
     folder = shared / "formats/golden/mfcc"
-    audio = batch(torch.tensor(np.concatenate([*read_audio(folder / "sa1.wav", 16000)])))
+    audio = batch(torch.tensor(np.concatenate([*read_audio(Recording(folder / "sa1.wav"), 16000)])))
     np.testing.assert_allclose(Mfsc().extractor(16000)(audio).values[0], np.load(folder / "sa1-mfsc40.npy"), atol=1e-3)
     [cepstra] = Mfcc(filters=20, deltas=2).extractor(16000)(audio).values.numpy()
     np.testing.assert_allclose(cepstra, np.load(folder / "sa1-mfcc39.npy"), atol=1e-3)
@@ -107,7 +107,7 @@ def test_normalised_features_ignore_loudness_and_bear_silence(settings):
 def test_a_recording_read_in_blocks_equals_one_resampled_whole(tmp_path):
     samples = np.random.default_rng(0).uniform(-0.5, 0.5, (1_200_000, 2)).astype(np.float32)
     soundfile.write(tmp_path / "long.wav", samples, 22050, "FLOAT")
-    blocks = list(read_audio(tmp_path / "long.wav", 16000))
+    blocks = list(read_audio(Recording(tmp_path / "long.wav"), 16000))
     assert len(blocks) > 2
     np.testing.assert_allclose(np.concatenate(blocks), soxr.resample(samples.mean(1), 22050, 16000), atol=1e-5)
 

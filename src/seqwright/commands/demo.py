@@ -25,7 +25,7 @@ def demo(kind: str, folder: Path) -> int:
     evaluate(run_dir)
     terminal.say(f"$ seqwright predict {run_dir} {new_data} | head -{_PREDICTIONS_SHOWN}")
     model = load_model(run_dir)
-    lines = prediction_lines(model, Predictor(model.network, model.spec), [new_data], Wanted())
+    lines = prediction_lines(model, Wanted(), Predictor(model.network, model.spec).for_data([new_data]))
     terminal.print_lines(islice(lines, _PREDICTIONS_SHOWN))
     terminal.say(f"\nTo train on your own data, copy {config} and change its paths.")
     return 0

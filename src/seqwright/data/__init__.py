@@ -1,9 +1,8 @@
-"""From users' files to batches: readers, the store of prepared examples, and batching."""
+"""This package leads from users' files to batches, by the reader, the store of prepared examples, and batching."""
 
 from seqwright.data.examples import Examples, Places
 from seqwright.data.field import OUTPUT, Field
-from seqwright.data.layout import Layout
-from seqwright.data.reader import DataFile
+from seqwright.data.reader import DataFile, Layout
 from seqwright.data.scaler import Scaler
 from seqwright.data.sequences import Sequences
 from seqwright.data.settings import Data

@@ -1,71 +1,112 @@
-"""The bytes and the text of a data file, as often as they are asked for, even if it is a pipe."""
+"""This module gives a data file's bytes, and its text in blocks of lines, as often as they are asked for."""
 
 import io
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
-from seqwright.data.formats.tfrecord import starts_with_record
-from seqwright.data.lines import text_blocks
-from seqwright.data.mending import Block, mended_blocks
-from seqwright.files import reading, writing
+import numpy as np
+
+from seqwright.data.examples import Places
+from seqwright.data.faults import Fault
+from seqwright.files import decode, line_blocks, reading, writing
 from seqwright.findings import Code, Location, RefusedError, refusal
+
+BLOCK_BYTES = 2**22
+_FIRST_BYTES = 2**18  # enough to tell the format
+
+
+@dataclass(frozen=True)
+class TextBlock:
+    """A `TextBlock` is a run of whole lines, each of which knows its file and its number."""
+
+    text: str  # every line ends in "\n"
+    places: Places  # of the lines
+    faults: Mapping[int, Fault] = field(default_factory=dict)  # by the line's index in this block
+
+    def __len__(self) -> int:
+        return len(self.places.lines)
+
+    @property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")[:-1]
+
+    def split(self, position: int) -> tuple[Self, Self]:
+        """Cut the block in two at a `position` in its text, where a line starts."""
+        count = self.text.count("\n", 0, position)
+        earlier = {index: fault for index, fault in self.faults.items() if index < count}
+        later = {index - count: fault for index, fault in self.faults.items() if index >= count}
+        return (
+            type(self)(self.text[:position], self.places.take(slice(count)), earlier),
+            type(self)(self.text[position:], self.places.take(slice(count, None)), later),
+        )
+
+    def __add__(self, other: Self) -> Self:
+        later = {index + len(self): fault for index, fault in other.faults.items()}
+        places = Places.concatenated([self.places, other.places])
+        return type(self)(self.text + other.text, places, {**self.faults, **later})
 
 
 class Content:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """`Content` opens a file, which may be gzipped or a pipe.
 
-    @cached_property
-    def head(self) -> bytes:
-        with self._opened() as file:
-            return file.read(1024)
+    A line that is no UTF-8 refuses the file. With `keep_going`, it stays in its block with a fault instead.
+    """
 
-    @cached_property
-    def whole(self) -> bytes:
-        with self._opened() as file:
-            return file.read()
+    def __init__(self, path: Path, keep_going: bool = False) -> None:
+        self.path, self.location = path, Location.of(path)
+        self._keep_going = keep_going
 
-    @cached_property
-    def first_text(self) -> str:
-        """The first lines that are not all blank. They tell the format, even if some cannot be decoded."""
-        return next((block.text for block in self.mended_blocks() if block.text.strip()), "")
-
-    @cached_property
-    def text(self) -> str:
-        return "".join(self.blocks())
-
-    def blocks(self) -> Iterator[str]:
-        """Refuses the first line that cannot be decoded."""
-        try:
-            with self._opened() as file:
-                yield from text_blocks(file, self.path)
-        except RefusedError:
-            self._refuse_other_format()
-            raise
-
-    def mended_blocks(self) -> Iterator[Block]:
-        try:
-            with self._opened() as file:
-                for block in mended_blocks(file, self.path):
-                    if block.faults and block.first == 1:
-                        self._refuse_other_format()
-                    yield block
-        except RefusedError:
-            self._refuse_other_format()
-            raise
-
-    def _opened(self) -> AbstractContextManager[io.BufferedIOBase]:
+    def open(self) -> AbstractContextManager[io.BufferedIOBase]:
         return reading(self.path if os.path.isfile(self.path) else self._copy)  # noqa: PTH113 (never raises)
 
     @cached_property
+    def head(self) -> bytes:
+        """Return the first bytes, which tell binary formats apart."""
+        with self.open() as file:
+            return file.read(1024)
+
+    @cached_property
+    def first_text(self) -> str:
+        """Return the first lines that are not all blank. They tell the format, even if some cannot be decoded."""
+        with closing(self._blocks(_FIRST_BYTES, keep_going=True)) as blocks:
+            return next((block.text for block in blocks if block.text.strip()), "")
+
+    def text_blocks(self) -> Iterator[TextBlock]:
+        return self._blocks(BLOCK_BYTES, self._keep_going)
+
+    def _blocks(self, size: int, keep_going: bool) -> Generator[TextBlock, None, None]:
+        before = 0  # lines
+        with self.open() as file:
+            for content in line_blocks(file, self.path, size):
+                try:
+                    text, faults = decode(content, self.path, before), {}
+                except RefusedError:
+                    lines = content.split(b"\n" if before or b"\n" in content else b"\r")
+                    if not before and self.head.startswith(b"PK\3\4"):
+                        message = "spreadsheet and zip files are not supported yet"
+                        raise refusal(Code.NOT_SUPPORTED, message, self.location, "save the data as CSV") from None
+                    is_no_text = not before and 2 * sum(b"\0" in line for line in lines) > len(lines)
+                    if is_no_text or not keep_going:
+                        raise
+                    faults = dict(_undecodable(lines, self.path))
+                    text = decode(content.decode(errors="replace").replace("\0", "\ufffd").encode(), self.path, before)
+                if text:
+                    text = text if text.endswith("\n") else text + "\n"
+                    count = text.count("\n")
+                    yield TextBlock(text, Places.within(self.path, np.arange(before, before + count) + 1), faults)
+                    before += count
+
+    @cached_property
     def _copy(self) -> Path:
-        """A pipe can be read only once."""
+        """Copy a pipe to a temporary file, as it can be read only once."""
         with reading(self.path) as pipe, writing(Path(tempfile.gettempdir())):
             descriptor, name = tempfile.mkstemp(prefix="seqwright-")
             weakref.finalize(self, os.unlink, name)
@@ -73,16 +114,11 @@ class Content:
                 shutil.copyfileobj(pipe, copy)
         return Path(name)
 
-    def _refuse_other_format(self) -> None:
-        at = Location.of(self.path)
-        if self.head.startswith(b"PAR1"):
-            message = "this Parquet file is cut off, or is being read as lines of text"
-            raise refusal(
-                Code.UNREADABLE_FILE, message, at, "copy it again; for texts or labels, name their `column`"
-            ) from None
-        if self.head.startswith(b"PK\3\4"):
-            message = "spreadsheet and zip files are not supported yet"
-            raise refusal(Code.NOT_SUPPORTED, message, at, "save the data as CSV") from None
-        if starts_with_record(self.head):
-            message = "TFRecords cannot be read from a pipe"
-            raise refusal(Code.NOT_SUPPORTED, message, at, "name the file itself") from None
+
+def _undecodable(lines: list[bytes], path: Path) -> Iterator[tuple[int, Fault]]:
+    for index, line in enumerate(lines):
+        try:
+            decode(b"\n" + line, path)
+        except RefusedError as refused:
+            finding = refused.findings[0]
+            yield index, Fault(finding.code, finding.message, finding.help)

@@ -1,6 +1,6 @@
-"""One field's examples as they were read, each with the place it came from."""
+"""This module holds one field's examples as they were read, each with the place that it came from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, Self
@@ -8,14 +8,16 @@ from typing import Any, Generic, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqwright.data.lazy import Chained, Chosen, Indices, Item, Lazy, narrowed
+from seqwright.data.lazy import Chained, Chosen, Indices, Item, narrowed
 from seqwright.findings import Location
 
-__all__ = ["Examples", "Indices", "Item", "Places"]
+__all__ = ["Examples", "Indices", "Item", "Places", "ending_together"]
 
 
 @dataclass(frozen=True)
 class Places:
+    """`Places` are the file and line of each of many examples, rows or lines, in a few bytes each."""
+
     name: str  # of the whole: a file, a folder, or an expression in Python
     files: Sequence[str]  # none for examples passed from Python
     parts: NDArray[Any]  # each example's file
@@ -28,10 +30,6 @@ class Places:
         return cls(str(path), [str(path)], np.zeros(len(lines), np.int8), lines)
 
     @classmethod
-    def of_lines(cls, path: Path, count: int) -> Self:
-        return cls.within(path, narrowed(np.arange(1, count + 1)))
-
-    @classmethod
     def of_records(cls, path: Path, count: int) -> Self:
         return cls.within(path, ~narrowed(np.arange(count)))
 
@@ -40,7 +38,14 @@ class Places:
         return cls(name, [], np.zeros_like(indices), indices)
 
     @classmethod
+    def concatenated(cls, places: Sequence[Self]) -> Self:
+        """Join places that count the same files."""
+        parts, lines = np.concatenate([each.parts for each in places]), np.concatenate([each.lines for each in places])
+        return replace(places[0], parts=parts, lines=lines)
+
+    @classmethod
     def joined(cls, places: Sequence[Self]) -> Self:
+        """Join the places of several corpora, each of which has its own files."""
         firsts = np.cumsum([0, *(len(each.files) for each in places)])[:-1]
         parts = np.concatenate([narrowed(each.parts + first) for each, first in zip(places, firsts, strict=True)])
         files = [file for each in places for file in each.files]
@@ -58,15 +63,20 @@ class Places:
         return Location.of(self.name)
 
     def corpus_sizes(self) -> Indices:
-        """The examples of each corpus. They follow one another."""
+        """Count the examples of each corpus. They follow one another."""
         return np.add.reduceat(np.bincount(self.parts, minlength=len(self.files) or 1), self.sources)
 
-    def take(self, indices: Indices) -> Self:
+    def take(self, indices: Indices | slice) -> Self:
         return replace(self, parts=self.parts[indices], lines=self.lines[indices])
+
+    def narrowed(self) -> Self:
+        return replace(self, parts=narrowed(self.parts), lines=narrowed(self.lines))
 
 
 @dataclass(frozen=True)
 class Examples(Generic[Item]):
+    """`Examples` are what one field has read, such as a text, a recording or an array of rows for each example."""
+
     items: Sequence[Item]  # lazy, where files may be larger than memory
     places: Places
     ids: Sequence[str] | None = None  # where the format names its examples
@@ -77,19 +87,41 @@ class Examples(Generic[Item]):
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """The examples of several files, one after another."""
+        """Join the examples of several files, one after another."""
         if len(parts) == 1:
             return parts[0]
         named = all(part.ids is not None for part in parts)
-        ids = [name for part in parts for name in part.ids or ()] if named else None
-        items = Chained([part.items for part in parts])
-        is_lazy = any(isinstance(part.items, Lazy) for part in parts)
-        return cls(items if is_lazy else list(items), Places.joined([part.places for part in parts]), ids)
+        ids = Chained([part.ids or () for part in parts]) if named else None
+        return cls(Chained([part.items for part in parts]), Places.joined([part.places for part in parts]), ids)
 
     def __len__(self) -> int:
         return len(self.items)
 
     def take(self, indices: Indices) -> Self:
-        ids = None if self.ids is None else [self.ids[index] for index in indices]
-        items = Chosen(self.items, indices)
-        return type(self)(items if isinstance(self.items, Lazy) else list(items), self.places.take(indices), ids)
+        ids = None if self.ids is None else Chosen(self.ids, indices)
+        return type(self)(Chosen(self.items, indices), self.places.take(indices), ids)
+
+    def without_blank_end(self, fewest: int = 0) -> Self:
+        """Drop the blank lines that editors leave at the end of a file. Those among the first `fewest` stay."""
+        count = len(self)
+        while count > fewest and self.ids is None and _is_blank(self.items[count - 1]):
+            count -= 1
+        return self if count == len(self) else self.take(np.arange(count))
+
+
+def ending_together(fields: Mapping[str, Examples[Any]], answers_each_line: bool) -> dict[str, Examples[Any]]:
+    """Drop the blank lines at the end, but for those that are one side of an example, or are to be answered."""
+    lengths = set(map(len, fields.values()))
+    if answers_each_line and len(lengths) == 1:
+        return dict(fields)
+    filled = max((len(examples.without_blank_end()) for examples in fields.values()), default=0)
+    # Where the files differ in length, a blank line that made up for a lost one would hide the loss.
+    return {
+        name: examples.without_blank_end(filled if len(lengths) == 1 or len(examples) == filled else 0)
+        for name, examples in fields.items()
+    }
+
+
+def _is_blank(item: Any) -> bool:
+    """Tell whether a line's text, or the list of its labels, is empty."""
+    return isinstance(item, str | list) and not any(item)

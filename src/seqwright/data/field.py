@@ -8,7 +8,6 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 import numpy as np
 
 from seqwright.data.examples import Examples, Item
-from seqwright.data.labels import are_counted
 from seqwright.data.reader import DataFile
 from seqwright.data.storage import Array, Stored
 from seqwright.findings import Findings
@@ -56,9 +55,6 @@ class Field(Choice, Generic[Item, State]):
     def reads_table(self) -> bool:
         return bool(self.columns_read())
 
-    def reads_table_in(self, file: DataFile) -> bool:
-        return self.reads_table()
-
     def allows_missing(self) -> bool:
         return False
 
@@ -89,13 +85,6 @@ class ColumnField(Field[Item, State]):
 
     def columns_read(self) -> Sequence[str]:
         return [] if self.column is None else [self.column]
-
-    def column_in(self, file: DataFile) -> str | None:
-        """A model that learnt from a table also takes a list, which has a place for each field and no names."""
-        return None if self.column and not are_counted([self.column]) and file.is_listing else self.column
-
-    def reads_table_in(self, file: DataFile) -> bool:
-        return self.reads_table() and self.column_in(file) == self.column
 
     def require_column(self, file: DataFile) -> None:
         if self.column is not None:

@@ -64,7 +64,10 @@ def note_lookalikes(labels: Sequence[str], places: Places, findings: Findings) -
     if pairs := [list(forms.values())[:2] for key, forms in alike.items() if key and len(forms) > 1]:
         usual, rare = pairs[0]
         message = f"{quoted(rare)} and {quoted(usual)} look alike, but count as two"
-        at, help = places[labels.index(rare)], "if they are the same, write them alike"
+        at, help = (
+            places[next(index for index, label in enumerate(labels) if label == rare)],
+            "if they are the same, write them alike",
+        )
         findings.add("note", Code.SIMILAR_LABELS, message, at, help, cause=places.name, times=len(pairs))
 
 

@@ -1,4 +1,4 @@
-"""Sequences that fetch their items when asked, so that a corpus is never in memory as a whole."""
+"""This module holds sequences that fetch their items when asked, so that a corpus is never in memory as a whole."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -15,13 +15,13 @@ _CHUNK = 2**13  # indices made at a time
 
 
 def narrowed(integers: NDArray[Any]) -> NDArray[Any]:
-    """In the smallest signed type that holds them. Such an array is for looking up: sums in it may overflow."""
+    """Cast to the smallest signed type that fits. Such an array is for looking up: sums in it may overflow."""
     largest = max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
     return integers.astype(np.min_scalar_type(-largest - 1), copy=False)
 
 
 class Lazy(Sequence[Item]):
-    """A slice of it is a list."""
+    """A `Lazy` sequence reads the items that are picked, and keeps none. A slice of it is a list."""
 
     @abstractmethod
     def pick(self, indices: Indices) -> Iterator[Item]: ...
@@ -49,6 +49,8 @@ def picked(items: Sequence[Item], indices: Indices) -> Iterator[Item]:
 
 
 class Chosen(Lazy[Item]):
+    """This is a view of the `items` at the given `indices`."""
+
     def __init__(self, items: Sequence[Item], indices: Indices) -> None:
         self._items, self._indices = items, indices
 
@@ -60,6 +62,8 @@ class Chosen(Lazy[Item]):
 
 
 class Chained(Lazy[Item]):
+    """This is a view of several sequences, one after another."""
+
     def __init__(self, parts: Sequence[Sequence[Item]]) -> None:
         self._parts, self._firsts = parts, np.cumsum([0, *map(len, parts)])
 
@@ -74,11 +78,37 @@ class Chained(Lazy[Item]):
 
 
 class Mapped(Lazy[Item]):
-    def __init__(self, change: Callable[[Any], Item], items: Sequence[Any]) -> None:
-        self._change, self._items = change, items
+    """This is `map` as a sequence: each item is made from those of the `sources` when it is asked for."""
+
+    def __init__(self, change: Callable[..., Item], *sources: Sequence[Any]) -> None:
+        self._change, self._sources = change, sources
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._sources[0])
 
     def pick(self, indices: Indices) -> Iterator[Item]:
-        return map(self._change, picked(self._items, indices))
+        return map(self._change, *(picked(source, indices) for source in self._sources))
+
+
+class Spans(Lazy[Item]):
+    """Each item is a run of rows, which `read(start, stop)` gives. The runs follow one another up to their `ends`.
+
+    Where one run lies soon after another, more of them are likely, so `ahead` more rows are read with it.
+    """
+
+    def __init__(self, read: Callable[[int, int], Any], ends: NDArray[Any], ahead: int) -> None:
+        self._read, self._ends, self._ahead = read, ends, ahead
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def pick(self, indices: Indices) -> Iterator[Item]:
+        starts, ends = np.where(indices > 0, self._ends[indices - 1], 0), self._ends[indices]
+        low, high, last = 0, -1, int(ends.max(initial=0))
+        block: Any = None
+        for start, stop in zip(starts.tolist(), ends.tolist(), strict=True):
+            if start < low or stop > high:
+                is_near = high >= 0 and low <= start <= high + self._ahead // 8
+                low, high = start, min(stop + self._ahead * is_near, last)
+                block = self._read(low, high)
+            yield block[start - low : stop - low]

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from array import array
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from seqwright.data.lazy import Indices, Lazy, narrowed
+from seqwright.data.lazy import Indices, Lazy, Spans, narrowed
 from seqwright.files import writing
 from seqwright.settings import Record
 
@@ -220,7 +220,7 @@ class Texts(Lazy[str]):
         return len(self.ends)
 
     def pick(self, indices: Indices) -> Iterator[str]:
-        return map(bytes.decode, _spans(self._read, self.ends, indices, _READ_AHEAD))
+        return map(bytes.decode, Spans[bytes](self._read, self.ends, _READ_AHEAD).pick(indices))
 
     def _read(self, start: int, stop: int) -> bytes:
         return self._content.read(start, stop).tobytes()
@@ -244,7 +244,7 @@ class Arrays(Lazy[Array]):
 
     def pick(self, indices: Indices) -> Iterator[Array]:
         ahead = _READ_AHEAD // max(1, math.prod(self._rows.shape[1:]))
-        return _spans(self._rows.read, self._ends, indices, ahead)
+        return Spans[Array](self._rows.read, self._ends, ahead).pick(indices)
 
 
 def measured(examples: Iterable[Array | Iterator[Array]], lengths: "array[int]") -> Iterator[Array]:
@@ -259,15 +259,3 @@ def measured(examples: Iterable[Array | Iterator[Array]], lengths: "array[int]")
 def _ends(sizes: "array[int]") -> Array:
     ends = np.frombuffer(sizes, np.int64)
     return narrowed(np.cumsum(ends, out=ends))
-
-
-def _spans(read: Callable[[int, int], Any], ends: Array, indices: Indices, ahead: int) -> Iterator[Any]:
-    """Where one span lies soon after another, more of them are likely, so we read `ahead`."""
-    starts = np.where(indices > 0, ends[indices - 1], 0)
-    low, high, block = 0, -1, read(0, 0)
-    for start, stop in zip(starts.tolist(), ends[indices].tolist(), strict=True):
-        if start < low or stop > high:
-            is_near = high >= 0 and low <= start <= high + ahead // 8
-            low, high = start, stop + ahead * is_near
-            block = read(low, high)
-        yield block[start - low : stop - low]

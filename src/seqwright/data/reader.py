@@ -1,28 +1,36 @@
-"""A data file, from which each field takes what it needs: recordings, texts, labels or numbers."""
+"""This module is the one reader behind `check`, `train`, `evaluate` and `predict`.
+
+A `Format` parses a file once, block by block, into a table of cells. Each field then takes what it needs from that:
+numbers, labels, texts or recordings. What it gets is lazy, so no file has to fit in memory.
+"""
 
 import os
-import re
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, NoReturn
 
 import numpy as np
 
-from seqwright.data.audio import is_audio
+from seqwright.data.audio import Recording
 from seqwright.data.content import Content
-from seqwright.data.delimited import LineMap
-from seqwright.data.examples import Examples, Indices, Places
-from seqwright.data.jsonl import is_jsonl
-from seqwright.data.layout import Layout
-from seqwright.data.lines import clean_lines, without_blank_end
-from seqwright.data.listing import AUDIO_SUFFIX, Listing, has_tabbed_header, is_audio_or_named_so, is_listing
-from seqwright.data.memmap import Texts, scratch_path
-from seqwright.data.parquet import read_parquet
-from seqwright.data.storage import Array
+from seqwright.data.examples import Examples, Indices
+from seqwright.data.faults import Fault
+from seqwright.data.formats import find_format
+from seqwright.data.formats.base import ID, PATH, SIZE, TEXT, Format, ReadOptions, VectorFormat
+from seqwright.data.formats.lines import TextFormat
+from seqwright.data.formats.python import PythonData
+from seqwright.data.formats.wav2letter_list import Wav2letterList
+from seqwright.data.lazy import Mapped
+from seqwright.data.memmap import Array
+from seqwright.data.segments import segments_of
 from seqwright.data.tables.groups import Groups
-from seqwright.data.tables.table import Table, counted_columns
+from seqwright.data.tables.numbers import numeric_names, read_numbers
+from seqwright.data.tables.table import Column, Table, counted_columns
+from seqwright.data.tables.times import Times, check_unread_times
 from seqwright.files import on_disk
 from seqwright.findings import (
     Code,
@@ -39,54 +47,76 @@ from seqwright.findings import (
     refusal,
     suggestion,
 )
+from seqwright.settings import Count, Name, Role, Settings
 
-Parsed = TypeVar("Parsed")
+
+class Layout(Settings):
+    """A `Layout` says how the rows of tables form examples."""
+
+    group_by: Annotated[Name | None, Role.DATA] = None
+    """In tables, rows with the same value in this column form one sequence, in the file's order. In a table without
+    that column, each row is an example.
+    """
+    time: Annotated[Name | None, Role.DATA] = None
+    """A column of numbers or dates. Its order, repeats and gaps are checked, and predictions name it."""
+    window: Annotated[Count | None, Role.DATA] = None
+    """Cuts sequences into windows of so many rows. Without `group_by`, a file is then one long sequence."""
+    window_step: Annotated[Count | None, Role.TRAINING] = None
+    """Rows from one training window to the next. By default 1, or the whole window with a target per step."""
 
 
 class DataFile:
-    """Reads and parses at most once, and only when asked. The format is told by content.
+    """A `DataFile` is a file, a folder or data from Python. It is parsed at most once, and only when asked.
 
-    Tables and lists are held in memory; lines of text are not.
+    A faulty cell is reported to the `findings` that each method takes. A row that cannot be parsed refuses the file,
+    unless the `options` say `keep_going`: then it is reported in the same way, as a fault of its example.
     """
 
-    def __init__(self, path: Path, layout: Layout, holds_several_fields: bool, columns: Collection[str] = ()) -> None:
-        """`columns` are those that the config names in this file."""
-        self.path, self.layout, self.holds_several_fields = path, layout, holds_several_fields
-        self.location, self.content = Location.of(path), Content(path)
-        self.opened_at = time.time_ns()  # before anything is read
-        self.named_files: list[Path] = []  # the recordings that were handed out
-        self.remarks: list[Finding] = []  # on what parsing has left out or found odd
+    def __init__(self, source: Path | Format, layout: Layout, options: ReadOptions = ReadOptions()) -> None:  # noqa: B008 (frozen)
+        self._source, self.layout = source, layout
         self._roles = [name for name in (layout.group_by, layout.time) if name]
-        self.wanted = [*columns, *self._roles]
-        self._has_reported = False
-        # What the fields that read this file decide, once it is opened.
-        self.is_one_sequence = bool(layout.window)  # unless it has the column `group_by`
-        self.keeps_empty_rows = False  # as missing values; else they are mere blank lines
+        self.options = replace(options, columns=[*options.columns, *self._roles])
+        self.path = source if isinstance(source, Path) else source.path
+        self.location = Location.of(self.path)
+        self.opened_at = time.time_ns()  # before anything is read
+        self.remarks = Findings()  # on what parsing has left out or found odd
+        self.series_files: Sequence[DataFile] = ()  # those of the same examples that hold a series input
+        self._recordings: list[Sequence[Recording]] = []  # that were handed out
+        self._reported: set[str] = set()
+
+    @cached_property
+    def format(self) -> Format:
+        if isinstance(self._source, Format):
+            return self._source
+        return find_format(Content(self._source, self.options.keep_going), self.options)
+
+    @property
+    def holds_several_fields(self) -> bool:
+        return self.options.holds_several_fields
+
+    @property
+    def holds_vectors(self) -> bool:
+        return isinstance(self.format, VectorFormat)
+
+    @property
+    def is_listing(self) -> bool:
+        return isinstance(self.format, Wav2letterList)
 
     @cached_property
     def identity(self) -> str:
-        """What the cache knows this data by, for as long as the `watched` files stay the same."""
-        return str(self.path)
+        """Return what the cache knows this data by, for as long as the `watched` files stay the same."""
+        return self._source.digest() if isinstance(self._source, PythonData) else str(self.path)
 
-    def watched(self) -> list[Path]:
-        return [self.path, *self.named_files]
+    def watched(self) -> Iterator[Path]:
+        return chain(self.format.watched(), (each.path for own in self._recordings[-1:] for each in own))
+
+    # Columns
 
     @cached_property
     def table(self) -> Table:
-        """Of a list of recordings, this is what stands in place of the transcripts, without a header."""
-        if self._is_parquet:
-            return read_parquet(self.content.whole, self.path)
-        if self.is_listing:
-            return Table.of_words(self._listing.transcripts, self._listing.places)
-        return self._parse(
-            lambda text, path, findings: Table.parse(
-                text, LineMap.of(path), findings, self.wanted, keep_empty=self.keeps_empty_rows
-            )
-        )
-
-    @cached_property
-    def is_listing(self) -> bool:
-        return not self._is_parquet and is_listing(self.content.first_text, self.path.parent)
+        table = self.format.table(self.remarks)
+        self._refuse_faults(Groups.each_row(table) if table.faults else None)
+        return table
 
     def require_columns(self, names: Mapping[Key, str]) -> None:
         """Refuse unknown columns at the settings that name them: for the training file, the config is the suspect."""
@@ -104,182 +134,242 @@ class DataFile:
     def settle_numeric_columns(
         self, columns: list[str] | None, taken: Sequence[str], findings: Findings, optional: bool = False
     ) -> list[str]:
-        """The setting `columns` or, in its absence, the numeric columns that no other field has `taken`."""
+        """Return the setting `columns` or, in its absence, the numeric columns that no other field has `taken`."""
+        table = self.table
+        if self.holds_vectors and not columns:
+            columns = [name for name in table.names if name not in taken] or table.names
         if columns:
             self.require_columns({("columns", index): name for index, name in enumerate(columns)})
             return columns
-        table, roles = self.table, [*taken, *self._roles]
-        with_role = {table.names[index] for name in roles for index in table.matches(name)}
-        columns = [name for name in table.numeric_names() if name not in with_role]
+        with_role = {table.names[index] for name in (*taken, *self._roles) for index in table.matches(name)}
+        columns = [name for name in numeric_names(table) if name not in with_role]
         if not columns and not optional:
             message = f"`{self.location}` has no numeric column left to read"
             raise refusal(Code.MISSING_COLUMN, message, help=f"name the `columns`, from {listed(table.names)}")
-        message = f"reading {counted(len(columns), 'numeric column')}: {listed(columns)}"
-        if others := [name for name in table.names if name not in with_role and name not in columns]:
+        message, used = f"reading {counted(len(columns), 'numeric column')}: {listed(columns)}", {*with_role, *columns}
+        if others := [name for name in table.names if name not in used]:
             message += f"; leaving out {listed(others)}"
         findings.add("note", Code.INFERRED_SETTING, message, help="set `columns` to choose others")
         return columns
 
     def own_columns(self) -> list[str]:
-        """The columns of one field that has a table to itself. None if this file may just as well be lines of text."""
-        if self.holds_several_fields or not self._can_only_be_table:
+        """Return the columns of a field that has a table to itself, and none if this may be lines of text."""
+        if self.holds_several_fields or not self.format.is_always_table:
             return []
         return [name for name in self.table.names if name not in self._roles]
 
+    # What fields read
+
     def numbers(self, columns: Sequence[str], findings: Findings, keep_missing: bool = False) -> Examples[Array]:
-        """(rows, columns) for each example."""
-        return self.groups.arrays(self.table.numbers(columns, findings, keep_missing))
+        """Read a (rows, columns) array for each example. What is missing and kept stands as NaN."""
+        if not isinstance(self.format, VectorFormat):
+            return read_numbers(self._rows(findings), columns, findings, keep_missing)
+        if lacking := next((name for name in columns if not self.table.matches(name)), None):
+            message = f"there is no column {quoted(lacking)}: these records hold `c0` to `{self.table.names[-1]}`"
+            raise refusal(Code.MISSING_COLUMN, message, self.location, "name a file with the columns of training")
+        chosen = np.array([self.table.matches(name)[0] for name in columns], np.int64)
+        return self.format.vectors(None, chosen, findings, keep_missing)
 
     def vectors(self, width: int, findings: Findings, keep_missing: bool = False) -> Examples[Array]:
-        """As `numbers`, for so many columns without names."""
+        """Read as `numbers` does, for so many columns without names."""
+        if isinstance(self.format, VectorFormat):
+            return self.format.vectors(width, None, findings, keep_missing)
         return self.numbers(counted_columns(width), findings, keep_missing)
 
     def flags(self, columns: Sequence[str], findings: Findings, keep_missing: bool) -> Examples[Array]:
-        return self.groups.arrays(self.table.flags(columns, findings, keep_missing))
+        """Read as `numbers` does, where each must be 0 or 1."""
+        self._require_cells("labels")
+        return read_numbers(self._rows(findings), columns, findings, keep_missing, are_flags=True)
+
+    def cells(self, column: str, findings: Findings, may_be_empty: bool) -> Column:
+        """Return a column of names or texts, in the order of the file."""
+        self._require_cells("labels")
+        groups, cells = self._rows(findings), self.table.column(column)
+        if not may_be_empty:
+            groups.require_filled(cells, findings)
+        return cells
 
     def labels(self, column: str, findings: Findings, may_be_empty: bool = False) -> Examples[list[str]]:
-        """A label for each row of each example."""
-        cells = self.table.texts(column) if may_be_empty else self.table.filled_texts(column, findings)
-        return self.groups.lists(cells)
+        """Read a label for each row of each example."""
+        cells = self.cells(column, findings, may_be_empty)
+        return self.groups.labels(cells)
 
     def texts(self, column: str | None, findings: Findings, may_be_empty: bool = True) -> Examples[str]:
-        """One text an example: from `column` of a table, or else a list's transcripts, or else the lines."""
-        if column is not None:
-            cells = self.table.texts(column) if may_be_empty else self.table.filled_texts(column, findings)
-            return self.groups.one_text_each(cells, column, findings)
-        listing = self._listing if self.is_listing else None
-        if self.holds_several_fields and not listing and (self._can_only_be_table or self.content.first_text):
+        """Read one text an example: from `column` of a table, or else a list's transcripts, or else the lines."""
+        self._require_cells("texts")
+        if column is not None and not self.format.lacks_names(column):
+            return self.groups.one_text_each(self.cells(column, findings, may_be_empty), findings)
+        is_empty = isinstance(self.format, TextFormat) and not self.format.content.first_text
+        if column is None and self.holds_several_fields and not self.is_listing and not is_empty:
             message = "this field shares its file with others, so `column` must say where it is"
             raise refusal(Code.MISSING_KEY, message, help="add `column: NAME`, or give each field a file of its own")
-        examples = Examples(listing.transcripts, listing.places, listing.ids) if listing else self._lines()
-        if not may_be_empty:
-            examples = without_blank_end(examples)
-        for index, text in enumerate(() if may_be_empty else examples.items):
-            if not text:
-                at, help = examples.places[index], "fill it in, or remove the example"
-                findings.add("error", Code.MISSING_VALUE, "this line has no label", at, help, cause=self.path)
+        if self._texts is None:
+            self._refuse_without_column("texts")
+        groups = self._reported_once("entries", self._texts, findings)
+        examples = groups.one_text_each(cells := groups.table.column(TEXT), findings)
+        if may_be_empty:
+            return examples
+        examples = examples.without_blank_end()
+        fault = Fault(Code.MISSING_VALUE, "this line has no label", "fill it in, or remove the example")
+        empty = np.flatnonzero(cells.is_empty()[: len(examples) if groups.are_single_rows else None])
+        groups.report_rows(empty, lambda _: fault, self.path, findings)
         return examples
 
-    def _lines(self) -> Examples[str]:
-        with scratch_path() as path:
-            lines = Texts.write(path, clean_lines(self.content.blocks()))
-        return Examples(lines, Places.of_lines(self.path, len(lines)))
+    def recordings(
+        self, column: str | None, findings: Findings, first_folder: Path | None = None, segments: bool = True
+    ) -> Examples[Recording]:
+        """Read the recordings in `column` of a table, or else those of a list or a folder, or else this file itself.
 
-    def recordings(self, column: str | None, findings: Findings, first_folder: Path | None = None) -> Examples[Path]:
-        """The paths in `column` of a table, or else those of a list, or else this file itself.
-
-        They are relative to this file, unless they are found in `first_folder`.
+        Their paths are relative to this file, unless they are found in `first_folder`.
         """
-        if self.is_recording():
-            examples = Examples([self.path], Places.within(self.path, np.zeros(1, np.int64)), [self.path.name])
+        self._require_cells("recordings")
+        is_manifest = column is not None and not self.format.lacks_names(column)
+        if column is not None and is_manifest:
+            groups, cells = self._rows(findings), self.table.column(column)
+        elif self._listed_recordings is not None:
+            groups = self._reported_once("entries", self._listed_recordings, findings)
+            cells = groups.table.column(PATH)
         else:
-            names = self._recording_names(column, findings)
-            paths = [self._resolved(name, first_folder) for name in names.items]
-            examples = Examples(paths, names.places, names.ids)
-        self.named_files += examples.items
-        return examples
+            self._refuse_without_column("recordings")
+        names = groups.examples(cells) if groups.are_single_rows else groups.one_text_each(cells, findings)
+        if is_manifest:
+            fault = Fault(
+                Code.MISSING_VALUE, f"column {quoted(column)} names no recording", "fill it in, or remove the row"
+            )
+            empty = [index for index, name in enumerate(names.items) if not name]
+            groups.report_rows(groups.first_rows[empty], lambda _: fault, column, findings)
+            if empty:
+                findings.raise_fatal()
+
+        def resolved(name: str) -> Path:
+            first = first_folder and on_disk(first_folder, name)
+            return first if first and os.path.lexists(first) else on_disk(self.path.parent, name)
+
+        paths = Mapped(resolved, names.items)
+        spans = segments_of(groups, self.options.columns, findings) if is_manifest and segments else None
+        self._recordings.append(Mapped(Recording, paths, *spans or ()))
+        return groups.examples(self._recordings[-1])
 
     def listed_sizes(self) -> Sequence[float]:
-        """Of a list of recordings, the duration that it gives for each."""
-        return () if self.is_recording() or not self.is_listing else self._listing.sizes
+        """Return the duration that a list gives for each of its recordings."""
+        if not self.is_listing or self._listed_recordings is None:
+            return ()
+        return [float(cell or 0) for cell in self._listed_recordings.table.column(SIZE)]
 
-    def _resolved(self, name: str, first_folder: Path | None) -> Path:
-        first = first_folder and on_disk(first_folder, name)
-        return first if first and os.path.lexists(first) else on_disk(self.path.parent, name)
+    @cached_property
+    def _texts(self) -> Groups | None:
+        return self._entries(self.format.texts)
 
-    def _recording_names(self, column: str | None, findings: Findings) -> Examples[str]:
-        if column is not None:
-            names = self.groups.one_text_each(self.table.column(column).to_pylist(), column, findings)
-            empty = Findings()
-            for index in (index for index, name in enumerate(names.items) if not name):
-                message, help = f"column {quoted(column)} names no recording", "fill it in, or remove the row"
-                empty.add("error", Code.MISSING_VALUE, message, names.places[index], help, cause=column)
-            empty.raise_errors()
-            return names
-        self.require_list()
-        return Examples(self._listing.recordings, self._listing.places, self._listing.ids)
+    @cached_property
+    def _listed_recordings(self) -> Groups | None:
+        return self._entries(self.format.recordings)
 
-    def require_list(self) -> None:
-        if not self.is_listing and (self._is_parquet or _has_columns(self.content.first_text)):
-            message = f"`{self.location}` is a table, so `column` must say where the recordings are"
-            raise refusal(Code.MISSING_KEY, message, help=f"add `column`, one of {listed(self.table.names)}")
+    def _entries(self, read: Callable[[Findings], Table | None]) -> Groups | None:
+        if (table := read(self.remarks)) is None:
+            return None
+        if isinstance(self.format, PythonData) and self.format.has_sequences:
+            return self.format.sequences(table)
+        groups = Groups.each_row(table, table.column(ID).texts() if table.matches(ID) else None)
+        self._refuse_faults(groups)
+        return groups
 
-    def holds_audio(self) -> bool:
-        """Whether it is sound itself, and no table or list that names recordings."""
-        return is_audio_or_named_so(self.path)
+    def _rows(self, findings: Findings) -> Groups:
+        return self._reported_once("rows", self.groups, findings)
 
-    def is_recording(self) -> bool:
-        """Also a damaged one, so that it is reported as such and not as a faulty list."""
-        is_named_so = bool(re.fullmatch(AUDIO_SUFFIX, self.path.suffix))
-        if is_audio(self.path) or (is_named_so and not os.path.lexists(self.path)):
-            return True
-        head = self.content.head
-        is_binary = b"\0" in head and not self._is_parquet
-        return (is_named_so or is_binary) and not is_listing(head.decode("utf-8-sig", "replace"), self.path.parent)
+    def _reported_once(self, view: str, groups: Groups, findings: Findings) -> Groups:
+        """Report the rows that could not be parsed, when the first field reads them."""
+        if self.options.keep_going and view not in self._reported:
+            self._reported.add(view)
+            groups.report_unreadable_rows(findings)
+        return groups
+
+    def _refuse_faults(self, groups: Groups | None) -> None:
+        """Stop at lines that cannot be read: anything else said about the file could be a mere consequence."""
+        if groups is not None and not self.options.keep_going:
+            groups.report_unreadable_rows(findings := Findings())
+            if not findings.ok:
+                raise RefusedError([*self.remarks, *findings])
+
+    def _require_cells(self, wanted: str) -> None:
+        if self.holds_vectors:
+            message = f"`{self.location}` holds TFRecords of vectors, and no {wanted}"
+            help = f"read it with a `series` input or a `values` output, and give the {wanted} a file of their own"
+            raise refusal(Code.INVALID_VALUE, message, help=help)
+
+    def _refuse_without_column(self, wanted: str) -> NoReturn:
+        message = f"`{self.location}` is a table, so `column` must say where the {wanted} are"
+        raise refusal(Code.MISSING_KEY, message, help=f"add `column`, one of {listed(self.table.names)}")
 
     # Sequences
 
     def has_sequences(self) -> bool:
-        """Whether anything says which rows belong together, so that there can be several examples."""
-        return bool(self.layout.group_by or self.layout.window)
+        """Tell whether anything says which rows belong together, so that there can be several examples."""
+        return bool(self.layout.group_by or self.layout.window or self.format.has_sequences)
 
     def first_lengths(self, rows: int) -> Indices:
-        """Those of the first sequences: of all, or of enough to make so many `rows`."""
-        return self.groups.lengths
-
-    def require_sequences(self) -> None:
-        """Other fields may do with a row an example, but a series needs its groups."""
-        if self.layout.group_by and not self.has_own_groups:
-            self.table.column(self.layout.group_by)
-
-    def report_oddities(self, findings: Findings) -> None:
-        """Several fields may ask, but the user hears of them once."""
-        if not self._has_reported:
-            self._has_reported = True
-            self.groups.check_order(findings)
+        """Count the rows of the first sequences: of all, or of enough to make so many `rows`."""
+        if not isinstance(self.format, VectorFormat):
+            return self.groups.lengths
+        lengths = []
+        for length in self.format.lengths():
+            lengths.append(length)
+            if (rows := rows - length) <= 0:
+                break
+        return np.array(lengths, np.int64)
 
     @cached_property
     def groups(self) -> Groups:
-        """With nothing to go by, each row is one."""
-        if self.layout.group_by and self.table.matches(self.layout.group_by):
-            return Groups.by_column(self.table, self.layout, self.layout.group_by)
-        return self._own_groups() or Groups(self.table, self.layout, list(np.arange(len(self.table))[:, None]))
-
-    @property
-    def has_own_groups(self) -> bool:
-        return self._own_groups() is not None
-
-    def _own_groups(self) -> Groups | None:
-        """Those that need no `group_by`."""
-        return Groups(self.table, self.layout, [np.arange(len(self.table))]) if self.is_one_sequence else None
-
-    # Formats
+        """Group the rows by their column, or else as the format does. With nothing to go by, each row is one."""
+        table, group_by = self.table, self.layout.group_by
+        if isinstance(self.format, VectorFormat):
+            return self.format.sequences(table)
+        if group_by and table.matches(group_by) and self.format.takes_group_by:
+            self._refuse_faults(groups := Groups.by_column(table, table.column(group_by)))
+            return groups
+        if self.format.has_sequences:
+            return self.format.sequences(table)
+        return Groups.all_rows(table) if self._is_one_sequence else Groups.each_row(table)
 
     @cached_property
-    def _listing(self) -> Listing:
-        return self._parse(Listing.parse)
+    def _is_one_sequence(self) -> bool:
+        # The second holds for one file of a model whose sequences are files. Its labels are then one example's too.
+        return bool(self.layout.window) or any(
+            not each.has_sequences() or each._needs_no_groups for each in self.series_files
+        )
 
-    def _parse(self, parse: Callable[[str, Path, Findings], Parsed]) -> Parsed:
-        """With lines missing, anything else said about a file could be a mere consequence, so we stop here."""
-        findings = Findings()
-        parsed = parse(self.content.text, self.path, findings)
-        findings.raise_errors()
-        self.remarks += findings
-        return parsed
+    @cached_property
+    def _needs_no_groups(self) -> bool:
+        """Tell whether a trained model takes this table as one sequence, as no column of it could name groups."""
+        known, group_by = self.options.model_columns, self.layout.group_by
+        if known is None or not group_by or self.format.has_sequences or self.table.matches(group_by):
+            return False
+        return len({index for name in (*known, *self._roles) for index in self.table.matches(name)}) == len(
+            self.table.names
+        )
 
-    @property
-    def _is_parquet(self) -> bool:
-        return self.content.head[:4] == b"PAR1" == self.content.whole[-4:]
+    @cached_property
+    def times(self) -> Times | None:
+        column = self.layout.time
+        if not column or self.holds_vectors or not self.table.matches(column):
+            return None
+        return Times.read(self.groups, column)
 
-    @property
-    def _can_only_be_table(self) -> bool:
-        return self._is_parquet
-
-    @property
-    def is_text_table(self) -> bool:
-        """Whether `table` would be parsed from the lines of this very file."""
-        return not (self._can_only_be_table or self.is_listing)
-
-
-def _has_columns(text: str) -> bool:
-    return bool(re.match(r"\S*[,;]", text)) or is_jsonl(text) or has_tabbed_header(text)
+    def check_sequences(self, findings: Findings) -> None:
+        """Check what a series needs: its groups, and rows in the order of their times. The user hears of it once."""
+        if self.holds_vectors or "sequences" in self._reported:
+            return
+        group_by = self.layout.group_by
+        if group_by and not (self.format.has_sequences or self._is_one_sequence):
+            self.table.column(group_by)
+        self._reported.add("sequences")
+        if self._needs_no_groups and not self.layout.window:
+            message = f"there is no column {quoted(group_by)}, so all rows are read as one sequence"
+            findings.add(
+                "note", Code.INFERRED_SETTING, message, self.table.header, "if they are several, add that column"
+            )
+        groups = self._rows(findings)
+        if self.times:
+            self.times.check(bool(self.layout.window), self.options.frequency, findings)
+        else:
+            check_unread_times(groups, self.options.columns, findings)
+        groups.check_ids(findings)

@@ -1,23 +1,24 @@
-"""The `data` section: which files hold which split."""
+"""This module holds the `data` section, which says which files hold which split, and opens those files."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
+from pydantic import AfterValidator, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo, WithJsonSchema
 
 from seqwright.data.field import OUTPUT, Field
-from seqwright.data.formats.tfrecord import holds_records
-from seqwright.data.given import Given, GivenData
-from seqwright.data.layout import Layout
-from seqwright.data.numbered import NumberedFiles, is_numbered, numbered_files
-from seqwright.data.reader import DataFile
-from seqwright.data.records import RecordFile
+from seqwright.data.formats import FORMATS
+from seqwright.data.formats.base import ReadOptions
+from seqwright.data.formats.folder import is_numbered, numbered_files
+from seqwright.data.formats.python import Given, PythonData
+from seqwright.data.labels import are_counted
+from seqwright.data.reader import DataFile, Layout
 from seqwright.data.splitting import PARTS, ReadFields, by_examples, by_time, set_aside
 from seqwright.data.windows import Windows
-from seqwright.findings import Code, Location, counted, listed
+from seqwright.findings import Code, Location, counted, listed, quoted, suggestion
 from seqwright.settings import NonNegative, Positive, Role, Share, absolute_path, existing_file, invalid
 
 Source = Path | Given
@@ -27,7 +28,7 @@ OpenPart = Mapping[str, DataFile]
 
 
 def _read_path(given: Any, info: ValidationInfo) -> Path:
-    """Of a file, a folder, or a pattern of numbered files."""
+    """Read the path of a file, a folder, or a pattern of numbered files."""
     path = absolute_path(given)
     if not is_numbered(path):
         return existing_file(given, info)
@@ -72,6 +73,15 @@ def _write_parts(parts: Sequence[Part]) -> Any:
     return {name: written([part[name] for part in named]) for name in named[0]} if named else written(parts)
 
 
+_FORMAT_NAMES = [each.name for each in FORMATS if each.is_guessed]
+
+
+def _known_format(name: str) -> str:
+    if name not in _FORMAT_NAMES:
+        raise invalid(f"{quoted(name)} is no format of text", suggestion(name, _FORMAT_NAMES, "formats"))
+    return name
+
+
 # The parts of a split, whose examples follow one another.
 Files = Annotated[
     Sequence[Part],
@@ -80,8 +90,11 @@ Files = Annotated[
 ]
 
 
+FormatName = Annotated[str, AfterValidator(_known_format), WithJsonSchema({"enum": _FORMAT_NAMES})]
+
+
 class Data(Layout):
-    """Which files hold the examples, and how these are divided among train, dev and test."""
+    """These keys say which files hold the examples, and how these are divided among train, dev and test."""
 
     train: Annotated[Files, Role.FILE]
     """One source that holds every field, or `{INPUT: SOURCE, output: SOURCE}`. A source is a file, a folder or a
@@ -91,6 +104,10 @@ class Data(Layout):
     """The examples that pick the best model, written like `train`. By default they are set aside from `train`."""
     test: Annotated[Files | None, Role.FILE] = None
     """Written like `train`. It is checked with the rest, and scored only by `seqwright evaluate RUN_DIR`."""
+    format: Annotated[FormatName | dict[str, FormatName] | None, Role.DATA] = None
+    """How text files are read, where their content could be taken either way: one name for all, or
+    `{INPUT: NAME, output: NAME}`. By default the content tells. Binary files and folders always tell their own.
+    """
     split: Annotated[Annotated[list[Positive], pydantic.Field(min_length=2, max_length=3)] | None, Role.DATA] = None
     """Divides `train` into train, dev and maybe test, in order: shares, or numbers of rows or examples."""
     split_by: Annotated[Literal["time", "groups"] | None, Role.DATA] = None
@@ -152,28 +169,51 @@ class Data(Layout):
         return by_examples(fields, self.split) if self.split else set_aside(fields, self.dev_share, kinds)
 
 
-def open_files(parts: Files, fields: Mapping[str, Field[Any, Any]], layout: Layout) -> list[OpenPart]:
-    return [_open_part(part, fields, layout) for part in parts]
+def open_files(
+    parts: Files, fields: Mapping[str, Field[Any, Any]], data: Data, options: ReadOptions | None = None
+) -> list[OpenPart]:
+    """Open the file of each field in each part of a split. `options` hold what is the same for all files."""
+    return [_open_part(part, fields, data, options or ReadOptions()) for part in parts]
 
 
-def _open_part(part: Part, fields: Mapping[str, Field[Any, Any]], layout: Layout) -> OpenPart:
-    """The file of each field. Fields that name the same path share one reader."""
+def _open_part(part: Part, fields: Mapping[str, Field[Any, Any]], data: Data, common: ReadOptions) -> OpenPart:
+    """Open each source once: fields that name the same path share one reader."""
     sources = {name: part[name] if isinstance(part, dict) else part for name in fields}
     readers: dict[Source, DataFile] = {}
     for source in set(sources.values()):
-        own = [field for name, field in fields.items() if sources[name] == source]
-        # Two fields may be told to read the same lines, as for a model that learns to copy.
-        several = len(own) > 1 and (not isinstance(part, dict) or any(field.reads_table() for field in own))
+        own = {name: field for name, field in fields.items() if sources[name] == source}
+        options = _options_for(own, isinstance(part, dict), data, common)
         if isinstance(source, Given):
-            readers[source] = GivenData(source, layout, several, all(field.has_one_row() for field in own))
+            one_row_each = all(field.has_one_row() for field in own.values())
+            readers[source] = DataFile(PythonData(source, bool(data.window), one_row_each), data, options)
         else:
-            kind = NumberedFiles if is_numbered(source) else RecordFile if holds_records(source) else DataFile
-            readers[source] = kind(source, layout, several, [name for field in own for name in field.columns_read()])
-        readers[source].keeps_empty_rows = not (layout.group_by or layout.time) and all(
-            field.allows_missing() for field in own
-        )
-    # One file of a model whose sequences are files. Its labels are then one example's too.
+            readers[source] = DataFile(source, data, options)
     series = [readers[sources[name]] for name, field in fields.items() if field.by_rows and name != OUTPUT]
-    for reader in readers.values() if any(not each.has_sequences() for each in series) else ():
-        reader.is_one_sequence = True
+    for reader in readers.values():
+        reader.series_files = series
     return {name: readers[source] for name, source in sources.items()}
+
+
+def _options_for(
+    named: Mapping[str, Field[Any, Any]], is_named_apart: bool, data: Data, common: ReadOptions
+) -> ReadOptions:
+    """Say how the fields that share one file read it."""
+    fields = list(named.values())
+    columns = [name for field in fields for name in field.columns_read()]
+    are_single_rows = not (data.group_by or any(field.by_rows for field in fields))
+    empty_rows: Literal["skip", "keep", "inner"] = "skip"
+    if not (data.group_by or data.time) and all(field.allows_missing() for field in fields):
+        empty_rows = "keep"
+    elif common.keep_going and are_single_rows:
+        empty_rows = "inner"  # each row gets an answer, and is known by its number
+    formats = data.format if isinstance(data.format, dict) else dict.fromkeys(named, data.format)
+    return replace(
+        common,
+        columns=columns,
+        format=next(filter(None, map(formats.get, named)), None),
+        # Two fields may be told to read the same lines, as for a model that learns to copy.
+        holds_several_fields=len(fields) > 1 and (not is_named_apart or any(field.reads_table() for field in fields)),
+        reads_recordings=any(field.reads_recordings for field in fields),
+        may_be_lines=common.may_be_lines and len(fields) == 1 and fields[0].unit == "tokens" and are_counted(columns),
+        empty_rows=empty_rows,
+    )

@@ -38,7 +38,7 @@ class _Catalogue:
 
     places: Places
     ids: pa.ChunkedArray | None
-    texts: Texts | None
+    texts: Sequence[str] | None
     digest: str
     path: Path | None = None  # the stem of the files that it was opened from
 
@@ -77,7 +77,7 @@ class Stored:
             "lines": narrowed(places.lines),
         }
         if examples.ids is not None:
-            columns["ids"] = pa.array(examples.ids, pa.large_string())
+            columns["ids"] = pa.array(iter(examples.ids), pa.large_string(), size=len(examples))
         if texts is not None:
             columns["text_ends"] = Texts.write(path, texts).ends
         layout = {
@@ -89,6 +89,13 @@ class Stored:
         with pyarrow.ipc.new_file(str(path.with_suffix(".index")), index.schema) as writer:
             writer.write_table(index)
         return cls.open(path)
+
+    @classmethod
+    def in_memory(cls, arrays: Sequence[Array], places: Places, texts: Sequence[str] | None = None) -> Self:
+        """Join a few encoded examples, and touch no disk."""
+        lengths = np.array([len(array) for array in arrays], np.int64)
+        values = Dense(arrays[0] if len(arrays) == 1 else np.concatenate(arrays))
+        return cls(values, np.cumsum(lengths) - lengths, lengths, _Catalogue(places, None, texts, ""))
 
     @classmethod
     def open(cls, path: Path) -> Self:

@@ -56,6 +56,7 @@ class Code(StrEnum):
     TIME_ORDER = "time-order"
     REPEATED_TIME = "repeated-time"
     TIME_GAP = "time-gap"
+    OTHER_FREQUENCY = "other-frequency"
     UNREADABLE_AUDIO = "unreadable-audio"
     CONVERTED_AUDIO = "converted-audio"
     SUSPECT_AUDIO = "suspect-audio"
@@ -117,6 +118,7 @@ OVERRULABLE_ERRORS = frozenset(
         Code.DEPENDS_ON_PADDING,
         Code.TIME_ORDER,
         Code.REPEATED_TIME,
+        Code.OTHER_FREQUENCY,
         Code.UNLEARNABLE_TARGET,
         Code.TARGET_IN_INPUT,
         Code.FUTURE_LEAK,

@@ -5,10 +5,9 @@ import textwrap
 
 import numpy as np
 
-from seqwright.data import Examples, Split
+from seqwright.data import Examples, Split, Stored
 from seqwright.findings import Code, Finding, Findings
 from seqwright.inference.evaluation import predict_split
-from seqwright.model.dataset import encode_fields
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Prediction
@@ -40,5 +39,7 @@ def predict_by_sentence(network: Network, spec: ModelSpec, example: Split, n_bes
     [text], tokens = stored.text_list(), min(_PART, architecture.output.longest_source())
     width = max(1, len(text) * tokens // int(stored.lengths[0]))
     parts = [part for each in _SENTENCE_END.split(text) for part in textwrap.wrap(each, width, break_on_hyphens=False)]
-    split = encode_fields(architecture, spec.states, {name: Examples.from_python(parts)}, Findings())
+    examples = Examples.from_python(parts)
+    arrays = architecture.inputs[name].encode(examples, spec.states[name], Findings())
+    split = Split({name: Stored.in_memory(list(map(np.asarray, arrays)), examples.places, parts)})
     return architecture.output.joined(predict_split(network, spec, split, n_best), [0] * len(parts), n_best)

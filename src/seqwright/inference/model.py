@@ -1,25 +1,20 @@
 """A trained model, as users hold it."""
 
 import os
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 
-from seqwright.data import OUTPUT, Examples
 from seqwright.findings import Location, as_list, log
 from seqwright.inference.evaluation import Evaluation, evaluate_split, score_targets
-from seqwright.inference.predictor import Predictor
-from seqwright.inference.reading import inputs_from_python, read_split
-from seqwright.inference.reporting import reporting
+from seqwright.inference.predictor import Predictions, Predictor
+from seqwright.inference.reading import read_split, reporting
 from seqwright.layers.module import Given
 from seqwright.model.custom_modules import given_modules
-from seqwright.model.dataset import DataFiles, encode_fields
+from seqwright.model.dataset import DataFiles
 from seqwright.model.file import model_file, read_model_file, restored_network, save_model
-from seqwright.model.lengths import check_alignment, scorable
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec, Override
 from seqwright.ops.torch_state import standard_torch_state
@@ -73,30 +68,21 @@ class Model:
         of those by input name. With `keep_going`, a faulty one raises nothing: its `value` is None, and its `error`
         says why.
         """
-        given = Examples.from_python(as_list(examples, "`predict` takes a list of examples"))
-        answers = Predictor(self.network, self.spec, n_best=n_best, keep_going=keep_going)
-        found = answers.for_examples(
-            len(given),
-            lambda chosen, findings: inputs_from_python(self.spec.architecture, given.take(chosen), findings),
-        )
-        log(answers.findings)
-        return found
+        if (shape := list(getattr(examples, "shape", [])))[1:] == [1]:
+            raise TypeError(
+                f"`predict` takes a list of examples; to pass one of the shape {tuple(shape)}, write `[array]`"
+            )
+        examples = as_list(examples, "`predict` takes a list of examples")
+        return _gathered(Predictor(self.network, self.spec, n_best, keep_going).for_examples(examples))
 
     def score(self, examples: Iterable[Any], texts: Iterable[str]) -> list[Prediction]:
         """Each of `texts` as the prediction for its example: with its log-probability, the end included."""
         self._require_scores()
-        given = Examples.from_python(as_list(examples, "`score` takes a list of examples"))
+        examples = as_list(examples, "`score` takes a list of examples")
         texts = as_list(texts, "`score` takes a list of texts")
-        targets = replace(given, items=[unicodedata.normalize("NFC", text).strip() for text in texts])
-        if len(targets) != len(given):
-            raise ValueError(f"there are {len(targets)} texts for {len(given)} examples")
-        architecture = self.spec.architecture
-        with reporting(given.places.whole) as findings:
-            fields = {**inputs_from_python(architecture, given, findings), OUTPUT: targets}
-            split = encode_fields(architecture, self.spec.states, fields, findings)
-            check_alignment(architecture, split, findings)
-            split = scorable(architecture, split, findings)
-        return score_targets(self.network, self.spec, split)
+        if len(texts) != len(examples):
+            raise ValueError(f"there are {len(texts)} texts for {len(examples)} examples")
+        return _gathered(Predictor(self.network, self.spec).for_examples(examples, texts))
 
     def score_file(self, data: DataFiles = None, *, allow: Collection[str] = ()) -> list[Prediction]:
         """As `score`, for the pairs in `data`."""
@@ -112,14 +98,17 @@ class Model:
 
         With a horizon, each sequence is forecast past its last row. With one answer a window, each window gets one.
         """
-        answers = Predictor(self.network, self.spec, n_best=n_best, keep_going=keep_going)
-        found = [replace(prediction, id=name) for name, prediction in answers.for_data([data])]
-        log(answers.findings)
-        return found
+        return _gathered(Predictor(self.network, self.spec, n_best, keep_going).for_data([data]))
 
     def evaluate(self, data: DataFiles = None, *, allow: Collection[str] = ()) -> Evaluation:
         """Score `data`, by default the config's test data, beside the trivial baselines. `allow` overrules codes."""
         return evaluate_split(self.network, self.spec, read_split(self.spec, data, allow))
+
+
+def _gathered(predictions: Predictions) -> list[Prediction]:
+    found = list(predictions)
+    log(predictions.findings)
+    return found
 
 
 def load_own(path: PathLike, written: ModelSpec) -> Model:

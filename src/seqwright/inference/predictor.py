@@ -1,174 +1,289 @@
-"""A model's answers to any number of examples: a piece at a time, in their order, with a faulty one in its place."""
+"""This module answers any number of examples: a piece at a time, in their order, with a faulty one in its place."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from seqwright.data import OUTPUT, DataFile, Split
+from seqwright.data import OUTPUT, Array, DataFile, Split, Stored
 from seqwright.data.examples import Indices
-from seqwright.data.lines import ending_together
-from seqwright.data.pieces import Example, Pieces
+from seqwright.data.faults import FaultLog, Faults
 from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import ReadFields
-from seqwright.findings import Code, Finding, Findings, Location, RefusedError
+from seqwright.findings import Code, Finding, Location, RefusedError, counted
 from seqwright.inference.evaluation import predict_split, score_targets
 from seqwright.inference.long_texts import long_texts, predict_by_sentence
-from seqwright.inference.reporting import on_data, raise_or_log
-from seqwright.inference.sifting import Faults, Tally, sifted
+from seqwright.inference.reading import on_data, open_examples, open_sources, raise_or_log
 from seqwright.model.architecture import key_of
-from seqwright.model.dataset import DataFiles, encode_fields, open_data, read_fields, report_unmatched
+from seqwright.model.dataset import DataFiles, read_fields, typed_texts
 from seqwright.model.lengths import check_alignment, encoded_steps, shortfall
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Prediction
 from seqwright.outputs.capabilities import WritesText
 
-Answer = tuple[str | None, Prediction]  # with the example's id, if its file names it
+# What fills a piece: enough examples to sort by length, unless they are large.
+EXAMPLES_PER_PIECE = 2000
+_NUMBERS_PER_PIECE = 2**24
+
+Caused = tuple[Hashable, Finding]  # a finding with its cause, which it is counted by
 
 
 @dataclass(frozen=True)
-class _Read:
-    split: Split  # as the network takes it
-    findings: Findings  # none of them an error
-    times: list[list[str]] | None = None
-
-
 class Predictor:
-    """For one input, which may be several files. Where the examples have targets, an answer is the target's score.
+    """A `Predictor` answers with one network. It changes nothing and writes no file, so threads may share it.
 
-    With `keep_going`, a faulty example gets a `Prediction` with its `error`. Otherwise it raises `RefusedError`.
+    Each call returns its own `Predictions`. With `keep_going`, a faulty example gets a `Prediction` that holds its
+    `error`; otherwise it raises `RefusedError`. Where there are targets, the answer is the target's score.
     """
 
-    def __init__(
-        self,
-        network: Network,
-        spec: ModelSpec,
-        *,
-        n_best: int = 1,
-        keep_going: bool = False,
-        allow: Collection[Code] = (),
-    ) -> None:
-        if n_best < 1 or (n_best > 1 and not isinstance(spec.architecture.output, WritesText)):
-            raise ValueError(f"a `{spec.architecture.output.kind}` output cannot give the {n_best} best")
-        self._network, self._spec, self._architecture = network, spec, spec.architecture
-        self._n_best, self._keep_going, self._allow = n_best, keep_going, allow
-        self._windows = self._architecture.windows(spec.data)
-        self._remarks, self._tally = Findings(allow), Tally()
-        self._whole = Location("examples")
-        self.has_times = True  # whether every file has the time column
+    network: Network
+    spec: ModelSpec
+    n_best: int = 1
+    keep_going: bool = False
+    allow: frozenset[Code] = frozenset()
 
-    def __len__(self) -> int:
-        """The examples so far."""
-        return self._tally.examples
+    def __post_init__(self) -> None:
+        output = self.spec.architecture.output
+        if self.n_best < 1 or (self.n_best > 1 and not isinstance(output, WritesText)):
+            raise ValueError(f"a `{output.kind}` output cannot give the {self.n_best} best")
+
+    def for_data(self, sources: Sequence[DataFiles], with_targets: bool = False) -> "Predictions":
+        """Answer the examples in files. A fault of a whole file is raised at once, before there is any answer."""
+        parts = [part for each in sources for part in open_sources(self.spec, each, with_targets, keep_going=True)]
+        return Predictions(self, parts, names_rows=True)
+
+    def for_examples(self, examples: Sequence[Any], texts: Sequence[str] | None = None) -> "Predictions":
+        """Answer each of the examples that a caller has passed from Python, once."""
+        return Predictions(self, open_examples(self.spec, examples, texts), names_rows=False)
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A `_Source` is one part of the input, as the reader has given it."""
+
+    fields: ReadFields
+    file: DataFile  # of the first input
+    faults: "_FaultIndex"
+
+
+class _FaultIndex:
+    """This looks up the faults of the examples in a `FaultLog`, which may grow between the lookups."""
+
+    def __init__(self, log: FaultLog) -> None:
+        self.log = log
+        self._seen = 0
+        self._few: dict[int, list[tuple[Faults, int]]] = defaultdict(list)  # by example
+        self._many: list[tuple[Faults, Indices, Indices]] = []  # with the examples in order, and their occurrences
+
+    def of(self, example: int, steps: range | None = None) -> list[Caused]:
+        """Return one fault for each cause in an example, or in these `steps` of it."""
+        self._update()
+        found = list(self._few.get(example, ()))
+        for faults, examples, occurrences in self._many:
+            low, high = np.searchsorted(examples, [example, example + 1])
+            if faults.steps is not None and steps is not None and low < high:
+                low, high = low + np.searchsorted(faults.steps[occurrences[low:high]], [steps.start, steps.stop])
+            found += [(faults, int(occurrences[low]))] if low < high else []
+        # A fault of the whole example may be a mere consequence of one in its rows, or of one found earlier.
+        of_rows = [pair for pair in found if pair[0].steps is not None]
+        findings = [(faults.cause, faults.describe(occurrence)) for faults, occurrence in of_rows or found[:1]]
+        return [((finding.code, cause), finding) for cause, finding in findings]
+
+    def examples_within(self, start: int, stop: int) -> set[int]:
+        self._update()
+        spans = (examples[slice(*np.searchsorted(examples, [start, stop]))] for _, examples, _ in self._many)
+        return {index for index in range(start, stop) if index in self._few}.union(*(each.tolist() for each in spans))
+
+    def _update(self) -> None:
+        for faults in self.log.faults[self._seen :]:
+            if faults.steps is None and len(faults.examples) == 1:
+                self._few[int(faults.examples[0])].append((faults, 0))
+            else:
+                order = np.lexsort([faults.examples] if faults.steps is None else [faults.steps, faults.examples])
+                self._many.append((faults, faults.examples[order], order))
+        self._seen = len(self.log.faults)
+
+
+class Predictions(Iterator[Prediction]):
+    """`Predictions` are the answers of one call, made as they are asked for, and what there is to say of its data.
+
+    With `names_rows`, the examples come from files: each window of a sequence is one, and rows go by their numbers
+    where they have no times.
+    """
+
+    def __init__(self, predictor: Predictor, parts: Sequence[OpenPart], names_rows: bool) -> None:
+        self._predictor, self._spec, self._architecture = predictor, predictor.spec, predictor.spec.architecture
+        self._names_rows = names_rows
+        self._windows = self._architecture.windows(self._spec.data)
+        self._whole = next(iter(parts[0].values())).location if parts else Location("examples")
+        self._log = FaultLog(predictor.allow)  # of remarks; each source keeps its own faults
+        self._first_faults: dict[Hashable, Finding] = {}
+        self._fault_counts = Counter[Hashable]()
+        self.count = self.failed = 0  # examples so far
+        sources = list(map(self._read, parts))
+        self.sources = len(sources)
+        self.has_times = all(self._has_rows and source.file.times for source in sources)
+        self._answers = (answer for source in sources for answer in self._answer_source(source))
+
+    def __next__(self) -> Prediction:
+        return next(self._answers)
 
     @property
     def findings(self) -> list[Finding]:
-        """Of all the examples so far: one for each cause."""
-        return on_data([*self._tally, *self._remarks], self._whole)
-
-    @property
-    def all_failed(self) -> bool:
-        return 0 < self._tally.faulty == self._tally.examples
+        """Return one finding for each cause, in all the examples so far."""
+        total = counted(self.count, "example")
+        faults = [
+            replace(each, message=f"{each.message}; {self._fault_counts[cause]:,} of {total} left without an answer")
+            if self.count > 1
+            else each
+            for cause, each in self._first_faults.items()
+        ]
+        return on_data([*faults, *self._log], self._whole)
 
     def conclude(self) -> None:
         """Raise if any example was faulty, and otherwise log what there is to say."""
         raise_or_log(self.findings)
 
-    def for_data(self, data: Sequence[DataFiles], with_targets: bool = False) -> Iterator[Answer]:
-        """Faults of a whole file are raised at once, before there is any answer."""
-        fields = self._architecture.fields if with_targets else self._architecture.inputs
-        parts = [part for each in data for part in open_data(each, fields, self._spec.data)]
-        sources = [(self._opened(files), next(iter(files.values())).location) for files in parts]
-        self._whole = sources[0][1]
-        self.has_times = all(pieces.has_times for pieces, _ in sources)
-        return (answer for pieces, at in sources for piece in pieces for answer in self._for_piece(pieces, piece, at))
-
-    def for_examples(self, count: int, fields: Callable[[Indices, Findings], ReadFields]) -> list[Prediction]:
-        """`fields` reads any choice of so many examples."""
-
-        def read(indices: Indices) -> _Read:
-            with (findings := Findings(self._allow)).scope():
-                split = self._encoded(fields(indices, findings), findings)
-                split = self._windows.latest(split, findings) if self._windows else split
-                check_alignment(self._architecture, split, findings)
-            _raise_errors(findings, self._whole)
-            return _Read(split, findings)
-
-        return self._answered(count, read, {})
-
     @property
-    def _window(self) -> int | None:
-        """Its rows, if each window of a sequence gets an answer."""
-        return self._windows.length if self._windows and self._windows.answers_at_end else None
+    def _has_rows(self) -> bool:
+        return next(iter(self._architecture.inputs.values())).by_rows
 
-    def _opened(self, files: OpenPart) -> Pieces:
-        with (findings := Findings(self._allow)).scope():
-            pieces = Pieces(files, self._architecture.fields, self._window, findings)
-            if not pieces.match():
-                report_unmatched(ending_together(pieces.outlines(), answers_each_line=True), findings)
-        _raise_errors(findings, next(iter(files.values())).location)
-        self._remarks.absorb(findings)
-        return pieces
+    def _read(self, files: OpenPart) -> _Source:
+        log, first = self._log.sharing_remarks(), next(iter(files.values()))
+        with log.scope():
+            fields = read_fields(self._architecture, [files], log, answers_each_line=True)
+        if any(finding.severity == "error" for finding in on_data(log, first.location)):
+            raise RefusedError(on_data(log, first.location))
+        return _Source(fields, first, _FaultIndex(log))
 
-    def _for_piece(self, pieces: Pieces, examples: Sequence[Example], at: Location) -> Iterator[Answer]:
-        faults = {
-            index: own for index, each in enumerate(examples) if (own := [one.fault for one in each if one.fault])
-        }
-        predictions = self._answered(len(examples), partial(self._read_piece, pieces, examples, at), faults)
-        for example, prediction in zip(examples, predictions, strict=True):
-            name, time = next((entry.id for entry in example if entry.id is not None), None), example[0].time
-            yield name, prediction if time is None else replace(prediction, times=[time])
+    def _pieces(self, source: _Source) -> Iterator[tuple[int, Split]]:
+        """Encode the examples, and cut them into pieces. Each comes with the index of its first example."""
+        fields, states = self._architecture.fields, self._spec.states
+        streams = [fields[name].encode(each, states[name], source.faults.log) for name, each in source.fields.items()]
+        start, size, held = 0, 0, list[list[Array]]()
 
-    def _read_piece(self, pieces: Pieces, examples: Sequence[Example], at: Location, indices: Indices) -> _Read:
-        files = pieces.files([examples[index] for index in indices])
-        with (findings := Findings(self._allow)).scope():
-            split = self._encoded(read_fields(self._architecture, [files], findings, answers_each_line=True), findings)
-            times = self._times(files[next(iter(self._architecture.inputs))], split)
-            if self._windows:
-                split = self._windows.cut(split, findings) if self._window else self._windows.latest(split, findings)
-            check_alignment(self._architecture, split, findings)
-        _raise_errors(findings, at)
-        return _Read(split, findings, times)
+        def piece() -> Split:
+            span, stored = slice(start, start + len(held)), {}
+            for (name, examples), arrays in zip(source.fields.items(), zip(*held, strict=True), strict=True):
+                texts = typed_texts(fields[name], examples)
+                stored[name] = Stored.in_memory(arrays, examples.places.take(span), texts and texts[span])
+            return Split(stored)
 
-    def _encoded(self, fields: ReadFields, findings: Findings) -> Split:
-        return encode_fields(self._architecture, self._spec.states, fields, findings)
+        for example in zip(*streams, strict=True):
+            held.append(list(map(_whole_array, example)))
+            size += sum(array.size for array in held[-1])
+            if len(held) >= EXAMPLES_PER_PIECE or size >= _NUMBERS_PER_PIECE:
+                yield start, piece()
+                start, size, held = start + len(held), 0, []
+        if held:
+            yield start, piece()
 
-    def _times(self, file: DataFile, sequences: Split) -> list[list[str]] | None:
-        """Those of each prediction's rows, if it has rows of the table. A window brings its own."""
-        architecture, ahead = self._architecture, self._architecture.horizon
-        name, first = next(iter(architecture.inputs.items()))
-        rows = sequences[name].lengths
-        keeps_rows = (
-            architecture.output.purpose == "steps" and (architecture.shapes(name)[-1].lengths(rows) == rows).all()
-        )
-        if not first.by_rows or not (keeps_rows or ahead) or (file.layout.time and not file.groups.times):
+    def _answer_source(self, source: _Source) -> Iterator[Prediction]:
+        ids = next((each.ids for each in source.fields.values() if each.ids is not None), None)
+        for start, split in self._pieces(source):
+            names = [None] * len(split) if ids is None else ids[start : start + len(split)]
+            if self._names_rows and self._windows and self._windows.answers_at_end:
+                yield from self._answer_windows(source, start, split, names)
+                continue
+            rows = next(iter(split.fields.values())).lengths
+            faulty = source.faults.examples_within(start, start + len(split))
+            faults = {example - start: source.faults.of(example) for example in faulty}
+            for index, prediction in enumerate(self._answer(split, faults)):
+                times = None if prediction.error else self._times(source, start + index, int(rows[index]))
+                yield replace(prediction, id=names[index], times=times or prediction.times)
+
+    def _answer_windows(
+        self, source: _Source, start: int, sequences: Split, names: Sequence[str | None]
+    ) -> Iterator[Prediction]:
+        """Answer each window of each sequence. A sequence without any stays one example, with a fault."""
+        assert self._windows and self._windows.length
+        length = self._windows.length
+        rows = next(iter(sequences.fields.values())).lengths
+        ends = np.cumsum(np.maximum(rows - length + 1, 1))
+        faulty = source.faults.examples_within(start, start + len(sequences))
+        for first in range(0, int(ends[-1]), EXAMPLES_PER_PIECE):
+            numbers = np.arange(first, min(first + EXAMPLES_PER_PIECE, ends[-1]))
+            owners = np.searchsorted(ends, numbers, side="right")
+            offsets, lengths = numbers - np.where(owners, ends[owners - 1], 0), np.minimum(rows[owners], length)
+            windows = Split({name: each.views(owners, offsets, lengths) for name, each in sequences.fields.items()})
+            faults = {}
+            for index, (owner, offset) in enumerate(zip(owners.tolist(), offsets.tolist(), strict=True)):
+                if start + owner in faulty and (own := source.faults.of(start + owner, range(offset, offset + length))):
+                    faults[index] = own
+                elif lengths[index] < length:
+                    message = (
+                        f"this sequence has {counted(int(lengths[index]), 'row')}, but one example takes {length:,}"
+                    )
+                    short = Finding("error", Code.INPUT_TOO_SHORT, message, windows.places[index], "give it more rows")
+                    faults[index] = [("no window", short)]
+            stamps = self._row_names(source, start + owners, offsets + lengths - 1)
+            for index, prediction in enumerate(self._answer(windows, faults)):
+                times = [stamps[index]] if lengths[index] == length else None
+                yield replace(prediction, id=names[owners[index]], times=times)
+
+    def _row_names(self, source: _Source, examples: Indices, steps: Indices) -> list[str]:
+        if not (times := source.file.times):
+            return list(map(str, steps.tolist()))
+        firsts = np.where(examples, times.groups.ends[examples - 1], 0)
+        return list(times.column.pick(times.groups.rows_at(firsts + steps)))
+
+    def _times(self, source: _Source, example: int, rows: int) -> list[str] | None:
+        """Name the rows that a prediction is for, if it is for rows: by their times, or else by their numbers."""
+        output, name = self._architecture.output, next(iter(self._architecture.inputs))
+        ahead = self._architecture.horizon
+        if not self._has_rows or not (ahead or output.purpose == "steps"):
             return None
-        return file.groups.stamps(ahead)
+        if not ahead and self._architecture.shapes(name)[-1].lengths(rows) != rows:
+            return None
+        if times := source.file.times:
+            return times.following(example, ahead) if ahead else times.typed(times.groups.span(example))
+        if self._spec.data.time or not self._names_rows:
+            return None
+        return list(map(str, range(rows, rows + ahead) if ahead else range(rows)))
 
-    def _answered(self, count: int, read: Callable[[Indices], _Read], faults: Faults) -> list[Prediction]:
-        sound, piece = sifted(read, np.setdiff1d(np.arange(count), list(faults)), faults)
-        unfit = self._unfit(piece.split) if piece else {}
-        faults |= {int(sound[index]): [fault] for index, fault in unfit.items() if fault.severity == "error"}
-        self._tally.add(count, faults)
-        if faults and not self._keep_going:
+    def _answer(self, split: Split, faults: dict[int, list[Caused]]) -> list[Prediction]:
+        """Answer each example of a piece, but for those that have `faults` or turn out to."""
+        count, sound = len(split), np.setdiff1d(np.arange(len(split)), list(faults))
+        split = split.take(sound)
+        split = self._windows.latest(split, self._log) if self._windows else split
+        unfit = self._unfit(split)
+        faults |= {int(sound[index]): [fault] for index, fault in unfit.items() if fault[1].severity == "error"}
+        self._count(count, faults)
+        if faults and not self._predictor.keep_going:
             raise RefusedError(self.findings)
-        found = {index: Prediction(None, error=own[0]) for index, own in faults.items()}
-        if piece:
-            self._remark_on(piece, [finding for finding in unfit.values() if finding.severity != "error"])
-            for index, prediction in self._predicted(piece.split, unfit).items():
-                found[int(sound[index])] = replace(prediction, times=piece.times[index]) if piece.times else prediction
+        for cause, each in unfit.values():
+            if each.severity != "error":
+                self._log.add(each.severity, each.code, each.message, each.at, each.help, cause=cause)
+        for name, input in self._architecture.inputs.items():
+            with self._log.scope(*key_of(name)):
+                input.check_likeness(split[name], self._spec.states[name], self._log)
+        found = {index: Prediction(None, error=own[0][1]) for index, own in faults.items()}
+        found |= {int(sound[index]): each for index, each in self._predict(split, unfit).items()}
         return [found[index] for index in range(count)]
 
-    def _unfit(self, split: Split) -> dict[int, Finding]:
-        """The examples that are too short or too long for the network. With a warning, they still get an answer."""
-        unfit = {} if OUTPUT in split.fields else long_texts(self._spec, split)
+    def _count(self, examples: int, faults: dict[int, list[Caused]]) -> None:
+        self.count, self.failed = self.count + examples, self.failed + len(faults)
+        for index in sorted(faults):
+            for cause, finding in faults[index]:
+                self._first_faults.setdefault(cause, finding)
+            self._fault_counts.update({cause for cause, _ in faults[index]})
+
+    def _unfit(self, split: Split) -> dict[int, Caused]:
+        """Find the examples whose lengths do not suit the network. With a warning, they still get an answer."""
+        if not len(split):
+            return {}
+        long = {} if OUTPUT in split.fields else long_texts(self._spec, split)
+        unfit: dict[int, Caused] = {index: ("long", finding) for index, finding in long.items()}
+        check_alignment(self._architecture, split, log := FaultLog())
+        misaligned = _FaultIndex(log)
+        unfit |= {index: misaligned.of(index)[0] for index in misaligned.examples_within(0, len(split))}
         for name, steps in encoded_steps(self._architecture, split).items():
             for index in np.flatnonzero(steps == 0).tolist():
-                unfit.setdefault(
-                    index, self._too_short(name, int(split[name].lengths[index]), split[name].places[index])
-                )
+                finding = self._too_short(name, int(split[name].lengths[index]), split[name].places[index])
+                unfit.setdefault(index, (("short", name), finding))
         return dict(sorted(unfit.items()))
 
     def _too_short(self, name: str, length: int, at: Location) -> Finding:
@@ -178,27 +293,19 @@ class Predictor:
             return Finding("warning", Code.INPUT_TOO_SHORT, f"this example {fault}, so its answer is empty", at, help)
         return Finding("error", Code.INPUT_TOO_SHORT, f"this example {fault}", at, help)
 
-    def _remark_on(self, piece: _Read, warnings: Sequence[Finding]) -> None:
-        for each in warnings:
-            piece.findings.add(each.severity, each.code, each.message, each.at, each.help, cause=each.help)
-        for name, input in self._architecture.inputs.items():
-            with piece.findings.scope(*key_of(name)):
-                input.check_likeness(piece.split[name], self._spec.states[name], piece.findings)
-        self._remarks.absorb(piece.findings)
-
-    def _predicted(self, split: Split, unfit: dict[int, Finding]) -> dict[int, Prediction]:
-        network, spec = self._network, self._spec
-        failed = [index for index, finding in unfit.items() if finding.severity == "error"]
-        long = [index for index in unfit.keys() - failed if unfit[index].code == Code.INPUT_TOO_LONG]
+    def _predict(self, split: Split, unfit: dict[int, Caused]) -> dict[int, Prediction]:
+        network, spec, n_best = self._predictor.network, self._spec, self._predictor.n_best
+        failed = [index for index, (_, finding) in unfit.items() if finding.severity == "error"]
+        long = [index for index in unfit.keys() - failed if unfit[index][1].code == Code.INPUT_TOO_LONG]
         usual = np.setdiff1d(np.arange(len(split)), np.array([*failed, *long], np.int64))
-        answer = score_targets if OUTPUT in split.fields else partial(predict_split, n_best=self._n_best)
-        found = dict(zip(usual.tolist(), answer(network, spec, split.take(usual)), strict=True)) if len(usual) else {}
-        return found | {
-            index: predict_by_sentence(network, spec, split.take(np.array([index])), self._n_best) for index in long
-        }
+        found = {index: predict_by_sentence(network, spec, split.take(np.array([index])), n_best) for index in long}
+        if not len(usual):
+            return found
+        if OUTPUT in split.fields:
+            return dict(zip(usual.tolist(), score_targets(network, spec, split.take(usual)), strict=True))
+        return found | dict(zip(usual.tolist(), predict_split(network, spec, split.take(usual), n_best), strict=True))
 
 
-def _raise_errors(findings: Findings, data: Location) -> None:
-    located = on_data(findings, data)
-    if any(finding.severity == "error" for finding in located):
-        raise RefusedError(located)
+def _whole_array(encoded: Array | Iterator[Array]) -> Array:
+    """Join the blocks in which a recording is decoded."""
+    return encoded if isinstance(encoded, np.ndarray) else np.concatenate([np.zeros(0, np.float32), *encoded])

@@ -1,22 +1,50 @@
-"""Reading what a caller gives a trained model: files, or examples from Python."""
+"""This module opens what a caller gives a trained model, and points the findings on it at that data."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from seqwright.data import OUTPUT, Examples, Split
-from seqwright.data.given import IN_MEMORY
-from seqwright.data.splitting import PARTS, ReadFields
-from seqwright.findings import Code, Findings, Location, codes_named, listed, refusal
-from seqwright.inference.reporting import reporting
-from seqwright.model.architecture import Architecture
+from seqwright.data import OUTPUT, DataFile, Split
+from seqwright.data.formats.base import ReadOptions
+from seqwright.data.formats.python import IN_MEMORY, PythonExamples, by_input
+from seqwright.data.settings import OpenPart
+from seqwright.data.splitting import PARTS
+from seqwright.findings import Code, Finding, Findings, Location, RefusedError, codes_named, log, refusal
 from seqwright.model.dataset import DataFiles, divide, encode_fields, open_data, read_fields
 from seqwright.model.lengths import check_alignment, scorable
 from seqwright.model.spec import ModelSpec
 
 
+def open_sources(spec: ModelSpec, data: DataFiles, with_targets: bool, keep_going: bool) -> list[OpenPart]:
+    """Open files, a data frame or a whole split of arrays."""
+    fields = spec.architecture.fields if with_targets else spec.architecture.inputs
+    return open_data(data, fields, spec.data, _options(spec, keep_going))
+
+
+def open_examples(spec: ModelSpec, examples: Sequence[Any], texts: Sequence[str] | None = None) -> list[OpenPart]:
+    """Open examples from Python as if they were files, and with them the `texts` that are their targets."""
+    inputs, parts = spec.architecture.inputs, list[OpenPart]()
+    for run in by_input(examples, list(inputs)):
+        formats = {name: inputs[name].from_python(given, spec.data) for name, given in run.items()}
+        if texts is not None:
+            first = next(iter(run.values()))
+            formats[OUTPUT] = PythonExamples(replace(first, items=[texts[index] for index in first.places.lines]))
+        options = {
+            name: replace(_options(spec, keep_going=True), columns=spec.architecture.fields[name].columns_read())
+            for name in formats
+        }
+        parts.append({name: DataFile(each, spec.data, options[name]) for name, each in formats.items()})
+    return parts
+
+
+def _options(spec: ModelSpec, keep_going: bool) -> ReadOptions:
+    columns = [name for field in spec.architecture.fields.values() for name in field.columns_read()]
+    return ReadOptions(may_be_lines=True, model_columns=columns, keep_going=keep_going)
+
+
 def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] = ()) -> Split:
-    """The examples in `data`, by default the config's test data, with their targets."""
+    """Read the examples in `data` with their targets, by default those of the config's test data."""
     architecture, settings = spec.architecture, spec.data
     is_part = data is None and len(settings.split or ()) == len(PARTS)
     if data is None:
@@ -28,7 +56,7 @@ def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] =
         if gone := spec.missing_data("train" if is_part else "test"):
             message = "this model's own test data is not here: the model or the data has moved"
             raise refusal(Code.MISSING_FILE, message, Location.of(gone), "name the data after the model")
-    opened = open_data(data, architecture.fields, settings)
+    opened = open_sources(spec, data, with_targets=True, keep_going=False)
     with reporting(opened[0][OUTPUT].location, codes_named(allow)) as findings:
         fields = read_fields(architecture, opened, findings)
         fields = divide(architecture, settings, fields)["test"] if is_part else fields
@@ -42,21 +70,27 @@ def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] =
     return split
 
 
-def inputs_from_python(architecture: Architecture, given: Examples[Any], findings: Findings) -> ReadFields:
-    names = architecture.inputs.keys()
-    named = [_by_name(example, names, given.places[index]) for index, example in enumerate(given.items)]
-    fields = {
-        name: input.from_python(replace(given, items=[example[name] for example in named]), findings)
-        for name, input in architecture.inputs.items()
-    }
-    findings.raise_fatal()
-    return fields
+@contextmanager
+def reporting(data: Location, allow: Collection[Code] = ()) -> Iterator[Findings]:
+    """Gather findings on `data`, and at the end raise the errors or log the rest."""
+    findings = Findings(allow)
+    with findings.scope():
+        yield findings
+    raise_or_log(on_data(findings, data))
 
 
-def _by_name(example: Any, names: Collection[str], at: Location) -> Mapping[str, Any]:
-    if isinstance(example, Mapping) and all(name in example for name in names):
-        return example
-    if len(names) == 1:
-        return dict.fromkeys(names, example)
-    help = f"pass a dict with the keys {listed(names)}"
-    raise refusal(Code.INVALID_EXAMPLE, "this example does not name every input", at, help)
+def on_data(findings: Iterable[Finding], data: Location) -> list[Finding]:
+    """Point findings on settings at `data`: there is no config, and the model is what it is."""
+    located = []
+    for finding in findings:
+        # Text that the model hardly knows gives a poor result, but it is the user's to ask for.
+        is_poor = finding.code == Code.UNKNOWN_TOKENS and finding.severity == "error"
+        severity = "warning" if is_poor else finding.severity
+        located.append(replace(finding, severity=severity, at=finding.at if finding.file else data))
+    return list(dict.fromkeys(located))
+
+
+def raise_or_log(findings: Collection[Finding]) -> None:
+    if any(finding.severity == "error" for finding in findings):
+        raise RefusedError(findings)
+    log(findings)

@@ -6,21 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow.compute as pc
 
+from seqwright.data.audio import AUDIO_SUFFIX
 from seqwright.data.examples import Indices
 from seqwright.data.labels import column_key
-from seqwright.data.listing import AUDIO_SUFFIX
 from seqwright.data.storage import Array
-from seqwright.data.tables.numbers import is_numeric_column, missing
+from seqwright.data.tables.groups import Groups
+from seqwright.data.tables.numbers import NumberParser, is_numeric_column, missing
 from seqwright.data.tables.table import Table
-from seqwright.data.tables.times import Times
+from seqwright.data.tables.times import TIME_NAMES, Times
 from seqwright.findings import RefusedError
 
 _SAMPLED_CELLS = 500
 _FEW_VALUES = 20
 _TARGET_NAMES = {"label", "labels", "class", "target", "transcript", "transcription", "translation", "output"}
-_TIME_NAMES = {"t", "time", "timestamp", "date", "datetime", "step", "timestep", "frame", "year", "day", "cycle"}
 _DATE_PARTS = {"year", "month", "day", "hour", "minute"}
 _GROUP_NAMES = {"id", "sequence", "seq", "series", "group", "sample", "track", "trial", "session", "unit"}
 
@@ -33,12 +32,11 @@ class Column:
     @cached_property
     def codes(self) -> Indices:
         """The same number for equal cells, counted from 0."""
-        return np.asarray(pc.dictionary_encode(self.table.column(self.name).combine_chunks()).indices, np.int64)
+        return self.table.column(self.name).factorize()[0].astype(np.int64)
 
     @cached_property
     def sample(self) -> list[str]:
-        cells = self.table.column(self.name)
-        return [cell for cell in cells[:: max(1, len(cells) // _SAMPLED_CELLS)].to_pylist() if cell]
+        return [cell for cell in self.table.column(self.name).sample(_SAMPLED_CELLS).to_pylist() if cell]
 
     @property
     def distinct(self) -> int:
@@ -46,12 +44,12 @@ class Column:
 
     @cached_property
     def is_numeric(self) -> bool:
-        return is_numeric_column(self.table.column(self.name))
+        return is_numeric_column(self.table.column(self.name).sample())
 
     @cached_property
     def numbers(self) -> Array:
         """NaN where a cell holds none."""
-        return self.table.numerals(self.name).values
+        return NumberParser(self.table).parse(self.table.column(self.name)).values
 
     @property
     def has_fractions(self) -> bool:
@@ -60,8 +58,8 @@ class Column:
     @property
     def has_gaps(self) -> bool:
         if self.is_numeric:
-            return bool(missing(self.table.column(self.name)).any())
-        return bool(pc.any(pc.equal(self.table.column(self.name), "")).as_py())
+            return bool(self.table.column(self.name).where(missing).any())
+        return bool(self.table.column(self.name).is_empty().any())
 
     @property
     def has_few_values(self) -> bool:
@@ -86,7 +84,7 @@ class Column:
 
     @property
     def is_time(self) -> bool:
-        return self._is_dates or (self.is_numeric and column_key(self.name) in _TIME_NAMES)
+        return self._is_dates or (self.is_numeric and column_key(self.name) in TIME_NAMES)
 
     @property
     def is_part_of_date(self) -> bool:
@@ -98,11 +96,12 @@ class Column:
     def _is_dates(self) -> bool:
         if self.is_numeric:
             return False
+        if column_key(self.name) in TIME_NAMES:
+            return True  # if some are faulty, `check` will say so
         try:
-            Times.read(self.table, self.name, [np.arange(len(self.table))])
-        except RefusedError:  # some are faulty, which `check` will say
-            return column_key(self.name) in _TIME_NAMES
-        return True
+            return bool(np.isfinite(Times.read(Groups.all_rows(self.table), self.name).values).all())
+        except RefusedError:
+            return False
 
     @property
     def comes_in_runs(self) -> bool:

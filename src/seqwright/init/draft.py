@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seqwright.data import OUTPUT
-from seqwright.data.numbered import numbered_files
+from seqwright.data.formats.folder import numbered_files
 from seqwright.findings import Code, Location, listed, refusal, suggestion
 from seqwright.init.columns import Column
 from seqwright.init.fields import Section, inputs_of, output_of_columns, output_of_texts

@@ -10,10 +10,9 @@ from typing import Literal
 
 from seqwright.data import DataFile, Layout
 from seqwright.data.audio import is_audio
-from seqwright.data.formats.tfrecord import holds_records
-from seqwright.data.jsonl import is_jsonl
-from seqwright.data.numbered import NumberedFiles, is_numbered, numbered_files
-from seqwright.data.records import RecordFile
+from seqwright.data.formats.audio import AudioFile
+from seqwright.data.formats.folder import Folder, numbered_files
+from seqwright.data.formats.jsonl import is_jsonl
 from seqwright.data.tables.numbers import is_numeric
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.init.columns import Column
@@ -31,25 +30,24 @@ class Source:
 
     @cached_property
     def file(self) -> DataFile:
-        kind = NumberedFiles if is_numbered(self.path) else RecordFile if holds_records(self.path) else DataFile
-        return kind(self.path, Layout(), holds_several_fields=False)
+        return DataFile(self.path, Layout())
 
     @cached_property
     def form(self) -> Form:
-        if isinstance(self.file, RecordFile):
+        if self.file.holds_vectors:
             return "records"
         if self.has_an_example_a_file:
             return "recordings" if any(map(is_audio, list(numbered_files(self.path).values())[:1])) else "table"
-        if self.file.is_recording():
+        if isinstance(self.file.format, AudioFile):
             help = "list the recordings in a file, as `id path milliseconds transcript` or as a table of paths"
             raise refusal(Code.NO_EXAMPLES, "one recording is too little to train on", Location.of(self.path), help)
         if self.file.is_listing:
             return "list"
-        return "table" if not self.file.is_text_table or _has_cells(self._first_lines) else "lines"
+        return "table" if self.file.format.is_always_table or _has_cells(self._first_lines) else "lines"
 
     @property
     def has_an_example_a_file(self) -> bool:
-        return isinstance(self.file, NumberedFiles)
+        return isinstance(self.file.format, Folder)
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -65,7 +63,7 @@ class Source:
 
     @property
     def _first_lines(self) -> list[str]:
-        if not (lines := self.file.content.first_text.strip("\n").splitlines()[:_SAMPLED_LINES]):
+        if not (lines := self.file.format.content.first_text.strip("\n").splitlines()[:_SAMPLED_LINES]):
             raise refusal(Code.NO_EXAMPLES, "this file is empty", Location.of(self.path), "check its path")
         return lines
 

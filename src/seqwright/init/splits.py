@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqwright.data.numbered import is_numbered, numbered_files
+from seqwright.data.formats.folder import is_numbered, numbered_files
 from seqwright.findings import Code, Location, counted, listed, refusal
 
 _SPLIT_WORDS = {

@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from torch import nn
 
-from seqwright.data import Array, DataFile, Examples, Field, Stored
+from seqwright.data import Array, DataFile, Examples, Field, Layout, Stored
 from seqwright.data.examples import Item
 from seqwright.data.field import State
+from seqwright.data.formats.base import Format
+from seqwright.data.formats.python import PythonExamples
 from seqwright.findings import Findings
 from seqwright.layers import Layer, Layers, Purpose, Shape
 from seqwright.settings import Name, Role
@@ -54,9 +56,9 @@ class Input(Field[Item, State]):
     def front_end(self, state: State) -> nn.Module:
         """From `Sequences` as stored to `Sequences` of features."""
 
-    @abstractmethod
-    def from_python(self, given: Examples[Any], findings: Findings) -> Examples[Item]:
-        """Examples that a caller passed to `predict`, as `read` would have given them."""
+    def from_python(self, given: Examples[Any], layout: Layout) -> Format:
+        """Wrap the examples that a caller passed to `predict`, so that `read` takes them as it would a file."""
+        return PythonExamples(given)
 
     @abstractmethod
     def describe_length(self, steps: int) -> str:

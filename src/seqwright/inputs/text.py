@@ -1,6 +1,5 @@
 """A `text` input is a sequence of embedded tokens."""
 
-import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -60,15 +59,6 @@ class Text(TextField[TextState], Input[str, TextState]):
             message = f"`{marks[0]}` adds a step that has no label"
             raise refusal(Code.INVALID_VALUE, message, (marks[0],), "remove it")
         return self.with_tokenizer(tokenizer, file).with_defaults(embedding=width)
-
-    def from_python(self, given: Examples[Any], findings: Findings) -> Examples[str]:
-        for index, example in enumerate(given.items):
-            if not isinstance(example, str):
-                message = f"this example is of type `{type(example).__name__}`"
-                findings.add(
-                    "error", Code.INVALID_EXAMPLE, message, given.places[index], "pass a string", cause=self.kind
-                )
-        return Examples([unicodedata.normalize("NFC", str(text)).strip() for text in given.items], given.places)
 
     def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> TextState:
         return TextState(vocabulary=self.fit_vocabulary(train, (), peers, findings))

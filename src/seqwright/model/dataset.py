@@ -5,10 +5,12 @@ from itertools import combinations, islice, pairwise
 from pathlib import Path
 from typing import Any
 
-from seqwright.data import OUTPUT, Data, Examples, Field, Layout, Split, Stored
-from seqwright.data.given import Given
+from seqwright.data import OUTPUT, Data, Examples, Field, Split, Stored
+from seqwright.data.examples import ending_together
+from seqwright.data.formats.base import ReadOptions
+from seqwright.data.formats.python import Given
 from seqwright.data.labels import resaved
-from seqwright.data.lines import ending_together
+from seqwright.data.lazy import Mapped
 from seqwright.data.settings import OpenPart, open_files
 from seqwright.data.splitting import ReadFields
 from seqwright.findings import Code, Findings, counted, listed, quoted, refusal
@@ -22,13 +24,16 @@ from seqwright.tokenizers import TextField
 DataFiles = Any
 
 
-def open_data(data: DataFiles, fields: Mapping[str, Field[Any, Any]], layout: Layout) -> list[OpenPart]:
-    """What a caller names for these `fields` of a trained model."""
+def open_data(
+    data: DataFiles, fields: Mapping[str, Field[Any, Any]], settings: Data, options: ReadOptions
+) -> list[OpenPart]:
+    """Open what a caller names for these `fields` of a trained model."""
     if isinstance(data, Mapping) and data.keys() != set(fields):
         help = f"name one file for each of {listed(fields)}"
         raise refusal(Code.MISSING_KEY, f"files were given for {listed(data)}", help=help)
     given = Given.wrapping(dict(data) if isinstance(data, Mapping) else data, "data")
-    return open_files(validate(Data, Document.from_python({"train": given}), check_paths=False).train, fields, layout)
+    parts = validate(Data, Document.from_python({"train": given}), check_paths=False).train
+    return open_files(parts, fields, settings, options)
 
 
 def read_fields(
@@ -51,8 +56,8 @@ def _read_part(architecture: Architecture, files: OpenPart, findings: Findings, 
         return fields
     rows = {name: fields[name] for name in fields if architecture.fields[name].by_rows}
     if OUTPUT in rows and len(rows) > 1 and isinstance(architecture.output, LabelsRows):
-        rows[OUTPUT] = architecture.output.aligned(rows[OUTPUT], list(map(len, next(iter(rows.values())).items)))
-    if architecture.windows(next(iter(files.values())).layout):
+        rows[OUTPUT] = architecture.output.aligned(rows[OUTPUT], Mapped(len, next(iter(rows.values())).items))
+    if architecture.windows(next(iter(files.values())).layout) and len({id(files[name]) for name in rows}) > 1:
         _require_same_rows(rows, findings)
     return fields | rows
 
@@ -92,7 +97,9 @@ def _differ(first: Examples[Any], second: Examples[Any], findings: Findings) -> 
             help = f"add {quoted(long.ids[index])} to `{short.places.whole}`, or remove it here"
         findings.add("error", Code.UNEQUAL_COUNTS, message, long.places[index], help)
         return True
-    for index, (one, other) in enumerate(zip(first.ids or (), second.ids or (), strict=False)):
+    for index, (one, other) in enumerate(
+        () if first.ids is second.ids else zip(first.ids or (), second.ids or (), strict=False)
+    ):
         if one != other and resaved(one) != resaved(other):
             message = f"this example is {quoted(other)}, but its partner at {first.places[index]} is {quoted(one)}"
             help = "list the same examples in the same order in both files"
@@ -114,7 +121,11 @@ def encode_fields(
         field = architecture.fields[name]
         with findings.scope(*key_of(name)):
             arrays = field.encode(examples, states[name], findings)
-            texts = examples.items if isinstance(field, TextField) else None
-            stored[name] = Stored.pack(arrays, examples, texts, path_of(index))
+            stored[name] = Stored.pack(arrays, examples, typed_texts(field, examples), path_of(index))
     findings.raise_fatal()
     return Split(stored)
+
+
+def typed_texts(field: Field[Any, Any], examples: Examples[Any]) -> Sequence[str] | None:
+    """Return the examples of a field that counts tokens as they were typed, which metrics and searches need."""
+    return examples.items if isinstance(field, TextField) else None

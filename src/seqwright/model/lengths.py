@@ -1,13 +1,14 @@
 """Following each example's length through the network, to find those that cannot work."""
 
 from collections.abc import Mapping
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
-from seqwright.data import OUTPUT, Split
+from seqwright.data import OUTPUT, Array, Split
 from seqwright.data.examples import Indices
-from seqwright.findings import Code, Findings, Key, Location, Severity, counted
+from seqwright.data.faults import Faults
+from seqwright.findings import Code, Finding, Findings, Key, Location, Severity, counted
 from seqwright.model.architecture import Architecture
 from seqwright.outputs.capabilities import WritesText
 
@@ -31,18 +32,17 @@ def long_enough(architecture: Architecture, split: Split) -> np.typing.NDArray[n
 
 
 def check_alignment(architecture: Architecture, split: Split, findings: Findings) -> None:
-    """Whatever is set side by side, step for step, must be equally long."""
-    split = split.where(long_enough(architecture, split))
-    front = front_steps(architecture, split)
+    """Report the examples in which what is set side by side, step for step, is not equally long."""
+    usable, front = long_enough(architecture, split), front_steps(architecture, split)
     for name in architecture.encoded:
         parts = {part: front[part] for part in architecture.parts(name)}
-        _require_equal(parts, split, "inputs that `join` need the same steps", findings)
+        _require_equal(parts, usable, split, "inputs that `join` need the same steps", findings)
     if architecture.output.purpose == "steps" and OUTPUT in split.fields:
         for name in architecture.encoded:
-            _require_a_step_per_target(architecture, name, split, findings)
+            _require_a_step_per_target(architecture, name, split.where(usable), findings)
     elif architecture.reads_each_step:
         help = "this output reads its inputs step by step, so their layers must leave the same steps"
-        _require_equal(encoded_steps(architecture, split), split, help, findings)
+        _require_equal(encoded_steps(architecture, split), usable, split, help, findings)
 
 
 def _require_a_step_per_target(architecture: Architecture, name: str, split: Split, findings: Findings) -> None:
@@ -62,15 +62,19 @@ def _require_a_step_per_target(architecture: Architecture, name: str, split: Spl
         findings.add("error", Code.LENGTH_MISMATCH, message, at, help, cause=cause, times=len(faulty))
 
 
-def _require_equal(steps: Mapping[str, Indices], split: Split, help: str, findings: Findings) -> None:
+def _require_equal(steps: Mapping[str, Indices], usable: Array, split: Split, help: str, findings: Findings) -> None:
     first, *others = steps
+
+    def describe(name: str, faulty: Indices, occurrence: int) -> Finding:
+        index = int(faulty[occurrence])
+        message = (
+            f"`{name}` has {counted(int(steps[name][index]), 'step')} here, but `{first}` has {steps[first][index]:,}"
+        )
+        return Finding("error", Code.LENGTH_MISMATCH, message, split[name].places[index], help)
+
     for name in others:
-        if len(faulty := np.flatnonzero(steps[name] != steps[first])):
-            index = int(faulty[0])
-            own, other = int(steps[name][index]), int(steps[first][index])
-            message = f"`{name}` has {counted(own, 'step')} here, but `{first}` has {other:,}"
-            at = split[name].places[index]
-            findings.add("error", Code.LENGTH_MISMATCH, message, at, help, cause=(at.file, name), times=len(faulty))
+        if len(faulty := np.flatnonzero(usable & (steps[name] != steps[first]))):
+            Faults((split[name].places.name, name), faulty, partial(describe, name, faulty)).report(findings)
 
 
 def shortfall(architecture: Architecture, name: str, length: int) -> tuple[str, str]:

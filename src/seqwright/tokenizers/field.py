@@ -61,7 +61,7 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
         return self.with_defaults(tokenizer=default)
 
     def read(self, file: DataFile, findings: Findings) -> Examples[str]:
-        return file.texts(self.column_in(file), findings)
+        return file.texts(self.column, findings)
 
     def files_read(self) -> Sequence[Path]:
         return self.tokenizer.files_read() if self.tokenizer else ()

@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -33,7 +34,7 @@ from seqwright.files import read_bytes, require_replaceable, write_atomically, w
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, listed, quoted, refusal, suggestion
 from seqwright.inference import Model
 from seqwright.inference.evaluation import score_split
-from seqwright.inference.predictor import Predictor
+from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.inference.reading import read_split
 from seqwright.model import MODEL_FILE
 from seqwright.model.run_files import CHECKPOINT
@@ -231,8 +232,8 @@ def _infer(arguments: Arguments) -> int:
     started, with_scores = time.monotonic(), config["infer.with_scores"].value
     sources = [_by_input(model, arguments.features_file)]
 
-    def lines(predictor: Predictor) -> Iterator[str]:
-        for _, prediction in predictor.for_data(sources):
+    def lines(predictions: Predictions) -> Iterator[str]:
+        for prediction in predictions:
             for each in _exactly(n_best, prediction.alternatives or [prediction]):
                 if each is None or each.score is None:
                     yield ""
@@ -240,7 +241,8 @@ def _infer(arguments: Arguments) -> int:
                     yield _line([each.score] * with_scores, each.value, [], each, alignments)
 
     output = arguments.predictions_file
-    examples = write_predictions(model, lines, output, files_read=sources, n_best=n_best, allow=arguments.allow)
+    predictor = Predictor(model.network, model.spec, n_best, keep_going=True, allow=frozenset(arguments.allow))
+    examples = write_predictions(partial(predictor.for_data, sources), lines, output, sources)
     if arguments.log_prediction_time:
         seconds = time.monotonic() - started
         terminal.say(f"Total prediction time (s): {seconds:f}")
@@ -263,11 +265,9 @@ def _score(arguments: Arguments) -> int:
         return _line([-pair.score], " ".join(state.vocabulary.pieces(pair.value)), losses, pair, alignments)
 
     sources = [_by_input(model, arguments.features_file) | {OUTPUT: arguments.predictions_file}]
-
-    def lines(predictor: Predictor) -> Iterator[str]:
-        return (line(pair) for _, pair in predictor.for_data(sources, with_targets=True))
-
-    write_predictions(model, lines, arguments.output_file, files_read=sources, allow=arguments.allow)
+    predictor = Predictor(model.network, model.spec, keep_going=True, allow=frozenset(arguments.allow))
+    predict = partial(predictor.for_data, sources, with_targets=True)
+    write_predictions(predict, partial(map, line), arguments.output_file, sources)
     return 0
 
 

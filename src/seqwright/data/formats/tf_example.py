@@ -1,20 +1,13 @@
-"""A sequence of vectors as one record, in the layouts of OpenNMT-tf 1 (`Example`) and 2 (`SequenceExample`)."""
+"""This module codes a sequence of vectors as OpenNMT-tf 1 (`tf.train.Example`) and 2 (`SequenceExample`) do."""
 
-import os
-import zlib
-from collections.abc import Iterable, Iterator
 from functools import cache
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
-from numpy.typing import ArrayLike
 
-from seqwright.data.formats.tfrecord import RecordError, framed
 from seqwright.data.memmap import Array
-from seqwright.files import write_atomically
 from seqwright.findings import counted, listed
 
 _WIDEST = 2**20  # numbers a step
@@ -36,6 +29,14 @@ _MESSAGES = {
 }
 
 
+class RecordError(Exception):
+    """A `RecordError` says why a record cannot be used."""
+
+    def __init__(self, fault: str, help: str = "the file is damaged: copy or write it again") -> None:
+        super().__init__(fault)
+        self.help = help
+
+
 @cache
 def _record_type() -> Any:
     field = descriptor_pb2.FieldDescriptorProto
@@ -55,7 +56,7 @@ def _record_type() -> Any:
 
 
 def parse_vectors(payload: bytes) -> Array:
-    """(steps, width), or (0, 0) for an empty sequence. Raises `RecordError`."""
+    """Return a (steps, width) matrix, or (0, 0) for an empty sequence. Raises `RecordError`."""
     try:
         record = _record_type().FromString(payload)
     except DecodeError:
@@ -89,39 +90,7 @@ def _matrix(content: bytes, shape: list[int]) -> Array:
     return np.frombuffer(content, "<f4").reshape(steps, width if steps else 0)
 
 
-def write_records(path: str | os.PathLike[str], arrays: Iterable[ArrayLike], *, version: Literal[1, 2] = 2) -> None:
-    """Write sequences of vectors as a TFRecord file, which a `series` input, TensorFlow and OpenNMT-tf read.
-
-    Args:
-        path: compressed with GZIP if it ends in `.gz`. The file appears whole or not at all.
-        arrays: a (steps, width) array for each example, all of one width. They are taken one at a time, as float32.
-        version: of OpenNMT-tf, whose layout to use.
-    """
-    if version not in (1, 2):
-        raise ValueError(f"`version` is 1 or 2, not {version!r}")
-    records = (framed(_serialized(matrix, version)) for matrix in _matrices(arrays))
-    write_atomically(Path(path), _gzipped(records) if Path(path).suffix.lower() == ".gz" else records)
-
-
-def _gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    compressor = zlib.compressobj(wbits=16 + zlib.MAX_WBITS)  # with gzip's header
-    yield from map(compressor.compress, chunks)
-    yield compressor.flush()
-
-
-def _matrices(arrays: Iterable[ArrayLike]) -> Iterator[Array]:
-    width = 0
-    for index, given in enumerate(arrays):
-        matrix = np.asarray(given, "<f4")
-        matrix = matrix.reshape(0, width) if matrix.shape == (0,) else matrix
-        if matrix.ndim == 2 and len(matrix):
-            width = width or matrix.shape[1]
-        if matrix.ndim != 2 or (len(matrix) and (not width or matrix.shape[1] != width)):
-            raise ValueError(f"example {index} has the shape {matrix.shape}, and not (steps, {width or 'width'})")
-        yield matrix
-
-
-def _serialized(matrix: Array, version: int) -> bytes:
+def serialize_vectors(matrix: Array, version: int) -> bytes:
     record = _record_type()()
     if version == 1:
         record.features.entries.add(key=b"shape").value.integers.value.extend(matrix.shape)

@@ -1,4 +1,4 @@
-"""Typed columns as text, so that they meet the same checks as those of a CSV file. Numbers keep every digit."""
+"""This module turns typed columns into text, so that they meet the same checks as CSV. Numbers keep every digit."""
 
 import json
 import re
@@ -9,8 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NO_CELLS = "\0"  # starts each cell of a column that holds lists or bytes; the name of its type follows
-
 # NumPy's units for those of pandas' periods, which are stored as their count since 1970.
 _UNITS = {"Y": "M", "A": "M", "H": "m", "h": "m", "T": "m", "min": "m", "S": "s"}
 _UNITS |= {unit: unit for unit in ("M", "D", "s", "ms", "us", "ns")}
@@ -19,14 +17,17 @@ _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 
 
 def as_text(typed: pa.Table) -> pa.Table:
-    """The members of a structure become columns such as `audio.path`."""
+    """Cast each column to strings, unless it holds lists or bytes.
+
+    The members of a structure become columns such as `audio.path`.
+    """
     while any(map(pa.types.is_struct, typed.schema.types)):
         typed = typed.flatten()
     return pa.table(list(map(_column_as_text, typed.schema, typed.columns)), typed.column_names)
 
 
 def frame_as_text(frame: Any) -> pa.Table:
-    """A data frame, with any index that has a name."""
+    """Cast a data frame to strings, with any index that has a name."""
     if isinstance(frame, pa.Table):
         return as_text(frame)
     if any(
@@ -50,14 +51,17 @@ def _column_as_text(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray
     if pa.types.is_timestamp(column.type):
         with suppress(pa.ArrowInvalid):  # it has fractions of a second
             column = column.cast(pa.timestamp("s", column.type.tz))
+    if pa.types.is_floating(column.type):
+        with suppress(pa.ArrowException):  # else large whole numbers, such as times, would be written like `1.7e+15`
+            column = column.cast(pa.int64())
     try:
         return pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return _unreadable(str(column.type), len(column))
+        return column
 
 
 def _frequency(field: pa.Field) -> str | None:
-    """That of a column of periods. Arrow knows their type only once pandas has used it."""
+    """Return the frequency of a column of periods. Arrow knows their type only once pandas has used it."""
     if getattr(field.type, "extension_name", None) == "pandas.period":
         return str(field.type.freq)
     metadata = field.metadata or {}
@@ -66,7 +70,7 @@ def _frequency(field: pa.Field) -> str | None:
 
 
 def _periods(ordinals: pa.ChunkedArray, frequency: str) -> pa.ChunkedArray:
-    """A quarter by its name, a week by its last day, and any other by its start."""
+    """Write a quarter by its name, a week by its last day, and any other period by its start."""
     unit, _, anchor = re.sub(r"^\d+", "", frequency).partition("-")
     counts = ordinals.fill_null(0).to_numpy()
     if unit == "Q":
@@ -79,9 +83,5 @@ def _periods(ordinals: pa.ChunkedArray, frequency: str) -> pa.ChunkedArray:
     elif unit in _UNITS:
         texts = (counts * _IN_UNITS.get(unit, 1)).astype(f"datetime64[{_UNITS[unit]}]").astype(str)
     else:
-        return _unreadable(f"period[{frequency}]", len(ordinals))
+        return pa.chunked_array([pa.nulls(len(ordinals), pa.struct({f"period[{frequency}]": pa.int64()}))])
     return pc.if_else(ordinals.is_valid(), pa.array(texts, pa.string()), "")
-
-
-def _unreadable(kind: str, rows: int) -> pa.ChunkedArray:
-    return pa.chunked_array([pa.repeat(NO_CELLS + kind, rows)])

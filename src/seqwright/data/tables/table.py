@@ -1,10 +1,15 @@
-"""A table of cells, where every row knows its place."""
+"""This module holds a table of text cells, which is written a block at a time and may be larger than memory.
 
+Cells stay text until a field says what it needs, so that a bad one can be shown as it was typed.
+"""
+
+import copy
 import unicodedata
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import zip_longest
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -12,199 +17,216 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from seqwright.data.delimited import LineMap
-from seqwright.data.examples import Places
-from seqwright.data.jsonl import is_jsonl, read_jsonl
+from seqwright.data.examples import Indices, Places
+from seqwright.data.faults import Fault
 from seqwright.data.labels import column_key
-from seqwright.data.sheet import read_sheet
-from seqwright.data.tables.arrow import NO_CELLS
-from seqwright.data.tables.numbers import Numerals, decimal_mark, is_numeric_column, matching, missing, sentinels
-from seqwright.findings import Code, Findings, Location, quoted, refusal, suggestion
+from seqwright.data.lazy import Lazy, Mapped, narrowed
+from seqwright.data.memmap import Array
+from seqwright.data.tables.spool import Spool
+from seqwright.findings import Code, Location, quoted, refusal, suggestion
 
-_MOST_ROUNDING = 0.05  # of a column's standard deviation
+Mask = NDArray[np.bool_]
+
 _SAMPLED_ROWS = 1000
+_BYTES_PER_PICK = 2**18
+
+nfc = partial(unicodedata.normalize, "NFC")
 
 
 @dataclass(frozen=True)
-class Table:
-    """Cells stay text until a field says what it needs, so that a bad one can be shown as it was typed."""
+class Block:
+    """A `Block` is a run of rows, as a format reads them. A row with a fault keeps its place, with any cells."""
 
-    names: list[str]
-    cells: pa.Table  # without the spaces around each
+    cells: pa.Table  # of strings, without the spaces around each; a column of another type is refused if it is read
     places: Places  # of the rows
-    header: Location
-    delimiter: str = ","
-    # For a few rows of a larger file, which must be read like the rest:
-    precedent: "Table | None" = None  # other rows of it, which settle the decimal marks
-    time_form: str | None = None  # from `Times.form_of`
+    faults: Mapping[int, Fault] = field(default_factory=dict)  # by the row's index in this block
 
     @classmethod
-    def parse(
-        cls,
-        text: str,
-        origin: LineMap,
-        findings: Findings,
-        wanted: Collection[str],
-        has_header: bool | None = None,
-        keep_empty: bool = False,
+    def of_rows(
+        cls, names: Sequence[str], rows: Sequence[Sequence[str]], places: Places, faults: Mapping[int, Fault] = {}
     ) -> Self:
-        """Delimited text or JSONL. The `wanted` columns help to find the header."""
-        if is_jsonl(text):
-            cells, lines = read_jsonl(text, origin)
-            return replace(cls.of_columns(cells, origin.places(lines)), header=origin.at(int(lines[0])))
-        sheet = read_sheet(text, origin, findings, wanted, has_header, keep_empty)
-        names = sheet.names or counted_columns(sheet.cells.num_columns)
-        return cls(names, sheet.cells, sheet.places, sheet.top, sheet.delimiter)
-
-    @classmethod
-    def of_words(cls, texts: Sequence[str], places: Places) -> Self:
-        """A row for each text, and a cell for each word. Short rows end in empty cells."""
-        columns = list(zip_longest(*(text.split() or [""] for text in texts), fillvalue=""))
-        names = counted_columns(len(columns))
-        return cls(names, pa.table(list(map(pa.array, columns)), names), places, places[0])
-
-    @classmethod
-    def of_columns(cls, cells: pa.Table, places: Places) -> Self:
-        """From what `as_text` gives."""
-        if not len(cells):
-            raise refusal(Code.NO_EXAMPLES, "this table has no rows", places.whole, "add some")
-        return cls(
-            [unicodedata.normalize("NFC", name.strip()) for name in cells.column_names], cells, places, places.whole
-        )
+        """Make a block of `rows`. One with too few cells is filled up with empty ones, and one with too many is cut."""
+        columns = [[row[index] if index < len(row) else "" for row in rows] for index in range(len(names))]
+        return cls(pa.table([pa.array(cells, pa.string()) for cells in columns], list(names)), places, faults)
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.places.lines)
+
+    def take(self, rows: Indices) -> Self:
+        if len(rows) == len(self) and (rows == np.arange(len(self))).all():
+            return self
+        faulty = np.flatnonzero(np.isin(rows, list(self.faults))).tolist()
+        faults = {index: self.faults[int(rows[index])] for index in faulty}
+        return type(self)(self.cells.take(rows), self.places.take(rows), faults)
+
+
+class Column(Lazy[str]):
+    """A `Column` is the cells under one name, as they were typed."""
+
+    def __init__(self, name: str, spool: Spool, bounds: Indices, positions: Mapping[int, tuple[int, int]]) -> None:
+        self.name = name
+        self._spool = spool
+        self._bounds = bounds  # (blocks + 1,), the row at which each block starts
+        self._positions = positions  # in the spool, of the offsets and the text, for each block that has this column
+
+    def __len__(self) -> int:
+        return int(self._bounds[-1])
+
+    def chunks(self) -> Iterator[pa.Array]:
+        """Go through all cells, a block at a time."""
+        return (self._read(block, 0, rows) for block, rows in enumerate(np.diff(self._bounds).tolist()) if rows)
+
+    def where(self, test: Callable[[pa.Array], pa.Array | Mask]) -> Mask:
+        """Mark the cells that pass a `test`, which is given a block of them at a time."""
+        return np.concatenate([np.zeros(0, np.bool_), *(np.asarray(test(cells), np.bool_) for cells in self.chunks())])
+
+    def is_empty(self) -> Mask:
+        return self.where(lambda cells: pc.equal(cells, ""))
+
+    def take(self, rows: Indices) -> pa.Array:
+        wanted, inverse = np.unique(rows, return_inverse=True)
+        blocks, firsts = np.unique(np.searchsorted(self._bounds, wanted, side="right") - 1, return_index=True)
+        parts = [pa.array([], pa.string())]
+        for block, own in zip(blocks.tolist(), np.split(wanted, firsts[1:]), strict=False):
+            start, stop = own[[0, -1]] - self._bounds[block] + (0, 1)
+            parts.append(self._read(block, int(start), int(stop)).take(own - own[0]))
+        return pa.concat_arrays(parts).take(inverse)
+
+    def pick(self, indices: Indices) -> Iterator[str]:
+        if len(indices) == 1:  # as for a finding, of which there may be many
+            block = int(np.searchsorted(self._bounds, indices[0], side="right")) - 1
+            start = int(indices[0] - self._bounds[block])
+            return iter([str(self._read(block, start, start + 1)[0])])
+        count = 1 + _BYTES_PER_PICK * len(self) // max(self._spool.size, 1)  # few at a time, if the rows are long
+        parts = (indices[start : start + count] for start in range(0, len(indices), count))
+        return (cell for rows in parts for cell in self.take(rows).to_pylist())
+
+    def sample(self, count: int = _SAMPLED_ROWS) -> pa.Array:
+        """Return at least `count` cells, or all, from all over the column."""
+        if len(self._bounds) == 2 and len(self) < 2 * count:
+            return self._read(0, 0, len(self))
+        return self.take(np.arange(0, len(self), max(1, len(self) // count)))
+
+    def texts(self) -> Sequence[str]:
+        """Return the cells in one Unicode form."""
+        return Mapped(nfc, self)
+
+    def factorize(self) -> tuple[Array, pa.Array]:
+        """Return a number for each cell and the text of each number. They count from 0, in the order of first use."""
+        own_codes, own_texts = [], [pa.array([], pa.large_string())]
+        for cells in self.chunks():
+            encoded = pc.dictionary_encode(cells)
+            texts = encoded.dictionary
+            if not pc.all(pc.string_is_ascii(texts)).as_py():
+                texts = pa.array(map(nfc, texts.to_pylist()))
+            own_codes.append(narrowed(encoded.indices.to_numpy()))
+            own_texts.append(texts.cast(pa.large_string()))
+        merged = pc.dictionary_encode(pa.concat_arrays(own_texts))
+        renumbered = np.split(narrowed(merged.indices.to_numpy()), np.cumsum(list(map(len, own_texts))))
+        codes = [numbers[own] for numbers, own in zip(renumbered[1:], own_codes, strict=False)]
+        return np.concatenate([renumbered[0], *codes]), merged.dictionary
+
+    def _read(self, block: int, start: int, stop: int) -> pa.Array:
+        if block not in self._positions:
+            return pa.repeat("", stop - start)
+        offsets_at, text_at = self._positions[block]
+        offsets = np.frombuffer(self._spool.read(offsets_at + 4 * start, 4 * (stop - start + 1)), np.int32)
+        text = self._spool.read(text_at + int(offsets[0]), int(offsets[-1] - offsets[0]))
+        return pa.StringArray.from_buffers(stop - start, pa.py_buffer(offsets - offsets[0]), pa.py_buffer(text))
+
+
+class Table:
+    """A `Table` gathers the `blocks` of one file, of which there must be at least one.
+
+    A column that some block lacks is empty there. Only the place of each row stays in memory, unless the table is
+    small or is to be kept `in_memory`.
+    """
+
+    def __init__(
+        self, blocks: Iterable[Block], header: Location | None = None, delimiter: str = ",", in_memory: bool = False
+    ) -> None:
+        self.delimiter, self.in_memory = delimiter, in_memory
+        self._spool = Spool(in_memory)
+        positions: dict[tuple[str, int], dict[int, tuple[int, int]]] = defaultdict(dict)
+        faulty_rows: dict[Fault, array[int]] = defaultdict(lambda: array("q"))
+        places, bounds, unreadable = [], [0], {}
+        for number, block in enumerate(blocks):
+            seen = Counter[str]()  # two columns may share a name
+            for name, cells in zip(block.cells.column_names, block.cells.columns, strict=True):
+                key, seen[name] = (name, seen[name]), seen[name] + 1
+                own = positions[key]
+                if cells.type == pa.string():
+                    own[number] = self._write(cells.combine_chunks())
+                else:
+                    unreadable[key] = "list" if pa.types.is_list(cells.type) else str(cells.type)
+            for row, fault in block.faults.items():
+                faulty_rows[fault].append(bounds[-1] + row)
+            places.append(block.places.narrowed())
+            bounds.append(bounds[-1] + len(block))
+        self.names = [nfc(name.strip()) for name, _ in positions]
+        self.places = Places.concatenated(places)  # of the rows
+        self.header = header or self.places.whole
+        self.faults = {fault: np.sort(rows) for fault, rows in faulty_rows.items()}
+        self._positions, self._bounds = list(positions.values()), np.array(bounds)
+        self._unreadable = {index: unreadable[key] for index, key in enumerate(positions) if key in unreadable}
+
+    def _write(self, cells: pa.Array) -> tuple[int, int]:
+        if not len(cells):
+            return self._spool.append(bytes(4)), 0
+        _, offsets_buffer, text = cells.buffers()
+        offsets = np.frombuffer(offsets_buffer, np.int32)[cells.offset :][: len(cells) + 1]
+        return self._spool.append((offsets - offsets[0]).data), self._spool.append(text[offsets[0] : offsets[-1]])
+
+    def __len__(self) -> int:
+        return int(self._bounds[-1])
+
+    def head(self, rows: int) -> Self:
+        """Return the table with only its first `rows`."""
+        shorter = copy.copy(self)
+        shorter._bounds, shorter.places = np.minimum(self._bounds, rows), self.places.take(slice(rows))
+        shorter.faults = {fault: own[own < rows] for fault, own in self.faults.items() if own[0] < rows}
+        return shorter
+
+    @property
+    def faulty_rows(self) -> Indices:
+        return np.concatenate([np.zeros(0, np.int64), *self.faults.values()])
+
+    @property
+    def columns(self) -> list[Column]:
+        return list(map(self._column_at, range(len(self.names))))
 
     def matches(self, name: str) -> list[int]:
-        """The columns called `name`. Case, spaces and underscores count only where they tell two apart."""
-        name = unicodedata.normalize("NFC", name)
-        if name in self.names:
-            return [index for index, other in enumerate(self.names) if other == name]
-        key = column_key(name)
-        return [index for index, other in enumerate(self.names) if column_key(other) == key]
-
-    def column(self, name: str) -> pa.ChunkedArray:
-        matches, header = self.matches(name), self.header
-        if not matches:
-            help = suggestion(name, self.names, "columns")
-            raise refusal(Code.MISSING_COLUMN, f"there is no column {quoted(name)}", header, help)
-        if len(matches) > 1:
-            message = f"{len(matches)} columns are called {quoted(name)}"
-            raise refusal(Code.MALFORMED_LINE, message, header, "give each column its own name")
-        cells = self.cells.column(matches[0])
-        if len(cells) and (first := cells[0].as_py()).startswith(NO_CELLS):
-            message = f"column {quoted(name)} is of the type {quoted(first.removeprefix(NO_CELLS))}"
-            help = "give each cell one number or text: a row for each step, and the path of each recording"
-            raise refusal(Code.NOT_SUPPORTED, message, header, help)
-        return cells
-
-    def numeric_names(self) -> list[str]:
-        columns = zip(self.names, _sample(self.cells).columns, strict=True)
-        return [name for name, cells in columns if name and is_numeric_column(cells)]
-
-    def texts(self, name: str) -> list[str]:
-        return [unicodedata.normalize("NFC", cell) for cell in self.column(name).to_pylist()]
-
-    def filled_texts(self, name: str, findings: Findings) -> list[str]:
-        """A column of names, such as classes, none of which may be empty."""
-        empty = pc.equal(self.column(name), "").to_numpy()
-        self._report(empty, name, Code.MISSING_VALUE, "has no value", "fill it in, or remove the row", findings)
-        return self.texts(name)
-
-    def numbers(self, names: Sequence[str], findings: Findings, keep_missing: bool = False) -> NDArray[np.float32]:
-        """(rows, columns). A faulty cell is reported, and stands as zero; a missing one that is kept, as NaN."""
-        values = np.zeros((len(self.cells), len(names)), np.float32)
-        for index, name in enumerate(names):
-            with findings.scope():
-                values[:, index] = self._numbers(name, findings, keep_missing)
-        return values
-
-    def flags(self, names: Sequence[str], findings: Findings, keep_missing: bool) -> NDArray[np.float32]:
-        """As `numbers`, where each must be 0 or 1."""
-        values = self.numbers(names, findings, keep_missing)
-        help = "for numbers, use `type: values`; for one class, name its `column`"
-        for name, column in zip(names, values.T, strict=True):
-            faulty = (column != 0) & (column != 1) & ~np.isnan(column)
-            self._report(faulty, name, Code.INVALID_VALUE, "is neither 0 nor 1", help, findings)
-        return values
-
-    def numerals(self, name: str) -> Numerals:
-        """In full precision, and with no fault reported."""
-        cells = self.column(name)
-        follows_commas = self.precedent is not None and "," in self.precedent._decimal_marks.values()
-        if self.delimiter == "," and not follows_commas and (plain := Numerals.if_plain(cells)):
-            return plain
-        marks = (self if self.precedent is None else self.precedent)._decimal_marks
-        settled = None if self.precedent is None else marks.get(self.names[self.matches(name)[0]])
-        return Numerals.read(cells, self.delimiter, settled, set(marks.values()))
+        """Find the columns called `name`. Case, spaces and underscores count only where they tell two apart."""
+        exact, loose = self._indices
+        return exact.get(nfc(name)) or loose.get(column_key(name), [])
 
     @cached_property
-    def _decimal_marks(self) -> dict[str, str]:
-        columns = zip(self.names, _sample(self.cells).columns, strict=True)
-        return {name: mark for name, cells in columns if (mark := decimal_mark(cells))}
+    def _indices(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        exact, loose = defaultdict(list), defaultdict(list)
+        for index, name in enumerate(self.names):
+            exact[name].append(index)
+            loose[column_key(name)].append(index)
+        return exact, loose
 
-    def _numbers(self, name: str, findings: Findings, keep_missing: bool) -> NDArray[np.float32]:
-        numerals = self.numerals(name)
-        self._report_marks(name, numerals, findings)
-        exact = numerals.values
-        self._note_sentinels(name, exact, findings)
-        with np.errstate(over="ignore"):
-            values = exact.astype(np.float32)
-        if (faulty := ~np.isfinite(values)).any():
-            empty = missing(self.column(name))
-            help = "fill it in, remove the row, or set `missing`: as in `missing: previous`, or for a target `mask`"
-            self._report(empty & (not keep_missing), name, Code.MISSING_VALUE, "has no value", help, findings)
-            help = f"write a number such as `-1234{numerals.mark}5`, with no unit, and with one decimal mark throughout"
-            help += "; or leave the column out"
-            self._report(np.isnan(exact) & ~empty, name, Code.NOT_A_NUMBER, "is not a finite number", help, findings)
-            fault, help = "is not finite in 32 bits, which end at 3.4e38", "use a larger unit, or empty the cell"
-            self._report(np.isinf(values), name, Code.NOT_A_NUMBER, fault, help, findings)
-            return np.where(empty & keep_missing, np.float32("nan"), np.where(faulty, np.float32(0), values))
-        if len(exact) and np.ptp(exact) > 0 and np.abs(values - exact).max() > _MOST_ROUNDING * exact.std():
-            message = f"column {quoted(name)} varies too little for its size: 32-bit numbers blur its changes"
-            help = f"subtract a constant, such as {exact[0]:.0f}, or leave the column out"
-            findings.add("warning", Code.LOST_PRECISION, message, self.places[0], help)
-        return np.asarray(values)
+    def column(self, name: str) -> Column:
+        """Return the one column called `name`, or refuse the table."""
+        matches = self.matches(name)
+        if not matches:
+            help = suggestion(name, self.names, "columns")
+            raise refusal(Code.MISSING_COLUMN, f"there is no column {quoted(name)}", self.header, help)
+        if len(matches) > 1:
+            message = f"{len(matches)} columns are called {quoted(name)}"
+            raise refusal(Code.MALFORMED_LINE, message, self.header, "give each column its own name")
+        if kind := self._unreadable.get(matches[0]):
+            message = f"column {quoted(name)} is of the type {quoted(kind)}"
+            help = "give each cell one number or text: a row for each step, and the path of each recording"
+            raise refusal(Code.NOT_SUPPORTED, message, self.header, help)
+        return self._column_at(matches[0], name)
 
-    def _report_marks(self, name: str, numerals: Numerals, findings: Findings) -> None:
-        """A mark before three digits, taken the wrong way, would make a number 1,000 times too large or too small."""
-        cells, help = self.column(name), "save the numbers with no mark for thousands, and with commas between cells"
-        # Decimals of fixed length would leave no whole number without its point.
-        if numerals.doubtful.any() and matching(cells, r",|^-?\d+$").any():
-            fault = "may have a decimal mark or a mark for thousands, and no other number tells which"
-            self._report(numerals.doubtful, name, Code.NOT_A_NUMBER, fault, help, findings)
-        elif (marked := numerals.doubtful | numerals.grouped).any():
-            row = int(marked.argmax())
-            message = f"in column {quoted(name)}, {quoted(cells[row].as_py())} is read as {numerals.values[row]:.15g}"
-            at, cause = self.places[row], (self.places.name, name)
-            findings.add("note", Code.INFERRED_SETTING, message, at, f"if that is wrong, {help}", cause=cause)
-
-    def _note_sentinels(self, name: str, values: NDArray[np.float64], findings: Findings) -> None:
-        if found := sentinels(values):
-            rows = np.flatnonzero(np.isin(values, found))
-            cell, others = self.column(name)[int(rows[0])].as_py(), np.delete(values, rows)
-            extent = f"{np.nanmin(others):.6g} to {np.nanmax(others):.6g}"
-            message = f"column {quoted(name)} holds {quoted(cell)}, far outside its other numbers, {extent}"
-            help = "if it stands for a missing value, empty these cells and set `missing`; else it is read as it is"
-            at, cause = self.places[int(rows[0])], (self.places.name, name, "sentinel")
-            findings.add("note", Code.MISSING_VALUE, message, at, help, cause=cause, times=len(rows))
-
-    def _report(
-        self, faulty: NDArray[np.bool_], name: str, code: Code, fault: str, help: str, findings: Findings
-    ) -> None:
-        if faulty.any():
-            row = int(faulty.argmax())
-            cell = self.column(name)[row].as_py()
-            message = f"column {quoted(name)} {fault}" + (f": {quoted(cell)}" if cell else "")
-            findings.add(
-                "error", code, message, self.places[row], help, cause=(self.places.name, name), times=int(faulty.sum())
-            )
+    def _column_at(self, index: int, name: str | None = None) -> Column:
+        return Column(name or self.names[index], self._spool, self._bounds, self._positions[index])
 
 
 def counted_columns(count: int) -> list[str]:
-    """The names of columns that have none."""
+    """Name so many columns that have no header."""
     return [f"c{index}" for index in range(count)]
-
-
-def _sample(cells: pa.Table) -> pa.Table:
-    return cells.take(np.arange(0, len(cells), max(1, len(cells) // _SAMPLED_ROWS)))

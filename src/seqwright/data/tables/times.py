@@ -1,149 +1,232 @@
-"""A table's time column: that its rows are in order and evenly spaced, and which times come after the last."""
+"""This module reads a table's time column, checks its order and spacing, and tells which times come next."""
 
 import calendar
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from itertools import count, islice
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from seqwright.data.examples import Indices
-from seqwright.data.storage import Array
+from seqwright.data.faults import Fault, Faults
+from seqwright.data.labels import column_key
+from seqwright.data.memmap import Array
 from seqwright.data.tables.dates import FORMS, ISO, forms_in_digits, read_date, written
-from seqwright.data.tables.table import Table
-from seqwright.findings import Code, Findings, Severity, quoted, refusal
+from seqwright.data.tables.groups import Groups
+from seqwright.data.tables.numbers import NumberParser, is_numeric_column
+from seqwright.data.tables.table import Column
+from seqwright.findings import Code, Finding, Findings, RefusedError, Severity, quoted, refusal
+from seqwright.settings import Record
+
+TIME_NAMES = {"t", "time", "timestamp", "date", "datetime", "step", "timestep", "frame", "year", "day", "cycle"}
 
 _NUMBERS = "numbers"  # the form of times that are no dates
 _SAMPLED_ROWS = 12  # on which every form is tried
+_SAMPLED_STEPS = 2**20  # from which the usual one is taken
+_SURVEYED_ROWS = 2000  # of a table without `time`
 _DAY = 86_400
 _MONTH = 30.44 * _DAY
 _RECENT = 24  # rows; if all fall on one day of the month, or on its last, they go by the calendar
 _GAP = 1.5  # times the usual step, which leaves room for months and for jitter
 _IRREGULAR_SHARE = 0.1  # with more gaps than this, as at weekends, they are the data's nature
+_REGULAR_SHARE = 0.7  # of the steps are the usual one, if the rows have a frequency; working days have 0.8
+_FEWEST_STEPS = 3  # of a sequence, to tell another frequency from a gap
+
+
+class Frequency(Record):
+    """A `Frequency` is the usual step from one row to the next."""
+
+    step: float
+    is_in_seconds: bool  # else the times are plain numbers
+
+    def __str__(self) -> str:
+        if not self.is_in_seconds:
+            return f"{self.step:g}"
+        return str(timedelta(seconds=self.step)).removesuffix(", 0:00:00")
 
 
 @dataclass(frozen=True)
 class Times:
-    name: str
-    typed: list[str]
-    values: Array  # numbers as they are; dates in seconds
+    """`Times` are those of a table's rows, sequence by sequence."""
+
+    groups: Groups
+    column: Column
+    values: Array  # in the groups' order: dates in seconds, numbers as they are; NaN where a cell has another form
     form: str  # how they are written
 
     @classmethod
-    def read(cls, table: Table, name: str, groups: Sequence[Indices]) -> Self:
-        findings = Findings()
-        table.filled_texts(name, findings)
-        findings.raise_errors()
-        times = cls._best_reading(table, name, groups)
-        if len(faulty := np.flatnonzero(~np.isfinite(times.values))):
-            row, help = int(faulty[0]), "write numbers, or all dates alike, such as `2024-01-31 13:00`"
-            message = f"column {quoted(name)} holds no time here: {quoted(times.typed[row])}"
-            findings.add("error", Code.INVALID_TIME, message, table.places[row], help, cause=name, times=len(faulty))
-        findings.raise_errors()
-        return times
-
-    @classmethod
-    def form_of(cls, table: Table, name: str, groups: Sequence[Indices]) -> str:
-        """The one that reads the most cells, whatever the others hold."""
-        return cls._best_reading(table, name, groups).form
-
-    @classmethod
-    def _best_reading(cls, table: Table, name: str, groups: Sequence[Indices]) -> Self:
-        """Its values are NaN where a cell has another form."""
-        typed, readings = table.texts(name), []
-        forms = _possible_forms(typed) if table.time_form is None else [table.time_form]
-        for form in forms:
-            values = table.numerals(name).values if form == _NUMBERS else _seconds(typed, form)
-            readings.append(cls(name, typed, values, form))
-            if form not in FORMS and np.isfinite(values).all():
-                return readings[-1]
-        most = max(np.isfinite(times.values).sum() for times in readings)
-        readings = [times for times in readings if np.isfinite(times.values).sum() == most]
+    def read(cls, groups: Groups, name: str) -> Self:
+        """Read the column in the form that suits the most cells."""
+        column = groups.table.column(name)
+        readings: list[Self] = []
+        most = -1
+        for form in _possible_forms(column.sample(_SAMPLED_ROWS).to_pylist()):
+            values = _numbers(column, groups) if form == _NUMBERS else _column_seconds(column, form)
+            times, known = cls(groups, column, groups.in_order(values), form), int(np.isfinite(values).sum())
+            if form not in FORMS and known == len(values):
+                return times
+            if known >= most:
+                readings, most = [*readings, times] if known == most else [times], known
         if readings[0].form not in FORMS:
             return readings[0]
         # Day and month may be either way round. The wrong way jumps about.
-        best, *others = sorted(readings, key=lambda times: times._irregular(groups))
+        best, *others = sorted(readings, key=cls._irregular_steps)
         for other in others:
-            rows = np.flatnonzero(np.abs(other.values - best.values) > 0)
-            if len(rows) and other._irregular(groups) == best._irregular(groups):
-                message = f"{quoted(typed[rows[0]])} may have its day or its month first, and no row tells which"
-                raise refusal(Code.INVALID_TIME, message, table.places[int(rows[0])], "write dates as `2024-01-31`")
+            differs = np.abs(other.values - best.values) > 0
+            if differs.any() and other._irregular_steps() == best._irregular_steps():
+                row = int(groups.rows_at(np.flatnonzero(differs)).min())
+                message = f"{quoted(column[row])} may have its day or its month first, and no row tells which"
+                raise refusal(Code.INVALID_TIME, message, groups.table.places[row], "write dates as `2024-01-31`")
         return best
 
-    def check(self, table: Table, groups: Sequence[Indices], windowed: bool, findings: Findings) -> None:
-        before, after = _neighbours(groups)
-        steps = self.values[after] - self.values[before]
-        gaps = steps > _GAP * _usual(steps)
-        usual_gaps: Severity = "warning" if windowed and gaps.sum() < _IRREGULAR_SHARE * len(gaps) else "note"
-        faults: list[tuple[Array, Severity, Code, str, str]] = [
-            (
-                steps < 0,
-                "error",
-                Code.TIME_ORDER,
-                "goes back",
-                "sort the rows by time, or set `group_by` if several series share the file",
-            ),
-            (
-                steps == 0,
-                "error",
-                Code.REPEATED_TIME,
-                "stands still",
-                "keep one row for each time, or set `group_by` if several series share the file",
-            ),
-            (
-                gaps,
-                usual_gaps,
-                Code.TIME_GAP,
-                "jumps",
-                "the model takes rows as evenly spaced: add the lost ones with empty cells, and `missing: previous`",
-            ),
-        ]
-        # A row out of its place also leaves a gap, and the sorting mends both.
-        for faulty, severity, code, verb, help in faults[: 2 if (steps < 0).any() else 3]:
-            if faulty.any():
-                first, second = int(before[faulty.argmax()]), int(after[faulty.argmax()])
-                message = (
-                    f"{quoted(self.name)} {verb} here, from {quoted(self.typed[first])} to {quoted(self.typed[second])}"
-                )
-                if code == Code.TIME_GAP:
-                    usual = _usual(steps)
-                    message += f"; the usual step is {f'{usual:g}' if self.form == _NUMBERS else timedelta(0, usual)}"
-                cause, times = table.places.name, int(faulty.sum())
-                findings.add(severity, code, message, table.places[second], help, cause=cause, times=times)
+    @property
+    def are_dates(self) -> bool:
+        return self.form != _NUMBERS
 
-    def following(self, rows: Indices, number: int) -> list[str]:
-        """The times of the rows that would come after `rows`, written like them."""
-        step, last = _usual(np.diff(self.values[rows])), self.typed[rows[-1]]
-        if not np.isfinite(step):
-            return [f"{last}+{ahead}" for ahead in range(1, number + 1)]
-        if self.form == _NUMBERS:
-            return [f"{self.values[rows[-1]] + ahead * step:.15g}" for ahead in range(1, number + 1)]
-        start, months = read_date(last, self.form), round(step / _MONTH)
-        recent = [read_date(self.typed[row], self.form) for row in rows[-_RECENT:]]
-        at_end = all((date + timedelta(days=1)).day == 1 for date in recent)
-        if months and (at_end or len({date.day for date in recent}) == 1):
-            dates = (_months_later(start, months * ahead, at_end) for ahead in count(1))
-        else:
-            weekdays = set((self.values[rows] // _DAY + 3) % 7)  # the first day of 1970 was a Thursday
-            skipped = (5, 6) if step == _DAY and weekdays == set(range(5)) and len(rows) > 5 else ()
-            dates = (
-                date for ahead in count(1) if (date := start + timedelta(seconds=step * ahead)).weekday() not in skipped
+    @cached_property
+    def steps(self) -> Array:
+        """Return the time from each row to the next; NaN at the end of a sequence. Its sign is exact."""
+        steps = np.full(len(self.values), np.nan, np.float32)
+        np.subtract(self.values[1:], self.values[:-1], out=steps[:-1], casting="same_kind")
+        steps[self.groups.ends - 1] = np.nan
+        return steps
+
+    @cached_property
+    def _usual_step(self) -> float:
+        return _usual(self.steps[:: 1 + len(self.steps) // _SAMPLED_STEPS])
+
+    def _irregular_steps(self) -> tuple[int, int]:
+        """Count the steps that go back, and those that jump."""
+        return int((self.steps < 0).sum()), int((self.steps > _GAP * self._usual_step).sum())
+
+    def frequency(self) -> Frequency | None:
+        """Return the step that all sequences share, if they are evenly spaced."""
+        if not math.isfinite(self._usual_step):
+            return None
+        usual = Frequency(step=float(f"{self._usual_step:.7g}"), is_in_seconds=self.are_dates)
+        is_regular = self._are_like(usual).sum() >= _REGULAR_SHARE * np.isfinite(self.steps).sum()
+        return usual if is_regular and not len(self._unlike(usual)) else None
+
+    def _are_like(self, frequency: Frequency) -> Array:
+        return np.asarray((self.steps > frequency.step / _GAP) & (self.steps < frequency.step * _GAP))
+
+    def _unlike(self, frequency: Frequency) -> Indices:
+        """Find the sequences that have several steps, and never one of this `frequency`."""
+        starts = self.groups.ends - self.groups.lengths
+        has_several = np.add.reduceat(self.steps > 0, starts, dtype=np.int32) >= _FEWEST_STEPS
+        return np.flatnonzero(has_several & ~np.logical_or.reduceat(self._are_like(frequency), starts))
+
+    def check(self, windowed: bool, expected: Frequency | None, findings: Findings) -> None:
+        """Report cells that hold no time, rows out of order, gaps, and another frequency than the `expected` one."""
+        groups, column = self.groups, self.column
+        if len(unread := np.sort(groups.rows_at(np.flatnonzero(~np.isfinite(self.values))))):
+            groups.require_filled(column, findings)
+            help = "write numbers, or all dates alike, such as `2024-01-31 13:00`"
+
+            def describe(row: int) -> Fault:
+                message = f"column {quoted(column.name)} holds no time here: {quoted(column[row])}"
+                return Fault(Code.INVALID_TIME, message, help)
+
+            groups.report_rows(unread[~column.is_empty()[unread]], describe, column.name, findings)
+        several = "or set `group_by` if several series share the file"
+        goes_back = self.steps < 0
+        self._report_steps(goes_back, Code.TIME_ORDER, "goes back", f"sort the rows by time, {several}", findings)
+        help = f"keep one row for each time, {several}"
+        self._report_steps(self.steps == 0, Code.REPEATED_TIME, "stands still", help, findings)
+        if not goes_back.any():  # a row out of its place also leaves a gap, and the sorting mends both
+            self._check_gaps(windowed, findings)
+        if expected and expected.is_in_seconds == self.are_dates:
+            self._check_frequency(expected, findings)
+
+    def _change(self, position: int, verb: str) -> str:
+        first, second = self.column.pick(self.groups.rows_at(np.array([position, position + 1])))
+        return f"{quoted(self.column.name)} {verb} here, from {quoted(first)} to {quoted(second)}"
+
+    def _report_steps(self, faulty: Array, code: Code, verb: str, help: str, findings: Findings) -> None:
+        if faulty.any():
+            self.groups.report_rows(
+                self.groups.rows_at(np.flatnonzero(faulty) + 1),
+                lambda row: Fault(code, self._change(self.groups.position_of(row) - 1, verb), help),
+                self.groups.table.places.name,
+                findings,
             )
-        fullest = max((self.typed[row] for row in rows[::-1][:_RECENT]), key=len)  # midnight may lack its time
-        return [written(date, self.form, fullest) for date in islice(dates, number)]
 
-    def _irregular(self, groups: Sequence[Indices]) -> tuple[int, int]:
-        """The steps that go back, and those that jump."""
-        before, after = _neighbours(groups)
-        steps = self.values[after] - self.values[before]
-        return int((steps < 0).sum()), int((steps > _GAP * _usual(steps)).sum())
+    def _check_gaps(self, windowed: bool, findings: Findings) -> None:
+        gaps, places = self.steps > _GAP * self._usual_step, self.groups.table.places
+        if times := int(gaps.sum()):
+            are_few = times < _IRREGULAR_SHARE * (len(gaps) - len(self.groups))
+            severity: Severity = "warning" if windowed and are_few else "note"
+            position, usual = int(gaps.argmax()), float(f"{self._usual_step:.7g}")
+            message = f"{self._change(position, 'jumps')}; the usual step is "
+            message += str(timedelta(seconds=usual)) if self.are_dates else f"{usual:g}"
+            help = "the model takes rows as evenly spaced: add the lost ones with empty cells, and `missing: previous`"
+            at = places[int(self.groups.rows_at(np.array([position + 1]))[0])]
+            findings.add(severity, Code.TIME_GAP, message, at, help, cause=places.name, times=times)
+
+    def _check_frequency(self, expected: Frequency, findings: Findings) -> None:
+        examples = self._unlike(expected)
+
+        def describe(occurrence: int) -> Finding:
+            example = int(examples[occurrence])
+            own = Frequency(step=_usual(self.steps[self.groups.span(example)]), is_in_seconds=self.are_dates)
+            message = f"the rows of this sequence are {own} apart, but those of the training data are {expected} apart"
+            help = "the model counts rows, not time: give it rows as far apart as in training, or train one on these"
+            return Finding("error", Code.OTHER_FREQUENCY, message, self.groups.places[example], help)
+
+        Faults(self.groups.table.places.name, examples, describe).report(findings)
+
+    def typed(self, span: slice) -> list[str]:
+        """Return the times of a `span` of the rows in the groups' order, as they were typed."""
+        return list(self.column.pick(self.groups.rows_at(np.arange(span.start, span.stop))))
+
+    def following(self, example: int, number: int) -> list[str]:
+        """Return the times of the rows that would come after a sequence, written like its own."""
+        span = self.groups.span(example)
+        values, recent = self.values[span], self.typed(slice(max(span.start, span.stop - _RECENT), span.stop))
+        step = _usual(np.diff(values))
+        if not np.isfinite(step):
+            return [f"{recent[-1]}+{ahead}" for ahead in range(1, number + 1)]
+        if not self.are_dates:
+            return list(islice(_later_numbers(recent[-1], float(values[-1]), step), number))
+        dates = [read_date(text, self.form) for text in recent]
+        at_end, months = all((date + timedelta(days=1)).day == 1 for date in dates), round(step / _MONTH)
+        if months and (at_end or len({date.day for date in dates}) == 1):
+            later = (_months_later(dates[-1], months * ahead, at_end) for ahead in count(1))
+        else:
+            weekdays = np.unique((values // _DAY + 3) % 7)  # the first day of 1970 was a Thursday
+            skipped = (5, 6) if step == _DAY and weekdays.tolist() == [*range(5)] and len(values) > 5 else ()
+            every = (dates[-1] + timedelta(seconds=step * ahead) for ahead in count(1))
+            later = (date for date in every if date.weekday() not in skipped)
+        fullest = max(reversed(recent), key=len)  # midnight may lack its time
+        return [written(date, self.form, fullest) for date in islice(later, number)]
 
 
-def _neighbours(groups: Sequence[Indices]) -> tuple[Indices, Indices]:
-    return np.concatenate([rows[:-1] for rows in groups]), np.concatenate([rows[1:] for rows in groups])
+def check_unread_times(groups: Groups, read: Collection[str], findings: Findings) -> None:
+    """Refuse a table without `time` whose first rows run backwards in time, by a column that is not `read`."""
+    table = groups.table
+    used = {index for name in read for index in table.matches(name)}
+    for index in sorted(set(range(len(table.names))) - used):
+        name = table.names[index]
+        with suppress(RefusedError):  # it may hold anything, as nothing reads it
+            first = groups.head(_SURVEYED_ROWS)
+            if column_key(name) not in TIME_NAMES and is_numeric_column(first.table.column(name).sample()):
+                continue
+            times = Times.read(first, name)
+            back, forward = int((times.steps < 0).sum()), int((times.steps > 0).sum())
+            if back >= _FEWEST_STEPS and back > 9 * forward and 2 * np.isfinite(times.values).sum() > len(first.table):
+                position = int((times.steps < 0).argmax())
+                message = f"{times._change(position, 'goes back')}, so the model would see time run backwards"
+                at = table.places[int(first.rows_at(np.array([position + 1]))[0])]
+                findings.add("error", Code.TIME_ORDER, message, at, "sort the rows by time, the oldest first")
+                return
 
 
 def _usual(steps: Array) -> float:
@@ -151,11 +234,32 @@ def _usual(steps: Array) -> float:
     return float(forward[(len(forward) - 1) // 2]) if len(forward) else np.inf
 
 
-def _possible_forms(typed: Sequence[str]) -> list[str]:
-    """Those that read some of a sample; of two that read as much, the first counts."""
-    sample = typed[:: max(1, len(typed) // _SAMPLED_ROWS)]
+def _possible_forms(sample: Sequence[str]) -> list[str]:
+    """List the forms that read some of a `sample`. Of two that read as much, the first counts."""
     dates = (form for form in (ISO, *FORMS) if np.isfinite(_seconds(sample, form)).any())
     return list(dict.fromkeys([*forms_in_digits(sample), _NUMBERS, *dates]))
+
+
+def _numbers(column: Column, groups: Groups) -> Array:
+    values = NumberParser(groups.table).parse(column).values
+    if len(values) and abs(values[0]) > 2**53:  # as nanoseconds are, which a float would round
+        with suppress(pa.ArrowInvalid):
+            whole = np.concatenate([pc.cast(cells, pa.int64()) for cells in column.chunks()])
+            return np.asarray(whole - whole[0], np.float64)
+    return values
+
+
+def _column_seconds(column: Column, form: str) -> Array:
+    values, start = np.empty(len(column)), 0
+    for cells in column.chunks():
+        rows, start = slice(start, start + len(cells)), start + len(cells)
+        if form == ISO:
+            with suppress(pa.ArrowInvalid):  # Arrow is a hundred times as quick, but reads fewer spellings
+                values[rows] = pc.cast(pc.cast(cells, pa.timestamp("us")), pa.int64()).to_numpy() / 1e6
+                continue
+        encoded = pc.dictionary_encode(cells)  # many sequences share their times
+        values[rows] = _seconds(encoded.dictionary.to_pylist(), form)[encoded.indices.to_numpy()]
+    return values
 
 
 def _seconds(typed: Sequence[str], form: str) -> Array:
@@ -165,6 +269,15 @@ def _seconds(typed: Sequence[str], form: str) -> Array:
             date = read_date(text, form)
             values[row] = date.replace(tzinfo=date.tzinfo or UTC).timestamp()
     return values
+
+
+def _later_numbers(typed: str, last: float, step: float) -> Iterator[str]:
+    if re.fullmatch(r"-?\d{1,30}", typed) and step.is_integer():
+        return (str(int(typed) + ahead * int(step)) for ahead in count(1))
+    # Rounding drops the noise of floats, and keeps the microseconds of a Unix time.
+    decimals = max(6, 14 - math.floor(math.log10(max(abs(last), step))))
+    later = (last + ahead * round(step, decimals) for ahead in count(1))
+    return (np.format_float_positional(round(time, decimals), trim="-") for time in later)
 
 
 def _months_later(date: datetime, months: int, at_end: bool) -> datetime:

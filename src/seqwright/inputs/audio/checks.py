@@ -2,13 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
-from seqwright.data import Examples, Stored
-from seqwright.data.audio import AudioError, stated_seconds
+from seqwright.data import Array, Places, Stored
 from seqwright.data.drift import sample_of
 from seqwright.findings import Code, Findings, Severity, counted
 
@@ -29,15 +26,14 @@ def report_silence(recordings: Stored, findings: Findings) -> None:
     suspects = (index for index, glimpse in zip(heard.tolist(), glimpses, strict=True) if not glimpse.any())
     if silent := [index for index in suspects if not recordings[index].any()]:
         message = f"every sample of this recording is 0; {len(silent):,} of {counted(len(heard), 'recording')} silent"
-        help = "unless it is meant as silence, convert it again: two channels of opposite sign also cancel out"
+        help = "unless it is meant as silence, convert it again"
         severity: Severity = "warning" if len(silent) > _WORRYING_SHARE * len(heard) else "note"
         findings.add(severity, Code.SUSPECT_AUDIO, message, recordings.places[silent[0]], help)
 
 
-def compare_durations(recordings: Examples[Path], sizes: Sequence[float], findings: Findings) -> None:
-    """`sizes` are those of a list, by convention milliseconds. Any that is 0 says nothing."""
-    seconds = np.array([_seconds(path) if size else 0 for path, size in zip(recordings.items, sizes, strict=True)])
-    if not len(known := np.flatnonzero((seconds > 0) & np.isfinite(sizes))):
+def compare_durations(seconds: Array, sizes: Sequence[float], places: Places, findings: Findings) -> None:
+    """Compare the recordings with the `sizes` that a list gives, by convention milliseconds. A 0 says nothing."""
+    if not len(known := np.flatnonzero((seconds > 0) & np.isfinite(sizes) & np.not_equal(sizes, 0))):
         return
     listed, seconds = np.array(sizes)[known], seconds[known]
     per_second = float(np.median(listed / seconds))
@@ -47,7 +43,7 @@ def compare_durations(recordings: Examples[Path], sizes: Sequence[float], findin
             f"are off by a factor of about {float(f'{max(per_second / 1000, 1000 / per_second):.1g}'):,.0f}"
         )
         help = "nothing to do: limits and batches go by the recordings themselves"
-        findings.add("note", Code.SUSPECT_AUDIO, message, recordings.places[int(known[0])], help)
+        findings.add("note", Code.SUSPECT_AUDIO, message, places[int(known[0])], help)
     # Many lists hold one made-up number throughout, which tells nothing of any recording.
     expected = listed / per_second
     is_measured = np.isclose(expected, seconds, rtol=0.1).mean() > 0.75 and listed.min() < listed.max()
@@ -58,7 +54,7 @@ def compare_durations(recordings: Examples[Path], sizes: Sequence[float], findin
             f"{len(short):,} of {counted(len(sizes), 'recording')} under half as long as listed"
         )
         help = "it may be cut off, and lack most of its words: copy it again, or correct the list"
-        findings.add("warning", Code.SUSPECT_AUDIO, message, recordings.places[int(known[short[0]])], help)
+        findings.add("warning", Code.SUSPECT_AUDIO, message, places[int(known[short[0]])], help)
 
 
 def other_loudness(train: Stored, other: Stored) -> str | None:
@@ -70,9 +66,3 @@ def other_loudness(train: Stored, other: Stored) -> str | None:
     if abs(change) <= _OTHER_LOUDNESS:
         return None
     return f"the recordings here are {abs(change):.0f} dB {'louder' if change > 0 else 'quieter'} than in training"
-
-
-def _seconds(path: Path) -> float:
-    with suppress(AudioError):  # reading reports it
-        return stated_seconds(path)
-    return 0

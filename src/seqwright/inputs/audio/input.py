@@ -14,7 +14,8 @@ from pydantic import Field
 from torch import nn
 
 from seqwright.data import Array, DataFile, Examples, Scaler, Sequences, Stored
-from seqwright.data.audio import AudioError, audio_format, read_audio, stated_seconds
+from seqwright.data.audio import AudioError, Recording, SegmentError, audio_info, read_audio
+from seqwright.data.faults import Fault, report_fault
 from seqwright.data.field import Augments, ColumnField, DetectsDrift, Peer
 from seqwright.findings import Code, Findings, Location, counted, refusal, under
 from seqwright.inputs.audio.checks import compare_durations, other_loudness, report_silence
@@ -40,7 +41,7 @@ class AudioState(Record):
     longest: int  # samples, among the training recordings that were looked at
 
 
-class Audio(ColumnField[Path, AudioState], Input[Path, AudioState], Augments, DetectsDrift):
+class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Augments, DetectsDrift):
     """Recordings in any format that libsndfile reads, from a `.lst` list, a column of paths or a folder. They are mixed
     down to one channel and resampled.
     """
@@ -52,6 +53,10 @@ class Audio(ColumnField[Path, AudioState], Input[Path, AudioState], Augments, De
 
     paths_from: Annotated[Literal["list", "working_directory"], Role.DATA] = "list"
     """Where a relative path is looked for first: beside the list or table that names it, or in the working directory.
+    """
+    segments: Annotated[bool, Role.DATA] = True
+    """Whether a table's columns `offset` and `duration`, or `start` and `end`, cut segments out of the recordings. They
+    are in seconds.
     """
     sample_rate: Annotated[Annotated[Count, Field(le=768_000)] | None, Role.ENCODING] = None
     """In Hz. By default, the commonest rate of the training data, up to 16,000."""
@@ -78,9 +83,9 @@ class Audio(ColumnField[Path, AudioState], Input[Path, AudioState], Augments, De
         if self.sample_rate:
             return self
         rates: Counter[int] = Counter()
-        for path in _sample(file.recordings(self.column, findings, self._first_folder).items):
+        for recording in _sample(file.recordings(self.column, findings, self._first_folder, segments=False).items):
             with suppress(AudioError):  # reading the data reports it
-                rates[audio_format(path)[0]] += 1
+                rates[audio_info(recording).sample_rate] += 1
         return self.with_defaults(
             sample_rate=min(max(rates, key=rates.__getitem__, default=_SPEECH_RATE), _SPEECH_RATE)
         )
@@ -97,47 +102,34 @@ class Audio(ColumnField[Path, AudioState], Input[Path, AudioState], Augments, De
     def data_settings(self) -> dict[str, Any]:
         return super().data_settings() | {"paths_from": str(self._first_folder)}
 
-    def column_in(self, file: DataFile) -> str | None:
-        return None if self.column is None or file.holds_audio() else super().column_in(file)
-
-    def read(self, file: DataFile, findings: Findings) -> Examples[Path]:
-        recordings = self._checked(file.recordings(self.column_in(file), findings, self._first_folder), findings)
-        if len(sizes := file.listed_sizes()) == len(recordings):
-            compare_durations(recordings, sizes, findings)
-        return recordings
-
-    def from_python(self, given: Examples[Any], findings: Findings) -> Examples[Path]:
-        for index, example in enumerate(given.items):
-            if not isinstance(example, str | os.PathLike):
-                message, help = f"this example is of type `{type(example).__name__}`", "pass the path of an audio file"
-                findings.add("error", Code.INVALID_EXAMPLE, message, given.places[index], help, cause=self.kind)
-        findings.raise_errors()
-        return self._checked(Examples([Path(path) for path in given.items], given.places), findings)
-
-    def _checked(self, examples: Examples[Path], findings: Findings) -> Examples[Path]:
-        """Headers show most faults in a moment, before anything is decoded."""
-        for index, path in enumerate(examples.items):
+    def read(self, file: DataFile, findings: Findings) -> Examples[Recording]:
+        """Read the headers too, which show most faults in a moment, before anything is decoded."""
+        recordings = file.recordings(self.column, findings, self._first_folder, self.segments)
+        seconds = np.zeros(len(recordings))
+        for index, recording in enumerate(recordings.items):
             try:
-                rate, channels = audio_format(path)
+                rate, channels, seconds[index] = audio_info(recording)
             except AudioError as error:
-                _report_unreadable(examples, index, error, findings)
+                _report_unreadable(recordings, index, error, findings)
                 continue
             if (rate, channels) != (self.rate, 1):
                 found = f"{rate:,} Hz in {counted(channels, 'channel')}"
-                message = f"`{Location.of(path)}` is converted from {found} to {self.rate:,} Hz in one"
+                message = f"`{Location.of(recording.path)}` is converted from {found} to {self.rate:,} Hz in one"
                 help = "nothing to do, unless its channels differ or the model should have another `sample_rate`"
-                findings.add("note", Code.CONVERTED_AUDIO, message, examples.places[index], help, cause=self.kind)
-        return examples
+                findings.add("note", Code.CONVERTED_AUDIO, message, recordings.places[index], help, cause=self.kind)
+        if sizes := file.listed_sizes():
+            compare_durations(seconds, sizes, recordings.places, findings)
+        return recordings
 
-    def fit(self, train: Examples[Path], peers: Mapping[str, Peer], findings: Findings) -> AudioState:
+    def fit(self, train: Examples[Recording], peers: Mapping[str, Peer], findings: Findings) -> AudioState:
         extractor, frames = self.features.extractor(self.rate), self.features.frames(self.rate)
         lengths = [0]
 
         def features() -> Iterator[Array]:
-            for path in _sample(train.items):
+            for recording in _sample(train.items):
                 lengths.append(0)
                 with suppress(AudioError):  # `encode` reports it
-                    for block in read_audio(path, self.rate):
+                    for block in read_audio(recording, self.rate):
                         lengths[-1] += len(block)
                         if frames.lengths(len(block)):
                             samples = Sequences(torch.tensor(block[None]), torch.tensor([len(block)]))
@@ -148,20 +140,20 @@ class Audio(ColumnField[Path, AudioState], Input[Path, AudioState], Augments, De
     def agrees_with(self, state: AudioState, inputs: Mapping[str, object]) -> bool:
         return self.sample_rate is not None and state.scaler.has_width(self.features.frames(self.rate).width)
 
-    def encode(self, examples: Examples[Path], state: AudioState, findings: Findings) -> Iterator[Iterator[Array]]:
-        def blocks(index: int) -> Iterator[Array]:
+    def encode(self, examples: Examples[Recording], state: AudioState, findings: Findings) -> Iterator[Iterator[Array]]:
+        def blocks(index: int, recording: Recording) -> Iterator[Array]:
             try:
-                yield from read_audio(examples.items[index], self.rate)
+                yield from read_audio(recording, self.rate)
             except AudioError as error:
                 _report_unreadable(examples, index, error, findings)
 
-        return map(blocks, range(len(examples)))
+        return map(blocks, range(len(examples)), examples.items)
 
-    def stored_bytes(self, examples: Examples[Path]) -> int:
+    def stored_bytes(self, examples: Examples[Recording]) -> int:
         sample, seconds = _sample(examples.items), 0.0
-        for path in sample:
+        for recording in sample:
             with suppress(AudioError):
-                seconds += stated_seconds(path)
+                seconds += audio_info(recording).seconds
         return round(seconds * self.rate * np.float32().itemsize * len(examples) / max(len(sample), 1))
 
     def check(self, train: Stored, state: AudioState, encoder: Sequence[Layer], findings: Findings) -> None:
@@ -211,16 +203,19 @@ class Audio(ColumnField[Path, AudioState], Input[Path, AudioState], Augments, De
         return f"{steps / self.rate:.3g} s"
 
 
-def _sample(paths: Sequence[Path]) -> Sequence[Path]:
-    return paths[:: 1 + len(paths) // _SAMPLED_RECORDINGS]
+def _sample(recordings: Sequence[Recording]) -> Sequence[Recording]:
+    return recordings[:: 1 + len(recordings) // _SAMPLED_RECORDINGS]
 
 
-def _report_unreadable(examples: Examples[Path], index: int, error: AudioError, findings: Findings) -> None:
-    path, at, cause = examples.items[index], examples.places[index], examples.places.whole
-    if os.path.exists(path):  # noqa: PTH110 (never raises)
-        message = f"`{Location.of(path)}` cannot be decoded: {error}"
+def _report_unreadable(examples: Examples[Recording], index: int, error: AudioError, findings: Findings) -> None:
+    path = examples.items[index].path
+    if isinstance(error, SegmentError):
+        help = "give segments in seconds; if these columns mean something else, set `segments: false`"
+        fault = Fault(Code.INVALID_VALUE, f"this segment is not within `{Location.of(path)}`: {error}", help)
+    elif os.path.exists(path):  # noqa: PTH110 (never raises)
         help = "convert it to WAV, FLAC, Ogg or MP3, or leave it out"
-        findings.add("error", Code.UNREADABLE_AUDIO, message, at, help, cause=cause)
+        fault = Fault(Code.UNREADABLE_AUDIO, f"`{Location.of(path)}` cannot be decoded: {error}", help)
     else:
         help = "correct the path; it is relative to the file that names it"
-        findings.add("error", Code.MISSING_FILE, f"`{Location.of(path)}` does not exist", at, help, cause=cause)
+        fault = Fault(Code.MISSING_FILE, f"`{Location.of(path)}` does not exist", help)
+    report_fault(fault, index, examples.places, findings)

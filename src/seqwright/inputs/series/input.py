@@ -1,28 +1,25 @@
 """Columns over time: numbers, and categories."""
 
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
-import pyarrow as pa
 from torch import nn
 
-from seqwright.data import Array, DataFile, Examples, Scaler, Stored
+from seqwright.data import Array, DataFile, Examples, Layout, Scaler, Stored
 from seqwright.data.drift import other_levels
 from seqwright.data.field import DetectsDrift, Field, HasChannels, Peer
-from seqwright.data.labels import column_key, label_key, labels_of, note_lookalikes
+from seqwright.data.formats.base import Format
+from seqwright.data.formats.python import PythonArrays, PythonFrames, is_frame
+from seqwright.data.labels import Labels, label_key, note_lookalikes
 from seqwright.data.lazy import Mapped
-from seqwright.data.records import RecordFile
 from seqwright.data.scaler import Scaling, ScalingKind
-from seqwright.data.tables.arrow import frame_as_text
 from seqwright.data.tables.numbers import MISSING
 from seqwright.data.tables.table import counted_columns
 from seqwright.findings import (
     Code,
     Findings,
-    Location,
     counted,
     listed,
     natural_order,
@@ -97,12 +94,12 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
                 "or for one long series, add `window`"
             )
             raise refusal(Code.MISSING_KEY, message, help=help)
-        if isinstance(file, RecordFile) and self.categorical:
+        if file.holds_vectors and self.categorical:
             message = f"`{file.location}` holds TFRecords of vectors, which have no categories"
             raise refusal(Code.INVALID_VALUE, message, ("categorical",), "remove it")
-        if isinstance(file, RecordFile) and not (self.columns or around.taken_columns):
-            self._require_width(file.width, f"the first record of `{file.location}` has")
-            return self.model_copy(update={"width": file.width})
+        if file.holds_vectors and not (self.columns or around.taken_columns):
+            self._require_width(width := len(file.table.names), f"the first record of `{file.location}` has")
+            return self.model_copy(update={"width": width})
         file.require_columns({("categorical", name): name for name in self.categorical})
         taken = [*around.taken_columns, *self.categorical]
         named = file.settle_numeric_columns(self.columns, taken, findings, optional=bool(self.categorical))
@@ -141,89 +138,62 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         return [name for name in self.columns or counted_columns(self.width or 0) if name not in self.categorical]
 
     def read(self, file: DataFile, findings: Findings) -> Examples[Array]:
-        file.require_sequences()
-        file.report_oddities(findings)
+        """Read the channels. What stays NaN gets the training mean when it is encoded."""
+        file.check_sequences(findings)
         self._require_no_other_columns(file)
         if self.width and not self.columns:
             numbers = file.vectors(self.width, findings, keep_missing=self.allows_missing())
         else:
             numbers = file.numbers(self._numeric, findings, keep_missing=self.allows_missing())
-        labels = [file.labels(name, findings, may_be_empty=self.allows_missing()).items for name in self.categorical]
-        return self._assembled(numbers, labels, findings)
+        filled = numbers.items if self.missing in ("refuse", "mean") else Mapped(self._without_gaps, numbers.items)
+        if not self.categorical:
+            return replace(numbers, items=filled)
+        if file.holds_vectors and file.options.keep_going:  # arrays from Python, each of which has its fault
+            return replace(numbers, items=[np.zeros((0, len(self.channels())), np.float32)] * len(numbers))
+        codes = [self._category_codes(name, file, findings) for name in self.categorical]
+        return replace(numbers, items=Mapped(self._with_one_hot, filled, *codes))
 
     def _require_no_other_columns(self, file: DataFile) -> None:
-        """Without names, one more column may be the first, which would shift all others."""
-        most = self.file_width or (not self.columns and not isinstance(file, RecordFile) and self.width)
+        """Refuse a wider file without names, as one more column may be the first, which would shift all others."""
+        most = not file.holds_vectors and (self.file_width or (not self.columns and self.width))
         if most and (found := _unnamed_columns(file) or 0) > most:
             message = f"this has {counted(found, 'column')} and no header, but the training data had {most:,}"
             help = "remove the extra ones, such as an index; without a header, columns count by their position"
             raise refusal(Code.SIZE_MISMATCH, message, file.table.header, help)
 
-    def from_python(self, given: Examples[Any], findings: Findings) -> Examples[Array]:
-        arrays = []
-        for index, example in enumerate(given.items):
-            try:
-                arrays.append(self._as_array(example))
-            except (TypeError, ValueError) as error:
-                array = "" if self.categorical else f", or a (steps, {len(self._numeric)}) array"
-                help = f"pass a data frame{array} of {listed([*self._numeric, *self.categorical])}"
-                findings.add("error", Code.INVALID_EXAMPLE, str(error), given.places[index], help, cause=self.kind)
-        findings.raise_errors()
-        frames = list(map(frame_as_text, given.items)) if self.categorical else []  # as training reads them
-        labels = [[_texts(frame[_named(frame.column_names, name)]) for frame in frames] for name in self.categorical]
-        return self._assembled(Examples(arrays, given.places), labels, findings)
-
-    def _as_array(self, example: Any) -> Array:
-        columns = self._numeric
-        if hasattr(example, "columns"):
-            if missing := [name for name in (*columns, *self.categorical) if _named(example.columns, name) is None]:
-                raise ValueError(f"this data frame lacks {listed(missing)}")
-            cells = [np.asarray(example[_named(example.columns, name)]) for name in columns]
-            example = np.array(cells).reshape(len(columns), len(example)).T
-        elif self.categorical:
-            raise TypeError("an array cannot name categories")
-        with np.errstate(over="ignore"):
-            array = np.asarray(example, np.float32)
-        if array.ndim == 1 and len(columns) == 1:
-            array = array[:, None]
-        if array.ndim != 2 or array.shape[1] != len(columns):
-            raise ValueError(f"this example has the shape {array.shape}")
-        if (faulty := np.isinf(array) if self.allows_missing() else ~np.isfinite(array)).any():
-            step, column = np.argwhere(faulty)[0]
-            raise ValueError(f"step {step} of `{columns[column]}` is not a finite number")
-        return array
-
-    def _assembled(
-        self, numbers: Examples[Array], labels: Sequence[Sequence[list[str]]], findings: Findings
-    ) -> Examples[Array]:
-        """`labels` are by column, example and row. What stays NaN gets the training mean when it is encoded."""
-        filled = numbers.items if self.missing in ("refuse", "mean") else Mapped(self._without_gaps, numbers.items)
-        if not self.categorical:
-            return replace(numbers, items=filled)
-        arrays = []
-        for index, rows in enumerate(filled):
-            columns = zip(self.categorical, labels, strict=True)
-            flags = (self._one_hot(name, own[index], numbers.places[index], findings) for name, own in columns)
-            arrays.append(np.concatenate([rows, *flags], 1, dtype=np.float32))
-        return replace(numbers, items=arrays)
+    def from_python(self, given: Examples[Any], layout: Layout) -> Format:
+        if is_frame(given.items[0]):
+            return PythonFrames(given, [*self._numeric, *self.categorical], layout.group_by)
+        return PythonArrays(given, self._numeric, list(self.categorical))
 
     def _without_gaps(self, rows: Array) -> Array:
         if self.missing == "mask":
             return np.concatenate([rows, np.isnan(rows)], 1, dtype=np.float32)
         return _carried_forward(rows) if self.missing == "previous" else np.nan_to_num(rows)
 
-    def _one_hot(self, column: str, cells: Sequence[str], at: Location, findings: Findings) -> Array:
-        values = self.categorical[column] or []
-        known = labels_of(tuple(values))
-        found = {cell: known.find(cell) for cell in set(cells)}
-        flags = np.array([found[cell] for cell in cells], np.int64)[:, None] == np.arange(len(values))
-        if unseen := [
-            cells[row] for row in np.flatnonzero(~flags.any(1)).tolist() if cells[row].lower() not in MISSING
-        ]:
-            message = f"column {quoted(column)} has no category {quoted(unseen[0])}, so it counts as none"
-            help = suggestion(unseen[0], values, "categories")
-            findings.add("warning", Code.UNSEEN_CLASS, message, at, help, cause=column, times=len(unseen))
-        return np.asarray(flags)
+    def _category_codes(self, column: str, file: DataFile, findings: Findings) -> Sequence[Array]:
+        """Return the index of each row's category, example by example; -1 for none."""
+        groups, cells, values = (
+            file.groups,
+            file.cells(column, findings, self.allows_missing()),
+            self.categorical[column],
+        )
+        codes, typed = cells.factorize()
+        known, texts = Labels(values or ()), typed.to_pylist()
+        indices = np.array([known.find(text) for text in texts], np.int16)
+        is_unseen = (indices < 0) & np.array([text.lower() not in MISSING for text in texts], np.bool_)
+        if len(rows := np.setdiff1d(np.flatnonzero(is_unseen[codes]), file.table.faulty_rows)):
+            first, at = texts[codes[rows[0]]], file.table.places[int(rows[0])]
+            message = f"column {quoted(column)} has no category {quoted(first)}, so it counts as none"
+            help = suggestion(first, values or (), "categories")
+            findings.add("warning", Code.UNSEEN_CLASS, message, at, help, cause=column, times=len(rows))
+        found = groups.in_order(indices[codes])
+        return groups.spans(lambda start, stop: found[start:stop]).items
+
+    def _with_one_hot(self, rows: Array, *codes: Array) -> Array:
+        sizes = (len(values or ()) for values in self.categorical.values())
+        flags = (own[:, None] == np.arange(size) for own, size in zip(codes, sizes, strict=True))
+        return np.concatenate([rows, *flags], 1, dtype=np.float32)
 
     def fit(self, train: Examples[Array], peers: Mapping[str, Peer], findings: Findings) -> Scaler:
         scaler = Scaler.fit(train.items, len(self.channels()))
@@ -282,7 +252,7 @@ def _unnamed_columns(file: DataFile) -> int | None:
 
 
 def _categories(file: DataFile, column: str, findings: Findings) -> list[str]:
-    note_lookalikes(cells := file.table.texts(column), file.table.places, findings)
+    note_lookalikes(cells := file.table.column(column).texts(), file.table.places, findings)
     values = sorted(set(map(label_key, set(cells))) - {""}, key=natural_order)
     if not 0 < len(values) <= _MOST_CATEGORIES:
         message = (
@@ -290,17 +260,6 @@ def _categories(file: DataFile, column: str, findings: Findings) -> list[str]:
         )
         raise refusal(Code.INVALID_VALUE, message, ("categorical", column), "leave it out, or list the values to use")
     return values
-
-
-def _named(columns: Sequence[Any], name: str) -> Any:
-    """That of a data frame's `columns` which a file's header would match, if it is the only one."""
-    exact = [own for own in columns if str(own) == name]
-    alike = exact or [own for own in columns if column_key(str(own)) == column_key(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
-def _texts(cells: pa.ChunkedArray) -> list[str]:
-    return [unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()]
 
 
 def _carried_forward(rows: Array) -> Array:

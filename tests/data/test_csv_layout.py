@@ -3,8 +3,8 @@
 import pytest
 
 from seqwright.data import DataFile, Layout
-from seqwright.data.numbered import NumberedFiles
 from seqwright.findings import Findings
+from tests.data.reading import opened
 from tests.toys import write_lines
 
 HEADER = "id,a,b"
@@ -12,8 +12,8 @@ ROWS = ["x,1.5,10", "x,2.5,20", "y,3,30", "y,4,45", "y,5,55"]
 
 
 def read(tmp_path, lines, wanted=()):
-    file = DataFile(write_lines(tmp_path / "t", lines), Layout(), False, wanted)
-    rows = [",".join(row.values()) for row in file.table.cells.to_pylist()]
+    file = opened(write_lines(tmp_path / "t", lines), wanted)
+    rows = list(map(",".join, zip(*file.table.columns, strict=True)))
     return ",".join(file.table.names), rows, [(each.severity, each.line) for each in file.remarks]
 
 
@@ -80,7 +80,7 @@ def test_comments_are_left_out_above_a_table_without_a_header(tmp_path):
 def test_each_numbered_file_may_have_its_own_title(tmp_path):
     for index in range(3):
         write_lines(tmp_path / f"{index}.csv", [*[f"Run {index}", ""] * index, "a;B ", f"{index},5;1", "2;3"])
-    files = NumberedFiles(tmp_path / "%d.csv", Layout(), False)
+    files = DataFile(tmp_path / "%d.csv", Layout())
     examples = files.numbers(["a", "b"], Findings())
     assert [rows.tolist() for rows in examples.items] == [[[index + 0.5, 1], [2, 3]] for index in range(3)]
     assert examples.places.lines.tolist() == [2, 4, 6]
