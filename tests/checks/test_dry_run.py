@@ -14,7 +14,8 @@ import soundfile
 import seqwright
 from seqwright.cache import cache_folder
 from seqwright.checks import dry_run as dry_run
-from seqwright.checks import memory, preparation
+from seqwright.checks import memory
+from seqwright.model import preparation
 from tests.toys import TRACKS_CONFIG, write_lines, write_tracks
 
 pytestmark = pytest.mark.usefixtures("here")

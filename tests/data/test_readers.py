@@ -7,7 +7,9 @@ import soundfile
 from seqwright.data import DataFile, Examples, Layout
 from seqwright.data.audio import Recording, read_audio
 from seqwright.data.examples import ending_together
+from seqwright.data.formats.base import ReadOptions
 from seqwright.findings import Findings
+from tests.toys import write_lines
 
 
 def opened(tmp_path, content):
@@ -66,8 +68,22 @@ def test_blank_lines_at_the_end_are_no_examples_and_hide_no_lost_line(source, ta
     assert list(map(len, ending_together(fields, answers_each_line).values())) == expected
 
 
-def test_a_sentence_with_a_number_is_no_list(tmp_path):
-    sentence = "See example.org 3 times"
+@pytest.mark.parametrize("gains", [(1, -1), (-0.8, 1), (1, 1, -1, -1)])
+def test_channels_of_opposite_sign_do_not_cancel(tmp_path, gains):
+    tone = 0.2 * np.sin(np.arange(4000) / 5)
+    soundfile.write(tmp_path / "clip.wav", tone[:, None] * gains, 8000)
+    samples = np.concatenate([*read_audio(Recording(tmp_path / "clip.wav"), 8000)])
+    np.testing.assert_allclose(samples, tone * np.abs(gains).mean() * np.sign(gains[0]), atol=1e-3)
+
+
+def test_the_config_settles_a_format_that_the_content_cannot(tmp_path):
+    path = write_lines(tmp_path / "data", ["u1 a.wav 1 yes", "u2 b.wav 1 no"])
+    texts = [DataFile(path, Layout(), ReadOptions(format=name)).texts(None, Findings()) for name in (None, "lines")]
+    assert [each.items[0] for each in texts] == ["yes", "u1 a.wav 1 yes"]
+
+
+@pytest.mark.parametrize("sentence", ["See example.org 3 times", "Please play intro.mp3 3 times today"])
+def test_a_sentence_with_a_number_is_no_list(tmp_path, sentence):
     assert opened(tmp_path, sentence + "\n").texts(None, Findings()).items[:] == [sentence]
 
 

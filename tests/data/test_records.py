@@ -10,8 +10,10 @@ import pytest
 
 import seqwright
 from seqwright.data import DataFile, Layout
+from seqwright.data.content import Content
+from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.tf_example import serialize_vectors
-from seqwright.data.formats.tfrecord import _checksum, framed, holds_records, read_payloads
+from seqwright.data.formats.tfrecord import TfRecord, _checksum, framed, holds_records, read_payloads
 from seqwright.findings import Findings, RefusedError
 from tests.toys import write_lines
 
@@ -25,7 +27,7 @@ def read(path):
 
 
 def examples(path):
-    file, findings = DataFile(Path(path), Layout()), Findings()
+    file, findings = DataFile(TfRecord(Content(Path(path)), ReadOptions()), Layout()), Findings()
     found = file.vectors(len(file.table.names), findings)
     findings.raise_errors()
     return list(found.items)

@@ -51,6 +51,10 @@ def predict(width=2):
     return _told(lambda: seqwright.load(RUN).predict([np.ones((5, width))]))
 
 
+def evaluate():
+    return _told(lambda: seqwright.load(RUN).evaluate(allow=["worse-than-baseline"]))
+
+
 def _told(call):
     logger, log, raised = logging.getLogger("seqwright"), BufferingHandler(capacity=1000), []
     level = logger.level

@@ -1,6 +1,7 @@
 """This module runs the stages in order. Each reports all that it finds, and an error stops the later, costlier ones."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 from torch import Tensor
 
@@ -10,9 +11,9 @@ from seqwright.checks.export import check_export, check_export_packages, dry_run
 from seqwright.checks.hyperparameters import check_budget, check_hyperparameters
 from seqwright.checks.leaks import check_future_leak
 from seqwright.checks.network import check_design, check_layers
-from seqwright.checks.preparation import prepare
 from seqwright.checks.preprocessing import check_padding
 from seqwright.checks.report import Report
+from seqwright.checks.splits import check_splits
 from seqwright.config import Config, ConfigSource, read_document
 from seqwright.data import OUTPUT, DataFile, Split
 from seqwright.data.settings import open_files
@@ -20,6 +21,8 @@ from seqwright.findings import Code, Findings, Key, RefusedError, refusal
 from seqwright.inference import Model
 from seqwright.model import ModelSpec, States
 from seqwright.model.lengths import check_alignment, long_enough, report_short, scorable, trainable
+from seqwright.model.preparation import gather_categories, prepare
+from seqwright.model.profile import DataProfile
 from seqwright.model.summary import summarize
 from seqwright.ops.memory import keep_freed_memory
 from seqwright.ops.torch_state import forked_random_state, standard_torch_state
@@ -67,14 +70,19 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         check_export(config.export, config, findings)
 
         # Data
-        prepared = prepare(config, files, start.states(config) if start else {}, findings)
+        open_columns = {name: own for name, input in written.inputs.items() if (own := input.open_categories())}
+        if open_columns and (labels := gather_categories(config, config.data, files, open_columns)):
+            written = written.with_categories(labels)
+            config, _ = complete(None)
+        kept = start.states(config) if start else {}
+        prepared = prepare(config, config.data, files, kept, partial(check_splits, config), findings)
         states, splits = prepared.states, prepared.splits
         if needs_labels:
             config, _ = complete(config.output_width(states))
         config.check_last_width(states)
         report.layers = summarize(config, states, splits["train"])
         weights = first_weights(config, states, start, findings)
-        plan = _plan(config, states, splits, weights, frozenset(report.origins.written), findings)
+        plan = _plan(config, states, splits, prepared.profile, weights, frozenset(report.origins.written), findings)
         check_hyperparameters(plan, findings)
         keep_freed_memory(plan.possible_lengths)  # as in training, and before the first network runs
         check_padding(config, plan.train, findings)
@@ -123,6 +131,7 @@ def _plan(
     config: Config,
     states: States,
     splits: Mapping[str, Split],
+    profile: DataProfile,
     weights: Mapping[str, Tensor],
     written: Collection[Key],
     findings: Findings,
@@ -154,5 +163,5 @@ def _plan(
     )
     config = config.model_copy(update={"train": schedule.settings})
     assert config.run_dir
-    spec = ModelSpec(config, states, config.model_dump(mode="json"), tables)
+    spec = ModelSpec(config, states, config.model_dump(mode="json"), tables, profile)
     return Plan(spec, config.train, train, dev, batcher, schedule, config.run_dir, weights, written)

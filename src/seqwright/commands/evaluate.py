@@ -6,8 +6,7 @@ from pathlib import Path
 
 from seqwright.commands import tables, terminal
 from seqwright.commands.arguments import load_model, whole_examples
-from seqwright.data import OUTPUT
-from seqwright.findings import Code, Location, overruled
+from seqwright.findings import Code
 
 
 def evaluate(
@@ -27,8 +26,4 @@ def evaluate(
     else:
         for table in tables.evaluation_tables(evaluation):
             terminal.show(table, "")
-    metric, sign = model.spec.architecture.output.headline(model.spec.states[OUTPUT])
-    terminal.show_findings(
-        overruled(each, allow) for each in evaluation.baseline_warnings(metric, sign, Location.of(path))
-    )
     return 0

@@ -1,9 +1,8 @@
 """`predict` and `score` write their answers as they come, and end with what there is to say of the examples."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,6 @@ from seqwright.files import write_atomically
 from seqwright.findings import Code
 from seqwright.inference import Model
 from seqwright.inference.predictor import Predictions, Predictor
-from seqwright.model import MODEL_FILE
-from seqwright.model.dataset import DataFiles
 from seqwright.outputs import Prediction
 from seqwright.outputs.base import LineForm
 from seqwright.outputs.capabilities import AlignsToFrames, Autoregressive, HasClasses, WritesText
@@ -70,8 +67,8 @@ def predict(
     wanted.require_of(model)
     sources = data_files(inputs, model.spec.architecture.inputs)
     predictor = Predictor(model.network, model.spec, n_best, keep_going=True, allow=frozenset(allow))
-    files_read = [*sources, path, path / MODEL_FILE]
-    write_predictions(lambda: predictor.for_data(sources), partial(prediction_lines, model, wanted), output, files_read)
+    predictions = predictor.for_data(sources)
+    write_predictions(predictions, prediction_lines(model, wanted, predictions), output)
     return 0
 
 
@@ -116,27 +113,18 @@ def score(
 
     if source := whole_examples(data, model):
         predictor = Predictor(model.network, model.spec, keep_going=True, allow=frozenset(allow))
-        write_predictions(lambda: predictor.for_data([source], with_targets=True), lines)
+        predictions = predictor.for_data([source], with_targets=True)
+        write_predictions(predictions, lines(predictions))
     else:
         terminal.print_lines(lines(model.score_file(allow=allow)))  # the config's test data, which was checked before
     return 0
 
 
-def write_predictions(
-    predict: Callable[[], Predictions],
-    format_lines: Callable[[Predictions], Iterable[str]],
-    output: Path | None = None,
-    files_read: Sequence[DataFiles] = (),
-) -> int:
-    """Write the lines that `format_lines` makes, refuse if any example was faulty, and return the number of examples.
+def write_predictions(predictions: Predictions, lines: Iterable[str], output: Path | None = None) -> None:
+    """Write the `lines` that are made of the `predictions`, and then refuse if any example was faulty.
 
-    If all were faulty, this is most likely the wrong input, and no reason to lose an earlier `output`.
+    If all were, this is most likely the wrong input, and no reason to lose an earlier `output`.
     """
-    read = [file for source in files_read for file in (source.values() if isinstance(source, dict) else [source])]
-    if output and output.resolve() in {Path(str(file)).resolve() for file in read}:
-        raise terminal.UsageError(f"this would overwrite `{output}`, which the command reads")
-    predictions = predict()
-    lines = format_lines(predictions)
 
     def content() -> Iterator[bytes]:
         yield from (f"{line}\n".encode() for line in lines)
@@ -148,7 +136,6 @@ def write_predictions(
     else:
         terminal.print_lines(lines)
     predictions.conclude()
-    return predictions.count
 
 
 def _json(record: dict[str, Any]) -> str:

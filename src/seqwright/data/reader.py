@@ -31,7 +31,7 @@ from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.numbers import numeric_names, read_numbers
 from seqwright.data.tables.table import Column, Table, counted_columns
 from seqwright.data.tables.times import Times, check_unread_times
-from seqwright.files import on_disk
+from seqwright.files import on_disk, protect
 from seqwright.findings import (
     Code,
     Finding,
@@ -78,6 +78,7 @@ class DataFile:
         self.options = replace(options, columns=[*options.columns, *self._roles])
         self.path = source if isinstance(source, Path) else source.path
         self.location = Location.of(self.path)
+        protect(self.path)
         self.opened_at = time.time_ns()  # before anything is read
         self.remarks = Findings()  # on what parsing has left out or found odd
         self.series_files: Sequence[DataFile] = ()  # those of the same examples that hold a series input

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo, WithJsonSchema
 
+from seqwright.data.examples import Indices
 from seqwright.data.field import OUTPUT, Field
 from seqwright.data.formats import FORMATS
 from seqwright.data.formats.base import ReadOptions
@@ -19,7 +20,7 @@ from seqwright.data.reader import DataFile, Layout
 from seqwright.data.splitting import PARTS, ReadFields, by_examples, by_time, set_aside
 from seqwright.data.windows import Windows
 from seqwright.findings import Code, Location, counted, listed, quoted, suggestion
-from seqwright.settings import NonNegative, Positive, Role, Share, absolute_path, existing_file, invalid
+from seqwright.settings import Name, NonNegative, Positive, Role, Share, absolute_path, existing_file, invalid
 
 Source = Path | Given
 # One source that holds every field, or one for each field by name.
@@ -118,6 +119,10 @@ class Data(Layout):
     """What is set aside when there is no `dev` and no `split`: up to 5,000 examples, evenly from each class. When
     dividing by time, it is the last rows.
     """
+    keep_apart: Annotated[Literal[False] | Name | None, Role.DATA] = None
+    """The column whose values stay on one side when dev data is set aside, so that dev tells how new speakers or
+    patients will fare. By default one that seems to name them, if there is any. `false` draws single examples.
+    """
     weights: Annotated[list[NonNegative] | None, Role.TRAINING] = None
     """One for each source in a list under `train`. Each is drawn in proportion to its weight times its size, and 0
     leaves it out.
@@ -156,17 +161,20 @@ class Data(Layout):
     def splits(self) -> dict[str, Files]:
         return {name: files for name in PARTS if (files := getattr(self, name)) is not None}
 
+    def divides_by_time(self) -> bool:
+        return bool(self.window) and self.split_by != "groups"
+
     def divide(
-        self, fields: ReadFields, windows: Windows | None, kinds: Sequence[Hashable] | None
+        self, fields: ReadFields, windows: Windows | None, strata: Sequence[Hashable] | None, subjects: Indices | None
     ) -> dict[str, ReadFields]:
-        """The splits that the examples of `train` give. See `set_aside` for `kinds`."""
+        """Return the splits that the examples of `train` give. See `set_aside` for `strata` and `subjects`."""
         if self.dev is not None:
             return {"train": fields}
-        if windows and self.window and self.split_by != "groups":
+        if windows and self.divides_by_time():
             if self.split:
                 return by_time(fields, self.split, windows.lead)
             return by_time(fields, [1 - self.dev_share, self.dev_share], windows.lead, fewest=windows.horizon)
-        return by_examples(fields, self.split) if self.split else set_aside(fields, self.dev_share, kinds)
+        return by_examples(fields, self.split) if self.split else set_aside(fields, self.dev_share, strata, subjects)
 
 
 def open_files(

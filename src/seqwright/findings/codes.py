@@ -57,6 +57,7 @@ class Code(StrEnum):
     REPEATED_TIME = "repeated-time"
     TIME_GAP = "time-gap"
     OTHER_FREQUENCY = "other-frequency"
+    CHANGED_DATA = "changed-data"
     UNREADABLE_AUDIO = "unreadable-audio"
     CONVERTED_AUDIO = "converted-audio"
     SUSPECT_AUDIO = "suspect-audio"

@@ -9,17 +9,18 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import torch
 
 from seqwright.data import OUTPUT, Split
 from seqwright.data.batching import Batcher
 from seqwright.data.examples import Indices
 from seqwright.findings import Code, Finding, Location
+from seqwright.inference.long_inputs import Pieces, cut_long_inputs
 from seqwright.model.architecture import Architecture
 from seqwright.model.lengths import front_steps, long_enough
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
-from seqwright.outputs import Encoded, Metrics, Prediction
+from seqwright.ops.torch_state import standard_torch_state
+from seqwright.outputs import Encoded, Metrics, OutputDecoder, Prediction
 from seqwright.outputs.capabilities import Autoregressive, HasClasses, Previewable, UsesTables, WritesText
 from seqwright.outputs.pictures import Picture, Sample, example_names
 from seqwright.tokenizers import TextField
@@ -66,7 +67,8 @@ def _encode(
 ) -> Iterator[tuple[Indices, Encoded]]:
     """The examples that are long enough, a batch at a time."""
     architecture = spec.architecture
-    network.eval()
+    if network.training:  # as between the steps of a run; a trained model is never changed
+        network.eval()
     usable = np.setdiff1d(np.flatnonzero(long_enough(architecture, split)), list(skipped))
     costs = np.max(list(front_steps(architecture, split).values()), axis=0)[usable]
     for batch in Batcher([costs], _STEPS_PER_BATCH, costs).longest_first():
@@ -81,24 +83,29 @@ def _typed_tokens(spec: ModelSpec, split: Split, indices: Indices) -> Sequence[S
     return field.pieces(split[name].take(indices), spec.states[name]) if isinstance(field, TextField) else []
 
 
-def too_long_at_once(spec: ModelSpec, split: Split) -> dict[int, list[slice]]:
-    """The pieces of each such example, by its index."""
-    (name, input), *others = spec.architecture.inputs.items()
-    joinable = isinstance(spec.architecture.output, WritesText) and not others
-    return input.cuts(split[name], spec.states[name]) if joinable else {}
+def too_long_at_once(spec: ModelSpec, split: Split) -> list[int]:
+    """Return the examples that the network can take only in pieces."""
+    return [index for index, pieces in cut_long_inputs(spec, split).items() if not pieces.fits_whole]
 
 
-def _predict_in_pieces(network: Network, spec: ModelSpec, split: Split, n_best: int) -> dict[int, Prediction]:
-    """For the examples that are too long to take at once."""
-    name, input = next(iter(spec.architecture.inputs.items()))
-    found = {}
-    for index, spans in too_long_at_once(spec, split).items():
-        starts, stops = np.array([[span.start, span.stop] for span in spans], np.int64).reshape(-1, 2).T
-        views = split[name].views(np.full_like(starts, index), starts, stops - starts)
-        pieces = predict_split(network, spec, Split({name: views}), n_best)
-        offsets = [span.start * input.step_duration() for span in spans]
-        assert isinstance(spec.architecture.output, WritesText)
-        found[index] = spec.architecture.output.joined(pieces, offsets, n_best)
+def _join_pieces(network: Network, spec: ModelSpec, pieces: Pieces, n_best: int) -> Prediction:
+    assert isinstance(spec.architecture.output, WritesText)
+    found = _decode(network, spec, pieces.inputs, spec.decoder, n_best)
+    parts = _in_order(found, len(pieces.inputs), spec.architecture, n_best)
+    return spec.architecture.output.joined(parts, pieces.offsets, n_best)
+
+
+def _decode(
+    network: Network,
+    spec: ModelSpec,
+    split: Split,
+    decoder: OutputDecoder[Any],
+    n_best: int,
+    skipped: Collection[int] = (),
+) -> dict[int, Prediction]:
+    found: dict[int, Prediction] = {}
+    for indices, encoded in _encode(network, spec, split, skipped):
+        found.update(zip(indices.tolist(), decoder.decode(network.head, encoded, n_best), strict=True))
     return found
 
 
@@ -113,15 +120,15 @@ def _in_order(
     return [found[index] for index in range(count)]
 
 
-@torch.no_grad()
+@standard_torch_state()
 def predict_split(
     network: Network, spec: ModelSpec, split: Split, n_best: int = 1, details: bool = False
 ) -> list[Prediction]:
-    architecture, found = spec.architecture, _predict_in_pieces(network, spec, split, n_best)
-    decoder = spec.decoder.detailed() if details else spec.decoder
-    for indices, encoded in _encode(network, spec, split, skipped=list(found)):
-        found.update(zip(indices.tolist(), decoder.decode(network.head, encoded, n_best), strict=True))
-    return _in_order(found, len(split), architecture, n_best)
+    """Return a prediction for each example. With `details`, they hold all that pictures are made from."""
+    long = cut_long_inputs(spec, split)
+    found = _decode(network, spec, split, spec.decoder.detailed() if details else spec.decoder, n_best, long)
+    found |= {index: _join_pieces(network, spec, pieces, n_best) for index, pieces in long.items()}
+    return _in_order(found, len(split), spec.architecture, n_best)
 
 
 def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[Picture]:
@@ -136,7 +143,7 @@ def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[P
     return output.pictures(sample, spec.states[OUTPUT])
 
 
-@torch.no_grad()
+@standard_torch_state()
 def score_targets(network: Network, spec: ModelSpec, split: Split) -> list[Prediction]:
     """Each target with its log-probability. One whose input is too short for the network has none."""
     assert isinstance(spec.architecture.output, Autoregressive)
@@ -147,7 +154,7 @@ def score_targets(network: Network, spec: ModelSpec, split: Split) -> list[Predi
     return [replace(found.get(index, Prediction(text)), value=text) for index, text in enumerate(texts)]
 
 
-@torch.no_grad()
+@standard_torch_state()
 def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpec, str]:
     """With the output's search fitted to `dev`, and a line that says how."""
     architecture = spec.architecture
@@ -165,7 +172,7 @@ def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpe
     return spec.with_output(output), outcome
 
 
-@torch.no_grad()
+@standard_torch_state()
 def score_split(network: Network, spec: ModelSpec, split: Split, only: str | None = None) -> Metrics:
     """The metrics, with the mean `loss`. With `only`, the work that this metric does not need is saved."""
     architecture, output = spec.architecture, spec.architecture.output
@@ -173,12 +180,16 @@ def score_split(network: Network, spec: ModelSpec, split: Split, only: str | Non
     losses = np.zeros(2)  # their sum, and its weight
 
     def values(part: Split) -> Iterator[Any]:
-        found = _predict_in_pieces(network, spec, part, 1)  # their targets cannot be cut, so they have no loss
-        for indices, encoded in _encode(network, spec, part, skipped=list(found)):
+        long, found = cut_long_inputs(spec, part), dict[int, Prediction]()
+        without_loss = [index for index, pieces in long.items() if not pieces.fits_whole]  # targets cannot be cut
+        for indices, encoded in _encode(network, spec, part, skipped=without_loss):
             losses[:] += list(map(float, network.head.loss(encoded, encoded.inputs[OUTPUT])))
             if predicts:
                 found.update(zip(indices.tolist(), spec.decoder.decode(network.head, encoded), strict=True))
-        return (each.value for each in _in_order(found, len(part), architecture)) if predicts else iter(())
+        if not predicts:
+            return iter(())
+        found |= {index: _join_pieces(network, spec, pieces, 1) for index, pieces in long.items()}
+        return (each.value for each in _in_order(found, len(part), architecture))
 
     # Overlapping windows may have far more targets than their data has rows, so only a part is held at a time.
     numbers = int(split[OUTPUT].lengths.sum()) * math.prod(split[OUTPUT].values.shape[1:])

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import torch
 
-from seqwright.findings import Location, as_list, log
+from seqwright.data import OUTPUT
+from seqwright.findings import Location, as_list, codes_named, log, overruled
 from seqwright.inference.evaluation import Evaluation, evaluate_split, score_targets
 from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.inference.reading import read_split, reporting
@@ -32,7 +33,7 @@ class Model:
 
     def __init__(self, spec: ModelSpec, network: Network) -> None:
         self.spec = spec
-        self.network = network
+        self.network = network.eval()
 
     @classmethod
     @standard_torch_state()
@@ -102,7 +103,16 @@ class Model:
 
     def evaluate(self, data: DataFiles = None, *, allow: Collection[str] = ()) -> Evaluation:
         """Score `data`, by default the config's test data, beside the trivial baselines. `allow` overrules codes."""
-        return evaluate_split(self.network, self.spec, read_split(self.spec, data, allow))
+        split = read_split(self.spec, data, allow)
+        evaluation = evaluate_split(self.network, self.spec, split)
+        metric, sign = self.spec.architecture.output.headline(self.spec.states[OUTPUT])
+        log(
+            [
+                overruled(each, codes_named(allow))
+                for each in evaluation.baseline_warnings(metric, sign, split.places.whole)
+            ]
+        )
+        return evaluation
 
 
 def _gathered(predictions: Predictions) -> list[Prediction]:

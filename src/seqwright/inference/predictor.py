@@ -14,7 +14,7 @@ from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import ReadFields
 from seqwright.findings import Code, Finding, Location, RefusedError, counted
 from seqwright.inference.evaluation import predict_split, score_targets
-from seqwright.inference.long_texts import long_texts, predict_by_sentence
+from seqwright.inference.long_inputs import overlong_texts
 from seqwright.inference.reading import on_data, open_examples, open_sources, raise_or_log
 from seqwright.model.architecture import key_of
 from seqwright.model.dataset import DataFiles, read_fields, typed_texts
@@ -275,7 +275,7 @@ class Predictions(Iterator[Prediction]):
         """Find the examples whose lengths do not suit the network. With a warning, they still get an answer."""
         if not len(split):
             return {}
-        long = {} if OUTPUT in split.fields else long_texts(self._spec, split)
+        long = {} if OUTPUT in split.fields else overlong_texts(self._spec, split)
         unfit: dict[int, Caused] = {index: ("long", finding) for index, finding in long.items()}
         check_alignment(self._architecture, split, log := FaultLog())
         misaligned = _FaultIndex(log)
@@ -296,14 +296,12 @@ class Predictions(Iterator[Prediction]):
     def _predict(self, split: Split, unfit: dict[int, Caused]) -> dict[int, Prediction]:
         network, spec, n_best = self._predictor.network, self._spec, self._predictor.n_best
         failed = [index for index, (_, finding) in unfit.items() if finding.severity == "error"]
-        long = [index for index in unfit.keys() - failed if unfit[index][1].code == Code.INPUT_TOO_LONG]
-        usual = np.setdiff1d(np.arange(len(split)), np.array([*failed, *long], np.int64))
-        found = {index: predict_by_sentence(network, spec, split.take(np.array([index])), n_best) for index in long}
+        usual = np.setdiff1d(np.arange(len(split)), np.array(failed, np.int64))
         if not len(usual):
-            return found
+            return {}
         if OUTPUT in split.fields:
             return dict(zip(usual.tolist(), score_targets(network, spec, split.take(usual)), strict=True))
-        return found | dict(zip(usual.tolist(), predict_split(network, spec, split.take(usual), n_best), strict=True))
+        return dict(zip(usual.tolist(), predict_split(network, spec, split.take(usual), n_best), strict=True))
 
 
 def _whole_array(encoded: Array | Iterator[Array]) -> Array:

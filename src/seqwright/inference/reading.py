@@ -11,8 +11,10 @@ from seqwright.data.formats.python import IN_MEMORY, PythonExamples, by_input
 from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import PARTS
 from seqwright.findings import Code, Finding, Findings, Location, RefusedError, codes_named, log, refusal
+from seqwright.inference.long_inputs import overlong_texts
 from seqwright.model.dataset import DataFiles, divide, encode_fields, open_data, read_fields
 from seqwright.model.lengths import check_alignment, scorable
+from seqwright.model.profile import digest_of
 from seqwright.model.spec import ModelSpec
 
 
@@ -40,7 +42,12 @@ def open_examples(spec: ModelSpec, examples: Sequence[Any], texts: Sequence[str]
 
 def _options(spec: ModelSpec, keep_going: bool) -> ReadOptions:
     columns = [name for field in spec.architecture.fields.values() for name in field.columns_read()]
-    return ReadOptions(may_be_lines=True, model_columns=columns, keep_going=keep_going)
+    return ReadOptions(
+        may_be_lines=not spec.profile.has_spaced_cells,
+        model_columns=columns,
+        frequency=spec.profile.frequency,
+        keep_going=keep_going,
+    )
 
 
 def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] = ()) -> Split:
@@ -59,8 +66,16 @@ def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] =
     opened = open_sources(spec, data, with_targets=True, keep_going=False)
     with reporting(opened[0][OUTPUT].location, codes_named(allow)) as findings:
         fields = read_fields(architecture, opened, findings)
-        fields = divide(architecture, settings, fields)["test"] if is_part else fields
+        fields = divide(architecture, settings, opened, fields, Findings())["test"] if is_part else fields
         split = encode_fields(architecture, spec.states, fields, findings)
+        if is_part and spec.profile.test_digest not in (None, digest_of(split, architecture.inputs)):
+            message = (
+                "this data has changed since training, so its last share may now hold examples that were trained on"
+            )
+            help = "restore it, or name the data to evaluate on after the model"
+            raise refusal(Code.CHANGED_DATA, message, split.places.whole, help)
+        for each in overlong_texts(spec, split).values():
+            findings.add(each.severity, each.code, each.message, each.at, each.help, cause=each.code)
         if windows := architecture.windows(settings):
             split = windows.cut(split, findings)
         check_alignment(architecture, split, findings)

@@ -1,7 +1,7 @@
 """What every input provides: a front end, which its `layers` then encode."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -75,6 +75,14 @@ class Input(Field[Item, State]):
     def stored_bytes(self, examples: Examples[Item]) -> int:
         """Return about what `encode` will write, if that can be far more than the files hold."""
         return 0
+
+    def open_categories(self) -> Sequence[str]:
+        """Return the columns whose categories are to come from the training examples, once those are known."""
+        return ()
+
+    def with_categories(self, labels: Mapping[str, Sequence[str]]) -> Self:
+        """Return these settings with the `labels` that those columns hold."""
+        return self
 
     def export_entry(self, state: State) -> nn.Module:
         """From the padded values that an exported graph takes to those that `encode` would have stored."""

@@ -260,6 +260,14 @@ class Architecture(Settings):
         )
         return input.model_copy(update={"layers": layers if self.owner(name) == name else None})
 
+    def with_categories(self, labels: Mapping[str, Mapping[str, Sequence[str]]]) -> Self:
+        """Return these settings with the `labels` of the training examples, by input and column, as categories."""
+        inputs = dict(self.inputs)
+        for name, own in labels.items():
+            with under("inputs", name):
+                inputs[name] = inputs[name].with_categories(own)
+        return self.model_copy(update={"inputs": inputs})
+
     def fit(self, train: Mapping[str, Examples[Any]], kept: States, findings: Findings) -> States:
         """Fit the fields whose states are not among those `kept` from another model."""
         peers = {name: (field, train[name]) for name, field in self.fields.items()}

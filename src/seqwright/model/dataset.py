@@ -1,19 +1,26 @@
-"""From files to a split. Training, evaluation and prediction all come this way."""
+"""This module leads from files to splits: it reads the fields, divides the examples and encodes them.
+
+Training, evaluation and prediction all come this way. `preparation` adds fitting and the cache, for training.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations, islice, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from seqwright.data import OUTPUT, Data, Examples, Field, Split, Stored
-from seqwright.data.examples import ending_together
+from seqwright.data.examples import Indices, ending_together
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.python import Given
 from seqwright.data.labels import resaved
 from seqwright.data.lazy import Mapped
 from seqwright.data.settings import OpenPart, open_files
 from seqwright.data.splitting import ReadFields
-from seqwright.findings import Code, Findings, counted, listed, quoted, refusal
+from seqwright.data.subjects import Subjects, find_subjects, read_subjects
+from seqwright.findings import Code, Findings, Location, counted, listed, quoted, refusal
 from seqwright.model.architecture import Architecture, States, key_of
 from seqwright.outputs.capabilities import HasClasses, LabelsRows
 from seqwright.settings import Document, validate
@@ -22,6 +29,8 @@ from seqwright.tokenizers import TextField
 # As a split in a config: one source that holds every field, or a dict of one for each. A source is a file, a folder, a
 # pattern, a list of those, a data frame, or examples as arrays.
 DataFiles = Any
+
+_INDEX = ""  # the name of a field that numbers the examples; no input can have it
 
 
 def open_data(
@@ -52,7 +61,7 @@ def _read_part(architecture: Architecture, files: OpenPart, findings: Findings, 
             fields[name] = architecture.fields[name].read(file, findings)
     findings.extend(remark for file in files.values() for remark in file.remarks)
     fields = ending_together(fields, answers_each_line)
-    if report_unmatched(fields, findings):
+    if _report_unmatched(fields, findings):
         return fields
     rows = {name: fields[name] for name in fields if architecture.fields[name].by_rows}
     if OUTPUT in rows and len(rows) > 1 and isinstance(architecture.output, LabelsRows):
@@ -71,14 +80,64 @@ def _require_same_rows(fields: ReadFields, findings: Findings) -> None:
                 findings.add("error", Code.LENGTH_MISMATCH, message, other.places[index], help, cause=second)
 
 
-def divide(architecture: Architecture, data: Data, fields: ReadFields) -> dict[str, ReadFields]:
-    """The splits that the examples of `data.train` give."""
+def divide(
+    architecture: Architecture, data: Data, parts: Sequence[OpenPart], fields: ReadFields, findings: Findings
+) -> dict[str, ReadFields]:
+    """Return the splits that the examples of `data.train` give, which were read from these `parts`."""
     strata = architecture.output.strata(fields[OUTPUT]) if isinstance(architecture.output, HasClasses) else None
-    return data.divide(fields, architecture.windows(data), strata)
+    subjects = None if data.dev or data.divides_by_time() else _subjects(architecture, data, parts, len(fields[OUTPUT]))
+    if subjects is None:
+        return data.divide(fields, architecture.windows(data), strata, None)
+    numbered = {**fields, _INDEX: replace(fields[OUTPUT], items=range(len(subjects.codes)))}
+    splits = {name: dict(split) for name, split in data.divide(numbered, None, strata, subjects.codes).items()}
+    train, *others = (np.fromiter(split.pop(_INDEX).items, np.int64) for split in splits.values())
+    _report_subjects(subjects, train, np.concatenate(others), bool(data.split), fields[OUTPUT].places.whole, findings)
+    return dict(splits)
 
 
-def report_unmatched(fields: ReadFields, findings: Findings) -> bool:
-    """Whether some two differ in their number of examples, or in their ids."""
+def _subjects(architecture: Architecture, data: Data, parts: Sequence[OpenPart], count: int) -> Subjects | None:
+    """Find the speakers or the like in the first table that names any."""
+    tables = [
+        [part[name] for part in parts]
+        for name, field in architecture.fields.items()
+        if field.reads_table() and not any(part[name].holds_vectors or part[name].is_listing for part in parts)
+    ]
+    tables = [files for files in tables if sum(len(file.groups) for file in files) == count]
+    if data.keep_apart:
+        files = next((own for own in tables if own[0].table.matches(data.keep_apart)), tables[0] if tables else None)
+        if files is None:
+            message = "`keep_apart` names a column, but no input or output reads a table"
+            raise refusal(Code.INVALID_VALUE, message, ("data", "keep_apart"), "remove it")
+        files[0].require_columns({("data", "keep_apart"): data.keep_apart})
+        return read_subjects(files, data.keep_apart)
+    recordings = [
+        name for each in architecture.inputs.values() if each.reads_recordings for name in each.columns_read()
+    ]
+    for files in {id(files[0]): files for files in tables if data.keep_apart is None}.values():
+        if subjects := find_subjects(files, architecture.output.columns_read(), recordings):
+            return subjects
+    return None
+
+
+def _report_subjects(
+    subjects: Subjects, train: Indices, held: Indices, is_in_order: bool, at: Location, findings: Findings
+) -> None:
+    own, column = np.unique(subjects.codes[held]), quoted(subjects.column)
+    shared = np.isin(subjects.codes[held], subjects.codes[train])
+    if not shared.any() and not is_in_order:
+        message = (
+            f"the dev data is all of {len(own):,} of the {subjects.count:,} values of {column}, which training lacks"
+        )
+        help = "set `data.keep_apart` to another column, or to `false` to draw single examples"
+        findings.add("note", Code.INFERRED_SETTING, message, at, help)
+    elif shared.mean() > 0.5:
+        message = f"training shares values of {column} with the dev data, whose score will flatter a model for new ones"
+        help = f"sort the rows by {column}, or remove `split`" if is_in_order else "add examples with other values"
+        findings.add("note", Code.REPEATED_EXAMPLES, message, at, help)
+
+
+def _report_unmatched(fields: ReadFields, findings: Findings) -> bool:
+    """Report two fields that differ in their number of examples or in their ids, and tell whether there are any."""
     return any(_differ(first, second, findings) for first, second in combinations(fields.values(), 2))
 
 

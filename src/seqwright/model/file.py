@@ -28,6 +28,7 @@ from seqwright.layers.module import Given
 from seqwright.model.architecture import Architecture, dump_states
 from seqwright.model.custom_modules import has_modules, with_code, without_code
 from seqwright.model.network import Network
+from seqwright.model.profile import DataProfile
 from seqwright.model.relative_paths import resolve_paths, with_relative_paths
 from seqwright.model.run_files import CHECKPOINT, MODEL_FILE, SNAPSHOTS
 from seqwright.model.spec import ModelSpec
@@ -77,6 +78,7 @@ def write_model_file(path: Path, contents: SavedModel, like: Path | None = None,
     metadata = {_VERSION: str(FORMAT_VERSION), "seqwright_version": json.dumps(packages.version("seqwright"))}
     config, path_keys = with_relative_paths(contents.spec, path) if relative else (contents.spec.config, [])
     metadata |= {"config": json.dumps(config), "paths": json.dumps(path_keys)}
+    metadata["profile"] = contents.spec.profile.model_dump_json()
     for name, state in dump_states(contents.spec.states).items():
         if len(state) <= _LONGEST_METADATA:
             metadata[f"fitted/{name}"] = state
@@ -167,7 +169,9 @@ def _read(path: Path, settle_code: Callable[[Architecture], Architecture]) -> Sa
     with blaming(path):
         long_states = {name: str(_bytes_of(text), "utf-8") for name, text in _below("fitted/", tensors).items()}
         states = architecture.parse_states(_below("fitted/", metadata) | long_states)
-        spec = ModelSpec(architecture, states, config, _tables(tensors, architecture.output.keys_with({Role.TABLE})))
+        tables = _tables(tensors, architecture.output.keys_with({Role.TABLE}))
+        profile = DataProfile.model_validate_json(metadata.get("profile", "{}"))
+        spec = ModelSpec(architecture, states, config, tables, profile)
         require_agreement(spec)
     protect(path, spec.named_files)
     weights, training_tensors = _below("network/", tensors), _below("training/", tensors)

@@ -1,7 +1,7 @@
 """A `ModelSpec` is all of a model but its weights."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from seqwright.data import OUTPUT, Data
-from seqwright.data.numbered import is_numbered, numbered_files
+from seqwright.data.formats.folder import is_numbered, numbered_files
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.model.architecture import Architecture, States
 from seqwright.model.custom_modules import module_files
+from seqwright.model.profile import DataProfile
 from seqwright.model.run_files import LOG, REPORT, REPORT_FACTS
 from seqwright.outputs import Output, OutputDecoder, Tables
 from seqwright.outputs.capabilities import UsesTables
@@ -39,6 +40,7 @@ class ModelSpec:
     states: States
     config: Mapping[str, Any]  # the whole config of its run, as JSON
     tables: Tables
+    profile: DataProfile = field(default_factory=DataProfile)
 
     def has_tables(self, tables: Tables) -> bool:
         return self.tables.keys() == tables.keys() and all(

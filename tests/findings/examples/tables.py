@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.findings.actions import predict, train
+from tests.findings.actions import evaluate, predict, train
 from tests.findings.edits import both, column, content, line, lines, swap
 from tests.findings.example import Example
 from tests.findings.setups import (
@@ -18,6 +18,14 @@ from tests.findings.setups import (
     series,
     tracks,
 )
+from tests.toys import write_lines, write_tracks
+
+
+def write_dev(step):
+    """Write dev data of the next year, with a row every so many days."""
+    days = np.datetime64("2025-01-01") + step * np.arange(30)
+    loads = np.random.default_rng(1).integers(100, size=30)
+    write_lines(Path("dev.csv"), ["day,load", *(f"{day},{load}" for day, load in zip(days, loads, strict=True))])
 
 
 def next_row_as_target():
@@ -86,6 +94,24 @@ EXAMPLES = {
     ),
     "row copied": Example(
         series, lines("train.csv", lambda rows: rows[:9] + rows[8:]), ["error repeated-time train.csv:10"]
+    ),
+    "weeks for days": Example(
+        series,
+        both(partial(write_dev, 7), swap("time: day", "dev: dev.csv, time: day")),
+        ["error other-frequency dev.csv:2"],
+        repair=partial(write_dev, 1),
+    ),
+    "sorted since training": Example(
+        tracks,
+        both(
+            swap("group_by: id", "group_by: id\n  split: [0.6, 0.2, 0.2]"),
+            train,
+            lines("train.csv", lambda rows: [rows[0], *sorted(rows[1:], key=lambda row: row.split(",")[0])]),
+        ),
+        ["error changed-data train.csv"],
+        evaluate,
+        repair=lambda: write_tracks(Path("train.csv")),
+        then=lambda: [each for each in evaluate() if each.severity != "note"],
     ),
     "week missing": Example(
         series, lines("train.csv", lambda rows: rows[:9] + rows[16:]), ["warning time-gap train.csv:10"]

@@ -7,7 +7,6 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -242,7 +241,9 @@ def _infer(arguments: Arguments) -> int:
 
     output = arguments.predictions_file
     predictor = Predictor(model.network, model.spec, n_best, keep_going=True, allow=frozenset(arguments.allow))
-    examples = write_predictions(partial(predictor.for_data, sources), lines, output, sources)
+    predictions = predictor.for_data(sources)
+    write_predictions(predictions, lines(predictions), output)
+    examples = predictions.count
     if arguments.log_prediction_time:
         seconds = time.monotonic() - started
         terminal.say(f"Total prediction time (s): {seconds:f}")
@@ -266,8 +267,8 @@ def _score(arguments: Arguments) -> int:
 
     sources = [_by_input(model, arguments.features_file) | {OUTPUT: arguments.predictions_file}]
     predictor = Predictor(model.network, model.spec, keep_going=True, allow=frozenset(arguments.allow))
-    predict = partial(predictor.for_data, sources, with_targets=True)
-    write_predictions(predict, partial(map, line), arguments.output_file, sources)
+    predictions = predictor.for_data(sources, with_targets=True)
+    write_predictions(predictions, map(line, predictions), arguments.output_file)
     return 0
 
 

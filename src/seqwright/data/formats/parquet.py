@@ -44,6 +44,8 @@ class Parquet(Format):
                     before += len(batch)
             except (pa.ArrowException, OSError, ValueError, KeyError) as error:
                 message = f"this Parquet file cannot be read: {error}"
-                raise refusal(Code.UNREADABLE_FILE, message, self.content.location, "it may be cut off: copy or write it again") from None
+                raise refusal(
+                    Code.UNREADABLE_FILE, message, self.content.location, "if it is cut off, copy or write it again"
+                ) from None
         if not before:
             raise refusal(Code.NO_EXAMPLES, "this table has no rows", self.content.location, "add some")

@@ -208,6 +208,10 @@ class Table:
             loose[column_key(name)].append(index)
         return exact, loose
 
+    def is_readable(self, name: str) -> bool:
+        """Tell whether there is one column called `name`, and it holds numbers or texts."""
+        return len(matches := self.matches(name)) == 1 and matches[0] not in self._unreadable
+
     def column(self, name: str) -> Column:
         """Return the one column called `name`, or refuse the table."""
         matches = self.matches(name)

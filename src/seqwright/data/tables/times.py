@@ -31,7 +31,7 @@ TIME_NAMES = {"t", "time", "timestamp", "date", "datetime", "step", "timestep", 
 _NUMBERS = "numbers"  # the form of times that are no dates
 _SAMPLED_ROWS = 12  # on which every form is tried
 _SAMPLED_STEPS = 2**20  # from which the usual one is taken
-_SURVEYED_ROWS = 2000  # of a table without `time`
+_SURVEYED_ROWS = 200_000  # of a table without `time`
 _DAY = 86_400
 _MONTH = 30.44 * _DAY
 _RECENT = 24  # rows; if all fall on one day of the month, or on its last, they go by the calendar
@@ -183,6 +183,27 @@ class Times:
 
         Faults(self.groups.table.places.name, examples, describe).report(findings)
 
+    def report_backward_sequences(self, findings: Findings) -> bool:
+        """Report the sequences that run from the newest row to the oldest, if this column orders rows at all."""
+        starts = self.groups.ends - self.groups.lengths
+        back, forward = (np.add.reduceat(each, starts, dtype=np.int64) for each in (self.steps < 0, self.steps > 0))
+        is_long = back + forward >= _FEWEST_STEPS
+        is_backward, is_forward = is_long & (back > 9 * forward), is_long & (forward > 9 * back)
+        if not is_backward.any() or (is_backward | is_forward).sum() < 0.9 * is_long.sum():
+            return False
+        examples, steps_back = np.flatnonzero(is_backward), np.flatnonzero(self.steps < 0)
+        positions = steps_back[np.searchsorted(steps_back, starts[examples])]
+        rows = self.groups.rows_at(positions + 1)
+
+        def describe(occurrence: int) -> Finding:
+            message = self._change(int(positions[occurrence]), "goes back")
+            message += ", so the model would see time run backwards"
+            at = self.groups.table.places[int(rows[occurrence])]
+            return Finding("error", Code.TIME_ORDER, message, at, "sort the rows by time, the oldest first")
+
+        Faults(self.groups.table.places.name, examples, describe).report(findings)
+        return True
+
     def typed(self, span: slice) -> list[str]:
         """Return the times of a `span` of the rows in the groups' order, as they were typed."""
         return list(self.column.pick(self.groups.rows_at(np.arange(span.start, span.stop))))
@@ -210,22 +231,17 @@ class Times:
 
 
 def check_unread_times(groups: Groups, read: Collection[str], findings: Findings) -> None:
-    """Refuse a table without `time` whose first rows run backwards in time, by a column that is not `read`."""
-    table = groups.table
-    used = {index for name in read for index in table.matches(name)}
-    for index in sorted(set(range(len(table.names))) - used):
-        name = table.names[index]
-        with suppress(RefusedError):  # it may hold anything, as nothing reads it
-            first = groups.head(_SURVEYED_ROWS)
-            if column_key(name) not in TIME_NAMES and is_numeric_column(first.table.column(name).sample()):
-                continue
-            times = Times.read(first, name)
-            back, forward = int((times.steps < 0).sum()), int((times.steps > 0).sum())
-            if back >= _FEWEST_STEPS and back > 9 * forward and 2 * np.isfinite(times.values).sum() > len(first.table):
-                position = int((times.steps < 0).argmax())
-                message = f"{times._change(position, 'goes back')}, so the model would see time run backwards"
-                at = table.places[int(first.rows_at(np.array([position + 1]))[0])]
-                findings.add("error", Code.TIME_ORDER, message, at, "sort the rows by time, the oldest first")
+    """Report the sequences that run backwards in time by a column that is not `read`, in a table without `time`."""
+    used = {index for name in read for index in groups.table.matches(name)}
+    unread = [name for index, name in enumerate(groups.table.names) if index not in used]
+    first = groups.head(_SURVEYED_ROWS) if unread else groups
+    for name in filter(first.table.is_readable, unread):
+        cells = first.table.column(name).sample(_SAMPLED_ROWS)
+        is_named_so = column_key(name) in TIME_NAMES
+        if not is_named_so and (is_numeric_column(cells) or _possible_forms(cells.to_pylist()) == [_NUMBERS]):
+            continue
+        with suppress(RefusedError):  # its day and month cannot be told apart, which is no fault in a column unread
+            if Times.read(first, name).report_backward_sequences(findings):
                 return
 
 

@@ -1,6 +1,6 @@
 """Columns over time: numbers, and categories."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -37,6 +37,7 @@ from seqwright.layers.norms import BatchNorm
 from seqwright.settings import Count, Name, Names, Role, ShortForm
 
 _MOST_CATEGORIES = 1000
+_RARE = 0.05  # of the rows
 
 
 def _with_open_values(given: Any) -> Any:
@@ -44,7 +45,7 @@ def _with_open_values(given: Any) -> Any:
     return dict.fromkeys(map(str, names)) if isinstance(names, list) else names
 
 
-# Columns, each with its values. Those that are not listed come from the training file.
+# Columns, each with its values. Those that are not listed come from the training examples.
 Categorical = Annotated[dict[Name, Names | None], ShortForm(Names, _with_open_values)]
 
 
@@ -106,9 +107,18 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         columns = [name for name in named if name not in self.categorical]
         columns += [name for name in around.forecast_columns if name not in columns]
         self._require_width(len(columns), f"this input reads from `{file.location}`")
-        categorical = {name: values or _categories(file, name, findings) for name, values in self.categorical.items()}
+        categorical = {
+            name: values or _file_categories(file, name, findings) for name, values in self.categorical.items()
+        }
         completed = self.with_defaults(file_width=_unnamed_columns(file))
         return completed.model_copy(update={"columns": columns or None, "categorical": categorical})
+
+    def open_categories(self) -> Sequence[str]:
+        return [name for name, values in self.categorical.items() if values is None]
+
+    def with_categories(self, labels: Mapping[str, Sequence[str]]) -> Self:
+        found = {column: _categories(own, column) for column, own in labels.items()}
+        return self.model_copy(update={"categorical": self.categorical | found})
 
     def _require_width(self, found: int, source: str) -> None:
         if self.width not in (None, found):
@@ -186,7 +196,11 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
             first, at = texts[codes[rows[0]]], file.table.places[int(rows[0])]
             message = f"column {quoted(column)} has no category {quoted(first)}, so it counts as none"
             help = suggestion(first, values or (), "categories")
-            findings.add("warning", Code.UNSEEN_CLASS, message, at, help, cause=column, times=len(rows))
+            # A rare value may well fall to the dev data alone.
+            is_rare = file.options.model_columns is None and len(rows) <= _RARE * len(codes)
+            findings.add(
+                "note" if is_rare else "warning", Code.UNSEEN_CLASS, message, at, help, cause=column, times=len(rows)
+            )
         found = groups.in_order(indices[codes])
         return groups.spans(lambda start, stop: found[start:stop]).items
 
@@ -251,15 +265,23 @@ def _unnamed_columns(file: DataFile) -> int | None:
     return len(names) if (names := file.table.names) == counted_columns(len(names)) else None
 
 
-def _categories(file: DataFile, column: str, findings: Findings) -> list[str]:
-    note_lookalikes(cells := file.table.column(column).texts(), file.table.places, findings)
-    values = sorted(set(map(label_key, set(cells))) - {""}, key=natural_order)
+def _file_categories(file: DataFile, column: str, findings: Findings) -> list[str]:
+    """Return those of a whole file, which stand in until its examples are split."""
+    cells = file.table.column(column)
+    labels = cells.factorize()[1].to_pylist()
+    if len(labels) <= _MOST_CATEGORIES + 1:
+        note_lookalikes(cells.texts(), file.table.places, findings)
+    return _categories(labels, column)
+
+
+def _categories(labels: Iterable[str], column: str) -> list[str]:
+    values = set(map(label_key, labels)) - {""}
     if not 0 < len(values) <= _MOST_CATEGORIES:
         message = (
             f"column {quoted(column)} has {len(values):,} different values; a category takes 1 to {_MOST_CATEGORIES:,}"
         )
         raise refusal(Code.INVALID_VALUE, message, ("categorical", column), "leave it out, or list the values to use")
-    return values
+    return sorted(values, key=natural_order)
 
 
 def _carried_forward(rows: Array) -> Array:

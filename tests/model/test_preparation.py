@@ -11,7 +11,7 @@ import soundfile
 
 import seqwright
 from seqwright.cache import cache_folder
-from seqwright.checks import preparation
+from seqwright.model import preparation
 from tests.findings.edits import swap
 from tests.findings.setups import classes, speech
 

@@ -1,0 +1,210 @@
+"""This module prepares the data for training: it reads, splits, fits and stores it once, and caches the result."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+from seqwright.cache import Manifest, cache_folder, cached
+from seqwright.data import OUTPUT, Data, Examples, Split, Stored
+from seqwright.data.formats.base import ReadOptions
+from seqwright.data.formats.lines import TextFormat, has_cells
+from seqwright.data.sentences import TextLengths
+from seqwright.data.settings import OpenPart, open_files
+from seqwright.data.splitting import ReadFields
+from seqwright.files import free_disk
+from seqwright.findings import Code, Findings, in_bytes, refusal
+from seqwright.model.architecture import Architecture, States, dump_states
+from seqwright.model.dataset import divide, encode_fields, read_fields
+from seqwright.model.profile import DataProfile, digest_of
+from seqwright.outputs.capabilities import Autoregressive
+from seqwright.settings import Role
+
+# It reports what the splits show side by side. That takes a pass over the training data, so its findings are cached.
+CheckSplits = Callable[[States, Mapping[str, Split], Findings], None]
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    states: States
+    splits: dict[str, Split]
+    profile: DataProfile
+    size: int  # bytes in the cache
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """An `_Entry` is what the cache holds of one split's files."""
+
+    splits: Mapping[str, Split]  # the training files also give `dev`, if that is set aside from them
+    manifest: Manifest
+    size: int  # bytes on disk
+
+    @classmethod
+    def read(cls, folder: Path, manifest: Manifest) -> Self:
+        splits = {
+            split: Split({name: Stored.open(_stored_path(folder, split, index)) for index, name in enumerate(names)})
+            for split, names in manifest.metadata.get("fields", {}).items()
+        }
+        return cls(splits, manifest, sum(file.stat().st_size for file in folder.iterdir()))
+
+
+def _stored_path(folder: Path, split: str, field_index: int) -> Path:
+    return folder / f"{split}-{field_index}"
+
+
+def prepare(
+    architecture: Architecture,
+    data: Data,
+    train: Sequence[OpenPart],
+    kept: States,
+    check_splits: CheckSplits,
+    findings: Findings,
+) -> PreparedData:
+    """Prepare every split. `kept` are the fitted states that come from another model."""
+    keys: list[Any] = []
+    entries: list[_Entry] = []
+
+    def add(files: Sequence[OpenPart], role: Any, write: Callable[[Path], Manifest]) -> None:
+        keys.append(_key(architecture, data, files, role))
+        entries.append(cached("data", keys[-1], write, _Entry.read, _opened_at(files)))
+        findings.extend(entries[-1].manifest.findings)
+
+    with findings.scope():
+        add(train, dump_states(kept), partial(_prepare_train, architecture, data, train, kept))
+    fitted = entries[0].manifest.metadata if entries else None
+    states = fitted and architecture.parse_states(fitted["states"])
+    profile = DataProfile.model_validate(fitted["profile"]) if fitted else DataProfile()
+
+    for name, paths in data.splits.items():
+        if name == "train":
+            continue
+        files = open_files(paths, architecture.fields, data, ReadOptions(frequency=profile.frequency))
+        with findings.scope():
+            if states:
+                add(files, [name, fitted], partial(_prepare_other, architecture, files, name, states))
+            else:
+                _read(architecture, files, Findings())  # nothing is fitted, but its own faults belong in this report
+    findings.raise_fatal()
+    assert states
+    splits = {name: split for entry in entries for name, split in entry.splits.items()}
+
+    def compare(_: Path) -> Manifest:
+        check_splits(states, splits, own := Findings())
+        return Manifest([path for entry in entries for path in entry.manifest.sources], list(own))
+
+    if findings.ok:
+        findings.extend(cached("data", keys, compare, _Entry.read, _opened_at(train)).manifest.findings)
+    if windows := architecture.windows(data):
+        for name, split in splits.items():
+            splits[name] = windows.cut(split, findings, data.window_step if name == "train" else None, name)
+            if not len(splits[name]):
+                findings.raise_errors()
+    return PreparedData(states, splits, profile, sum(entry.size for entry in entries))
+
+
+def gather_categories(
+    architecture: Architecture, data: Data, train: Sequence[OpenPart], columns: Mapping[str, Sequence[str]]
+) -> dict[str, dict[str, list[str]]] | None:
+    """Return the labels that the training examples, and no others, have in these `columns` of each input.
+
+    If the data has faults, there are none: `prepare` reports those.
+    """
+
+    def gather(_: Path) -> Manifest:
+        fields = dict(_read(architecture, train, findings := Findings()))
+        found: dict[str, dict[str, list[str]]] = {}
+        keys = {(name, column): f"{name}\0{column}" for name, own in columns.items() for column in own}
+        for (name, column), key in keys.items():
+            fields[key] = Examples.joined([part[name].labels(column, findings, may_be_empty=True) for part in train])
+        training = divide(architecture, data, train, fields, findings)["train"]
+        for (name, column), key in keys.items():
+            found.setdefault(name, {})[column] = sorted(set(chain.from_iterable(training[key].items)))
+        return Manifest(_watched(train), [], {"labels": found})
+
+    with Findings().scope():
+        key = _key(architecture, data, train, ["categories", columns])
+        return dict(cached("data", key, gather, _Entry.read, _opened_at(train)).manifest.metadata["labels"])
+    return None
+
+
+def _key(architecture: Architecture, data: Data, files: Sequence[OpenPart], role: Any) -> Any:
+    fields = {
+        name: [[part[name].identity for part in files], field.data_settings()]
+        for name, field in architecture.fields.items()
+    }
+    return [fields, data.values_with({Role.DATA}), data.dev is None, role]
+
+
+def _prepare_train(
+    architecture: Architecture, data: Data, files: Sequence[OpenPart], kept: States, folder: Path
+) -> Manifest:
+    findings = Findings()
+    parts = divide(architecture, data, files, _with_room(architecture, _read(architecture, files, findings)), findings)
+    profile = _profile_of_files(architecture, files)
+    states = architecture.fit(parts["train"], kept, findings)
+    splits = {
+        name: encode_fields(architecture, states, fields, findings, partial(_stored_path, folder, name))
+        for name, fields in parts.items()
+    }
+    source = splits["train"][next(iter(architecture.inputs))]
+    if isinstance(architecture.output, Autoregressive) and source.texts:
+        profile = profile.model_copy(update={"sources": TextLengths.measure(source.texts, source.lengths)})
+    if "test" in splits:
+        profile = profile.model_copy(update={"test_digest": digest_of(splits["test"], architecture.inputs)})
+    metadata = {
+        "fields": {name: list(split.fields) for name, split in splits.items()},
+        "states": dump_states(states),
+        "profile": profile.model_dump(mode="json"),
+    }
+    fitted_from = [path for field in architecture.fields.values() for path in field.files_read()]
+    return Manifest(_watched(files) + fitted_from, list(findings), metadata)
+
+
+def _profile_of_files(architecture: Architecture, files: Sequence[OpenPart]) -> DataProfile:
+    name, input = next(iter(architecture.inputs.items()))
+    frequencies = [(times := part[name].times) and times.frequency() for part in files] if input.by_rows else [None]
+    first = files[0][name].format
+    return DataProfile(
+        frequency=frequencies[0] if all(each == frequencies[0] for each in frequencies) else None,
+        has_spaced_cells=input.reads_table()
+        and isinstance(first, TextFormat)
+        and not has_cells(first.content.first_text),
+    )
+
+
+def _prepare_other(
+    architecture: Architecture, files: Sequence[OpenPart], name: str, states: States, folder: Path
+) -> Manifest:
+    findings = Findings()
+    fields = _with_room(architecture, _read(architecture, files, findings))
+    split = encode_fields(architecture, states, fields, findings, partial(_stored_path, folder, name))
+    return Manifest(_watched(files), list(findings), {"fields": {name: list(split.fields)}})
+
+
+def _read(architecture: Architecture, files: Sequence[OpenPart], findings: Findings) -> ReadFields:
+    fields = read_fields(architecture, files, findings)
+    if not len(fields[OUTPUT]):
+        raise refusal(Code.NO_EXAMPLES, "this file holds no examples", fields[OUTPUT].places.whole, "check its path")
+    return fields
+
+
+def _with_room(architecture: Architecture, fields: ReadFields) -> ReadFields:
+    """Refuse a disk that is too small before decoding, which may take hours."""
+    needed = sum(input.stored_bytes(fields[name]) for name, input in architecture.inputs.items())
+    if needed > (free := free_disk(cache_folder())):
+        message = f"prepared, this data takes about {in_bytes(needed)}, but the cache's disk has {in_bytes(free)} free"
+        help = f"set SEQWRIGHT_CACHE to a folder on a larger disk, or free some space for `{cache_folder()}`"
+        raise refusal(Code.OUT_OF_DISK, message, fields[OUTPUT].places.whole, help)
+    return fields
+
+
+def _opened_at(files: Sequence[OpenPart]) -> int:
+    """Return when the first file was opened, which may be well before the data is prepared."""
+    return min(file.opened_at for part in files for file in part.values())
+
+
+def _watched(files: Sequence[OpenPart]) -> list[Path]:
+    return list(dict.fromkeys(path for part in files for file in part.values() for path in file.watched()))
