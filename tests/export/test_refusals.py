@@ -74,12 +74,13 @@ def test_a_difference_on_long_inputs_alone_is_found_and_leaves_the_earlier_expor
     inputs = {"track": {"type": "series", "columns": ["a", "b"], "layers": ["identity", Drifting]}}
     output = {"type": "values", "columns": ["y"]}
     model = untrained({"data": {"train": "train.csv", "group_by": "id"}, "inputs": inputs, "output": output})
-    (project / "model.onnx").write_text("earlier")
+    earlier = b"\x08\n\x12\tseqwright, as an export starts"
+    (project / "model.onnx").write_bytes(earlier)
     model.network.train()
     before, random = set(project.iterdir()), torch.get_rng_state()
     with pytest.raises(RefusedError, match=r"export-differs.*`Drifting`, layer 1 of `track`"):
         export_model(model, "onnx", project / "model.onnx")
-    assert set(project.iterdir()) == before and (project / "model.onnx").read_text() == "earlier"
+    assert set(project.iterdir()) == before and (project / "model.onnx").read_bytes() == earlier
     assert model.network.training and torch.equal(torch.get_rng_state(), random)
 
 

@@ -191,7 +191,7 @@ def test_after_kills_at_random_moments_the_run_equals_an_uninterrupted_one(monke
     after_the_first_model = lambda: during(monkeypatch, MetricsLogger, "on_log", 2, die)  # noqa: E731
     assert killed(report, after_the_first_model) and (RUN / "model.safetensors").exists() and not log("dev")
     assert killed(report, in_mid_write)
-    assert all(killed(report, after_calls(count)) for count in random.integers(1, 40_000, 18).tolist())
+    assert all(killed(report, after_calls(count)) for count in random.integers(1, 70_000, 18).tolist())
     assert 8 < max(log("dev")) < 60
     train_checked(report, "ask", quiet=True)
     assert_same_run("whole", RUN)
