@@ -1,12 +1,14 @@
 """What a caller has set in torch changes no result, and is as it was afterwards."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
 
 import seqwright
+from seqwright.export.destination import Destination
 from seqwright.training.learner import Learner
 from tests.training.runs import RUN, assert_same_run, train
 
@@ -48,6 +50,18 @@ def test_check_train_and_load_give_the_same_under(caller):
         assert torch_state() == before
     assert_same_run("plain", RUN)
     torch.testing.assert_close(loaded.network.weights(), plain.network.weights(), rtol=0, atol=0)
+
+
+def test_an_export_is_verified_under_all_of_them_at_once():
+    pytest.importorskip("onnxscript")
+    model = train()
+    with ExitStack() as callers:
+        for caller in CALLERS.values():
+            callers.enter_context(caller())
+        before = torch_state()
+        seqwright.export_model(model, "onnx", "model.onnx")
+        assert torch_state() == before
+    Destination(Path("model.onnx"), is_folder=False).require_free()  # it is known for ours
 
 
 @pytest.mark.parametrize(("optimizer", "counter_device"), [("nadam", "cpu"), ("adamw", "meta")])

@@ -12,6 +12,7 @@ from cyclopts import App, CycloptsError, Parameter, validators
 
 from seqwright.commands import terminal
 from seqwright.commands.explain import explanation, overview
+from seqwright.files import protecting_inputs
 from seqwright.findings import Findings, RefusedError, certain_match, quoted, safe_console, suggestion
 
 app = App(
@@ -399,7 +400,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # from the very thread that they wait for, and training slows tenfold. It is read when torch is first imported.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    with terminal.guarding_streams(), terminal.showing_messages():
+    with terminal.guarding_streams(), terminal.showing_messages(), protecting_inputs():
         return _run(arguments)
 
 

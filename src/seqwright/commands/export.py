@@ -6,7 +6,7 @@ from seqwright.commands import terminal
 from seqwright.export import Format, Quantization, export_model
 from seqwright.findings import Location
 from seqwright.inference import Model
-from seqwright.inference.reporting import reporting
+from seqwright.inference.reading import reporting
 from seqwright.model.file import model_file
 
 
