@@ -16,6 +16,13 @@ def load_model(path: Path, overrides: Sequence[Override] = (), trust_code: bool 
     return Model.load(path, overrides, trust_code).to(Train().torch_device())
 
 
+def require_other_output(output: Path | None, sources: Sequence[DataFiles]) -> None:
+    """Refuse an output that is among the arguments, which is a wrong call. The writer guards all that they lead to."""
+    read = [file for source in sources for file in (source.values() if isinstance(source, dict) else [source])]
+    if output and output.resolve() in {Path(str(file)).resolve() for file in read}:
+        raise terminal.UsageError(f"this would overwrite `{output}`, which the command reads")
+
+
 def data_files(arguments: Sequence[str], fields: Collection[str]) -> list[DataFiles]:
     """Return plain paths as a source each, or `NAME=PATH` for every field as one source."""
     pairs = [argument.partition("=")[::2] for argument in arguments if "=" in argument and not Path(argument).exists()]

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.commands import terminal
-from seqwright.commands.arguments import data_files, load_model, whole_examples
+from seqwright.commands.arguments import data_files, load_model, require_other_output, whole_examples
 from seqwright.data import OUTPUT
 from seqwright.files import write_atomically
 from seqwright.findings import Code
 from seqwright.inference import Model
 from seqwright.inference.predictor import Predictions, Predictor
+from seqwright.model.file import model_file
 from seqwright.outputs import Prediction
 from seqwright.outputs.base import LineForm
 from seqwright.outputs.capabilities import AlignsToFrames, Autoregressive, HasClasses, WritesText
@@ -66,6 +67,7 @@ def predict(
     model, wanted = load_model(path, overrides, trust_code), Wanted(as_json, n_best, probabilities, words)
     wanted.require_of(model)
     sources = data_files(inputs, model.spec.architecture.inputs)
+    require_other_output(output, [*sources, model_file(path)])
     predictor = Predictor(model.network, model.spec, n_best, keep_going=True, allow=frozenset(allow))
     predictions = predictor.for_data(sources)
     write_predictions(predictions, prediction_lines(model, wanted, predictions), output)

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from seqwright.commands import terminal
-from seqwright.commands.arguments import load_model
+from seqwright.commands.arguments import load_model, require_other_output
 from seqwright.commands.export import export
 from seqwright.commands.predict import write_predictions
 from seqwright.commands.train import train
@@ -230,6 +230,7 @@ def _infer(arguments: Arguments) -> int:
         model = _load_model(arguments, config, details=bool(alignments))
     started, with_scores = time.monotonic(), config["infer.with_scores"].value
     sources = [_by_input(model, arguments.features_file)]
+    require_other_output(arguments.predictions_file, sources)
 
     def lines(predictions: Predictions) -> Iterator[str]:
         for prediction in predictions:
@@ -266,6 +267,7 @@ def _score(arguments: Arguments) -> int:
         return _line([-pair.score], " ".join(state.vocabulary.pieces(pair.value)), losses, pair, alignments)
 
     sources = [_by_input(model, arguments.features_file) | {OUTPUT: arguments.predictions_file}]
+    require_other_output(arguments.output_file, sources)
     predictor = Predictor(model.network, model.spec, keep_going=True, allow=frozenset(arguments.allow))
     predictions = predictor.for_data(sources, with_targets=True)
     write_predictions(predictions, map(line, predictions), arguments.output_file)
