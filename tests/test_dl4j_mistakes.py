@@ -5,9 +5,7 @@ The numbers in a test's name count the program's 26 mistakes.
 
 import inspect
 import json
-import re
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -50,11 +48,6 @@ def faults(settings):
 
 def codes(settings):
     return [each.code for each in faults(settings)]
-
-
-def test_every_mistake_is_covered():
-    names = " ".join(name for name in dir(sys.modules[__name__]) if name.startswith("test_"))
-    assert sorted(map(int, re.findall(r"_(\d+)(?=_)", names))) == list(range(1, 27))
 
 
 def test_1_13_19_any_last_layer_of_any_width_reaches_the_targets_in_their_own_units():

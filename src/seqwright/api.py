@@ -7,6 +7,7 @@ from pathlib import Path
 from seqwright.arch import is_arch
 from seqwright.checks import Report, run_checks, train_checked
 from seqwright.checks.arch import check_arch
+from seqwright.checks.earlier_run import check_earlier_run
 from seqwright.compat.detection import check_without_training, native_source
 from seqwright.config import ConfigSource
 from seqwright.findings import as_list, codes_named, log
@@ -14,7 +15,6 @@ from seqwright.inference import Model
 from seqwright.layers.module import Given
 from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.training import is_leader
-from seqwright.training.run_folder import RunFolder
 
 
 @standard_torch_state(grad=True)
@@ -44,7 +44,7 @@ def check(
             return report
     report = run_checks(native_source(config), overrides, codes)
     if report.plan:
-        report.findings += map(report.located, RunFolder(report.plan).foresee())
+        report.findings += map(report.located, check_earlier_run(report.plan))
     return report
 
 

@@ -198,3 +198,25 @@ def test_a_flags_file_that_another_names_gets_its_own_edits(cli):
     Path("base.cfg").write_text("--batchsze=4\n")
     cli("check", "run.cfg", "--fix")
     assert Path("base.cfg").read_text() == "--batchsize=4\n" and not Path("run.cfg.orig").exists()
+
+
+@pytest.mark.parametrize(
+    "override", ["data.train=other.csv", "output={type: classes, column: label}", "inputs.track.type=text"]
+)
+def test_an_override_brings_no_edit_that_the_file_alone_would_not_get(cli, here, override):
+    install(tracks)
+    for file in ("run.yaml", "train.csv"):
+        swap("a, b" if file == "run.yaml" else "a,b", "speed, b" if file == "run.yaml" else "speed,b", file)()
+    Path("other.csv").write_text(Path("train.csv").read_text().replace("speed", "speeds"))
+    before = Path("run.yaml").read_text()
+    swap("epochs", "epocs")()
+    err = cli("check", "run.yaml", "--fix", "--set", override)[2]
+    assert Path("run.yaml").read_text() == before and "--fix` does it" not in err
+
+
+def test_a_column_that_the_file_itself_misspells_is_mended_beside_an_override(cli, here):
+    install(tracks)
+    swap("columns: [y]", "columns: [speed]")()
+    swap(",y,", ",speeds,", "train.csv")()
+    assert cli("check", "run.yaml", "--fix", "--set", "train.batch_size=4")[0] == 0
+    assert "[speeds]" in Path("run.yaml").read_text()

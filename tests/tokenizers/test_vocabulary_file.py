@@ -113,7 +113,7 @@ def test_faulty_settings_are_findings(corpus, fitted):
 
 def test_the_extra_is_named_with_the_settings(corpus, tokenizer, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyonmttok", None)
-    with pytest.raises(RefusedError, match=r"seqwright\[opennmt\]"):
+    with pytest.raises(RefusedError, match=r"pip install .pyonmttok"):
         tokenizer(corpus.listed("src", opennmt={"mode": "aggressive"}))
 
 

@@ -19,6 +19,7 @@ class Report:
     forecast: RunEstimate | None = None
     plan: Plan | None = field(default=None, repr=False)
     origins: Origins | None = field(default=None, repr=False)
+    written_origins: Origins | None = field(default=None, repr=False)  # before `.arch` files were expanded
     allowed: set[Code] = field(default_factory=set, repr=False)
 
     @property

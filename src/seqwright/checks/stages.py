@@ -1,6 +1,8 @@
 """This module runs the stages in order. Each reports all that it finds, and an error stops the later, costlier ones."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
@@ -17,7 +19,7 @@ from seqwright.checks.splits import check_splits
 from seqwright.config import Config, ConfigSource, read_document
 from seqwright.data import OUTPUT, DataFile, Split
 from seqwright.data.settings import open_files
-from seqwright.findings import Code, Findings, Key, RefusedError, refusal
+from seqwright.findings import Code, Edit, Findings, Key, RefusedError, SetKey, refusal
 from seqwright.inference import Model
 from seqwright.model import ModelSpec, States
 from seqwright.model.lengths import check_alignment, long_enough, report_short, scorable, trainable
@@ -34,6 +36,8 @@ from seqwright.training import Callback, OnChange, Plan, run
 from seqwright.training.plan import plan_batches, weigh_corpora, within_limits
 from seqwright.training.warm_start import WarmStart, first_weights
 
+_LEAVES_FIXES_VALID = re.compile(r"(run_dir|allow|train\.(epochs|steps|minutes|seed))=")
+
 
 @standard_torch_state(grad=True)
 @forked_random_state()
@@ -42,32 +46,9 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
     report = Report(allowed=set(allow))
     findings = Findings(report.allowed)
     with findings.scope():
-        # Settings
-        document = read_document(source, overrides, findings)
-        report.origins = document.origins
-        written = validate(Config, document)
-        report.allowed.update(written.allow)
-        written.check_sections_agree(findings)
-        check_tensorboard(written.train, findings)
-        check_export_packages(written.export, findings)
-        start = None
-        with findings.scope("train", "start_from"):
-            start = WarmStart.read(written.train.start_from, written) if written.train.start_from else None
-        findings.raise_errors()
-
-        # Shapes
+        written, start = _check_settings(source, overrides, report, findings)
         files = open_files(written.data.train, written.fields, written.data)
-        _check_layout(written, files[0], findings)
-
-        def complete(labels: int | None) -> tuple[Config, bool]:
-            arch_files = ArchFiles(document.origins, written.output.reader, labels, findings)
-            try:
-                return written.complete(files[0], arch_files, findings), arch_files.found
-            finally:
-                report.origins = arch_files.origins
-
-        config, needs_labels = complete(None)
-        check_export(config.export, config, findings)
+        config, needs_labels = _check_shapes(written, files[0], report, findings)
 
         # Data
         open_columns = {name: own for name, input in written.inputs.items() if (own := input.open_categories())}
@@ -78,10 +59,11 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         prepared = prepare(config, config.data, files, kept, partial(check_splits, config), findings)
         states, splits = prepared.states, prepared.splits
         if needs_labels:
-            config, _ = complete(config.output_width(states))
+            config, _ = _complete(written, files[0], config.output_width(states), report, findings)
         config.check_last_width(states)
         report.layers = summarize(config, states, splits["train"])
         weights = first_weights(config, states, start, findings)
+        assert report.origins
         plan = _plan(config, states, splits, prepared.profile, weights, frozenset(report.origins.written), findings)
         check_hyperparameters(plan, findings)
         keep_freed_memory(plan.possible_lengths)  # as in training, and before the first network runs
@@ -97,7 +79,61 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         dry_run_export(config.export, plan.spec)
         report.plan = plan
     report.findings = list(dict.fromkeys(map(report.located, findings)))
+    if any(finding.fix for finding in report.findings) and not all(map(_LEAVES_FIXES_VALID.match, overrides)):
+        # An edit that suits other data, or another type of output, would spoil the file for the call without `--set`.
+        certain = _fixes_without_overrides(source, allow)
+        report.findings = [each if each.fix in certain else replace(each, fix=None) for each in report.findings]
     return report
+
+
+def _check_settings(
+    source: ConfigSource, overrides: Sequence[str], report: Report, findings: Findings
+) -> tuple[Config, WarmStart | None]:
+    """Run the first stage, and return the config as it is written and the model that it starts from."""
+    document = read_document(source, overrides, findings)
+    report.origins = report.written_origins = document.origins
+    written = validate(Config, document)
+    report.allowed.update(written.allow)
+    written.check_sections_agree(findings)
+    check_tensorboard(written.train, findings)
+    check_export_packages(written.export, findings)
+    start = None
+    with findings.scope("train", "start_from"):
+        start = WarmStart.read(written.train.start_from, written) if written.train.start_from else None
+    findings.raise_errors()
+    return written, start
+
+
+def _check_shapes(
+    written: Config, files: Mapping[str, DataFile], report: Report, findings: Findings
+) -> tuple[Config, bool]:
+    """Run the second stage, and return what `_complete` does."""
+    _check_layout(written, files, findings)
+    config, needs_labels = _complete(written, files, None, report, findings)
+    check_export(config.export, config, findings)
+    return config, needs_labels
+
+
+def _complete(
+    written: Config, files: Mapping[str, DataFile], labels: int | None, report: Report, findings: Findings
+) -> tuple[Config, bool]:
+    """Fill in the defaults and expand `.arch` files. If there are any, do it again once the `labels` are counted."""
+    assert report.written_origins
+    arch_files = ArchFiles(report.written_origins, written.output.reader, labels, findings)
+    try:
+        return written.complete(files, arch_files, findings), arch_files.found
+    finally:
+        report.origins = arch_files.origins
+
+
+def _fixes_without_overrides(source: ConfigSource, allow: Collection[Code]) -> set[Edit | SetKey | None]:
+    """Return the edits that the first two stages find for the user's files as they stand."""
+    report = Report(allowed=set(allow))
+    findings = Findings(report.allowed)
+    with findings.scope():
+        written, _ = _check_settings(source, (), report, findings)
+        _check_shapes(written, open_files(written.data.train, written.fields, written.data)[0], report, findings)
+    return {report.located(finding).fix for finding in findings}
 
 
 def train_checked(report: Report, on_change: OnChange, quiet: bool = False, devices: int = 1) -> Model:

@@ -64,26 +64,11 @@ class Monitor(Callback):
     def _untrained_loss(self, step: int) -> float:
         """Return the training loss of untrained weights, and warn if a restored model's is well above it."""
         plan = self._plan
-        order = np.random.default_rng(0).integers(len(plan.train), size=_EXAMPLES_TO_LOOK_AT)
-        sample = plan.train.take(order[: 1 + np.searchsorted(plan.batcher.lengths[order].cumsum(), _STEPS_FOR_LOSS)])
-
-        def loss(network: Network) -> float:
-            own = score_split(network, plan.spec, sample, only="loss")["loss"]
-            return float("inf") if own is None else float(own)
-
-        if not step and not plan.settings.start_from:
-            return loss(self._network)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            untrained = loss(Network(plan.spec.architecture, plan.spec.states).to(self._network.device))
-        if step and (restored := loss(self._network)) > max(_WORSE_THAN_GUESSING * untrained, 0.01):
-            message = (
-                f"the model restored from step {step:,} has a training loss of {number(restored)}, "
-                f"where untrained weights have {number(untrained)}"
-            )
-            help = "it has diverged, or learnt from other data: pass `--restart`, perhaps with a lower `learning_rate`"
-            self._report("warning", Code.WORSE_THAN_GUESSING, message, Location.of(plan.run_dir), help)
-        return untrained
+        if step and (warning := worse_than_guessing(plan, self._network, step)):
+            self._warn(warning)
+        if step or plan.settings.start_from:
+            return _guessing_loss(plan, self._network.device)
+        return _sample_loss(plan, self._network)
 
     def _check_loss(self, level: float, step: int, rate: float) -> None:
         """Warn once the loss has doubled, and has also given back half of all that was gained."""
@@ -146,6 +131,33 @@ class Monitor(Callback):
         if code not in self._reported:
             self._reported.add(code)
             self._warn(Finding(severity, code, message, at, help))
+
+
+def worse_than_guessing(plan: Plan, restored: Network, step: int) -> Finding | None:
+    """Warn if the network that was `restored` from a checkpoint has a loss well above that of untrained weights."""
+    loss, untrained = _sample_loss(plan, restored), _guessing_loss(plan, restored.device)
+    if loss <= max(_WORSE_THAN_GUESSING * untrained, 0.01):
+        return None
+    message = (
+        f"the model restored from step {step:,} has a training loss of {number(loss)}, "
+        f"where untrained weights have {number(untrained)}"
+    )
+    help = "it has diverged, or learnt from other data: pass `--restart`, perhaps with a lower `learning_rate`"
+    return Finding("warning", Code.WORSE_THAN_GUESSING, message, Location.of(plan.run_dir), help)
+
+
+def _guessing_loss(plan: Plan, device: torch.device) -> float:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return _sample_loss(plan, Network(plan.spec.architecture, plan.spec.states).to(device))
+
+
+def _sample_loss(plan: Plan, network: Network) -> float:
+    """Return a network's loss on some training examples, the same ones each time."""
+    order = np.random.default_rng(0).integers(len(plan.train), size=_EXAMPLES_TO_LOOK_AT)
+    sample = plan.train.take(order[: 1 + np.searchsorted(plan.batcher.lengths[order].cumsum(), _STEPS_FOR_LOSS)])
+    loss = score_split(network, plan.spec, sample, only="loss")["loss"]
+    return float("inf") if loss is None else float(loss)
 
 
 def dev_sample(plan: Plan, count: int) -> Split:

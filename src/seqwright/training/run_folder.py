@@ -1,5 +1,6 @@
 """A run keeps its best model, two checkpoints and its log in a folder. Nothing there is overwritten unasked."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,7 +9,6 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
 
@@ -17,7 +17,7 @@ from seqwright.files import file_head, read_bytes, write_atomically, writing
 from seqwright.findings import Code, Finding, Location, RefusedError, log, refusal
 from seqwright.inference import Model
 from seqwright.inference.model import load_own
-from seqwright.model import MODEL_FILE, Network
+from seqwright.model import MODEL_FILE
 from seqwright.model.file import SavedModel, blaming, is_foreign_model, read_without_code, write_model_file
 from seqwright.model.run_files import CHECKPOINT, LOG, REPORT, REPORT_FACTS, SNAPSHOTS, TENSORBOARD
 from seqwright.settings import Role
@@ -25,12 +25,13 @@ from seqwright.training.averaging import MOVING_AVERAGE, Snapshots, snapshot_fil
 from seqwright.training.distributed.group import is_leader
 from seqwright.training.learner import Learner
 from seqwright.training.plan import Plan
-from seqwright.training.resuming import RESTART, Changes, read_checkpoint, spent_budget, what_is_left
+from seqwright.training.resuming import RESTART, Changes, read_checkpoint
 from seqwright.training.state import TrainerState
 
 # What to do with an earlier run in the folder: go on only if its settings are the same, go on anyway, or start again.
 OnChange = Literal["ask", "resume", "restart"]
 
+_LOCK = ".lock"
 _UNREAD, _NEXT = "checkpoint.unread.safetensors", "checkpoint.next.safetensors"
 _PRODUCTS = (SNAPSHOTS, _UNREAD, _NEXT, "export", "export.onnx", REPORT, REPORT_FACTS, TENSORBOARD)
 _LEAVE_THE_RUN = (Code.RUN_EXISTS, Code.RUN_LOCKED, Code.CHECKPOINT_MISMATCH)
@@ -98,7 +99,7 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other runs out. The system holds the lock, and frees it when its process ends in whatever way."""
-        lock = FileLock(self.path / ".lock")
+        lock = FileLock(self.path / _LOCK)
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
@@ -115,39 +116,33 @@ class RunFolder:
         """Restore `learner` if there is a checkpoint to go on from, and return the trainer's state and tensors."""
         if on_change == "restart":
             self._move_aside()
-        self._require_only_own_files()
+        self.require_only_own_files()
         state, tensors = TrainerState(digests=self.plan.digests), {}
         if found := self._last_good_checkpoint(learner):
             saved, changes = found
             if on_change == "ask":
                 changes.require_none(Location.of(self.path), Location.of(self.checkpoint))
             state, tensors = self._restore(saved, changes, learner), dict(saved.training_tensors)
-        elif self.model.exists() or len(self.snapshots.steps()) > 1:  # one may precede the first checkpoint
-            message = "this folder holds a model, but no checkpoint to go on from"
-            help = "pass `--restart` to move it aside, or set another `run_dir`"
-            raise refusal(Code.RUN_EXISTS, message, Location.of(self.path), help)
+        else:
+            self.require_no_model()
         # Steps past the checkpoint will be taken again.
         with writing(self.log), self.log.open("ab") as file:
             file.truncate(min(state.log_bytes, file.tell()))
         self.snapshots.prune(state.step)
         return state, tensors
 
-    def foresee(self) -> list[Finding]:
-        """Say what `train` will make of the run that is here, if any. Nothing is changed."""
-        at, spec = Location.of(self.checkpoint), self.plan.spec
-        try:
-            self._require_only_own_files()
-            if not self.checkpoint.exists():
-                return []
-            with torch.device("meta"):
-                network = Network(spec.architecture, spec.states)
-            changes = Changes.since(read_checkpoint(self.checkpoint), self.plan, network, at)
-            changes.require_none(Location.of(self.path), at)
-        except RefusedError as refused:  # no fault of the config: one flag of `train` settles it
-            return [replace(finding, severity="note") for finding in refused.findings]
-        going_on = f"`train` will go on with the run that is here, {what_is_left(self.plan, changes.state)}"
-        help = "to start anew, pass `--restart`"
-        return [spent_budget(self.plan, changes.state) or Finding("note", Code.RUN_EXISTS, going_on, at, help)]
+    def require_unlocked(self) -> None:
+        """Refuse if another run is training here."""
+        if (self.path / _LOCK).exists() and os.access(self.path / _LOCK, os.W_OK):
+            with self.locked():
+                pass
+
+    def require_no_model(self) -> None:
+        """Refuse to start anew over a model, which has no checkpoint to go on from."""
+        if self.model.exists() or len(self.snapshots.steps()) > 1:  # one may precede the first checkpoint
+            message = "this folder holds a model, but no checkpoint to go on from"
+            help = "pass `--restart` to move it aside, or set another `run_dir`"
+            raise refusal(Code.RUN_EXISTS, message, Location.of(self.path), help)
 
     def size(self) -> int:
         """Return the bytes of the files that further training replaces."""
@@ -173,7 +168,7 @@ class RunFolder:
                 self.checkpoint.replace(self.previous)
             newest.replace(self.checkpoint)
 
-    def _require_only_own_files(self) -> None:
+    def require_only_own_files(self) -> None:
         """Refuse to train where that would replace or remove a file that no run has written."""
         named = [self.path / name for name in (LOG, REPORT, REPORT_FACTS, _NEXT, _UNREAD)]
         files = [*named, self.model, self.checkpoint, self.previous, *snapshot_files(self.path)]

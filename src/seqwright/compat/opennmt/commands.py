@@ -21,11 +21,15 @@ from seqwright.compat.opennmt.decode_config import check_n_best, report_other_to
 from seqwright.compat.opennmt.run_config import DESCRIPTION, ConfigFlags, RunConfig, flag
 from seqwright.compat.opennmt.schema import EXPORT_FORMATS, METRICS
 from seqwright.compat.opennmt.train_config import (
+    START,
     TRAINING_SECTIONS,
     convert_training,
     export_format,
     extra_metrics,
+    holds_tensorflow,
     scored_metrics,
+    starting_from,
+    starting_from_model_dir,
 )
 from seqwright.data import OUTPUT
 from seqwright.export import Export
@@ -38,15 +42,12 @@ from seqwright.inference.reading import read_split
 from seqwright.model import MODEL_FILE
 from seqwright.model.run_files import CHECKPOINT
 from seqwright.outputs import Prediction
-from seqwright.settings import Document, Origins
-from seqwright.settings.document import Origin
+from seqwright.settings import Document
 from seqwright.tokenizers import TextField, TextState
 from seqwright.training import is_leader
 from seqwright.training.averaging import average_models, snapshot_files
 from seqwright.training.run_folder import remembering, write_beside_run
 from seqwright.training.warm_start import with_vocabularies
-
-START = "start.safetensors"  # the weights from which a run in this folder starts
 
 _NUMBERED = re.compile(r"(?:model\.)?ckpt-(\d+)")
 
@@ -115,15 +116,11 @@ def _find_model(arguments: Arguments, config: RunConfig) -> Path:
     for file in () if step else (folder / MODEL_FILE, folder / CHECKPOINT):
         if os.path.isfile(file):  # noqa: PTH113
             return file
-    if _holds_tensorflow(folder):
+    if holds_tensorflow(folder):
         message = "a checkpoint that OpenNMT-tf wrote cannot be read"
         raise refusal(Code.NOT_SUPPORTED, message, at, "train again from its config: `seqwright onmt-main ... train`")
     help = f"the steps kept there are {listed(snapshots)}" if snapshots else "train first, or name another folder"
     raise refusal(Code.MISSING_FILE, f"there is no model at `{Location.of(path)}`", at, help)
-
-
-def _holds_tensorflow(folder: Path) -> bool:
-    return any(folder.glob("*ckpt-*.index"))
 
 
 def _train(arguments: Arguments) -> int:
@@ -132,17 +129,7 @@ def _train(arguments: Arguments) -> int:
     def load(findings: Findings) -> Document:
         findings.extend(arguments.notes)
         configs.append(config := RunConfig.read(_config_flags(arguments), TRAINING_SECTIONS, findings))
-        document = convert_training(config)
-        if start := _start(arguments, config):
-            at = (
-                Location(f"--checkpoint_path {arguments.checkpoint_path}")
-                if arguments.checkpoint_path
-                else Location.of(start)
-            )
-            return document.overridden(
-                ("train", "start_from"), Document(str(start.absolute()), Origins({(): Origin(at)}))
-            )
-        return document
+        return _with_start(convert_training(config), arguments, config)
 
     def keeping_description(model_dir: Path) -> AbstractContextManager[None]:
         if is_leader():
@@ -158,22 +145,16 @@ def _train(arguments: Arguments) -> int:
         ) from None
 
 
-def _start(arguments: Arguments, config: RunConfig) -> Path | None:
-    """Return the model whose weights a new run takes, if any."""
-    folder = config.paths.model_dir
-    if arguments.checkpoint_path and not _continued(arguments, config):
-        model = _find_model(arguments, config)
-        if model.resolve().is_relative_to(folder.resolve()) and (folder / CHECKPOINT).exists():
-            message = "a run cannot start anew from a model in its own folder"
-            help = "leave this flag out to go on with the run, or pass another `--model_dir`"
-            raise refusal(Code.RUN_EXISTS, message, Location(f"--checkpoint_path {arguments.checkpoint_path}"), help)
-        return model
-    if _holds_tensorflow(folder) and not (folder / CHECKPOINT).exists():
-        message = "the checkpoints that OpenNMT-tf left in this folder cannot be read, so training starts afresh"
-        config.findings.add(
-            "warning", Code.DIFFERENT_BEHAVIOUR, message, config["model_dir"].at, "they stay as they are"
-        )
-    return folder / START if (folder / START).exists() else None
+def _with_start(document: Document, arguments: Arguments, config: RunConfig) -> Document:
+    """Add the model whose weights a new run takes, if there is one."""
+    if not arguments.checkpoint_path or _continued(arguments, config):
+        return starting_from_model_dir(document, config)
+    model, folder = _find_model(arguments, config), config.paths.model_dir
+    at = Location(f"--checkpoint_path {arguments.checkpoint_path}")
+    if model.resolve().is_relative_to(folder.resolve()) and (folder / CHECKPOINT).exists():
+        help = "leave this flag out to go on with the run, or pass another `--model_dir`"
+        raise refusal(Code.RUN_EXISTS, "a run cannot start anew from a model in its own folder", at, help)
+    return starting_from(document, model, at)
 
 
 def _continued(arguments: Arguments, config: RunConfig) -> Path | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from seqwright.compat.origins import RewordedOrigin
 from seqwright.findings import Code, Edit, Finding, Key, Location, SetKey
 from seqwright.settings import Document, Origins, Settings, validate
 from seqwright.settings.document import Origin
@@ -79,6 +80,14 @@ class Node:
         """Return a node for another value, which follows from this one."""
         return Node.of(value, self.origin, self.is_written)
 
+    def caused_by(self, *others: "Node") -> "Node":
+        """Unless the user has written this value, locate it at the first of the `others` that they have.
+
+        A preset is sound by itself, so what is wrong with one of its values follows from a line of the user's.
+        """
+        cause = next((each for each in (self, *others) if each.is_written), self)
+        return replace(self, origin=cause.origin)
+
     def merged(self, later: "Node") -> "Node":
         """Merge `later` on top, by upstream's rule: sections merge, and all else is replaced."""
         if not isinstance(self.value, dict) or not isinstance(later.value, dict):
@@ -117,14 +126,6 @@ class Node:
 
 
 @dataclass(frozen=True)
-class _Reworded(Origin):
-    helps: Mapping[Code, str]
-
-    def help(self, finding: Finding) -> str | None:
-        return self.helps.get(finding.code, finding.help)
-
-
-@dataclass(frozen=True)
 class UnsplitOrigin(Origin):
     """This is the origin of a tokenizer for which the user's files name a vocabulary and no tokenization."""
 
@@ -157,13 +158,13 @@ class UnsplitOrigin(Origin):
 
 def reworded(given: Node, helps: Mapping[Code, str]) -> Node:
     """Give a node help of its own, for the findings whose native help names keys that upstream lacks."""
-    return replace(given, origin=_Reworded(given.at, helps))
+    return replace(given, origin=RewordedOrigin(given.at, helps))
 
 
 def native_document(tree: Node) -> Document:
     """Return a native config without repairs in place: a native value is seldom the one that was written."""
     origins = {
-        key: given.origin if isinstance(given.origin, _Reworded | UnsplitOrigin) else Origin(given.at)
+        key: given.origin if isinstance(given.origin, RewordedOrigin | UnsplitOrigin) else Origin(given.at)
         for key, given in tree.walk()
     }
     return Document(tree.plain, Origins(origins))

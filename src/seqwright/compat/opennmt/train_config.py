@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 from seqwright.compat.opennmt.data import convert_files, report_unread
@@ -18,10 +19,12 @@ from seqwright.config import Loader
 from seqwright.data import OUTPUT
 from seqwright.export import onnx
 from seqwright.findings import Code, Finding, Findings, Key, Location, RefusedError, refusal, require_extra
-from seqwright.settings import Document
+from seqwright.model.run_files import CHECKPOINT
+from seqwright.settings import Document, Origins
 from seqwright.settings.document import Origin
-from seqwright.training.settings import LAST
+from seqwright.training.settings import LAST, Train
 
+START = "start.safetensors"  # the weights from which a run in this folder starts
 TRAINING_SECTIONS = ("params", "train", "eval")
 
 _ENDLESS = 500_000  # steps, as in `auto_config`
@@ -34,7 +37,34 @@ _EXTRA_METRICS = ("chrf++", "rouge_1", "rouge_2", "rouge_l")
 def config_loader(flags: ConfigFlags, must_exist: bool = True) -> Loader:
     """Return the loader of the run that `onmt-main train` would make, with evaluation if there are files for it."""
     sections = (*TRAINING_SECTIONS, "infer", "score")
-    return lambda findings: convert_training(RunConfig.read(flags, sections, findings, must_exist))
+
+    def load(findings: Findings) -> Document:
+        config = RunConfig.read(flags, sections, findings, must_exist)
+        document = convert_training(config)
+        return starting_from_model_dir(document, config) if must_exist else document
+
+    return load
+
+
+def starting_from_model_dir(document: Document, config: RunConfig) -> Document:
+    """Let the run start from the model that `update_vocab` or `average_checkpoints` has left in `model_dir`, if any."""
+    folder = config.paths.model_dir
+    if holds_tensorflow(folder) and not (folder / CHECKPOINT).exists():
+        message = "the checkpoints that OpenNMT-tf left in this folder cannot be read, so training starts afresh"
+        help = "they stay as they are; to keep the two runs apart, name another `model_dir`"
+        config.findings.add("warning", Code.DIFFERENT_BEHAVIOUR, message, config["model_dir"].at, help)
+    return (
+        starting_from(document, folder / START, Location.of(folder / START)) if (folder / START).exists() else document
+    )
+
+
+def starting_from(document: Document, model: Path, at: Location) -> Document:
+    """Let the run start from the weights of `model`, which the user has named `at`."""
+    return document.overridden(("train", "start_from"), Document(str(model.absolute()), Origins({(): Origin(at)})))
+
+
+def holds_tensorflow(folder: Path) -> bool:
+    return any(folder.glob("*ckpt-*.index"))
 
 
 def convert_training(config: RunConfig) -> Document:
@@ -81,6 +111,7 @@ def _budget(config: RunConfig) -> dict[str, Any]:
         message = f"with no `max_step` OpenNMT-tf trains without end; this run ends after {_ENDLESS:,} steps"
         config.findings.add("note", Code.INFERRED_SETTING, message, steps.at, "set `max_step` under `train`")
         steps = steps.derive(_ENDLESS)
+    steps = steps.caused_by(config["train.effective_batch_size"], config["train.batch_size"])
     return ({"steps": steps} if steps.value else {}) | ({"epochs": once.derive(1)} if once.value else {})
 
 
@@ -96,6 +127,11 @@ def _batches(config: RunConfig) -> dict[str, Any]:
         config.no_effect("params.gradients_accum", "beside `effective_batch_size`")
         if effective.value < size.value:
             config.no_effect("train.effective_batch_size", "below `batch_size`")
+    help = (
+        "{help}; here `effective_batch_size` keeps the size of a step, and `maximum_features_length` and "
+        "`maximum_labels_length` limit the lengths"
+    )
+    size = reworded(size.caused_by(unit), {Code.OUT_OF_MEMORY: help})
     return {"batch_size": size.derive(total), "batch_unit": unit, "accumulate": accumulate}
 
 
@@ -133,12 +169,30 @@ def _optimization(config: RunConfig) -> dict[str, Node]:
         params,
         lambda: native_optimizer(name.value, params["optimizer_params"].plain, schedule["learning_rate"]),
     )
-    keys = {key: name.derive(value) for key, value in optimizer.items()}
-    keys |= {key: (rate if key == "learning_rate" else decay_type).derive(value) for key, value in schedule.items()}
-    warmup = params["decay_params.warmup_steps"]
+    keys = {key: name.caused_by(params["optimizer_params"]).derive(value) for key, value in optimizer.items()}
+    keys |= {key: decay_type.caused_by(params["decay_params"]).derive(value) for key, value in schedule.items()}
+
+    peak = rate.caused_by(name, decay_type, params["decay_params"]).derive(schedule["learning_rate"])
+    keys["learning_rate"] = reworded(peak, _help_on_rate(rate.value, peak.value, optimizer["optimizer"]))
+    warmup = params["decay_params.warmup_steps"].caused_by(config["train.max_step"], config["train.single_pass"])
     help = "raise `max_step`, or lower `warmup_steps` in `decay_params`"
+    if not params["decay_params"].is_written:
+        whole = ", ".join(f"{key}: {value}" for key, value in params["decay_params"].plain.items())
+        help += f", which replaces the whole of that from `auto_config`: `{{{whole}}}`"
     keys["warmup"] = reworded(warmup.derive(schedule["warmup"]), {Code.SHORT_BUDGET: help})
     return keys
+
+
+def _help_on_rate(written: float, peak: float, optimizer: Mapping[str, Any]) -> dict[Code, str]:
+    """Return help for a schedule that takes `learning_rate` as a factor, as the native help means the peak itself."""
+    if math.isclose(written, peak):
+        return {}
+    advised = Train.model_validate({"optimizer": optimizer}).optimizer.advised_rate()
+    help = (
+        f"under this schedule `learning_rate` is a factor, and {written:g} gives a peak of {peak:.2g}: "
+        f"for a peak of {advised:.2g}, set `learning_rate: {written * advised / peak:.2g}`"
+    )
+    return dict.fromkeys((Code.LEARNING_RATE, Code.DIVERGING), help)
 
 
 def _decay_params(config: RunConfig) -> Node:
@@ -169,10 +223,11 @@ def _converted(config: RunConfig, params: Node, convert: Callable[[], Converted]
 
     def located(finding: Finding) -> Finding:
         assert isinstance(finding.at, tuple)
-        if finding.code == Code.UNKNOWN_KEY and not given(finding.at).is_written:
-            help = f"`auto_config` sets it; replace its settings with your own `{finding.at[0]}`, if only `{{}}`"
-            return replace(finding, at=given(finding.at).at, help=help)
-        return replace(finding, at=given(finding.at).at)
+        node, section, help = given(finding.at), str(finding.at[0]), finding.help
+        if finding.code == Code.UNKNOWN_KEY and not node.is_written:
+            help = f"`auto_config` sets it; replace its settings with your own `{section}`, if only `{{}}`"
+        owner = params["optimizer" if section.startswith("optimizer") else "decay_type"]
+        return replace(finding, at=node.caused_by(params[section], owner).at, help=help)
 
     try:
         converted = convert()

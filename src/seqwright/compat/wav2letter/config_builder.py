@@ -1,18 +1,26 @@
 """This module builds a native config in which every key remembers the flag that it came from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from seqwright.compat.origins import RewordedOrigin
 from seqwright.compat.wav2letter.flags import Flags
 from seqwright.compat.wav2letter.parsing import FlagValue, as_text
 from seqwright.compat.wav2letter.paths import paths
-from seqwright.findings import Edit, Key
+from seqwright.findings import Code, Edit, Key
 from seqwright.settings import Document, Origins
 from seqwright.settings.document import Origin
 
+# The native help of these findings names keys that have other names here, or none.
+_HELPS = {
+    Code.OUT_OF_MEMORY: "{help}; here `--batchsize` sets the batch, and any other key goes in `--set=train.KEY=VALUE`",
+    Code.DIVERGING: "{help}; here the rate is `--lr`",
+}
+
 
 @dataclass(frozen=True)
-class _FlagOrigin(Origin):
+class _FlagOrigin(RewordedOrigin):
     """This is the origin of a key that has its flag's very value, so that a repair of one repairs the other."""
 
     flags: Flags
@@ -47,7 +55,11 @@ class ConfigBuilder:
         """Set each key in `section` to the value of the flag that it is paired with."""
         for name, flag in names.items():
             self.put(f"{section}.{name}", self.flags[flag], flag)
-            self._origins[_key(f"{section}.{name}")] = _FlagOrigin(self.flags.at(flag), self.flags, flag)
+            self._origins[_key(f"{section}.{name}")] = _FlagOrigin(self.flags.at(flag), _HELPS, self.flags, flag)
+
+    def reword(self, dotted: str, name: str, helps: Mapping[Code, str]) -> None:
+        """Give the findings on a key, which follows from the flag `name`, help of their own."""
+        self._origins[_key(dotted)] = RewordedOrigin(self.flags.at(name), helps)
 
     def put_paths(self, dotted: str, name: str) -> None:
         """Set a key to the file that a flag names, or to a list of several."""
@@ -60,7 +72,10 @@ class ConfigBuilder:
 
     def document(self) -> Document:
         """Return the config. A section points at the first flag that is given in it."""
-        origins = {key: Origin(given.at if given else self.flags.source) for key, given in self._sources.items()}
+        origins: dict[Key, Origin] = {
+            key: RewordedOrigin(given.at if given else self.flags.source, _HELPS)
+            for key, given in self._sources.items()
+        }
         for key, given in sorted(self._sources.items(), key=lambda item: item[1] is None):
             for depth in range(1, len(key)):
                 origins.setdefault(key[:depth], Origin(given.at if given else self.flags.source))

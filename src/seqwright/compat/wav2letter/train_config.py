@@ -317,6 +317,7 @@ def _convert_schedule(builder: ConfigBuilder) -> None:
 
     # Upstream's first update is number 1, so its default of 1 is no warm-up either.
     builder.put("train.warmup", 0 if flags["warmup"] == 1 else flags["warmup"], "warmup")
+    builder.reword("train.warmup", "warmup", {Code.SHORT_BUDGET: "raise `--iter`, or lower `--warmup`"})
     if in_effect["stepsize"]:
         builder.put("train.decay.type", "exponential", "gamma")
         builder.copy("train.decay", factor="gamma")

@@ -162,9 +162,8 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
                 self._opened(state, tables).check_language_model(findings)
         if not labels.has_blank and vocabulary.separator is None and self._opened(state, tables).lexicon:
             message = f"with {self.reader} and no token that parts words, the search cannot give a word twice in a row"
-            findings.add(
-                "warning", Code.MERGED_TOKENS, message, ("criterion",), "use `ctc`, or a tokenizer with letters"
-            )
+            help = "use `ctc`, or the `lexicon` tokenizer, which parts words with its `separator`"
+            findings.add("warning", Code.MERGED_TOKENS, message, ("criterion",), help)
         if train is not None and findings.ok:
             self.check_words(train, state, tables, findings)
         return tables
