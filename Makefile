@@ -6,13 +6,22 @@ INSTALL := $(BIN)/pip install --quiet --no-compile torch==2.13.0 --editable
 # The few that are must then keep their bytecode, or every process that a test starts compiles torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs setup
+.PHONY: demo test test-lowest lint docs setup
 
 demo: .venv/.core
 	$(BIN)/seqwright demo
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# The tests that lean hardest on other packages, with the lowest versions that pyproject.toml allows put first on the path.
+# Plugins stay out, as those of the newer versions beneath would be found too.
+test-lowest: setup .venv/.lowest
+	PYTHONPATH=$(CURDIR)/.venv/lowest NUMBA_CACHE_DIR=$(CURDIR)/.venv/lowest/numba-cache \
+		PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest \
+		tests/data tests/settings tests/tokenizers tests/report tests/formats tests/commands \
+		tests/decoding/test_arpa.py tests/outputs/test_metrics.py tests/export/test_ctranslate2.py \
+		tests/export/test_onnx.py::test_two_sources_with_one_encoder_and_any_names
 
 lint: setup
 	$(BIN)/ruff check
@@ -32,6 +41,12 @@ setup: .venv/.all
 .venv/.all: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[onnx,ctranslate2,opennmt,tensorboard,dev]'
 	touch $@ .venv/.core
+
+.venv/.lowest: pyproject.toml .ci/lowest.py | .venv/.all
+	rm -rf .venv/lowest
+	$(BIN)/python .ci/lowest.py > .venv/lowest.txt
+	$(BIN)/pip install --quiet --no-compile --only-binary :all: --target .venv/lowest --requirement .venv/lowest.txt
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
