@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
+import seqwright
 from tests.checks.test_splits import PAIRS, found, pairs, places, write_pairs
 from tests.toys import write_lines
 
@@ -33,6 +34,16 @@ def test_windows_get_a_warning_only_if_they_were_divided_at_random(stride, is_ra
     write_windows("dev", starts[len(starts) * 3 // 4 :])
     findings = [each for each in found(FORECAST, "data.dev=dev.csv") if each.code == "repeated-examples"]
     assert [(each.severity, each.file) for each in findings] == [("warning", "dev.csv")] * is_random
+
+
+@pytest.mark.parametrize("overrides", [[], ["data.window=12"]])
+def test_the_dev_data_that_is_set_aside_from_windows_shares_no_row_with_training(overrides):
+    write_windows("train", np.random.default_rng(0).permutation(600))
+    report = seqwright.check(FORECAST, overrides=overrides)
+    train, dev = ({int(name[1:]) for name in split.ids} for split in (report.plan.train, report.plan.dev))
+    assert (train, dev) == (set(range(517)), set(range(540, 600)))
+    assert all(each.severity == "note" for each in report.findings)
+    assert "23 that reach into both" in str(report.findings)
 
 
 def test_overlapping_pieces_of_one_recording_get_a_warning():

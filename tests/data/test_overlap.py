@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from seqwright.data import Examples
 from seqwright.data.overlap import find_overlaps
+from seqwright.data.splitting import set_aside_windows
 
 
 def windows_of(count, rows, length, stride, seed=0):
@@ -25,7 +27,10 @@ def test_held_out_windows_share_no_row_with_the_others(count, rows, length, stri
     elif form == "a column for each lag":
         windows = [window[:, :1].T for window in windows]
     wanted = len(windows) // 10
-    train, dev = find_overlaps(windows).hold_out(wanted)
+    fields = {"output": Examples.from_python(range(len(windows)))}
+    train, dev = (
+        part["output"].items for part in set_aside_windows(fields, 0.1, None, find_overlaps(windows)).values()
+    )
     assert not set().union(*(covered[index] for index in train)) & set().union(*(covered[index] for index in dev))
     assert 0.8 * wanted <= len(dev) <= 1.5 * wanted and len(train) > 0.75 * len(windows)
 

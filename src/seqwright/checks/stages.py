@@ -54,7 +54,7 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         open_columns = {name: own for name, input in written.inputs.items() if (own := input.open_categories())}
         if open_columns and (labels := gather_categories(config, config.data, files, open_columns)):
             written = written.with_categories(labels)
-            config, _ = complete(None)
+            config, _ = _complete(written, files[0], None, report, findings)
         kept = start.states(config) if start else {}
         prepared = prepare(config, config.data, files, kept, partial(check_splits, config), findings)
         states, splits = prepared.states, prepared.splits

@@ -16,7 +16,8 @@ from seqwright.data.memmap import Array
 _FEWEST_ROWS, _LONG = 4, 1000
 # By the sequences' length, the rows in a fingerprint. Quiet audio needs many of them to tell places apart.
 _RUNS = ((_LONG, 32), (16, 8), (5, 4), (_FEWEST_ROWS, 2))
-_PROBED_ENDS, _PROBED_NUMBERS = 10_000, 2**18
+# A probe looks for the ends of many sequences within a few others. These bound its work.
+_MOST_PROBED, _READ_NUMBERS, _PROBED_NUMBERS, _LARGEST_WINDOW = 4000, 2**26, 2**17, 2**19
 _NUMBERS_PER_BLOCK = 2**20
 _FEWEST_FOUND, _OVER_CHANCE = 3, 3
 _NOWHERE = np.iinfo(np.int64).max
@@ -44,21 +45,16 @@ class Continuations:
 class Overlaps:
     """An `Overlaps` says where each window lies in the series that it was cut from."""
 
-    series: Indices  # a number for each window's series
+    series: Indices  # of each window, numbered from 0
     rows_after: Indices  # from the window's end to that of its series
     lengths: Indices
 
-    def hold_out(self, count: int) -> tuple[Indices, Indices]:
-        """Return the windows to train on, and about `count` others that share no row with them.
+    def split_ends(self, count: int) -> tuple[Indices, Indices]:
+        """Return the windows to train on, and about `count` from the ends of the series that share no row with them.
 
-        Whole series are held out where they are small enough, and otherwise the end of each series. The windows that
-        reach into both parts are then in neither.
+        The windows that reach into both parts are in neither.
         """
-        _, series, sizes = np.unique(self.series, return_inverse=True, return_counts=True)
-        if np.median(sizes[series]) <= count:
-            order = np.random.default_rng(0).permutation(np.flatnonzero(sizes <= count))
-            is_held = np.isin(series, order[: 1 + np.searchsorted(sizes[order].cumsum(), count)])
-            return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+        series, sizes = self.series, np.bincount(self.series)
         order = np.lexsort((self.rows_after, series))
         ranks = np.argsort(order) - (sizes.cumsum() - sizes)[series]  # 0 for the last window of a series
         shares = np.round(sizes * count / len(series))
@@ -81,15 +77,21 @@ def find_overlaps(sequences: Arrays) -> Overlaps | None:
     if (found.successors[series] >= 0).any():
         return None  # they go round in a circle: a periodic signal, whose every part repeats any other
     lengths = np.array([len(_as_rows(sequences[index])) for index in range(len(sequences))])
-    return Overlaps(series, rows_after, lengths)
+    return Overlaps(np.unique(series, return_inverse=True)[1], rows_after, lengths)
 
 
 def find_continuations(sequences: Arrays, among: Arrays) -> Continuations | None:
     """Find what continues each sequence `among` others. Return None if a sample shows no more of that than chance."""
-    probed = _sample(among)
-    if not len(sequences) or (fingerprints := _Fingerprints.suiting(probed)) is None:
+    if min(len(sequences), len(among)) < _FEWEST_FOUND:
         return None
-    some = [_as_rows(sequences[index]) for index in _spread(len(sequences), _PROBED_ENDS)]
+    size = max(1.0, float(np.mean([_size(among[index]) for index in _spread(len(among), 8)])))
+    if size > _LARGEST_WINDOW:
+        return None
+    probed = [_as_rows(among[index]) for index in _spread(len(among), max(16, int(_PROBED_NUMBERS / size)))]
+    if (fingerprints := _Fingerprints.suiting(probed)) is None:
+        return None
+    chosen = _spread(len(sequences), int(_READ_NUMBERS / size))
+    some = [_as_rows(sequences[index])[-fingerprints.run :].copy() for index in chosen]
     runs = np.concatenate([runs[extra > 0] for runs, _, extra in fingerprints.of_runs(probed)])
     # Where few values are possible, rows recur by chance, and then just as often backwards.
     found, by_chance = (
@@ -181,14 +183,9 @@ def _bits(rows: Array) -> Array:
 
 def _spread(total: int, most: int) -> list[int]:
     """Return up to `most` indices in rising order. They are random, as windows at even steps may never meet."""
-    return sorted(np.random.default_rng(0).choice(total, min(total, most), replace=False).tolist())
+    return sorted(np.random.default_rng(0).choice(total, min(total, most, _MOST_PROBED), replace=False).tolist())
 
 
-def _sample(sequences: Arrays) -> list[Array]:
-    """Return some of the sequences, of a bounded size in all."""
-    if not len(sequences):
-        return []
-    size = float(np.mean([np.size(sequences[index]) for index in _spread(len(sequences), 8)]))
-    count = int(np.clip(_PROBED_NUMBERS / max(size, 1), 16, _PROBED_ENDS))
-    rows = (_as_rows(sequences[index]) for index in _spread(len(sequences), count))
-    return [own[: max(_LONG, _PROBED_NUMBERS // 4 // own.shape[1])] for own in rows if own.size]
+def _size(example: Array) -> int:
+    """Count an example's numbers without reading them all."""
+    return len(example) * np.size(example[:1])

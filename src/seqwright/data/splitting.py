@@ -13,6 +13,7 @@ from seqwright.data.examples import Examples, Indices
 from seqwright.data.field import OUTPUT
 from seqwright.data.lazy import Mapped, narrowed
 from seqwright.data.memmap import Array
+from seqwright.data.overlap import Overlaps
 from seqwright.findings import Code, Location, counted, refusal
 
 ReadFields = Mapping[str, Examples[Any]]
@@ -34,12 +35,38 @@ def set_aside(
         message = f"{counted(count, 'example')} cannot be split into train and dev"
         help = "check that the file holds several examples and, in a table, that `group_by` tells them apart"
         raise refusal(Code.NO_EXAMPLES, message, fields[OUTPUT].places.whole, help)
-    wanted = min(max(round(share * count), 1), count - 1, _MOST_SET_ASIDE)
+    wanted = _dev_size(share, count)
     classes = None if strata is None else _numbered(strata)
     is_held = np.zeros(count, np.bool_) if subjects is None else _held_subjects(subjects, classes, wanted)
     if not is_held.any():
         is_held[_shuffled(count, classes)[:wanted]] = True
-    parts = {"train": narrowed(np.flatnonzero(~is_held)), "dev": np.flatnonzero(is_held)}
+    return _train_and_dev(fields, np.flatnonzero(~is_held), np.flatnonzero(is_held))
+
+
+def set_aside_windows(
+    fields: ReadFields, share: float, strata: Sequence[Hashable] | None, overlaps: Overlaps
+) -> dict[str, ReadFields] | None:
+    """Hold out windows that share no row with the others: whole series if they are small, or else the end of each.
+
+    Return None if that would cost training half of its examples, or a class.
+    """
+    count, sizes = len(overlaps.series), np.bincount(overlaps.series)
+    wanted = _dev_size(share, count)
+    if np.median(sizes[overlaps.series]) <= wanted:
+        return set_aside(fields, share, strata, overlaps.series)
+    train, dev = overlaps.split_ends(wanted)
+    classes = np.zeros(count, np.int8) if strata is None else _numbered(strata)
+    if 2 * len(train) < count or len(np.unique(classes[train])) <= classes.max():
+        return None
+    return _train_and_dev(fields, train, dev)
+
+
+def _dev_size(share: float, count: int) -> int:
+    return min(max(round(share * count), 1), count - 1, _MOST_SET_ASIDE)
+
+
+def _train_and_dev(fields: ReadFields, train: Indices, dev: Indices) -> dict[str, ReadFields]:
+    parts = {"train": narrowed(train), "dev": dev}
     return {part: {name: field.take(indices) for name, field in fields.items()} for part, indices in parts.items()}
 
 

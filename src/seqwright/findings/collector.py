@@ -73,15 +73,6 @@ class Findings:
             placed = finding.under(self._prefix)
             self._first.setdefault(placed, placed)
 
-    def absorb(self, other: "Findings") -> None:
-        """Take in those of a further piece of the same data. Counts add up, and what has none is said once a file."""
-        alike: Counter[Hashable] = Counter()
-        for identity, finding in other._first.items():
-            alike[kind := (finding.code, finding.file, finding.help)] += 1
-            shared = (kind, alike[kind]) if isinstance(identity, Finding) else identity
-            self._first.setdefault(shared, finding)
-            self._repeats[shared] += other._repeats[identity]
-
     @contextmanager
     def scope(self, *prefix: str | int) -> Iterator[None]:
         """Run the component whose settings lie at `prefix`, and go on even if it refuses."""

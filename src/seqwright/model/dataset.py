@@ -3,7 +3,7 @@
 Training, evaluation and prediction all come this way. `preparation` adds fitting and the cache, for training.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, islice, pairwise
 from pathlib import Path
@@ -17,8 +17,9 @@ from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.python import Given
 from seqwright.data.labels import resaved
 from seqwright.data.lazy import Mapped
+from seqwright.data.overlap import find_overlaps
 from seqwright.data.settings import OpenPart, open_files
-from seqwright.data.splitting import ReadFields
+from seqwright.data.splitting import ReadFields, set_aside_windows
 from seqwright.data.subjects import Subjects, find_subjects, read_subjects
 from seqwright.findings import Code, Findings, Location, counted, listed, quoted, refusal
 from seqwright.model.architecture import Architecture, States, key_of
@@ -87,12 +88,33 @@ def divide(
     strata = architecture.output.strata(fields[OUTPUT]) if isinstance(architecture.output, HasClasses) else None
     subjects = None if data.dev or data.divides_by_time() else _subjects(architecture, data, parts, len(fields[OUTPUT]))
     if subjects is None:
-        return data.divide(fields, architecture.windows(data), strata, None)
+        windows = None if data.dev or data.split else _divide_windows(architecture, data, fields, strata, findings)
+        return windows or data.divide(fields, architecture.windows(data), strata, None)
     numbered = {**fields, _INDEX: replace(fields[OUTPUT], items=range(len(subjects.codes)))}
     splits = {name: dict(split) for name, split in data.divide(numbered, None, strata, subjects.codes).items()}
     train, *others = (np.fromiter(split.pop(_INDEX).items, np.int64) for split in splits.values())
     _report_subjects(subjects, train, np.concatenate(others), bool(data.split), fields[OUTPUT].places.whole, findings)
     return dict(splits)
+
+
+def _divide_windows(
+    architecture: Architecture, data: Data, fields: ReadFields, strata: Sequence[Hashable] | None, findings: Findings
+) -> dict[str, ReadFields] | None:
+    """Set dev data aside from examples that another tool has cut from longer series. Return None for any others."""
+    series = (fields[name].items for name, input in architecture.inputs.items() if input.by_rows)
+    overlaps = next(filter(None, map(find_overlaps, series)), None)
+    if not overlaps or not (splits := set_aside_windows(fields, data.dev_share, strata, overlaps)):
+        return None
+    train, dev = (len(splits[name][OUTPUT]) for name in ("train", "dev"))
+    message = (
+        f"these examples are overlapping windows of {overlaps.series.max() + 1:,} longer series, so the {dev:,} that "
+        "are set aside as dev data are chosen to share no row with the others"
+    )
+    if between := len(fields[OUTPUT]) - train - dev:
+        message += f"; {between:,} that reach into both parts are left out"
+    help = "to learn from every row, give each series whole and let `window` cut it"
+    findings.add("note", Code.INFERRED_SETTING, message, fields[OUTPUT].places.whole, help)
+    return splits
 
 
 def _subjects(architecture: Architecture, data: Data, parts: Sequence[OpenPart], count: int) -> Subjects | None:
