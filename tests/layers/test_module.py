@@ -134,3 +134,37 @@ def test_a_failing_import_is_a_finding(here, path, text, code, line, words):
     [finding] = findings_on({"module": path})
     assert (finding.code, finding.file, finding.line) == (code, line and "net.py", line)
     assert words in f"{finding.message} {finding.help}"
+
+
+class Ending(torch.nn.Module):
+    def __init__(self, in_channels, width, end):
+        super().__init__()
+        self.linear, self.end = torch.nn.Linear(in_channels, width), end
+
+    def forward(self, values, lengths):
+        return self.end(self.linear(values))
+
+
+@pytest.mark.parametrize(
+    ("width", "end", "is_constant"),
+    [
+        (1, lambda x: x.softmax(-1), True),
+        (1, lambda x: x.log_softmax(-1), True),
+        (1, lambda x: torch.nn.functional.layer_norm(x, (1,)), True),
+        (4, lambda x: x.softmax(-1).mean(-1, keepdim=True), True),
+        (2, lambda x: x.softmax(-1), False),
+        (1, lambda x: (x - 20).relu(), False),
+        (1, lambda x: 100 + x / 1000, False),
+    ],
+)
+def test_a_result_that_ignores_the_input_is_an_error(width, end, is_constant):
+    found = [(each.severity, each.code) for each in findings_on(partial(Ending, width=width, end=end))]
+    assert found == [("error", "constant-output")] * is_constant
+
+
+def test_torchs_recurrent_layers_in_a_module_escape_autocast():
+    layers = complete_chain(parse([networks.Packed]), START)
+    chain, given = build_chain(layers, START).eval(), random_batch([5, 5])
+    with torch.autocast("cpu", torch.bfloat16):
+        result = chain(given).values
+    torch.testing.assert_close(result, chain(given).values)

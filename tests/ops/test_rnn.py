@@ -182,3 +182,13 @@ def test_bad_arguments_are_refused(make):
 def test_bad_settings_are_refused(option):
     with pytest.raises(ValueError, match=str(*option.values())):
         ops.LSTM(3, 4, **option)
+
+
+@pytest.mark.parametrize("kind", [ops.LSTM, ops.GRU, ops.RNN])
+@pytest.mark.parametrize("lengths", [[4, 4], [4, 2]])
+def test_autocast_leaves_recurrent_layers_in_their_own_dtype(kind, lengths):
+    layer, x, lengths = kind(3, 5), torch.randn(2, 4, 3).bfloat16(), torch.tensor(lengths)
+    expected, _ = layer(x.float(), lengths)
+    with torch.autocast("cpu", torch.bfloat16):
+        outputs, _ = layer(x, lengths)
+    assert torch.equal(outputs, expected)

@@ -25,6 +25,12 @@ def is_tracing() -> bool:
     )
 
 
+def is_autocasting(tensor: Tensor) -> bool:
+    """Return whether autocast is on for the device of `tensor`."""
+    device = tensor.device.type
+    return torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+
+
 def kernels_apply(*tensors: Tensor | None) -> bool:
     """Return whether all the given tensors are plain float32 on the CPU, with something in them, and torch runs
     eagerly.

@@ -1,15 +1,16 @@
 """The recurrent layers share their weights' layout, and the ways to run without a kernel of ours."""
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from seqwright.ops.dispatch import is_tracing
+from seqwright.ops.dispatch import is_autocasting, is_tracing
 from seqwright.ops.lengths import check_lengths, check_shape, within, zero_padding
 
 Activation = Literal["tanh", "relu", "sigmoid", "softsign", "softplus", "hard_sigmoid", "elu", "identity"]
@@ -68,8 +69,29 @@ class Packing:
 # cuDNN copies our weights into one buffer at each call, and torch then suggests a method that these layers lack.
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk", module=__name__)
 
+Forward = TypeVar("Forward", bound=Callable[..., Any])
 State = tuple[Tensor, ...]
 """The output h and then whatever else a cell carries, each (batch, directions * hidden)."""
+
+
+def without_autocast(forward: Forward) -> Forward:
+    """Make a recurrent layer's `forward` compute in its weights' dtype, whatever autocast is set to.
+
+    Under autocast of any dtype, cuDNN runs recurrent layers in float16, where gradients of a summed loss overflow. On
+    a CPU, oneDNN may lack them in bfloat16.
+    """
+
+    @functools.wraps(forward)
+    def run(layer: "Recurrent", x: Tensor, lengths: Tensor, state: Any = None) -> Any:
+        if not is_autocasting(x):
+            return forward(layer, x, lengths, state)
+        dtype = layer.directions[0].hidden_weight.dtype
+        if state is not None:
+            state = state.to(dtype) if isinstance(state, Tensor) else tuple(part.to(dtype) for part in state)
+        with torch.autocast(x.device.type, enabled=False):
+            return forward(layer, x.to(dtype), lengths, state)
+
+    return cast(Forward, run)
 
 
 class Direction(nn.Module):

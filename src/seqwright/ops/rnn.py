@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from seqwright.ops.dispatch import kernels_apply
-from seqwright.ops.recurrent import ACTIVATIONS, Activation, Recurrent, State
+from seqwright.ops.recurrent import ACTIVATIONS, Activation, Recurrent, State, without_autocast
 
 _ONNX_LSTM_GATES = [0, 3, 1, 2]  # input, output, forget, cell
 
@@ -48,6 +48,7 @@ class LSTM(Recurrent):
         self.output_activation: Function = output_activation
         self.cell_clip = cell_clip
 
+    @without_autocast
     def forward(
         self, x: Tensor, lengths: Tensor, state: tuple[Tensor, Tensor] | None = None
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
@@ -103,6 +104,7 @@ class GRU(Recurrent):
     def __init__(self, input_size: int, hidden_size: int, bidirectional: bool = False) -> None:
         super().__init__(input_size, hidden_size, bidirectional, gates=3, biases=2)
 
+    @without_autocast
     def forward(self, x: Tensor, lengths: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Map `x` (batch, time, channels) to the outputs (batch, time, directions * hidden) and the last h.
 
@@ -132,6 +134,7 @@ class RNN(Recurrent):
     def __init__(self, input_size: int, hidden_size: int, bidirectional: bool = False) -> None:
         super().__init__(input_size, hidden_size, bidirectional, gates=1, biases=2)
 
+    @without_autocast
     def forward(self, x: Tensor, lengths: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the outputs and the last h, as `GRU` does."""
         self._check(x, lengths)

@@ -9,17 +9,24 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.findings import Code, Findings, Severity, listed
 from seqwright.layers.base import Bounds
-from seqwright.layers.module.calling import backward, call, definition, forward_of, random_batch
+from seqwright.layers.module.calling import ModuleError, backward, call, definition, forward_of, random_batch
 from seqwright.layers.module.probe import Rule, works
 
 _TOLERANCE = 1e-3  # of the largest result; rounding stays far below it
+_ROUNDING = 1e-6  # likewise
+_EXAMPLES_TO_COMPARE, _SIZES_TO_COMPARE = 8, (1, 10, 1000)  # a threshold or a dead unit may hide small values
 _TRAINING_PASSES = 8  # a module may leave out a part at random
 
 
 def check_conduct(module: nn.Module, rule: Rule, findings: Findings, *, data_has_padding: bool) -> None:
     """Report each such fault. `module` is used up: its statistics and gradients change."""
     name, at = type(module).__name__, forward_of(module)
-    if _mixes_examples(module.eval(), rule):
+    if _is_constant(module.eval(), rule):
+        message = f"what `{name}` gives does not depend on its input, so nothing can be learnt through it"
+        help = "look for a softmax or a norm over an axis of size 1, or a sum over what a softmax has just normalised"
+        findings.add("error", Code.CONSTANT_OUTPUT, message, at, help)
+        return
+    if _mixes_examples(module, rule):
         message = f"in evaluation, what `{name}` gives for one example changes with the others in its batch"
         help = "look for a reshape where a permute is meant, a missing `batch_first=True`, or a statistic over axis 0"
         findings.add("error", Code.MIXES_EXAMPLES, message, at, help)
@@ -64,9 +71,23 @@ def _results(module: nn.Module, given: Sequences) -> Tensor:
         return call(module, given)[0]
 
 
-def _differ(first: Tensor, second: Tensor) -> bool:
+def _differ(first: Tensor, second: Tensor, tolerance: float = _TOLERANCE) -> bool:
     scale = float(first.nan_to_num(0, 0, 0).abs().max())
-    return first.shape != second.shape or not torch.allclose(first, second, 0, _TOLERANCE * scale, equal_nan=True)
+    return first.shape != second.shape or not torch.allclose(first, second, 0, tolerance * scale, equal_nan=True)
+
+
+def _is_constant(module: nn.Module, rule: Rule) -> bool:
+    """Return whether inputs of other values, levels and sizes all give the same results."""
+    given = random_batch([rule.steps] * _EXAMPLES_TO_COMPARE, rule.input_width)
+    usual = _results(module, given)
+    for size in _SIZES_TO_COMPARE:
+        values = size * (torch.randn_like(given.values) + torch.randn_like(given.values[:, :1]))
+        try:
+            if _differ(usual, _results(module, given.with_values(values)), _ROUNDING):
+                return False
+        except ModuleError:  # to refuse such values, it must have read them
+            return False
+    return True
 
 
 def _mixes_examples(module: nn.Module, rule: Rule) -> bool:

@@ -17,7 +17,7 @@ from pydantic import (
     create_model,
     model_validator,
 )
-from torch import nn
+from torch import Tensor, nn
 
 from seqwright.data import Sequences
 from seqwright.findings import Code, Finding, Findings, RefusedError, quoted, refusal
@@ -28,6 +28,7 @@ from seqwright.layers.module.checks import bounds_of, check_conduct, takes_time_
 from seqwright.layers.module.probe import Rule, count_parameters, find_rule
 from seqwright.layers.module.source import Given
 from seqwright.layers.shape import Shape
+from seqwright.ops.dispatch import is_autocasting
 from seqwright.ops.lengths import zero_padding
 from seqwright.settings import AnyPath, Count, Role, invalid
 
@@ -207,9 +208,10 @@ class _Fitted(nn.Module):
         super().__init__()
         self.module = module
         self.rule = rule
+        self.is_recurrent = any(isinstance(part, nn.RNNBase) for part in module.modules())
 
     def forward(self, sequences: Sequences) -> Sequences:
-        values, window = call(self.module, sequences)[0], self.rule.window
+        values, window = self._result(sequences), self.rule.window
         if window is None:
             return Sequences(values if values.ndim == 3 else values[:, None], torch.ones_like(sequences.lengths))
         lengths = window.lengths(sequences.lengths)
@@ -219,3 +221,10 @@ class _Fitted(nn.Module):
         ):
             values = F.pad(values, (0, 0, 0, missing))
         return Sequences(zero_padding(values, lengths), lengths)
+
+    def _result(self, sequences: Sequences) -> Tensor:
+        if not (self.is_recurrent and is_autocasting(sequences.values)):
+            return call(self.module, sequences)[0]
+        # Torch's recurrent layers fail under autocast as ours would: see `ops.recurrent.without_autocast`.
+        with torch.autocast(sequences.values.device.type, enabled=False):
+            return call(self.module, sequences.with_values(sequences.values.float()))[0]
