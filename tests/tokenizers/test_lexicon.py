@@ -6,6 +6,7 @@ import pytest
 from seqwright.findings import Findings, RefusedError
 from seqwright.tokenizers import Lexicon
 from seqwright.tokenizers.base import Sampling
+from seqwright.tokenizers.lexicon import read_lexicon
 from tests.toys import write_lines
 
 LETTERS = ["|", "a A", "b", "c", "é"]
@@ -75,3 +76,27 @@ def test_faults_are_found_at_their_lines(tmp_path):
     assert (finding.severity, finding.line) == ("error", 2) and "`B`, which is no token (and 1 more" in finding.message
     with pytest.raises(RefusedError, match="nothing would part the words"):
         fit(tmp_path, ["a", "b"])
+
+
+WORDS = ["ab a b |", "ba b a |", "cab c a b |", "bc b c |", "ca c a |"]
+
+
+@pytest.mark.parametrize(
+    ("line", "severity"),
+    [
+        ("\ta b |", "error"),
+        (" c a |", "error"),
+        ("\t|", "error"),
+        ("|", "error"),
+        ("a b c |", "warning"),
+        ("  abc a b c |", None),
+        ("a\tb c |", None),
+        ("2 b c |", None),
+        ("a a |", None),
+    ],
+)
+def test_a_line_without_its_word_is_reported(tmp_path, line, severity):
+    (tmp_path / "lexicon").write_text("\n".join([*WORDS, line]))
+    lexicon = read_lexicon(tmp_path / "lexicon", findings := Findings())
+    assert [(each.severity, each.line) for each in findings] == [(severity, 6)] * bool(severity)
+    assert len(lexicon) == len(WORDS) + (severity != "error")

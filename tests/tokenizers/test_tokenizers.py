@@ -34,3 +34,28 @@ def test_a_model_file_is_taken_whole(tmp_path):
     (tmp_path / "pieces.model").write_text("a\t0\n")
     with pytest.raises(RefusedError, match="no SentencePiece model"):
         tokenizer(str(tmp_path / "pieces.model")).fit([], Findings())
+
+
+SPECIAL = [
+    "Fl\u00e4che: 20 m\u00b2 \u2026 Zeta\u2122, \u00bd \ufb01n",
+    "\u4f60\u597d\uff0c\u4e3a\u4ec0\u4e48\uff1f\u3000\uff76\uff9e",
+    "\u0645\u06cc\u200c\u062e\u0648\u0627\u0647\u0645 \u200f\u200b!",
+    "Quoi\u00a0? 1\u202f000 A",
+]
+
+
+@pytest.mark.parametrize("algorithm", ["bpe", "unigram"])
+def test_the_characters_of_the_training_text_are_never_rewritten(algorithm):
+    fitted = tokenizer({"algorithm": algorithm}).fit(SPECIAL * 3, Findings())
+    assert fitted == tokenizer({"algorithm": algorithm}).fit(SPECIAL * 3, Findings())  # no temporary path is kept
+    assert [fitted.decode(ids) for ids in fitted.encode(SPECIAL)] == SPECIAL
+    assert [fitted.joined(fitted.pieces(text)) for text in SPECIAL] == SPECIAL
+    # What training lacks is still brought to a known form.
+    assert fitted.decode(fitted.encode(["\uff21\tm\u2082\n\u2003 A\x07"])[0]) == "A m2 A"
+
+
+def test_normalizing_is_a_choice_that_changes_nothing_for_plain_text():
+    normalizing = tokenizer({"normalize": True})
+    fitted = normalizing.fit(SPECIAL, Findings())
+    assert fitted.decode(fitted.encode(["20 m\u00b2"])[0]) == "20 m2"
+    assert normalizing.fit(TEXTS, Findings()) == tokenizer("sentencepiece").fit(TEXTS, Findings())

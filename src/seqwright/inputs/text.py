@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import PrivateAttr
 from torch import nn
 
 from seqwright.data import Array, DataFile, Examples
@@ -39,6 +40,12 @@ class Text(TextField[TextState], Input[str, TextState]):
     end_token: Annotated[bool, Role.ENCODING] = False
     """Puts an end token after each text that is not empty."""
 
+    # False where labels or another input go word by word, and in a trained model, whose tokenizer is settled.
+    _may_split_words: bool = PrivateAttr(False)
+
+    def could_use_subwords(self) -> bool:
+        return self._may_split_words and super().could_use_subwords()
+
     def marks(self) -> tuple[bool, bool]:
         return self.start_token, self.end_token
 
@@ -58,7 +65,9 @@ class Text(TextField[TextState], Input[str, TextState]):
         if around.purpose == "steps" and (marks := [key for key in ("start_token", "end_token") if getattr(self, key)]):
             message = f"`{marks[0]}` adds a step that has no label"
             raise refusal(Code.INVALID_VALUE, message, (marks[0],), "remove it")
-        return self.with_tokenizer(tokenizer, file).with_defaults(embedding=width)
+        completed = self.with_tokenizer(tokenizer, file).with_defaults(embedding=width)
+        completed._may_split_words = not around.keeps_step
+        return completed
 
     def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> TextState:
         return TextState(vocabulary=self.fit_vocabulary(train, (), peers, findings))

@@ -27,7 +27,7 @@ from seqwright.tokenizers.checks import (
     sample_of,
     wrongly_split,
 )
-from seqwright.tokenizers.settings import AnyTokenizer, AnyTokenizerSettings, TokenizerSettings, VocabularyFile
+from seqwright.tokenizers.settings import AnyTokenizer, AnyTokenizerSettings, Space, TokenizerSettings, VocabularyFile
 from seqwright.tokenizers.vocabulary_file import ListedTokenizer
 from seqwright.tokenizers.word_vectors import Pretrained
 
@@ -78,7 +78,7 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
         return self.tokenizer is not None and vocabulary.is_whole() and has_boundaries
 
     def encode(self, examples: Examples[str], state: State, findings: Findings) -> Iterator[Array]:
-        encoded = _encode_texts(examples, state.vocabulary, findings)
+        encoded = _encode_texts(examples, state.vocabulary, self.could_use_subwords(), findings)
         if any(self.marks()):
             encoded = (self._marked(ids, state.vocabulary) for ids in encoded)
         return map(np.array, encoded, repeat(np.int32))
@@ -112,6 +112,10 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
     def vector_file(self) -> Pretrained | None:
         """Return what its embedding starts from."""
         return None
+
+    def could_use_subwords(self) -> bool:
+        """Return whether subwords could take the place of the whole words that it splits text into."""
+        return isinstance(self.tokenizer, Space) and not self.vector_file()
 
     def needs_boundaries(self) -> bool:
         return any(self.marks())
@@ -170,7 +174,9 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
         return False
 
 
-def _encode_texts(examples: Examples[str], vocabulary: Tokenizer, findings: Findings) -> Iterator[list[int]]:
+def _encode_texts(
+    examples: Examples[str], vocabulary: Tokenizer, advise_subwords: bool, findings: Findings
+) -> Iterator[list[int]]:
     """Yield each text's ids, and report it if too many are unknown."""
     unknown = _Unknown()
     for start in range(0, len(examples), _CHUNK):
@@ -183,7 +189,7 @@ def _encode_texts(examples: Examples[str], vocabulary: Tokenizer, findings: Find
                 encoded[index] = [token for token in encoded[index] if token != NO_TOKEN]
         yield from encoded
     if not vocabulary.misfits and len(examples):
-        _report_unknown(examples, vocabulary, unknown, findings)
+        _report_unknown(examples, vocabulary, unknown, advise_subwords, findings)
 
 
 @dataclass
@@ -201,7 +207,9 @@ class _Unknown:
         self.count += ids.count(vocabulary.unknown)
 
 
-def _report_unknown(examples: Examples[str], vocabulary: Tokenizer, unknown: _Unknown, findings: Findings) -> None:
+def _report_unknown(
+    examples: Examples[str], vocabulary: Tokenizer, unknown: _Unknown, advise_subwords: bool, findings: Findings
+) -> None:
     count, total, at = unknown.count, unknown.total, examples.places[unknown.first]
     share, commonest = count / max(total, 1), commonest_of(unknown.named)
     severity: Severity = "error" if share > HOPELESS_SHARE and total >= FEWEST_TO_JUDGE else "warning"
@@ -219,5 +227,6 @@ def _report_unknown(examples: Examples[str], vocabulary: Tokenizer, unknown: _Un
         findings.add(severity, Code.UNKNOWN_TOKENS, message, at, help_by_case(vocabulary, sample) or help)
     elif share > WORRYING_SHARE:
         message = f"{share:.0%} of the tokens in this file are not in the vocabulary, most often {commonest}"
-        help = "check that its language and case match the training text, or use subwords: `tokenizer: sentencepiece`"
+        remedy = "use subwords: `tokenizer: sentencepiece`" if advise_subwords else "train on text that has them"
+        help = f"check that its language and case match the training text, or {remedy}"
         findings.add(severity, Code.UNKNOWN_TOKENS, message, at, help_by_case(vocabulary, sample) or help)

@@ -1,7 +1,7 @@
 """wav2letter's tokenizer spells words by a lexicon. Its files of tokens and of words are read here too."""
 
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,9 @@ import numpy as np
 from seqwright.files import read_text
 from seqwright.findings import Code, Findings, Location, quoted, refusal
 from seqwright.tokenizers.base import NO_TOKEN, Sampling, Tokenizer
+
+WORD_MARKS = "|_▁"  # the usual separators
+_MOST_ODD_SHARE = 0.2  # of the lines, in a lexicon that spells by letters
 
 
 class LexiconTokenizer(Tokenizer):
@@ -108,7 +111,8 @@ def read_tokens(path: Path) -> list[list[str]]:
     """Return the names of each class: one line's entries."""
     findings, lines = Findings(), dict[str, int]()
     classes = []
-    for line, names in _entries(path, "tokens", "list one token a line"):
+    for line, text in _entries(path, "tokens", "list one token a line"):
+        names = text.split()
         for name in names:
             if name in lines:
                 message = f"the token {quoted(name)} already stands on line {lines[name]}"
@@ -123,7 +127,12 @@ def read_tokens(path: Path) -> list[list[str]]:
 def read_lexicon(path: Path, findings: Findings, tokens: Collection[str] | None = None) -> dict[str, LexiconEntry]:
     """Return the entries by word. Spellings with other pieces than `tokens` are reported, and left out."""
     lexicon: dict[str, LexiconEntry] = {}
-    for line, (word, *spelling) in _entries(path, "words", "write `word token token ...` on each line"):
+    lines = _entries(path, "words", "write `word token token ...` on each line")
+    without_word = _report_lines_without_a_word(lines, path, findings)
+    for line, text in lines:
+        word, *spelling = text.split()
+        if line in without_word:
+            continue
         if tokens is not None and (unknown := next((piece for piece in spelling if piece not in tokens), None)):
             message = f"the spelling of {quoted(word)} holds {quoted(unknown)}, which is no token"
             help = "check that the lexicon and the tokens belong together, case included"
@@ -135,8 +144,42 @@ def read_lexicon(path: Path, findings: Findings, tokens: Collection[str] | None 
     return lexicon
 
 
-def _entries(path: Path, content: str, help: str) -> Iterator[tuple[int, list[str]]]:
+def _report_lines_without_a_word(lines: Sequence[tuple[int, str]], path: Path, findings: Findings) -> set[int]:
+    """Report the lines whose first token would be taken for their word, and return those that surely are such."""
+    all_indented = all(text.startswith(" ") for _, text in lines)
+    odd = [(line, text) for line, text in lines if not _spells_itself(*text.split())]
+    by_letters = len(odd) <= _MOST_ODD_SHARE * len(lines)
+    lost = set()
+    for line, text in odd:
+        first, at = text.split()[0], Location.of(path, line)
+        if (text[0].isspace() and not all_indented) or text.split() == ["|"]:
+            message = f"this line has a spelling but no word, so {quoted(first)} would be taken for the word"
+            help = "start the line with its word, or remove it; an empty word comes from doubled spaces in a transcript"
+            findings.add("error", Code.MALFORMED_LINE, message, at, help, cause=(path, "no word"))
+            lost.add(line)
+        elif by_letters and len(first) == 1 and first.isalpha() and "\t" not in text and _is_letters(text.split()[1:]):
+            message = (
+                f"this line seems to lack its word: the others spell theirs by letters, but not {quoted(first)} here"
+            )
+            help = "start the line with its word; if this one is meant, put a tab after it"
+            findings.add("warning", Code.MALFORMED_LINE, message, at, help, cause=(path, "odd word"))
+    return lost
+
+
+def _spells_itself(word: str, *spelling: str) -> bool:
+    """Return whether `spelling` is the letters of `word`, or is left to them. A mark alone is no word."""
+    return bool(word.strip(WORD_MARKS)) and (
+        not spelling or "".join(spelling).strip(WORD_MARKS).lower() == word.lower()
+    )
+
+
+def _is_letters(spelling: Sequence[str]) -> bool:
+    return all(len(piece) == 1 for piece in spelling)
+
+
+def _entries(path: Path, content: str, help: str) -> list[tuple[int, str]]:
+    """Return the lines that are not blank, with their numbers."""
     text = unicodedata.normalize("NFC", read_text(path))
     if not text.strip():
         raise refusal(Code.NO_EXAMPLES, f"this file lists no {content}", Location.of(path), help)
-    return ((number, line.split()) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]

@@ -4,12 +4,16 @@ SentencePiece's own sampler gives other results in each process, whatever its se
 """
 
 import heapq
+import io
 import math
 import random
+import re
+import tempfile
+import unicodedata
 from bisect import bisect
 from collections.abc import Container, Iterator, Sequence
-from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
+from functools import cached_property, lru_cache, partial
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -17,11 +21,16 @@ import numpy as np
 import sentencepiece
 from sentencepiece import sentencepiece_model_pb2
 
-from seqwright.files import read_bytes
+from seqwright.files import read_bytes, writing
 from seqwright.findings import Code, Location, refusal
 from seqwright.tokenizers.base import SPACE_MARK, Sampling, Tokenizer, looked_up
 
 _CACHED_WORDS = 50_000
+_USUAL_RULES = "nmt_nfkc"  # SentencePiece's default
+# Control characters, line breaks and the byte order mark are no text, and the space's mark cannot stand for itself.
+_NEVER_KEPT = re.compile(rf"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff{SPACE_MARK}]")
+_REWRITTEN_CATEGORIES = ("Cc", "Cf", "Zs", "Zl", "Zp", "So")  # besides characters with a decomposition
+_LAST_REWRITTEN = 0x2FFFF  # no later character has a compatibility form
 
 # For each number of a word's first characters, the pieces that can end there and their cumulative weights.
 _Lattice = list[tuple[list[str], list[float]]]
@@ -54,10 +63,10 @@ class SentencePieceTokenizer(Tokenizer):
         return [self._processor.encode(texts[0])] if len(texts) == 1 else list(self._processor.encode(list(texts)))
 
     def decode(self, ids: Sequence[int]) -> str:
-        return " ".join(self._processor.decode(list(ids)).split())
+        return single_spaced(self._processor.decode(list(ids)))
 
     def joined(self, pieces: Sequence[str]) -> str:
-        return " ".join(self._processor.decode_pieces(list(pieces)).replace(SPACE_MARK, " ").split())
+        return single_spaced(self._processor.decode_pieces(list(pieces)).replace(SPACE_MARK, " "))
 
     def sample(self, texts: Sequence[str], sampling: Sampling, random: np.random.Generator) -> list[list[int]]:
         return looked_up(self._sampler(texts, sampling, random), self.ids, self.unknown)
@@ -69,6 +78,49 @@ class SentencePieceTokenizer(Tokenizer):
     @cached_property
     def _processor(self) -> sentencepiece.SentencePieceProcessor:
         return sentencepiece.SentencePieceProcessor(model_proto=self.sentencepiece_model)
+
+
+def single_spaced(text: str) -> str:
+    """Return `text` with one space between its words. Other white space, such as a no-break space, stays."""
+    return " ".join(filter(None, text.split(" ")))
+
+
+def train_model(texts: Sequence[str], keep_characters: bool, **options: Any) -> bytes:
+    """Train a SentencePiece model on `texts`.
+
+    SentencePiece rewrites `²` as `2`, a non-joiner as a space, and so on. With `keep_characters`, the model does that
+    only to characters that the `texts` lack, which would otherwise be unknown.
+    """
+    model = io.BytesIO()
+    train = partial(
+        sentencepiece.SentencePieceTrainer.train, sentence_iterator=iter(texts), model_writer=model, **options
+    )
+    if not keep_characters or (rules := _rules_that_keep(texts)) is None:
+        train()
+        return model.getvalue()
+    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "rules.tsv")).write_bytes(rules.encode())
+        train(normalization_rule_tsv=str(path))
+    parsed = _parsed(model.getvalue())
+    parsed.normalizer_spec.ClearField("normalization_rule_tsv")  # the path; the rules themselves are compiled in
+    return bytes(parsed.SerializeToString())
+
+
+def _rules_that_keep(texts: Sequence[str]) -> str | None:
+    """Return SentencePiece's usual rules less those for characters of `texts`, or None if there are no such rules."""
+    rewrite = sentencepiece.SentencePieceNormalizer(
+        rule_name=_USUAL_RULES, add_dummy_prefix=False, escape_whitespaces=False, remove_extra_whitespaces=False
+    ).normalize
+    present = set(chain.from_iterable(text for text in texts if not text.isascii()))
+    kept = {each for each in present if not _NEVER_KEPT.match(each) and rewrite(each) != each}
+    if not kept:
+        return None
+    rules = []
+    for character in map(chr, range(1, _LAST_REWRITTEN + 1)):
+        may_change = unicodedata.decomposition(character) or unicodedata.category(character) in _REWRITTEN_CATEGORIES
+        if may_change and character not in kept and (rewritten := rewrite(character)) != character:
+            rules.append(f"{ord(character):X}\t{' '.join(f'{ord(each):X}' for each in rewritten)}\n")
+    return "".join(rules)
 
 
 def read_sentencepiece(path: Path) -> bytes:

@@ -1,6 +1,5 @@
 """A config chooses among these settings, each of which fits a `Tokenizer` to the training text."""
 
-import io
 import re
 from abc import abstractmethod
 from collections import Counter
@@ -11,7 +10,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import sentencepiece
 from pydantic import AfterValidator, Discriminator, Field, GetPydanticSchema, Tag, ValidationInfo, model_validator
 
 from seqwright.findings import Code, Findings, Location, RefusedError, listed, quoted, refusal
@@ -31,7 +29,7 @@ from seqwright.settings.types import FileName, is_file_name
 from seqwright.tokenizers.base import NO_TOKEN, UNKNOWN, CharacterTokenizer, Sampling, SpaceTokenizer, Tokenizer
 from seqwright.tokenizers.lexicon import LexiconTokenizer, read_lexicon, read_tokens
 from seqwright.tokenizers.opennmt import OpenNmtOptions, OpenNmtTokenizer
-from seqwright.tokenizers.sentencepiece import SentencePieceTokenizer, is_bpe, read_sentencepiece
+from seqwright.tokenizers.sentencepiece import SentencePieceTokenizer, is_bpe, read_sentencepiece, train_model
 from seqwright.tokenizers.vocabulary_file import (
     ListedCharacters,
     ListedSentencePiece,
@@ -208,13 +206,16 @@ class SentencePiece(_Sampled):
     """The most pieces. Small data may give fewer."""
     algorithm: Literal["bpe", "unigram"] = "bpe"
     """How SentencePiece finds the pieces."""
+    normalize: bool = False
+    """Rewrites the training text by Unicode's NFKC too, as SentencePiece itself does: `m²` becomes `m2`, and cannot be
+    written. Without it, only characters that the training text lacks are rewritten.
+    """
 
     def fit(self, texts: Sequence[str], findings: Findings) -> Tokenizer:
-        model = io.BytesIO()
         try:
-            sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=iter(texts[:: 1 + len(texts) // _MOST_TRAINING_LINES]),
-                model_writer=model,
+            model = train_model(
+                texts[:: 1 + len(texts) // _MOST_TRAINING_LINES],
+                keep_characters=not self.normalize,
                 model_type=self.algorithm,
                 vocab_size=min(self.size, 2**20),
                 hard_vocab_limit=False,
@@ -231,7 +232,7 @@ class SentencePiece(_Sampled):
                 raise refusal(Code.INVALID_VALUE, message, ("size",), f"set `size` to over {needed[1]}") from None
             message = f"SentencePiece cannot be trained on this text: {error}"
             raise refusal(Code.INVALID_VALUE, message, help="try `tokenizer: characters`") from None
-        return SentencePieceTokenizer.from_model(model.getvalue())
+        return SentencePieceTokenizer.from_model(model)
 
     def _is_bpe(self) -> bool:
         return self.algorithm == "bpe"

@@ -25,7 +25,7 @@ from seqwright.tokenizers.base import (
     Tokenizer,
     looked_up,
 )
-from seqwright.tokenizers.sentencepiece import Sampler
+from seqwright.tokenizers.sentencepiece import Sampler, single_spaced
 
 SPECIALS = (PADDING, START, END)
 
@@ -163,7 +163,7 @@ class ListedSentencePiece(ListedTokenizer):
 
     def _detokenized(self, pieces: list[str]) -> str:
         text = self._processor.decode_pieces(pieces).replace(_SHOWN_UNKNOWN, UNKNOWN)
-        return " ".join(text.replace(SPACE_MARK, " ").split())
+        return single_spaced(text.replace(SPACE_MARK, " "))
 
     @cached_property
     def _ids_by_model_id(self) -> list[int]:

@@ -18,7 +18,7 @@ from seqwright.outputs.transcript.criteria import Labels
 from seqwright.settings import Count, FilePath, Role, Settings, ShortForm, existing_file, invalid
 from seqwright.tokenizers import Tokenizer
 from seqwright.tokenizers.checks import commonest_of, sample_of
-from seqwright.tokenizers.lexicon import LexiconEntry, read_lexicon
+from seqwright.tokenizers.lexicon import WORD_MARKS, LexiconEntry, read_lexicon
 
 LEXICON, LANGUAGE_MODEL = "lexicon", "language_model"  # the settings that tables come from
 TRAIN = "train"  # in place of a path: built from the training transcripts
@@ -142,7 +142,7 @@ class WordList:
     ) -> None:
         """Note a spelling that goes unused, unless it is by letters and so says nothing new."""
         for word, entry in () if vocabulary.takes_spellings else entries.items():
-            if any("".join(way).strip("|_▁") != word for way in entry.spellings):
+            if any("".join(way).strip(WORD_MARKS) != word for way in entry.spellings):
                 message = (
                     f"the tokenizer spells words its own way, so spellings such as that of {quoted(word)} are unused"
                 )
