@@ -201,3 +201,10 @@ def test_the_transformer_stations_baselines_are_those_computed_with_the_data(sha
     assert evaluation.examples == 2785 and found == pytest.approx(
         [1.2944, 0.7132, 0.5122, 0.4333, 0.3702, 0.3915], abs=1e-4
     )
+
+
+@pytest.mark.parametrize("key", ["season", "history"])
+def test_looking_back_further_than_the_window_is_refused(here, key):
+    [error] = [each for each in seqwright.check(config(FORECAST | {key: 48})).findings if each.severity == "error"]
+    assert error.message == f"`{key}` is 48 rows, but the `window` has only 30"
+    assert seqwright.check(config(FORECAST | {key: 48}, {"window": 48})).ok

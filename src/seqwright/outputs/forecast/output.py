@@ -48,8 +48,8 @@ class Forecast(Numbers[ForecastState], Forecasts):
     horizon; up to 1,024.
     """
     season: Annotated[Count | None, Role.BOOKKEEPING] = None
-    """The rows that the `seasonal` baseline repeats. By default, the lag at which the training data repeats best, if
-    any does.
+    """The rows that the `seasonal` baseline repeats, at most the window. By default, the lag at which the training data
+    repeats best, if any does.
     """
     own_past: Annotated[OwnPast, Role.NETWORK] = OwnPast()
     """The small network that corrects the least-squares forecast."""
@@ -71,6 +71,7 @@ class Forecast(Numbers[ForecastState], Forecasts):
         self.require_metrics_fit(columns)
         assert self.horizon
         longest = file.layout.window or max(int(np.median(file.groups.lengths)) - self.horizon, 1)
+        self._require_rows(file)
         completed = self.with_defaults(history=min(longest, _LONGEST_HISTORY), pooling="last")
         if (rows := self.horizon + (completed.history or 0)) > _LARGEST_FIT:
             message = f"the history and the horizon come to {counted(rows, 'row')}, but {_LARGEST_FIT:,} is the most"
@@ -82,6 +83,17 @@ class Forecast(Numbers[ForecastState], Forecasts):
             "missing": "mask" if first.allows_missing() else self.missing,
         }
         return completed.model_copy(update=update)
+
+    def _require_rows(self, file: DataFile) -> None:
+        """Refuse to look further back than any example reaches, as its first row would stand in for the rest."""
+        window = file.layout.window
+        most = window or max(int(np.max(file.groups.lengths)) - self.forecast_rows(), 1)
+        for key, rows in (("season", self.season), ("history", self.history)):
+            if rows and rows > most:
+                limit = "the `window` has" if window else "the longest sequence has, before its horizon,"
+                message = f"`{key}` is {counted(rows, 'row')}, but {limit} only {most:,}"
+                help = f"set `data.window` to {rows:,} or more, or remove this" if window else "lower it, or remove it"
+                raise refusal(Code.INVALID_VALUE, message, (key,), help)
 
     @property
     def purpose(self) -> Purpose:
@@ -158,6 +170,8 @@ class Forecast(Numbers[ForecastState], Forecasts):
                 yield stored[index][np.maximum(stored.lengths[index] - distances, 0)].take(channels, 1)
 
         season = self.season or state.fitted.season
+        if season and season > stored.lengths.max(initial=0):  # no example holds a whole one
+            season = None
         pasts = rows_back(np.arange(state.fitted.history, 0, -1))
         return {
             "mean": [np.tile(state.targets.mean, (len(ahead), 1))] * len(split),
