@@ -192,3 +192,12 @@ def test_a_decoder_may_own_the_embedding(head, sources):
     other = TextHead(None, EmbedsItself(head), head.projection, SPECIAL, 0.0).eval()
     assert beam_search(other, sources, SPECIAL, within(3)) == beam_search(head, sources, SPECIAL, within(3))
     assert scored(other, [0, 1], alone(sources, 0)).score == scored(head, [0, 1], alone(sources, 0)).score
+
+
+def test_the_marks_around_a_source_are_never_copied(head, sources):
+    head.projection.bias[VOCABULARY.unknown] += 100
+    decoder = TextDecoder(VOCABULARY, within(3, replace_unknown=True))
+    own = alone(sources, 0)
+    for typed in (["<s>", "<s>", "word", "</s>"], ["<s>", "word", "</s>", "</s>"]):
+        [prediction] = decoder.decode(head, Encoded(own, {}, lambda typed=typed: [typed]))
+        assert prediction.value == "word word word"

@@ -3,12 +3,19 @@
 import csv
 import io
 import tarfile
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import seqwright
+from seqwright.data import Examples, Stored
+from seqwright.findings import Findings
+from seqwright.outputs.classes import Classes
+from seqwright.outputs.classes.base import ClassesState
+from seqwright.outputs.classes.sets import ClassSets
 
 NAMES = ["high a", "high b"]
 
@@ -109,3 +116,75 @@ def test_the_vowels_baseline_is_that_computed_with_the_data(shared, here):
     sizes = [row["examples"] for row in evaluation.metrics["columns"].values()]
     assert (sum(sizes), min(sizes), max(sizes) / 370) == pytest.approx((370, 24, 0.238), abs=1e-3)
     assert evaluation.baselines["majority"]["accuracy"] == sizes[0] / 370  # in training, all nine tie
+
+
+def scored(output, train, actual, predicted):
+    """Fit `output` to the `train` targets, and score what is `predicted` against the `actual` ones."""
+    state = output.fit(Examples.from_python(train), {}, Findings())
+    examples = Examples.from_python(actual)
+    targets = Stored.pack(output.encode(examples, state, Findings()), examples, None, None)
+    return output.score(predicted, targets, state), output.headline(state)[0]
+
+
+def tags(*lines):
+    return [line.split() for line in lines]
+
+
+def test_a_tagger_is_judged_by_whole_entities():
+    train, actual = tags("B-PER I-PER O B-LOC"), tags("B-PER I-PER O B-LOC", "B-PER O O O")
+    metrics, headline = scored(Classes(per="step"), train, actual, tags("B-PER O O B-LOC", "B-PER O O B-LOC"))
+    assert headline == "f1"
+    assert [metrics[name] for name in ("precision", "recall", "accuracy")] == pytest.approx([2 / 4, 2 / 3, 6 / 8])
+    assert {kind: own["examples"] for kind, own in metrics["columns"].items()} == {"LOC": 1, "PER": 2}
+    assert scored(Classes(per="step"), train, actual, tags("O O O O", "O O O O"))[0]["f1"] == 0
+
+
+def test_a_tag_that_training_lacks_makes_an_entity_that_is_missed():
+    actual, predicted = tags("B-PER I-PER", "B-PER B-LOC"), tags("B-PER O", "B-PER O")
+    metrics, _ = scored(Classes(per="step"), tags("B-PER O"), actual, predicted)
+    assert (metrics["precision"], metrics["recall"]) == pytest.approx((1 / 2, 1 / 3))
+
+
+def test_of_two_tags_the_outside_is_never_the_one_to_find():
+    assert scored(Classes(per="step"), tags("NAME O"), tags("NAME O O O"), tags("O O O O"))[0]["f1"] == 0
+
+
+def test_an_unseen_label_leaves_two_classes_scored_by_the_second():
+    actual, predicted = tags("no", "no", "no", "yes", "yes", "maybe"), ["no", "no", "no", "no", "yes", "yes"]
+    metrics, _ = scored(Classes(per="sequence"), tags("no", "yes"), actual, predicted)
+    assert [metrics[name] for name in ("precision", "recall", "f1")] == [0.5, 0.5, 0.5]
+
+
+def test_an_unseen_class_of_a_set_counts_as_missed():
+    output = ClassSets(separator=";", per="sequence")
+    metrics, _ = scored(output, [[("a",)], [("b",)]], [[("a", "c")], [("b",)]], [["a"], ["b"]])
+    assert (metrics["accuracy"], metrics["recall"]) == pytest.approx((1 / 2, 2 / 3))
+
+
+@pytest.mark.parametrize("keys", [{}, {"separator": ";"}], ids=["one", "sets"])
+def test_a_class_that_only_the_dev_rows_have_is_not_learnt(here, keys):
+    rows = table(10).assign(tags=["x", "y"] * 18 + ["late"] * 4).drop(columns="id")
+    settings = config(rows, {"column": "tags", **keys}, steps=1, window=2, split=[0.7, 0.3])
+    del settings["data"]["group_by"]
+    model = seqwright.train(settings, quiet=True)
+    assert model.spec.states["output"].classes == ["x", "y"]
+
+
+def test_labels_in_another_case_are_not_blamed_on_the_training(here, caplog):
+    rows = table(10).assign(tags=["low", "high"] * 20)
+    model = seqwright.train(config(rows, {"column": "tags"}, steps=1), quiet=True)
+    caplog.clear()
+    model.evaluate(rows.assign(tags=rows.tags.str.upper()))
+    assert "case included" in caplog.text and "learning_rate" not in caplog.text
+
+
+def test_probabilities_take_no_more_room_than_their_numbers():
+    classes = [f"class {index}" for index in range(2000)]
+    state = ClassesState(classes=classes, counts=[1] * 2000, labelled=2000)
+    predict, scores = Classes(per="sequence").build_decoder(state, {}).predict, torch.zeros(1, 2000).log_softmax(1)
+    tracemalloc.start()
+    predictions = [predict(scores) for _ in range(50)]
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 8 * 50 * 2000
+    assert predictions[0].probabilities == dict.fromkeys(classes, pytest.approx(1 / 2000))

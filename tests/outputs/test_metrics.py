@@ -1,14 +1,18 @@
 """Metrics on cases small enough to work out on paper, and the baselines on public data."""
 
+import time
+from collections import Counter
+
 import numpy as np
 import pytest
+from sacrebleu import BLEU, TER
 from sklearn import metrics as sklearn
 
 import seqwright
 from seqwright.data import Scaler
-from seqwright.outputs.metrics.classification import classification_metrics, label_metrics
+from seqwright.outputs.metrics.classification import are_entity_tags, classification_metrics, entities, label_metrics
 from seqwright.outputs.metrics.regression import Errors, haversine_km
-from seqwright.outputs.metrics.text import character_error_rate, word_error_rate
+from seqwright.outputs.metrics.text import SCORERS, character_error_rate, word_error_rate
 from seqwright.outputs.values import LeastSquares
 
 
@@ -58,14 +62,16 @@ def test_haversine_measures_along_the_sphere():
     assert haversine_km(np.array([[90, 0]]), np.array([[0, 77]])) == pytest.approx(6371 * np.pi / 2)
 
 
+def pairs(actual, predicted):
+    return Counter(zip(actual, predicted, strict=True))
+
+
 def four(metrics):
     return [metrics[name] for name in ("accuracy", "precision", "recall", "f1")]
 
 
 def test_classification_metrics_count_unseen_and_absent_classes():
-    metrics = classification_metrics(
-        np.array([0, 0, 1, 1, 1]), np.array([0, 1, 1, 1, 3]), ["a", "b", "never", "x"], False
-    )
+    metrics = classification_metrics(pairs([0, 1, 1, 1, 3], [0, 0, 1, 1, 1]), ["a", "b", "never", "x"], None)
     assert metrics["confusion"] == {"a": {"a": 1}, "b": {"a": 1, "b": 2}, "never": {}, "x": {"b": 1}}
     assert metrics["columns"]["never"] == {"precision": None, "recall": None, "f1": None, "examples": 0}
     assert four(metrics) == pytest.approx([3 / 5, (1 / 2 + 2 / 3) / 2, (1 + 2 / 3 + 0) / 3, (2 / 3 + 2 / 3 + 0) / 3])
@@ -73,7 +79,7 @@ def test_classification_metrics_count_unseen_and_absent_classes():
 
 def test_two_classes_are_scored_as_in_dl4j():
     actual, predicted = np.repeat([[0, 0, 1, 1], [0, 1, 0, 1]], [12, 29, 4, 51], axis=1)
-    assert four(classification_metrics(predicted, actual, "01", True)) == pytest.approx(
+    assert four(classification_metrics(pairs(actual, predicted), "01", 1)) == pytest.approx(
         [0.6562, 0.6375, 0.9273, 0.7556], abs=1e-4
     )
 
@@ -87,7 +93,7 @@ def test_classification_metrics_agree_with_scikit_learn(kind):
     else:
         classes = 2 if kind == "binary" else 5
         actual, predicted = random.integers(classes, size=80), random.integers(min(classes, 4), size=80)
-        metrics = classification_metrics(predicted, actual, "abcde"[:classes], kind == "binary")
+        metrics = classification_metrics(pairs(actual, predicted), "abcde"[:classes], 1 if kind == "binary" else None)
     average = "binary" if kind == "binary" else "macro"
     scores = sklearn.precision_recall_fscore_support(actual, predicted, average=average, zero_division=np.nan)[:3]
     assert four(metrics) == pytest.approx([sklearn.accuracy_score(actual, predicted), *scores])
@@ -97,6 +103,73 @@ def test_error_rates_pool_their_edits():
     assert word_error_rate(["a  x c d", ""], ["a b c", "e"]) == 75
     assert character_error_rate(["ab  c"], ["ab cd"]) == 20
     assert word_error_rate(["a"], [""]) is None
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ("B-PER I-PER O B-LOC B-LOC", {("PER", 0, 2), ("LOC", 3, 4), ("LOC", 4, 5)}),
+        ("I-PER I-PER I-LOC O I-LOC", {("PER", 0, 2), ("LOC", 2, 3), ("LOC", 4, 5)}),
+        ("B-A E-A I-A S-A U-B B-B L-B", {("A", 0, 2), ("A", 2, 3), ("A", 3, 4), ("B", 4, 5), ("B", 5, 7)}),
+        ("O B I B", {("entity", 1, 3), ("entity", 3, 4)}),
+    ],
+)
+def test_entities_are_read_as_by_conlls_scorer(tags, expected):
+    assert are_entity_tags(sorted(set(tags.split())))
+    assert entities(tags.split()) == expected
+
+
+@pytest.mark.parametrize("classes", ["A B O", "B O", "NOUN B-X O", "S-M L-XL", "O"])
+def test_other_classes_are_not_taken_for_entity_tags(classes):
+    assert not are_entity_tags(classes.split())
+
+
+@pytest.mark.parametrize("letters", ["山水火木金土日月", "山水のはをカナー", "กขคงจฉชซ"], ids=["zh", "ja", "th"])
+def test_a_script_without_spaces_is_scored_by_its_characters(letters):
+    random = np.random.default_rng(0)
+    references = ["".join(random.choice(list(letters), 20)) for _ in range(10)]
+    hypotheses = [text[:-1] + "马" for text in references]
+    spaced = [list(map(" ".join, texts)) for texts in (hypotheses, references)]
+    assert SCORERS["bleu"](references, references) == pytest.approx(100)
+    assert SCORERS["bleu"](hypotheses, references) == pytest.approx(BLEU().corpus_score(spaced[0], spaced[1:]).score)
+    assert (SCORERS["wer"](hypotheses, references), SCORERS["ter"](hypotheses, references)) == (5, 5)
+    assert SCORERS["rouge_1"](hypotheses, references) == pytest.approx(0.95)
+
+
+def test_words_that_spaces_have_parted_stay_whole():
+    assert word_error_rate(["我们 喜欢 北平 天气"], ["我们 喜欢 北京 天气"]) == 25
+    assert word_error_rate(["我今天很喜欢用 java 写程序"], ["我今天很喜欢用 python 写程序"]) == pytest.approx(100 / 11)
+    english = ["the city of 北京 is large"] + ["there is nothing foreign in this line"] * 5
+    assert word_error_rate(["the city of 北平 is large", *english[1:]], english) == pytest.approx(100 / 41)
+
+
+def test_exact_answers_of_a_few_words_have_a_full_bleu():
+    assert SCORERS["bleu"](["yes", "not now"], ["yes", "not now"]) == pytest.approx(100)
+
+
+def garbled(words, random):
+    """With a phrase moved in every twenty words, and a tenth of them replaced."""
+    words = list(words)
+    for start in range(0, len(words) - 10, 20):
+        words[start : start + 10] = words[start + 3 : start + 10] + words[start : start + 3]
+    return " ".join("other" if random.random() < 0.1 else word for word in words)
+
+
+@pytest.mark.parametrize(("length", "tolerance"), [(15, 1e-9), (70, 1.5)])
+def test_ter_is_sacrebleus_for_sentences_and_near_it_for_paragraphs(length, tolerance):
+    random = np.random.default_rng(0)
+    references = [" ".join(f"w{word}" for word in random.integers(200, size=length)) for _ in range(3)]
+    hypotheses = [garbled(text.split(), random) for text in references]
+    expected = TER().corpus_score(hypotheses, [references]).score
+    assert expected < word_error_rate(hypotheses, references) - 10  # the shifts matter
+    assert SCORERS["ter"](hypotheses, references) == pytest.approx(expected, abs=tolerance)
+
+
+def test_ter_of_long_unrelated_lines_is_quick():
+    lines = [" ".join(map(str, row)) for row in np.random.default_rng(0).integers(60, size=(6, 1000))]
+    started = time.process_time()
+    assert 80 < SCORERS["ter"](lines[:3], lines[3:]) <= word_error_rate(lines[:3], lines[3:])
+    assert time.process_time() - started < 3
 
 
 def test_least_squares_recovers_a_rule_on_earlier_rows():

@@ -1,12 +1,16 @@
 """The `text` output from config to prediction: its decoders, scores, searches and metrics."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import seqwright
+from seqwright.outputs import Prediction
 from seqwright.outputs.metrics.text import SCORERS
+from seqwright.outputs.text import Text
+from seqwright.outputs.transcript import Transcript
 from tests.toys import write_lines
 
 LSTM_ENCODER = [{"lstm": {"size": 16, "depth": 2, "bidirectional": True, "joins": "top"}}, {"dropout": 0.05}]
@@ -139,3 +143,34 @@ def test_an_extra_metric_can_pick_the_model(toy, tmp_path):
     config = configured(toy, tmp_path, metrics=["chrf++", "rouge_l"])
     config["train"]["select_by"] = "rouge_l"
     assert {"chrf++", "rouge_l"} < seqwright.train(config, quiet=True).evaluate().metrics.keys()
+
+
+@pytest.mark.parametrize("output", [Text(), Transcript()], ids=["text", "transcript"])
+def test_references_in_another_case_are_named_as_the_cause(output):
+    said = ["one two three", "four five six"]
+
+    def advice(references):
+        targets = SimpleNamespace(text_list=lambda: references)
+        return output.metric_set().advice(output.score(said, targets, None))
+
+    assert advice([text.upper() for text in said]).endswith("in any case, the WER is 0")
+    assert advice(["SEVEN EIGHT NINE"] * 2) is None
+    assert advice(said) is None
+
+
+def test_pieces_of_a_script_without_spaces_are_joined_without_one():
+    pieces = [Prediction("你好。"), Prediction("再见。"), Prediction("Bye."), Prediction("Now.")]
+    assert Text().joined(pieces, [0] * 4, 1).value == "你好。再见。 Bye. Now."
+
+
+@pytest.mark.parametrize("per", ["step", "sequence"])
+def test_subwords_are_advised_only_where_they_can_be_used(here, per):
+    lines = [f"the old word{index} and word{index + 1000}" for index in range(100)]
+    labels = ["a b a a b" if per == "step" else "ab"[index % 2] for index in range(100)]
+    config = {
+        "data": {"train": {"x": write_lines(here / "words", lines), "output": write_lines(here / "labels", labels)}},
+        "inputs": {"x": {"type": "text", "tokenizer": "space", "layers": [{"linear": 4}]}},
+        "output": {"type": "classes", "per": per},
+    }
+    [help] = [each.help for each in seqwright.check(config).findings if each.code == "unknown-tokens"]
+    assert ("tokenizer: sentencepiece" in help) == (per == "sequence")

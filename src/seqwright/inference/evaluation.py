@@ -44,7 +44,7 @@ class Evaluation:
         """As `seqwright evaluate --json` prints it."""
         return asdict(self)
 
-    def baseline_warnings(self, metric: str, sign: int, model: Location) -> list[Finding]:
+    def baseline_warnings(self, metric: str, sign: int, model: Location, advice: str | None = None) -> list[Finding]:
         """A warning, if some baseline does as well as the `model`. A higher `metric` is better if `sign` is +1."""
         score, rivals = self.metrics[metric], {name: scores[metric] for name, scores in self.baselines.items()}
         unbeaten = {
@@ -59,7 +59,7 @@ class Evaluation:
         own = "undefined" if score is None else f"{score:.4g}"
         message = f"the model's {metric} is {own}, which is {relation} than that of a trivial rule: {rules}"
         help = "try another `learning_rate` or a longer run, and check that the inputs hold what the target needs"
-        return [Finding("warning", Code.WORSE_THAN_BASELINE, message, model, help)]
+        return [Finding("warning", Code.WORSE_THAN_BASELINE, message, model, advice or help)]
 
 
 def _encode(

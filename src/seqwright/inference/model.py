@@ -106,10 +106,11 @@ class Model:
         split = read_split(self.spec, data, allow)
         evaluation = evaluate_split(self.network, self.spec, split)
         metric, sign = self.spec.architecture.output.headline(self.spec.states[OUTPUT])
+        advice = self.spec.architecture.output.metric_set().advice(evaluation.metrics)
         log(
             [
                 overruled(each, codes_named(allow))
-                for each in evaluation.baseline_warnings(metric, sign, split.places.whole)
+                for each in evaluation.baseline_warnings(metric, sign, split.places.whole, advice)
             ]
         )
         return evaluation

@@ -24,6 +24,7 @@ class MetricSet:
     signs: dict[str, int]  # +1 if higher is better, and -1 if lower
     select_by: str  # the one, or `loss`, that picks the best model while training unless the config names another
     of_loss: Mapping[str, Callable[[float], float]] = field(default_factory=dict)  # those that need no prediction
+    advice: Callable[[Metrics], str | None] = lambda metrics: None  # if they show the data at fault for a poor score
 
     def from_loss(self, loss: float) -> Metrics:
         """Return the metrics that follow from the mean `loss`."""

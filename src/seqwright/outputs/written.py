@@ -10,8 +10,9 @@ import numpy as np
 from seqwright.data import Array, Examples, Stored
 from seqwright.data.field import Peer
 from seqwright.findings import Code, Findings, Severity, counted, quoted
-from seqwright.outputs.base import LineForm, Output
+from seqwright.outputs.base import LineForm, Metrics, Output
 from seqwright.outputs.capabilities import FEWEST_TO_DIFFER, Previewable, SharesEmbedding, WritesText
+from seqwright.outputs.metrics.text import is_unspaced, word_error_rate
 from seqwright.outputs.pictures import Picture, Sample, differences
 from seqwright.outputs.prediction import Prediction, Word
 from seqwright.settings import Role
@@ -20,6 +21,10 @@ from seqwright.tokenizers.base import UNKNOWN
 
 _NEARLY_ALL = 0.9
 _MOST_EMPTY = 0.25
+_IN_ANY_CASE = "wer_any_case"
+_OTHER_CASE = 0.1  # a difference in the share of capitals
+_NOTABLE_WER = 10  # points
+_LINES_FOR_CASE = 1000
 _MOST_COUNTED = 200_000  # lines; enough to find the commonest
 _FEWEST_REPEATS, _LEAST_SHARE = 10, 0.01  # of a line that is kept as the commonest
 
@@ -85,6 +90,28 @@ class Written(TextField[WrittenState], Output[str, WrittenState], WritesText, Pr
             yield from (each.value or "" for each in prediction.alternatives or [prediction] * form.n_best)
 
 
+def score_in_any_case(values: Sequence[str], references: Sequence[str]) -> Metrics:
+    """Return the WER regardless of case, but only where the case makes much of the difference."""
+    if abs(_share_of_capitals(values) - _share_of_capitals(references)) < _OTHER_CASE:
+        return {}
+    exact = word_error_rate(values, references)
+    folded = word_error_rate([text.casefold() for text in values], [text.casefold() for text in references])
+    return {_IN_ANY_CASE: folded} if exact and folded is not None and exact - folded >= _NOTABLE_WER else {}
+
+
+def _share_of_capitals(texts: Sequence[str]) -> float:
+    sample = "".join(texts[:: 1 + len(texts) // _LINES_FOR_CASE])
+    capitals = sum(map(str.isupper, sample))
+    return capitals / max(capitals + sum(map(str.islower, sample)), 1)
+
+
+def advice_on_case(metrics: Metrics) -> str | None:
+    """Return what to do about poor `metrics`, if they come from references in another case."""
+    if metrics.get(_IN_ANY_CASE) is None:
+        return None
+    return f"write the references in the case of the training text: in any case, the WER is {metrics[_IN_ANY_CASE]:.3g}"
+
+
 def ranked(best_first: Sequence[Prediction], n_best: int) -> Prediction:
     """Return the first, with the others as its alternatives. Empty ones fill the list, so that all are as long."""
     filled = [*best_first, *[Prediction("")] * n_best][:n_best]
@@ -93,7 +120,11 @@ def ranked(best_first: Sequence[Prediction], n_best: int) -> Prediction:
 
 def _concatenated(parts: Sequence[Prediction], offsets: Sequence[float], score: float) -> Prediction:
     words = [_shifted(word, offset) for part, offset in zip(parts, offsets, strict=True) for word in part.words]
-    return Prediction(" ".join(part.value for part in parts if part.value), score, words=words)
+    text = ""
+    for part in filter(None, (part.value for part in parts)):
+        needs_space = text and not (is_unspaced(text[-1]) and is_unspaced(part[0]))
+        text += f" {part}" if needs_space else part
+    return Prediction(text, score, words=words)
 
 
 def _shifted(word: Word, offset: float) -> Word:

@@ -57,7 +57,8 @@ def _compare_with_baselines(trainer: Trainer, evaluation: Evaluation) -> None:
     if best and baselines[best] in ((0,) if sign < 0 else (1, 100)):
         trainer.say("that baseline is perfect, so this dev data cannot show what the model is worth")
     else:
-        for warning in evaluation.baseline_warnings(metric, sign, Location.of(trainer.folder.model)):
+        advice = trainer.plan.spec.architecture.output.metric_set().advice(evaluation.metrics)
+        for warning in evaluation.baseline_warnings(metric, sign, Location.of(trainer.folder.model), advice):
             trainer.warn(warning)
 
 

@@ -1,7 +1,7 @@
 """One class and a set of classes share their settings, their state and their pictures."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -23,6 +23,7 @@ from seqwright.outputs.readout import readout_shape
 from seqwright.settings import Name, Names, Positive, Record, Role, Share, invalid
 
 NO_LABEL = "?"  # in place of a missing one
+UNSEEN_NAME = "(not in training)"  # stands for all such classes in the metrics
 
 _BY_CLASS = TypeAdapter(dict[Name, Positive])
 
@@ -37,6 +38,25 @@ def _read_weights(given: Any) -> Any:
 
 _Weights = Literal["balanced"] | dict[str, float]
 Weights = Annotated[_Weights, PlainValidator(_read_weights, _Weights), PlainSerializer(lambda weights: weights)]
+
+
+class Probabilities(Mapping[str, Any]):
+    """`Probabilities` maps each class to its row of one array, where a dict would take 60 bytes for each."""
+
+    def __init__(self, ids: Mapping[str, int], by_class: Array) -> None:
+        self._ids, self._by_class = ids, by_class
+
+    def __getitem__(self, name: str) -> Any:
+        return self._by_class[self._ids[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 class ClassesState(Record):
@@ -92,12 +112,12 @@ class Categories(Labelling[Item, ClassesState], ColumnField[Item, ClassesState],
         return [self.weights.get(name, 1.0) for name in state.classes]
 
     def build_decoder(self, state: ClassesState, tables: Tables) -> DirectDecoder:
+        ids = {name: index for index, name in enumerate(state.classes)}
+
         def predict(scores: Tensor) -> Prediction:
             values, score, probabilities = self._choose(scores, state.classes)
             value, by_class = (values, probabilities.T) if self.per_step else (values[0], probabilities[0])
-            return Prediction(
-                value, float(score), probabilities=dict(zip(state.classes, by_class.numpy(), strict=True))
-            )
+            return Prediction(value, float(score), probabilities=Probabilities(ids, by_class.numpy()))
 
         return DirectDecoder(predict)
 

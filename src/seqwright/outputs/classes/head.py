@@ -12,6 +12,7 @@ from seqwright.outputs.readout import Readout
 
 UNSEEN = -1  # the id of a class that the training data lacks
 UNLABELLED = -2  # that of a step without a target
+UNSEEN_INSIDE = -3  # that of an unseen tag which continues an entity
 
 
 class _LabelsHead(Head):
@@ -68,9 +69,10 @@ class SetsHead(_LabelsHead):
         return scores.with_masked(scores.values.sigmoid())
 
     def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:
-        known = targets.mask() & (targets.values != UNLABELLED)
+        flags = targets.values[:, :, : len(self.weights)]  # a further one stands for the classes that training lacks
+        known = targets.mask() & (flags != UNLABELLED)
         weights, smoothing = (self.weights, self.smoothing) if self.training else (None, 0.0)
-        wanted = targets.values.clamp(min=0) * (1 - smoothing) + smoothing / 2
+        wanted = flags.clamp(min=0) * (1 - smoothing) + smoothing / 2
         scores = self.readout(encoded.sources).values
         total = F.binary_cross_entropy_with_logits(
             scores, wanted, known.to(scores.dtype), reduction="sum", pos_weight=weights

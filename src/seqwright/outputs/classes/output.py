@@ -17,18 +17,25 @@ from seqwright.findings import Code, Findings, counted, natural_order, quoted, s
 from seqwright.layers import Bounds
 from seqwright.outputs.base import Metrics, MetricSet, Source
 from seqwright.outputs.capabilities import Objection
-from seqwright.outputs.classes.base import NO_LABEL, Categories, ClassesState, confusion_matrix
-from seqwright.outputs.classes.head import UNLABELLED, UNSEEN, ClassesHead
+from seqwright.outputs.classes.base import NO_LABEL, UNSEEN_NAME, Categories, ClassesState, confusion_matrix
+from seqwright.outputs.classes.head import UNLABELLED, UNSEEN, UNSEEN_INSIDE, ClassesHead
 from seqwright.outputs.classes.sets import ClassSets
 from seqwright.outputs.head import Head
-from seqwright.outputs.metrics.classification import SIGNS, classification_metrics
+from seqwright.outputs.metrics.classification import (
+    OUTSIDE,
+    SIGNS,
+    EntityCounts,
+    are_entity_tags,
+    classification_metrics,
+    continues_entity,
+    entities,
+)
 from seqwright.outputs.pictures import Picture, Sample
 from seqwright.outputs.readout import for_softmax
 from seqwright.settings import Choice
 
 _FEWEST_TO_JUDGE = 20  # labels
 _MOST_GRADES = 20  # numbers with a fraction that may still be classes, as half stars are
-_UNSEEN_NAME = "(not in training)"
 
 
 class Classes(Categories[list[str]], DetectsDrift):
@@ -111,6 +118,10 @@ class Classes(Categories[list[str]], DetectsDrift):
                 message = f"no training example has the class {quoted(unseen)}, so it counts as an error"
                 help, cause = suggestion(unseen, state.classes, "classes"), examples.places.whole
                 findings.add("warning", Code.UNSEEN_CLASS, message, examples.places[index], help, cause=cause)
+                if self._tags_entities(state):
+                    found |= {
+                        tag: UNSEEN_INSIDE for tag, own in found.items() if own == UNSEEN and continues_entity(tag)
+                    }
             yield np.array([found[label] for label in labels], np.int32)
 
     def head(self, sources: Mapping[str, Source], state: ClassesState) -> Head:
@@ -129,17 +140,39 @@ class Classes(Categories[list[str]], DetectsDrift):
 
     def metric_set(self) -> MetricSet:
         select_by = "f1" if self.weights else "accuracy"  # accuracy would undo the weights
-        return MetricSet(SIGNS | dict.fromkeys(self.metrics, -1), select_by, dict.fromkeys(self.metrics, float))
+        return MetricSet(
+            SIGNS | dict.fromkeys(self.metrics, -1), select_by, dict.fromkeys(self.metrics, float), _advice_on_unseen
+        )
+
+    def headline(self, state: ClassesState) -> tuple[str, int]:
+        return ("f1", 1) if self._tags_entities(state) else super().headline(state)
 
     def score(self, values: Iterable[Any], targets: Stored, state: ClassesState, only: str | None = None) -> Metrics:
-        ids, actual = {name: index for index, name in enumerate(state.classes)}, targets.rows()
-        predicted = np.array([ids[label] for value in values for label in self.names_of_steps(value)], np.int64)
-        classes, known = state.classes + [_UNSEEN_NAME] * (UNSEEN in actual), actual != UNLABELLED
-        return classification_metrics(predicted[known], actual[known] % len(classes), classes, binary=len(classes) == 2)
+        ids, unseen = {name: index for index, name in enumerate(state.classes)}, len(state.classes)
+        counts = Counter[tuple[int, int]]()
+        found = EntityCounts(state.classes) if self._tags_entities(state) else None
+        for index, value in enumerate(values):
+            said, actual = self.names_of_steps(value), targets[index].tolist()
+            pairs = zip(actual, said, strict=True)
+            counts.update((true if true >= 0 else unseen, ids[name]) for true, name in pairs if true != UNLABELLED)
+            if found:
+                labelled = (OUTSIDE if true == UNLABELLED else name for true, name in zip(actual, said, strict=True))
+                found.add(entities(labelled), entities(_true_tags(actual, state.classes)))
+        classes = state.classes + [UNSEEN_NAME] * any(true == unseen for true, _ in counts)
+        return classification_metrics(counts, classes, self._positive(state)) | (found.metrics() if found else {})
+
+    def _tags_entities(self, state: ClassesState) -> bool:
+        return self.per_step and are_entity_tags(state.classes)
+
+    def _positive(self, state: ClassesState) -> int | None:
+        """Return the one of two classes that is to be found: the second, as in DL4J and scikit-learn, but never `O`."""
+        if len(state.classes) != 2:
+            return None
+        return 0 if self.per_step and state.classes[1] == OUTSIDE else 1
 
     def baselines(self, split: Split, state: ClassesState) -> dict[str, Iterable[Any]]:
         majority = state.classes[int(np.argmax(state.counts))]
-        return {"majority": [[majority] * length for length in split[OUTPUT].lengths]}
+        return {"majority": ([majority] * length for length in split[OUTPUT].lengths)}
 
     def baseline_losses(self, targets: Stored, state: ClassesState) -> dict[str, float]:
         ids = targets.rows()
@@ -150,7 +183,7 @@ class Classes(Categories[list[str]], DetectsDrift):
         return other_frequencies(state.classes, "class", train, other)
 
     def true_values(self, targets: Stored, state: ClassesState) -> list[Any]:
-        names = dict(enumerate(state.classes)) | {UNSEEN: _UNSEEN_NAME, UNLABELLED: NO_LABEL}
+        names = dict(enumerate(state.classes)) | {UNSEEN: UNSEEN_NAME, UNSEEN_INSIDE: UNSEEN_NAME, UNLABELLED: NO_LABEL}
         return [[names[label] for label in targets[index].tolist()] for index in range(len(targets))]
 
     def names_of_steps(self, value: Any) -> list[str]:
@@ -165,6 +198,29 @@ class Classes(Categories[list[str]], DetectsDrift):
 
     def cells(self, value: Any) -> Iterable[Sequence[Any]]:
         return ([label] for label in self.names_of_steps(value))
+
+
+def _true_tags(ids: Sequence[int], classes: Sequence[str]) -> list[str]:
+    """Return the tags of stored `ids`. One that training lacks makes an entity which no prediction can match."""
+    tags: list[str] = []
+    for index in ids:
+        if index >= 0:
+            tags.append(classes[index])
+        elif index == UNLABELLED:
+            tags.append(OUTSIDE)
+        elif index == UNSEEN_INSIDE and tags and tags[-1] != OUTSIDE:
+            tags.append(f"I{tags[-1][1:]}")
+        else:
+            tags.append(f"B-{UNSEEN_NAME}")
+    return tags
+
+
+def _advice_on_unseen(metrics: Metrics) -> str | None:
+    """Return what to do about poor `metrics`, if most labels are no classes of the model."""
+    counts = {true: sum(guesses.values()) for true, guesses in metrics["confusion"].items()}
+    if 2 * counts.get(UNSEEN_NAME, 0) <= sum(counts.values()):
+        return None
+    return "most of these labels are not in the training data: write them as they are written there, case included"
 
 
 def _warn_of_fractions(train: Examples[list[str]], counts: Counter[str], findings: Findings) -> None:

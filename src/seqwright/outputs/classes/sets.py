@@ -15,7 +15,7 @@ from seqwright.findings import Code, Findings, natural_order, quoted, refusal, s
 from seqwright.layers import Bounds
 from seqwright.outputs.base import Metrics, MetricSet, Source
 from seqwright.outputs.capabilities import Objection
-from seqwright.outputs.classes.base import Categories, ClassesState, outcomes_matrix
+from seqwright.outputs.classes.base import UNSEEN_NAME, Categories, ClassesState, outcomes_matrix
 from seqwright.outputs.classes.head import UNLABELLED, SetsHead
 from seqwright.outputs.head import Head
 from seqwright.outputs.metrics.classification import label_metrics
@@ -83,16 +83,17 @@ class ClassSets(Categories[Steps]):
         return ClassesState(classes=classes, counts=[counts[name] for name in classes], labelled=len(sets))
 
     def covers(self, targets: Examples[Steps], state: ClassesState) -> bool:
-        return {name for steps in targets.items for names in steps for name in names or ()} <= set(state.classes)
+        return set(state.classes).issuperset(name for steps in targets.items for names in steps for name in names or ())
 
     def encode(self, examples: Examples[Steps], state: ClassesState, findings: Findings) -> Iterator[Array]:
-        known = set(state.classes)
+        ids = {name: index for index, name in enumerate(state.classes)}
+        width = len(ids) + (not self.covers(examples, state))  # a last flag stands for the unseen classes
         for index, rows in enumerate(examples.items):
-            if unseen := next((name for row in rows for name in row or () if name not in known), None):
-                message = f"no training example has the class {quoted(unseen)}, so it is left out of the scores"
+            if unseen := next((name for row in rows for name in row or () if name not in ids), None):
+                message = f"no training example has the class {quoted(unseen)}, so it counts as missed"
                 help, cause = suggestion(unseen, state.classes, "classes"), examples.places.whole
                 findings.add("warning", Code.UNSEEN_CLASS, message, examples.places[index], help, cause=cause)
-            yield _flags(rows, state.classes)
+            yield _flags(rows, ids, width)
 
     def head(self, sources: Mapping[str, Source], state: ClassesState) -> Head:
         shares = _shares(state)
@@ -115,26 +116,29 @@ class ClassSets(Categories[Steps]):
         return MetricSet(signs, select_by, dict.fromkeys(self.metrics, float))
 
     def score(self, values: Iterable[Any], targets: Stored, state: ClassesState, only: str | None = None) -> Metrics:
-        return label_metrics(*self._outcomes(values, targets, state), state.classes)
+        return label_metrics(*self._outcomes(values, targets, state))
 
-    def _outcomes(self, values: Iterable[Any], targets: Stored, state: ClassesState) -> tuple[Array, Array]:
-        """Return the predicted and the true sets of the steps that have a target, each (steps, classes) of booleans."""
-        predicted = _flags([row for value in values for row in self._steps(value)], state.classes)
-        known = (actual := targets.rows())[:, 0] != UNLABELLED
-        return predicted[known] > 0, actual[known] > 0
+    def _outcomes(self, values: Iterable[Any], targets: Stored, state: ClassesState) -> tuple[Array, Array, list[str]]:
+        """Return the predicted and the true sets, (steps with a target, classes) of booleans, and those classes."""
+        actual = targets.rows()
+        classes = [*state.classes, UNSEEN_NAME][: actual.shape[1]]
+        ids = {name: index for index, name in enumerate(classes)}
+        predicted = _flags([row for value in values for row in self._steps(value)], ids, len(classes))
+        known = actual[:, 0] != UNLABELLED
+        return predicted[known] > 0, actual[known] > 0, classes
 
     def baselines(self, split: Split, state: ClassesState) -> dict[str, Iterable[Any]]:
         usual = [name for name, share in zip(state.classes, _shares(state), strict=True) if share > 0.5]
         return {"majority": [[usual] * length if self.per_step else usual for length in split[OUTPUT].lengths]}
 
     def baseline_losses(self, targets: Stored, state: ClassesState) -> dict[str, float]:
-        rows, shares = targets.rows(), _shares(state)
+        rows, shares = targets.rows()[:, : len(state.classes)], _shares(state)
         losses = -np.log(np.where(rows[rows[:, 0] != UNLABELLED] > 0, shares, 1 - shares)).sum(1)
         return {"majority": losses.mean()} if len(losses) else {}
 
     def true_values(self, targets: Stored, state: ClassesState) -> list[Any]:
-        names = np.array(state.classes)
-        sets = [[names[row > 0].tolist() for row in targets[index]] for index in range(len(targets))]
+        names = np.array([*state.classes, UNSEEN_NAME])
+        sets = [[names[np.flatnonzero(row > 0)].tolist() for row in targets[index]] for index in range(len(targets))]
         return sets if self.per_step else [steps[0] for steps in sets]
 
     def names_of_steps(self, value: Any) -> list[str]:
@@ -142,7 +146,7 @@ class ClassSets(Categories[Steps]):
 
     def pictures(self, sample: Sample, state: ClassesState) -> Sequence[Picture]:
         values = (each.value for each in sample.predictions)
-        return [outcomes_matrix(*self._outcomes(values, sample.targets, state), state.classes)]
+        return [outcomes_matrix(*self._outcomes(values, sample.targets, state))]
 
     def cell_names(self) -> Sequence[str]:
         return self.columns or [self.column or "classes"]
@@ -161,11 +165,12 @@ def _shares(state: ClassesState) -> Array:
     return np.asarray(np.add(state.counts, 1) / (state.labelled + 2))
 
 
-def _flags(sets: Sequence[Sequence[str] | None], classes: Sequence[str]) -> Array:
-    ids, flags = {name: index for index, name in enumerate(classes)}, np.zeros((len(sets), len(classes)), np.int8)
+def _flags(sets: Sequence[Sequence[str] | None], ids: Mapping[str, int], width: int) -> Array:
+    """Return a row of `width` flags for each set. Classes without an id share the last flag."""
+    flags = np.zeros((len(sets), width), np.int8)
     for row, names in zip(flags, sets, strict=True):
         if names is None:
             row[:] = UNLABELLED
         else:
-            row[[ids[name] for name in names if name in ids]] = 1
+            row[[ids.get(name, -1) for name in names]] = 1
     return flags

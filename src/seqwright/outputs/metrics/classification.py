@@ -1,6 +1,8 @@
-"""Classification metrics."""
+"""These metrics score classes, sets of classes, and the entities that tags such as `B-PER` and `I-PER` mark."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -9,30 +11,94 @@ from seqwright.data import Array
 from seqwright.outputs.base import Metrics
 
 SIGNS = {"accuracy": 1, "precision": 1, "recall": 1, "f1": 1}
+OUTSIDE = "O"  # the tag of a step that is in no entity
+
+# A tag begins an entity, is inside one (or in its middle), ends one (or is its last), or is a single one (a unit).
+_TAG = re.compile(r"([BIMELSU])(?:[-_](.+))?")
+_BEGINS, _ENDS = "BSU", "ELSU"
+_NO_TYPE = "entity"  # that of the bare tags `B` and `I`
+
+Entity = tuple[str, int, int]  # a type, its first step, and the step after its last
 
 
-def classification_metrics(predicted: Array, actual: Array, classes: Sequence[str], binary: bool) -> Metrics:
-    """From ids among `classes`. With `binary`, the second is the class to be found, as in DL4J and scikit-learn."""
-    pairs, counts = np.unique(np.stack([actual, predicted], 1), axis=0, return_counts=True)
+def classification_metrics(
+    counts: Mapping[tuple[int, int], int], classes: Sequence[str], positive: int | None
+) -> Metrics:
+    """Score the `counts` of each true and predicted id among `classes`.
+
+    Precision, recall and F1 are those of the class `positive`, or without one the means over all classes.
+    """
     confusion: dict[str, dict[str, int]] = {name: {} for name in classes}
-    for (true, guess), count in zip(pairs.tolist(), counts.tolist(), strict=True):
+    right, said, present = np.zeros((3, len(classes)), np.int64)
+    for (true, guess), count in sorted(counts.items()):
         confusion[classes[true]][classes[guess]] = count
-    right, said, present = (
-        np.bincount(ids, minlength=len(classes)) for ids in (actual[actual == predicted], predicted, actual)
-    )
+        right[true] += count * (true == guess)
+        said[guess] += count
+        present[true] += count
     detail = _by_class(classes, right, said, present)
-    means = _means([detail[classes[1]]] if binary else list(detail.values()))
-    return {"accuracy": _ratio(right.sum(), len(actual)), **means, "confusion": confusion, "columns": detail}
+    means = _means(list(detail.values()) if positive is None else [detail[classes[positive]]])
+    return {"accuracy": _ratio(right.sum(), present.sum()), **means, "confusion": confusion, "columns": detail}
 
 
 def label_metrics(predicted: Array, actual: Array, classes: Sequence[str]) -> Metrics:
-    """From (rows, classes) of booleans. A row is accurate only if its whole set is right."""
+    """Score two arrays (rows, classes) of booleans. A row is accurate only if its whole set is right."""
     detail = _by_class(classes, (predicted & actual).sum(0), predicted.sum(0), actual.sum(0))
     return {
         "accuracy": _ratio((predicted == actual).all(1).sum(), len(actual)),
         **_means(list(detail.values())),
         "columns": detail,
     }
+
+
+def are_entity_tags(classes: Sequence[str]) -> bool:
+    """Return whether `classes` follow BIO or one of its relatives: IOB1, IO, BIOES, BILOU or BMES."""
+    tags = [_TAG.fullmatch(name) for name in classes if name != OUTSIDE]
+    if not all(tags):
+        return False
+    if all(tag and tag[2] for tag in tags):
+        return any(tag and tag[1] in "BI" for tag in tags)
+    # Bare letters may well be classes of another kind, so they count only as a whole scheme.
+    return set(classes) in ({*"BIO"}, {*"BIOES"}, {*"BILOU"})
+
+
+def continues_entity(tag: str) -> bool:
+    """Return whether `tag` goes on with an entity that an earlier one has begun."""
+    return bool((match := _TAG.fullmatch(tag)) and match[1] not in _BEGINS)
+
+
+def entities(tags: Iterable[str]) -> set[Entity]:
+    """Return the entities of one sequence. As in CoNLL's scorer, a tag that continues nothing begins one."""
+    found: list[Entity] = []
+    is_open = False
+    for step, tag in enumerate(tags):
+        if not (match := _TAG.fullmatch(tag)):
+            is_open = False
+            continue
+        role, kind = match[1], match[2] or _NO_TYPE
+        goes_on = is_open and role not in _BEGINS and found[-1][0] == kind
+        found.append((kind, found.pop()[1] if goes_on else step, step + 1))
+        is_open = role not in _ENDS
+    return set(found)
+
+
+class EntityCounts:
+    """`EntityCounts` sums up the entities of each type. One is right only if its type and both its ends are."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._types = sorted({kind for name in classes for kind, _, _ in entities([name])})
+        self._right, self._said, self._present = Counter[str](), Counter[str](), Counter[str]()
+
+    def add(self, predicted: set[Entity], actual: set[Entity]) -> None:
+        """Count the entities of one sequence."""
+        for counts, found in ((self._right, predicted & actual), (self._said, predicted), (self._present, actual)):
+            counts.update(kind for kind, _, _ in found)
+
+    def metrics(self) -> Metrics:
+        """Return precision, recall and F1 over all entities, and under `columns` those of each type."""
+        types = list(dict.fromkeys([*self._types, *self._present]))
+        counts = np.array([[each[kind] for kind in types] for each in (self._right, self._said, self._present)])
+        overall = _by_class(["all"], *counts.sum(1, keepdims=True))
+        return {**_means([overall["all"]]), "columns": _by_class(types, *counts)}
 
 
 def _by_class(classes: Sequence[str], right: Array, said: Array, present: Array) -> dict[str, Metrics]:
@@ -48,7 +114,7 @@ def _by_class(classes: Sequence[str], right: Array, said: Array, present: Array)
 
 
 def _means(rows: Sequence[Metrics]) -> Metrics:
-    """Over the classes where each metric is defined."""
+    """Return each metric's mean over the classes where it is defined."""
     defined = {name: [row[name] for row in rows if row[name] is not None] for name in ("precision", "recall", "f1")}
     return {name: fmean(values) if values else None for name, values in defined.items()}
 

@@ -1,8 +1,13 @@
-"""Scores of a corpus of texts against one reference each."""
+"""These metrics score a corpus of texts against one reference each.
 
+In a script that is written without spaces, such as Chinese, Japanese or Thai, each character counts as a word.
+"""
+
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain, islice
 from statistics import fmean
 
 from rapidfuzz.distance import LCSseq, Levenshtein
@@ -12,21 +17,127 @@ Texts = Sequence[str]
 # How many units two lists of words share, and how many each has.
 Overlap = Callable[[list[str], list[str]], tuple[int, int, int]]
 
+_HAN = "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+# Kana and Bopomofo; Thai, Lao and Tibetan; Burmese; Khmer; the Tai scripts; Javanese; Yi.
+_OTHERS = (
+    "\u3040-\u312f\u31f0-\u31ff\uff66-\uff9f\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u1950-\u19df\u1a20-\u1aaf"
+    "\ua980-\ua9df\ua000-\ua48f"
+)
+_PUNCTUATION = "\u3001-\u3004\u3008-\u303f\uff01-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uff65"
+_UNSPACED = re.compile(f"[{_HAN}{_OTHERS}{_PUNCTUATION}]")
+_UNSPACED_RUN = re.compile(f"[{_HAN}{_OTHERS}]+")
+_NOT_CHINESE = re.compile(f"[{_OTHERS}]")
+_LONGEST_MEAN_WORD = 3.5  # letters, in such a script once another tool has put spaces between its words
+_LEAST_UNSPACED = 0.02  # of a corpus's characters; fewer are names and quotations in another language
 
-def word_error_rate(hypotheses: Sequence[str], references: Sequence[str]) -> float | None:
+# sacreBLEU's TER takes seconds for a paragraph. The limits on shifts are those of Tercom, which it follows.
+_LONGEST_SENTENCE = 50  # words
+_LONGEST_SHIFT, _FURTHEST_SHIFT, _MOST_SHIFTS_TRIED = 10, 50, 1000
+
+
+def is_unspaced(character: str) -> bool:
+    """Return whether `character` belongs to a script that puts no spaces between words or sentences."""
+    return bool(_UNSPACED.fullmatch(character))
+
+
+def _lacks_spaces(references: Texts) -> bool:
+    """Return whether the words of these texts are not parted by spaces."""
+    lines = [(text, runs) for text in references if not text.isascii() and (runs := _UNSPACED_RUN.findall(text))]
+    runs = [run for _, own in lines for run in own]
+    if sum(map(len, runs)) <= _LEAST_UNSPACED * sum(map(len, references)):
+        return False
+    has_spaces = 2 * sum(" " in text for text, _ in lines) > len(lines)
+    return not has_spaces or fmean(sum(map(str.isalpha, run)) for run in runs) > _LONGEST_MEAN_WORD
+
+
+def _in_words(hypotheses: Texts, references: Texts) -> tuple[Texts, Texts]:
+    """Return both with spaces around each unspaced character, if the references need that."""
+    if not _lacks_spaces(references):
+        return hypotheses, references
+    spaced = partial(_UNSPACED.sub, r" \g<0> ")
+    return list(map(spaced, hypotheses)), list(map(spaced, references))
+
+
+def word_error_rate(hypotheses: Texts, references: Texts) -> float | None:
+    """Return the edits per 100 words of all the references."""
+    hypotheses, references = _in_words(hypotheses, references)
     return _error_rate([text.split() for text in hypotheses], [text.split() for text in references])
 
 
-def character_error_rate(hypotheses: Sequence[str], references: Sequence[str]) -> float | None:
-    """The spaces between words count as characters."""
+def character_error_rate(hypotheses: Texts, references: Texts) -> float | None:
+    """Return the edits per 100 characters of all the references. The spaces between words count as characters."""
     return _error_rate([" ".join(text.split()) for text in hypotheses], [" ".join(text.split()) for text in references])
 
 
 def _error_rate(hypotheses: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> float | None:
-    """Edits per 100 units of all the references."""
     edits = sum(Levenshtein.distance(*pair) for pair in zip(hypotheses, references, strict=True))
     units = sum(map(len, references))
     return 100 * edits / units if units else None
+
+
+def bleu(hypotheses: Texts, references: Texts) -> float:
+    """Return sacreBLEU's score: with its tokenizer `zh` for Chinese, and otherwise with its usual one."""
+    is_chinese = _lacks_spaces(references) and not any(map(_NOT_CHINESE.search, references))
+    if not is_chinese:
+        hypotheses, references = _in_words(hypotheses, references)
+    # `force` only silences a remark about text that looks tokenized.
+    scorer = partial(BLEU, force=True, tokenize="zh" if is_chinese else "13a")
+    # Where no reference has four words, even an exact answer would get 0.
+    tokenize = scorer().tokenizer
+    are_short = all(len(tokenize(text).split()) < 4 for text in references)
+    return float(scorer(effective_order=are_short).corpus_score(hypotheses, [references]).score)
+
+
+def chrf(hypotheses: Texts, references: Texts, word_order: int = 0) -> float:
+    """Return sacreBLEU's chrF, or with a `word_order` of 2 its chrF++."""
+    hypotheses, references = _in_words(hypotheses, references)
+    return float(CHRF(word_order=word_order).corpus_score(hypotheses, [references]).score)
+
+
+def translation_edit_rate(hypotheses: Texts, references: Texts) -> float | None:
+    """Return the edits and shifts per 100 words, in any case: sacreBLEU's for sentences, and ours for longer lines."""
+    scorer, edits, words = TER(), 0.0, 0
+    for hypothesis, reference in zip(*_in_words(hypotheses, references), strict=True):
+        said, wanted = hypothesis.lower().split(), reference.lower().split()
+        is_sentence = max(len(said), len(wanted)) <= _LONGEST_SENTENCE
+        edits += scorer.sentence_score(hypothesis, [reference]).num_edits if is_sentence else _edits(said, wanted)
+        words += len(wanted)
+    return 100 * edits / words if words else None
+
+
+def _edits(hypothesis: list[str], reference: list[str]) -> int:
+    """Count the edits of TER (Snover et al., 2006): make the shift that saves most while there is one, then edit."""
+    ids = {word: index for index, word in enumerate(dict.fromkeys(chain(hypothesis, reference)))}
+    said, wanted = [ids[word] for word in hypothesis], [ids[word] for word in reference]
+    shifts, tries, distance = 0, _MOST_SHIFTS_TRIED, Levenshtein.distance(said, wanted)
+    while candidates := list(islice(_shifted(said, wanted), tries)):
+        tries -= len(candidates)
+        best = min(candidates, key=partial(Levenshtein.distance, wanted))
+        if (shorter := Levenshtein.distance(best, wanted)) >= distance:
+            break
+        said, distance, shifts = best, shorter, shifts + 1
+    return shifts + distance
+
+
+def _shifted(said: list[int], wanted: list[int]) -> Iterator[list[int]]:
+    """Yield `said` with one of its misplaced phrases moved to where `wanted` has it."""
+    is_placed, is_found = [False] * len(said), [False] * len(wanted)
+    places = [0] * len(wanted)  # where in `said` each wanted word belongs
+    for edit in Levenshtein.opcodes(said, wanted):
+        for offset in range(edit.dest_end - edit.dest_start):
+            places[edit.dest_start + offset] = min(edit.src_start + offset, edit.src_end)
+            if edit.tag == "equal":
+                is_placed[edit.src_start + offset] = is_found[edit.dest_start + offset] = True
+    for start, word in enumerate(said):
+        for goal in range(max(start - _FURTHEST_SHIFT, 0), min(start + _FURTHEST_SHIFT + 1, len(wanted))):
+            if wanted[goal] != word or is_placed[start] or is_found[goal]:
+                continue
+            length, longest = 1, min(_LONGEST_SHIFT, len(said) - start, len(wanted) - goal)
+            while length < longest and said[start + length] == wanted[goal + length]:
+                length += 1
+            rest = said[:start] + said[start + length :]
+            place = places[goal] if places[goal] <= start else max(places[goal] - length, start)
+            yield rest[:place] + said[start : start + length] + rest[place:]
 
 
 def _shared_ngrams(first: list[str], second: list[str], order: int) -> tuple[int, int, int]:
@@ -39,18 +150,18 @@ def _longest_common(first: list[str], second: list[str]) -> tuple[int, int, int]
 
 
 def _rouge(overlap: Overlap, hypotheses: Texts, references: Texts) -> float | None:
-    """The mean of each line's F1, from 0 to 1."""
-    counts = [overlap(own.split(), wanted.split()) for own, wanted in zip(hypotheses, references, strict=True)]
+    """Return the mean of each line's F1, from 0 to 1."""
+    pairs = zip(*_in_words(hypotheses, references), strict=True)
+    counts = [overlap(own.split(), wanted.split()) for own, wanted in pairs]
     return fmean(2 * shared / max(own + wanted, 1) for shared, own, wanted in counts) if counts else None
 
 
 SCORERS: dict[str, Callable[[Texts, Texts], float | None]] = {
-    # `force` only silences a remark about text that looks tokenized.
-    "bleu": lambda hypotheses, references: BLEU(force=True).corpus_score(hypotheses, [references]).score,
-    "chrf": lambda hypotheses, references: CHRF().corpus_score(hypotheses, [references]).score,
-    "ter": lambda hypotheses, references: TER().corpus_score(hypotheses, [references]).score,
+    "bleu": bleu,
+    "chrf": chrf,
+    "ter": translation_edit_rate,
     "wer": word_error_rate,
-    "chrf++": lambda hypotheses, references: CHRF(word_order=2).corpus_score(hypotheses, [references]).score,
+    "chrf++": partial(chrf, word_order=2),
     "rouge_1": partial(_rouge, partial(_shared_ngrams, order=1)),
     "rouge_2": partial(_rouge, partial(_shared_ngrams, order=2)),
     "rouge_l": partial(_rouge, _longest_common),

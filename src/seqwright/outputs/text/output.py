@@ -23,7 +23,7 @@ from seqwright.outputs.text.head import DecoderSettings, Projection, TextHead
 from seqwright.outputs.text.lstm import Lstm
 from seqwright.outputs.text.search import Search, TextDecoder
 from seqwright.outputs.text.transformer import Transformer
-from seqwright.outputs.written import Written, WrittenState
+from seqwright.outputs.written import Written, WrittenState, advice_on_case, score_in_any_case
 from seqwright.settings import Count, Names, OneOf, Record, Role, Share
 from seqwright.tokenizers import AnyPretrained, SentencePiece, TextField, TextState
 from seqwright.tokenizers.word_vectors import Pretrained
@@ -150,7 +150,7 @@ class Text(Written, Autoregressive, SharesEmbedding):
         return super().export_metadata(state) | {"boundary": state.vocabulary.end_id, **lengths}
 
     def metric_set(self) -> MetricSet:
-        # chrF leads because BLEU is zero for any text of under four words. Perplexity selects, as it needs no search.
+        # chrF leads because BLEU says little of short texts. Perplexity selects, as it needs no search.
         signs: dict[str, int] = {
             "chrf": 1,
             "bleu": 1,
@@ -159,12 +159,13 @@ class Text(Written, Autoregressive, SharesEmbedding):
             **dict.fromkeys(self.metrics, 1),
             "perplexity": -1,
         }
-        return MetricSet(signs, "perplexity", {"perplexity": lambda loss: math.exp(min(loss, 700))})
+        return MetricSet(signs, "perplexity", {"perplexity": lambda loss: math.exp(min(loss, 700))}, advice_on_case)
 
     def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
         values, references = list(values), targets.text_list()
         wanted = [name for name in self.metric_set().signs if name in SCORERS and only in (None, name)]
-        return {name: SCORERS[name](values, references) for name in wanted}
+        scores = {name: SCORERS[name](values, references) for name in wanted}
+        return scores | score_in_any_case(values, references)
 
     def pictures(self, sample: Sample, state: WrittenState) -> Sequence[Picture]:
         return [*super().pictures(sample, state), *attention_matrices(sample)]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 
 from seqwright.data import Array, Sequences
@@ -14,6 +15,7 @@ from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.text.head import TextHead
 from seqwright.outputs.written import ranked
 from seqwright.tokenizers import Tokenizer
+from seqwright.tokenizers.base import END, START
 
 
 class Search(TextSearch):
@@ -22,7 +24,7 @@ class Search(TextSearch):
     """
 
     replace_unknown: bool = False
-    """`<unk>` becomes the token of the first input that was attended to most."""
+    """`<unk>` becomes the token of the first input that was attended to most, its start and end aside."""
     details: bool = False
     """Adds `tokens`, `token_scores` (the end's last) and `attention` (tokens by steps of the first source) to each
     prediction and its JSON. A Transformer's attention is the mean over its last block's heads.
@@ -90,8 +92,9 @@ class TextDecoder(OutputDecoder[TextHead]):
         return self.search.replace_unknown and self.vocabulary.unknown in hypothesis.tokens
 
     def _with_copied_tokens(self, ids: Sequence[int], attention: Array, source: Sequence[str]) -> list[str]:
-        """Return the tokens of `ids`, with the most attended one of the `source` in place of each unknown one."""
-        attended = attention.argmax(1).tolist()
+        """Return the tokens of `ids`, with the most attended word of the `source` in place of each unknown one."""
+        is_mark = np.isin(source, (START, END))
+        attended = np.where(is_mark, -1, attention).argmax(1).tolist()
         return [
             source[step] if token == self.vocabulary.unknown else self.vocabulary.tokens[token]
             for token, step in zip(ids, attended, strict=True)

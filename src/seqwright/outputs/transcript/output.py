@@ -30,7 +30,7 @@ from seqwright.outputs.transcript.tables import (
     WordList,
     report_unlisted_words,
 )
-from seqwright.outputs.written import Written, WrittenState
+from seqwright.outputs.written import Written, WrittenState, advice_on_case, score_in_any_case
 from seqwright.settings import Role, Whole
 from seqwright.tokenizers import VocabularyFile
 
@@ -231,11 +231,12 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
         return self.model_copy(update={"search": search}), outcome
 
     def metric_set(self) -> MetricSet:
-        return MetricSet({"wer": -1, "cer": -1}, select_by="wer")
+        return MetricSet({"wer": -1, "cer": -1}, select_by="wer", advice=advice_on_case)
 
     def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
         values, references = list(values), targets.text_list()
-        return {"wer": word_error_rate(values, references), "cer": character_error_rate(values, references)}
+        scores = {"wer": word_error_rate(values, references), "cer": character_error_rate(values, references)}
+        return scores | score_in_any_case(values, references)
 
     def baselines(self, split: Split, state: WrittenState) -> dict[str, Iterable[Any]]:
         texts = {"empty": "", "commonest": state.commonest} if state.commonest else {"empty": ""}
