@@ -174,3 +174,16 @@ def test_subwords_are_advised_only_where_they_can_be_used(here, per):
     }
     [help] = [each.help for each in seqwright.check(config).findings if each.code == "unknown-tokens"]
     assert ("tokenizer: sentencepiece" in help) == (per == "sequence")
+
+
+def test_a_run_that_normalized_its_text_says_how_to_resume_it(here):
+    lines = write_lines(here / "lines", [f"{size} m\u00b2 of land" for size in range(30)])
+    config = {
+        "data": {"train": {"x": lines, "output": write_lines(here / "out", [f"{size} m\u00b2" for size in range(30)])}},
+        "inputs": {"x": {"type": "text", "tokenizer": "space", "layers": [{"linear": 8}]}},
+        "output": {"type": "text", "decoder": {"size": 8, "depth": 1, "heads": 1}, "search": {"length_allowance": 2}},
+        "train": {"steps": 1},
+    }
+    seqwright.train(config, overrides=["output.tokenizer.normalize=true"], quiet=True)
+    with pytest.raises(seqwright.RefusedError, match=r"set `output\.tokenizer\.normalize` to true"):
+        seqwright.train(config, overrides=["train.steps=2"], resume=True, quiet=True)

@@ -206,7 +206,7 @@ def test_variation_is_drawn_for_each_step_and_resumes_exactly(folder, here):
     output = {"tokenizer": {"type": "lexicon", "lexicon": "lexicon.txt", "sampling": 0.5}}
     plan = seqwright.check(config(folder, "run", output, speed=0.1)).plan
     plain = plan.train.take(np.arange(64))
-    varied = Learner(plan)._variation(plain, np.random.default_rng(0))
+    varied = Learner(plan)._augmenter(plain, np.random.default_rng(0))
     ratios = varied["x"].lengths / plain["x"].lengths
     assert 0.9 < ratios.min() < 0.95 and 1.05 < ratios.max() < 1.12
     vocabulary = plan.spec.states["output"].vocabulary
@@ -225,7 +225,7 @@ def test_a_recording_is_not_sped_up_past_what_the_network_needs(folder, here):
     settings = config(folder, "run", {"tokenizer": "space"}, speed=0.5)
     settings["inputs"]["x"]["layers"] = [{"conv": {"channels": 4, "kernel": 45, "padding": "valid"}}]
     plan = seqwright.check(settings).plan
-    varied = Learner(plan)._variation(plan.train, np.random.default_rng(0))
+    varied = Learner(plan)._augmenter(plan.train, np.random.default_rng(0))
     frames = plan.spec.architecture.shapes("x")[-1].lengths(varied["x"].lengths)
     assert (frames >= varied["output"].lengths).all() and (varied["x"].lengths < plan.train["x"].lengths).any()
 

@@ -27,6 +27,7 @@ from seqwright.tokenizers.checks import (
     sample_of,
     wrongly_split,
 )
+from seqwright.tokenizers.sentencepiece import SentencePieceTokenizer
 from seqwright.tokenizers.settings import AnyTokenizer, AnyTokenizerSettings, Space, TokenizerSettings, VocabularyFile
 from seqwright.tokenizers.vocabulary_file import ListedTokenizer
 from seqwright.tokenizers.word_vectors import Pretrained
@@ -172,6 +173,16 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
             misfit = foreign(its_own, sample_of(peers[OUTPUT][1].items), "", [("", vocabulary)])
             return bool(misfit and misfit.is_swap)
         return False
+
+
+def was_normalized(old: Record, new: Record) -> bool:
+    """Return whether the `old` state of a field rewrote characters that the `new` one keeps."""
+    if not (isinstance(old, TextState) and isinstance(new, TextState)):
+        return False
+    before, after = old.vocabulary, new.vocabulary
+    if not (isinstance(before, SentencePieceTokenizer) and isinstance(after, SentencePieceTokenizer)):
+        return False
+    return before.has_usual_rules and not after.has_usual_rules
 
 
 def _encode_texts(
