@@ -116,6 +116,21 @@ def test_a_log_that_a_full_disk_cut_short_is_still_the_runs_own(tracks, length):
     assert (RUN / "metrics.jsonl").read_text().count('"dev"') == 2
 
 
+@pytest.mark.parametrize("room", [0, 700, 3000, 7000])
+@pytest.mark.parametrize("command", ["train run.yaml", "init train.csv --target label"])
+def test_a_command_that_ran_out_of_room_can_be_run_again(tracks, cli, monkeypatch, command, room):
+    resource = pytest.importorskip("resource")
+    monkeypatch.setenv("SEQWRIGHT_CACHE", "cache")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        status, _, err = cli(*command.split())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 0 or ("error[unwritable-path]" in err and cli(*command.split())[0] == 0)
+    assert status == 1 or room > 700
+
+
 def test_a_resumed_run_keeps_its_files_private(tracks):
     train()
     files = [path for path in RUN.iterdir() if path.name != ".lock"]

@@ -10,7 +10,7 @@ from rich.text import Text
 from seqwright.commands import terminal
 from seqwright.commands.check import check_first
 from seqwright.files import write_atomically
-from seqwright.findings import listed, safe_console, suggestion
+from seqwright.findings import Code, listed, safe_console, suggestion
 from seqwright.init import Question, Questions, draft_config
 
 
@@ -19,7 +19,12 @@ def init(data: Sequence[Path], dev: Sequence[Path], test: Sequence[Path], questi
     config = draft_config(data, dev, test, questions, output.absolute().parent)
     write_atomically(output, config.encode())
     terminal.say(f"{config}\n$ seqwright check {output}")
-    is_ok = check_first(output).ok
+    report = check_first(output)
+    if any(finding.code in (Code.UNWRITABLE_PATH, Code.OUT_OF_DISK) for finding in report.findings):
+        output.unlink()  # or else it would refuse the same command, once there is room
+        terminal.say(f"\n`{output}` is not kept: mend the above, and run this command again")
+        return 1
+    is_ok = report.ok
     terminal.say(
         f"\nnext: `seqwright train {output}`" if is_ok else f"\nmend the above, then `seqwright check {output}`"
     )

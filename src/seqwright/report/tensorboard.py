@@ -18,6 +18,7 @@ _SECONDS_BETWEEN_FLUSHES = 5
 
 
 def check_tensorboard(settings: Train, findings: Findings) -> None:
+    """Report a missing extra, if `train` asks for TensorBoard."""
     if settings.tensorboard:
         with findings.scope("train", "tensorboard"):
             require_extra("tensorboard", "a TensorBoard log", "tensorboard")

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import weakref
 
 import numpy as np
 import torch
@@ -34,7 +35,8 @@ class Monitor(Callback):
     """The `Monitor` warns, once each, of a diverging loss, a constant output, and time that is not spent learning."""
 
     def on_train_begin(self, trainer: Trainer) -> None:
-        self._plan, self._network, self._warn = trainer.plan, trainer.learner.network, trainer.warn
+        self._plan, self._network = trainer.plan, trainer.learner.network
+        self._trainer = weakref.proxy(trainer)  # a cycle would keep the optimizer's memory after the run
         self._reported: set[Code] = set()
         self._untrained = self._lowest = self._untrained_loss(trainer.state.step)
         self._losses: list[float] = []
@@ -65,7 +67,7 @@ class Monitor(Callback):
         """Return the training loss of untrained weights, and warn if a restored model's is well above it."""
         plan = self._plan
         if step and (warning := worse_than_guessing(plan, self._network, step)):
-            self._warn(warning)
+            self._trainer.warn(warning)
         if step or plan.settings.start_from:
             return _guessing_loss(plan, self._network.device)
         return _sample_loss(plan, self._network)
@@ -130,7 +132,7 @@ class Monitor(Callback):
     def _report(self, severity: Severity, code: Code, message: str, at: Location | Key, help: str) -> None:
         if code not in self._reported:
             self._reported.add(code)
-            self._warn(Finding(severity, code, message, at, help))
+            self._trainer.warn(Finding(severity, code, message, at, help))
 
 
 def worse_than_guessing(plan: Plan, restored: Network, step: int) -> Finding | None:
