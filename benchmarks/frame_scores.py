@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 import seqwright
-from seqwright.inference.reading import read_split
+from seqwright.inference.data_loading import read_split
 from seqwright.outputs.transcript.tables import class_names
 
 if __name__ == "__main__":

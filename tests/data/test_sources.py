@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import seqwright
-from seqwright.inference.reading import read_split
+from seqwright.inference.data_loading import read_split
 from tests.toys import write_lines
 
 RANDOM = np.random.default_rng(0)

@@ -11,7 +11,7 @@ import torch
 
 import seqwright
 from seqwright.inference import evaluation as inference
-from seqwright.inference.reading import read_split
+from seqwright.inference.data_loading import read_split
 from seqwright.model import Network
 from seqwright.outputs.forecast.autoregression import Autoregression
 

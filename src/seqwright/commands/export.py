@@ -7,7 +7,7 @@ from seqwright.commands.arguments import require_other_output
 from seqwright.export import Format, Quantization, export_model
 from seqwright.findings import Location
 from seqwright.inference import Model
-from seqwright.inference.reading import reporting
+from seqwright.inference.data_loading import reporting
 from seqwright.model.file import model_file
 
 

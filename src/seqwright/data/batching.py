@@ -1,15 +1,14 @@
-"""Which examples share a batch: a pure function of their lengths, the seed and the epoch."""
+"""This module says which examples share a batch, as a pure function of their lengths, the seed and the epoch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from seqwright.data.examples import Indices
-from seqwright.data.lazy import narrowed
+from seqwright.data.lazy import Chosen, Spans, narrowed
 from seqwright.data.memmap import Array
 
 # Sorting by length saves padding, but would put the same examples together in every epoch.
@@ -18,7 +17,7 @@ _LENGTH_JITTER = 0.25
 
 @dataclass(frozen=True)
 class Corpus:
-    """A run of examples, from which each epoch draws a fixed number."""
+    """A `Corpus` is a run of examples, from which each epoch draws a fixed number."""
 
     first: int
     size: int
@@ -26,7 +25,7 @@ class Corpus:
 
     @classmethod
     def weighted(cls, sizes: Sequence[int], weights: Sequence[float]) -> list[Self]:
-        """Draws go as weight times size, and come to about as many as the corpora that are in use hold."""
+        """Make corpora whose draws go as weight times size, and come to about as many as those in use hold."""
         used = [size * (weight > 0) for size, weight in zip(sizes, weights, strict=True)]
         shares = np.array(weights) / max(weights) * sizes
         parts = zip(np.cumsum([0, *sizes]).tolist(), used, shares.tolist(), strict=False)
@@ -35,7 +34,7 @@ class Corpus:
         ]
 
     def drawn(self, costs: Array, random: np.random.Generator | None) -> Array:
-        """At even steps through the examples by falling cost, from a random start.
+        """Draw at even steps through the examples by falling cost, from a random start.
 
         So all have the same chance, their counts differ by one at most, and no draw costs more than without `random`.
         """
@@ -47,7 +46,7 @@ class Corpus:
 
 @dataclass(frozen=True)
 class Batcher:
-    """Batches of at most `size` examples or, given `costs`, of at most `size` padded steps.
+    """A `Batcher` makes batches of at most `size` examples or, given `costs`, of at most `size` padded steps.
 
     An epoch holds each example once or, given `corpora`, what is drawn from those.
     """
@@ -59,23 +58,23 @@ class Batcher:
 
     @cached_property
     def lengths(self) -> Array:
-        """Each example's steps in all fields, narrowed."""
+        """Return each example's steps in all fields, narrowed."""
         total = np.zeros(len(self.steps[0]), np.int64)
         for steps in self.steps:
             total += steps
         return narrowed(total)
 
     def __len__(self) -> int:
-        """The number of batches, which is the same in every epoch."""
+        """Return the number of batches, which is the same in every epoch."""
         return len(self._bounds) - 1
 
-    def longest_first(self) -> list[Indices]:
+    def longest_first(self) -> Sequence[Indices]:
         return self._cut(self._sorted(None))
 
-    def shuffled(self, seed: int, epoch: int) -> list[Indices]:
+    def shuffled(self, seed: int, epoch: int) -> Sequence[Indices]:
         random = np.random.default_rng([seed, epoch])
         batches = self._cut(self._sorted(random))
-        return [batches[index] for index in random.permutation(len(batches))]
+        return Chosen(batches, random.permutation(len(batches)))
 
     def _drawn(self, random: np.random.Generator | None) -> Array:
         if not self.corpora:
@@ -86,22 +85,27 @@ class Batcher:
     def _sorted(self, random: np.random.Generator | None) -> Array:
         examples = self._drawn(random)
         if self.costs is None:
-            keys = -self.lengths[examples]
-            if random is not None:
-                keys = keys * (1 + _LENGTH_JITTER * random.random(len(keys)))
-            return examples[np.argsort(keys, kind="stable")]
+            return examples[np.argsort(self._keys(examples, random), kind="stable")]
         if random is not None:
             random.shuffle(examples)  # this only breaks ties
         # Field by field, as each is padded on its own.
         return examples[np.lexsort([-steps[examples] for steps in (*self.steps, self.costs)])]
 
-    def _cut(self, order: Array) -> list[Indices]:
-        order = order.astype(np.int64)
-        return [order[start:stop] for start, stop in pairwise(self._bounds.tolist())]
+    def _keys(self, examples: Array, random: np.random.Generator | None) -> Array:
+        if random is None:
+            return -self.lengths[examples]
+        keys = random.random(len(examples))  # changed in place, as there may be a window for each of very many rows
+        keys *= _LENGTH_JITTER
+        keys += 1
+        keys *= -self.lengths[examples]
+        return keys
+
+    def _cut(self, order: Array) -> Sequence[Indices]:
+        return Spans(lambda start, stop: order[start:stop].astype(np.int64), self._bounds[1:], ahead=0)
 
     @cached_property
     def _bounds(self) -> Indices:
-        """Where the sorted examples are cut. They are set for the costliest draw, and so serve every epoch."""
+        """Return where the sorted examples are cut: for the costliest draw, so that the cuts serve every epoch."""
         if self.costs is None:
             total = sum(corpus.draws for corpus in self.corpora) or len(self.steps[0])
             batches = -(-total // self.size)

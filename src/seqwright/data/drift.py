@@ -1,4 +1,4 @@
-"""Whether other examples are like the training ones. Each test allows far more than chance or a slow drift gives."""
+"""This module tells whether examples are unlike the training ones, by far more than chance or a slow drift."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _DISTANCE = 0.4  # the share of the symbols that would have to change, beyond wh
 
 
 def sample_of(field: Stored, most: int = _MOST_EXAMPLES) -> list[Array]:
-    """Examples from all over `field`, cut short where they would be too many numbers."""
+    """Return examples from all over `field`, cut short where they would be too many numbers."""
     chosen = np.unique(np.linspace(0, len(field) - 1, min(most, len(field))).astype(np.int64))
     rows = max(1, _MOST_NUMBERS // max(len(chosen), 1) // max(int(np.prod(field.values.shape[1:])), 1))
     spans = zip(field.starts[chosen].tolist(), np.minimum(field.lengths[chosen], rows).tolist(), strict=True)
@@ -26,7 +26,7 @@ def sample_of(field: Stored, most: int = _MOST_EXAMPLES) -> list[Array]:
 
 
 def other_levels(columns: Sequence[str], train: Scaler, other: Stored) -> str | None:
-    """For the first channels, which `columns` names."""
+    """Say how the mean or the spread of the first channels, which `columns` names, differs from training's."""
     sample = sample_of(other)
     if not columns or sum(map(len, sample)) < _FEWEST:
         return None
@@ -50,7 +50,7 @@ def other_levels(columns: Sequence[str], train: Scaler, other: Stored) -> str | 
 
 
 def other_frequencies(names: Sequence[str], noun: str, train: Stored, other: Stored) -> str | None:
-    """For fields that store the ids of `names`."""
+    """Say which of the `names` is far commoner than in training, for a field that stores their ids."""
 
     def counts(field: Stored) -> Array:
         ids = np.concatenate([np.zeros(0, np.int64), *sample_of(field)])

@@ -35,7 +35,7 @@ class Field(Choice, Generic[Item, State]):
 
     @abstractmethod
     def encode(self, examples: Examples[Item], state: State, findings: Findings) -> Iterator[Array | Iterator[Array]]:
-        """One array (steps, *features) for each example, faulty ones included, so that the fields stay aligned.
+        """Yield a (steps, *features) array for each example, faulty ones included, so that fields stay aligned.
 
         An example that may be too long for memory comes as an iterator of its blocks.
         """
@@ -49,7 +49,7 @@ class Field(Choice, Generic[Item, State]):
         return ()
 
     def columns_read(self) -> Sequence[str]:
-        """The columns of a table that these settings name."""
+        """Return the columns of a table that these settings name."""
         return ()
 
     def reads_table(self) -> bool:
@@ -59,7 +59,7 @@ class Field(Choice, Generic[Item, State]):
         return False
 
     def has_one_row(self) -> bool:
-        """Whether each example is known to be a single row."""
+        """Tell whether each example is known to be a single row."""
         return False
 
     def files_read(self) -> Sequence[Path]:
@@ -76,7 +76,7 @@ class Field(Choice, Generic[Item, State]):
 
 
 class ColumnField(Field[Item, State]):
-    """A field that reads a list or lines or, given a `column`, that column of a table."""
+    """A `ColumnField` reads a list or lines or, given a `column`, that column of a table."""
 
     column: Annotated[Name | None, Role.DATA] = None
     """The column of a table that holds this field. Without it, the file is a `.lst` list or has an example on each

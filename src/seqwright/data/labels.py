@@ -1,4 +1,4 @@
-"""Names of columns, classes and examples, which may be one and the same however they are written."""
+"""This module matches the names of columns, classes and examples, however they are written."""
 
 import re
 import unicodedata
@@ -15,29 +15,29 @@ _ROUNDED = re.compile(r"[1-9]\.[0-9]{1,5}E\+[1-9][0-9]")  # how a spreadsheet sa
 
 
 def column_key(name: str) -> str:
-    """The same for `wind_speed`, `Wind Speed` and the `# wind_speed` that NumPy writes."""
+    """Return one key for `wind_speed`, `Wind Speed` and the `# wind_speed` that NumPy writes."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").lstrip("# ").split()) or name
 
 
 def are_counted(columns: Collection[str]) -> bool:
-    """Whether there are some, and all are named as in a file without a header."""
+    """Tell whether there are some columns, and all are named as in a file without a header."""
     return bool(columns) and all(re.fullmatch(r"c\d+", name) for name in columns)
 
 
 def label_key(label: str) -> str:
-    """The same for `1` and `1.0`, as a column of whole numbers becomes one of floats wherever it has a gap."""
+    """Return one key for `1` and `1.0`, as a column of whole numbers becomes floats wherever it has a gap."""
     return whole[1] if (whole := re.fullmatch(r"([+-]?[0-9]+)\.0+", label)) else label
 
 
 def resaved(label: str) -> str:
-    """The same for a label and what a spreadsheet makes of it: `007` and `7`, `0.50` and `0.5`, `true` and `TRUE`."""
+    """Return one key for a label and what a spreadsheet makes of it: `007` and `7`, or `true` and `TRUE`."""
     if len(label) <= _LONGEST_NUMBER and (number := _DECIMAL.fullmatch(label)):
         return f"{number[1].strip('+')}{number[2]}.{number[3] or ''}".rstrip(".")
     return {"true": "1", "false": "0"}.get(label.lower(), label)
 
 
 class Labels:
-    """The labels that training has seen."""
+    """`Labels` look up those that training has seen."""
 
     def __init__(self, known: Sequence[str]) -> None:
         self._exact = {label_key(label): index for index, label in enumerate(known)}
@@ -55,7 +55,7 @@ labels_of = lru_cache(maxsize=64)(Labels)
 
 
 def note_lookalikes(labels: Sequence[str], places: Places, findings: Findings) -> None:
-    """Labels that differ only as a slip of the hand would. They stay apart: `us` and `US` may well be two."""
+    """Note labels that differ only as a slip of the hand would. They stay apart: `us` and `US` may well be two."""
     counts, alike = Counter(labels), defaultdict[str, dict[str, str]](dict)
     for label, _ in counts.most_common():
         if not (len(label) == 1 and label.isalpha()):  # for single letters, case is apt to be the point

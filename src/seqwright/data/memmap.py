@@ -1,4 +1,4 @@
-"""Arrays in flat files. One that is mostly zeros is kept without them, and only what is read of it becomes dense."""
+"""This module keeps arrays and texts in flat files. An array that is mostly zeros is kept without them."""
 
 import atexit
 import hashlib
@@ -31,8 +31,8 @@ _ENTRIES_ON_TRIAL = 2**22  # so many may come before that share counts: the firs
 _ENTRY = np.dtype([("column", "<i4"), ("value", "<f4")])
 
 
-class Form(Record):
-    """What it takes to open the files again."""
+class ArrayHeader(Record):
+    """An `ArrayHeader` is what it takes to open the files again."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -47,7 +47,7 @@ class Dense:
 
     @classmethod
     def open(cls, path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> Self:
-        """Raises `ValueError` if the file has another size."""
+        """Map a file, or raise `ValueError` if it has another size."""
         with pa.memory_map(str(path)) as mapped:
             return cls(np.frombuffer(mapped.read_buffer(), dtype).reshape(shape), pa.OSFile(str(path)))
 
@@ -63,11 +63,11 @@ class Dense:
         return len(self.array)
 
     def view(self, start: int, stop: int) -> Array:
-        """Costs nothing until it is used; then its pages, and those around them, stay in the process's memory."""
+        """Return mapped rows. They cost nothing until they are used, and then their pages stay in memory."""
         return self.array[start:stop]
 
     def read(self, start: int, stop: int) -> Array:
-        """Leaves no pages behind, so that a pass over a large file does not end with all of it in memory."""
+        """Return a copy of rows, so that a pass over a large file does not end with all of it in memory."""
         view = self.array[start:stop]
         if self.file is None or not view.size:
             return view
@@ -102,14 +102,14 @@ class Sparse:
 Rows = Dense | Sparse
 
 
-def open_rows(path: Path, form: Form) -> Rows:
+def open_rows(path: Path, form: ArrayHeader) -> Rows:
     if form.is_sparse:
         return Sparse.open(path, form.shape)
     return Dense.open(path.with_suffix(".values"), form.dtype, form.shape)
 
 
-def write_rows(path: Path, arrays: Iterable[Array]) -> Form:
-    """The rows of `arrays`, one after another and bit for bit, in files that differ from `path` by their suffix."""
+def write_rows(path: Path, arrays: Iterable[Array]) -> ArrayHeader:
+    """Write the rows of `arrays` one after another, in files that differ from `path` by their suffix."""
     blocks = _blocks(arrays)
     first = next(blocks)
     blocks = chain([first], blocks)
@@ -129,7 +129,7 @@ def write_rows(path: Path, arrays: Iterable[Array]) -> Form:
 
 
 def _blocks(arrays: Iterable[Array]) -> Iterator[Array]:
-    """At least one, which may be empty."""
+    """Join the `arrays` into blocks. There is at least one, which may be empty."""
     held: list[Array] = []
     size, last = 0, np.zeros(0, np.float32)
     for last in arrays:
@@ -142,18 +142,20 @@ def _blocks(arrays: Iterable[Array]) -> Iterator[Array]:
     yield np.concatenate(held or [last[:0]])
 
 
-def _write_dense(path: Path, blocks: Iterable[Array]) -> Form:
+def _write_dense(path: Path, blocks: Iterable[Array]) -> ArrayHeader:
     digest, rows = hashlib.sha256(), 0
     with path.with_suffix(".values").open("wb") as file:
         for block in blocks:
             file.write(content := block.tobytes())
             digest.update(content)
             rows += len(block)
-    return Form(dtype=block.dtype.str, shape=(rows, *block.shape[1:]), is_sparse=False, digest=digest.hexdigest())
+    return ArrayHeader(
+        dtype=block.dtype.str, shape=(rows, *block.shape[1:]), is_sparse=False, digest=digest.hexdigest()
+    )
 
 
-def _write_sparse(path: Path, blocks: Iterator[Array], width: int) -> Form:
-    """Stops, and leaves the other `blocks`, once they have proved dense."""
+def _write_sparse(path: Path, blocks: Iterator[Array], width: int) -> ArrayHeader:
+    """Write the `blocks` without their zeros, but stop and leave the rest once they have proved dense."""
     digest, rows, total = hashlib.sha256(), 0, 0
     with ExitStack() as stack:
         files = [stack.enter_context(path.with_suffix(suffix).open("wb")) for suffix in (".bounds", ".entries")]
@@ -169,7 +171,7 @@ def _write_sparse(path: Path, blocks: Iterator[Array], width: int) -> Form:
             rows, total = rows + len(block), total + len(entries)
             if total >= max(_DENSEST_SPARSE * rows * width, _ENTRIES_ON_TRIAL):
                 break
-    return Form(dtype="<f4", shape=(rows, width), is_sparse=True, digest=digest.hexdigest())
+    return ArrayHeader(dtype="<f4", shape=(rows, width), is_sparse=True, digest=digest.hexdigest())
 
 
 _READ_AHEAD = 2**18  # bytes of text, or numbers
@@ -248,12 +250,15 @@ class Arrays(Lazy[Array]):
 
 
 def measured(examples: Iterable[Array | Iterator[Array]], lengths: "array[int]") -> Iterator[Array]:
-    """The `examples`, or the blocks in which they come. Each one's rows are added to `lengths`."""
+    """Yield the `examples` in blocks, and add the rows of each to `lengths`."""
     for example in examples:
         lengths.append(0)
         for block in (example,) if isinstance(example, np.ndarray) else example:
             lengths[-1] += len(block)
-            yield block
+            if block.size <= _BLOCK:
+                yield block
+            else:  # in parts, as each is copied on its way to the disk
+                yield from np.array_split(block, min(len(block), math.ceil(block.size / _BLOCK)))
 
 
 def _ends(sizes: "array[int]") -> Array:

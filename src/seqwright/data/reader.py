@@ -30,7 +30,7 @@ from seqwright.data.segments import segments_of
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.numbers import numeric_names, read_numbers
 from seqwright.data.tables.table import Column, Table, counted_columns
-from seqwright.data.tables.times import Times, check_unread_times
+from seqwright.data.tables.times import Frequency, Times, check_unread_times
 from seqwright.files import on_disk, protect
 from seqwright.findings import (
     Code,
@@ -82,6 +82,7 @@ class DataFile:
         self.opened_at = time.time_ns()  # before anything is read
         self.remarks = Findings()  # on what parsing has left out or found odd
         self.series_files: Sequence[DataFile] = ()  # those of the same examples that hold a series input
+        self.frequency: Frequency | None = None  # of its rows, once a series has read them
         self._recordings: list[Sequence[Recording]] = []  # that were handed out
         self._reported: set[str] = set()
 
@@ -371,6 +372,9 @@ class DataFile:
         groups = self._rows(findings)
         if self.times:
             self.times.check(bool(self.layout.window), self.options.frequency, findings)
+            self.frequency = self.times.frequency()
+            if not self.options.keep_going:
+                del self.times  # 12 bytes a row, which only predictions need again
         else:
             check_unread_times(groups, self.options.columns, findings)
         groups.check_ids(findings)

@@ -1,4 +1,4 @@
-"""Per-column statistics, fitted on training data, and scaling by them."""
+"""This module fits statistics of each column on the training data, and scales by them."""
 
 from collections.abc import Iterable
 from typing import Literal, Self
@@ -24,7 +24,7 @@ class Scaler(Record):
 
     @classmethod
     def fit(cls, arrays: Iterable[Array], width: int) -> Self:
-        """From (rows, width) arrays, in one pass. NaN stands for a missing value."""
+        """Fit (rows, width) arrays in one pass. NaN stands for a missing value."""
         origin, totals = np.zeros(width), np.zeros((4, width))
         counts, nonzero, sums, squares = totals
         low, high = np.full((2, width), np.nan)
@@ -43,7 +43,7 @@ class Scaler(Record):
         return all(len(each) == width for each in (self.mean, self.deviation, self.low, self.high, self.occupancy))
 
     def sparing_zeros(self) -> Self:
-        """For an input. Standardised, the rare values of a column of zeros would be huge; here they are about 1."""
+        """Return the scaler for an input, which makes the rare values of a column of zeros about 1, and not huge."""
         mean, deviation, occupancy = np.array([self.mean, self.deviation, self.occupancy])
         is_sparse = (occupancy > 0) & (occupancy <= _SPARSE)
         typical = np.sqrt((deviation**2 + mean**2) / np.where(is_sparse, occupancy, 1))  # of what is not zero
@@ -55,11 +55,12 @@ class Scaler(Record):
         return [deviation or 1.0 for deviation in self.deviation]
 
     def filled(self, rows: Array) -> Array:
-        """With the mean for what is missing."""
-        return np.where(missing, np.array(self.mean, rows.dtype), rows) if (missing := np.isnan(rows)).any() else rows
+        """Return the `rows` with the mean for what is missing."""
+        has_gaps = np.isnan(rows.min(initial=0))  # with no mask, as one series may fill much of the memory
+        return np.where(np.isnan(rows), np.array(self.mean, rows.dtype), rows) if has_gaps else rows
 
     def terms(self, kind: ScalingKind) -> tuple[Array, Array]:
-        """What to subtract, and what to divide by. A constant column is only shifted."""
+        """Return what to subtract, and what to divide by. A constant column is only shifted."""
         mean, low, high = np.array([self.mean, self.low, self.high])
         if kind == "none":
             return np.zeros_like(mean), np.ones_like(mean)
@@ -71,7 +72,7 @@ class Scaler(Record):
 
 
 def _moments(rows: Array, origin: Array) -> Array:
-    """By column: the count of known values, and of those not zero; the sum around `origin`, and that of squares."""
+    """Return by column the counts of known values and of those not zero, and the sum and squares around `origin`."""
     is_set = rows != 0
     if np.count_nonzero(is_set) > _SPARSE * rows.size:
         known, centred = rows == rows, np.nan_to_num(rows - origin)
@@ -86,7 +87,7 @@ def _moments(rows: Array, origin: Array) -> Array:
 
 
 def row_blocks(arrays: Iterable[Array], numbers: int = 2**20) -> Iterable[Array]:
-    """The rows of `arrays`, joined or cut into blocks of about that many numbers: few calls, and little memory."""
+    """Join or cut the rows of `arrays` into blocks of about so many `numbers`, for few calls and little memory."""
     held: list[Array] = []
     size = 0
     for array in arrays:
@@ -101,7 +102,7 @@ def row_blocks(arrays: Iterable[Array], numbers: int = 2**20) -> Iterable[Array]
 
 
 class Scaling(nn.Module):
-    """Scales the last axis, and undoes it."""
+    """This module scales the last axis, and undoes it."""
 
     offsets: Tensor
     divisors: Tensor

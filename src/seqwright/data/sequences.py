@@ -1,4 +1,4 @@
-"""A padded batch of sequences: what every layer takes and gives."""
+"""This module holds a padded batch of sequences with their lengths, which every layer takes and gives."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -16,7 +16,7 @@ class Sequences:
     state: tuple[Tensor, ...] = ()  # what the last recurrent layer held at each example's end
 
     def real(self) -> Tensor:
-        """(batch, time), false in the padding."""
+        """Return a (batch, time) mask that is false in the padding."""
         return within(self.lengths, self.values)
 
     def mask(self) -> Tensor:
@@ -24,11 +24,11 @@ class Sequences:
         return self.real()[(..., *[None] * (self.values.ndim - 2))]
 
     def with_values(self, values: Tensor) -> Self:
-        """For values whose padding is still zero."""
+        """Replace the values by some whose padding is still zero."""
         return replace(self, values=values)
 
     def with_masked(self, values: Tensor, lengths: Tensor | None = None) -> Self:
-        """For values whose padding must be set to zero again."""
+        """Replace the values, and set their padding to zero again."""
         result = replace(self, values=values, lengths=self.lengths if lengths is None else lengths)
         return result.with_values(values * result.mask().to(values.dtype))
 

@@ -1,4 +1,4 @@
-"""Prepared examples. Each is a view, (start, length), into one flat array per field."""
+"""This module stores prepared examples. Each is a view, a start and a length, into one flat array per field."""
 
 import hashlib
 import json
@@ -21,7 +21,18 @@ from numpy.typing import NDArray
 
 from seqwright.data.examples import Examples, Indices, Places
 from seqwright.data.lazy import Chosen, narrowed
-from seqwright.data.memmap import Array, Arrays, Dense, Form, Rows, Texts, measured, open_rows, scratch_path, write_rows
+from seqwright.data.memmap import (
+    Array,
+    ArrayHeader,
+    Arrays,
+    Dense,
+    Rows,
+    Texts,
+    measured,
+    open_rows,
+    scratch_path,
+    write_rows,
+)
 from seqwright.data.sequences import Sequences
 
 __all__ = ["Array", "Batch", "Split", "Stored"]
@@ -33,8 +44,8 @@ _COPIED_AT_ONCE = 2**20  # numbers
 
 
 @dataclass(frozen=True)
-class _Catalogue:
-    """What is known of all the examples that were stored. Views share it, and look into it only when asked."""
+class _Metadata:
+    """This is what is known of all stored examples. Views share it, and look into it only when asked."""
 
     places: Places
     ids: pa.ChunkedArray | None
@@ -45,12 +56,12 @@ class _Catalogue:
 
 @dataclass(frozen=True)
 class Stored:
-    """One field of a split."""
+    """`Stored` is one field of a split."""
 
     values: Rows  # (steps of all examples, *features)
     starts: Array  # narrowed
     lengths: Indices
-    catalogue: _Catalogue
+    metadata: _Metadata
     owners: Array | None = None  # narrowed; each example's entry in the catalogue, unless all are in view
 
     @classmethod
@@ -95,33 +106,33 @@ class Stored:
         """Join a few encoded examples, and touch no disk."""
         lengths = np.array([len(array) for array in arrays], np.int64)
         values = Dense(arrays[0] if len(arrays) == 1 else np.concatenate(arrays))
-        return cls(values, np.cumsum(lengths) - lengths, lengths, _Catalogue(places, None, texts, ""))
+        return cls(values, np.cumsum(lengths) - lengths, lengths, _Metadata(places, None, texts, ""))
 
     @classmethod
     def open(cls, path: Path) -> Self:
         index = pyarrow.ipc.open_file(pa.memory_map(str(path.with_suffix(".index")))).read_all()
         layout = json.loads(index.schema.metadata[b"layout"])
         columns = {name: index[name].to_numpy() for name in index.column_names if name != "ids"}
-        catalogue = _Catalogue(
+        metadata = _Metadata(
             Places(parts=columns["parts"], lines=columns["lines"], **layout["places"]),
             index["ids"] if "ids" in index.column_names else None,
             Texts(path, columns["text_ends"]) if "text_ends" in columns else None,
             layout["digest"],
             path.absolute(),
         )
-        values = open_rows(path, Form.model_validate(layout["form"]))
-        return cls(values, columns["starts"], columns["lengths"].astype(np.int64), catalogue)
+        values = open_rows(path, ArrayHeader.model_validate(layout["form"]))
+        return cls(values, columns["starts"], columns["lengths"].astype(np.int64), metadata)
 
     def hand_over(self, path: Path) -> None:
         """Write, at the stem `path`, what another process needs to `take_over` these examples without a copy."""
-        source = self.catalogue.path
+        source = self.metadata.path
         if not source or not _holds(source, self.digest):  # the cache has not kept them
-            source, rows, count = path, self.values, len(self.catalogue.places.lines)
+            source, rows, count = path, self.values, len(self.metadata.places.lines)
             step = max(1, _COPIED_AT_ONCE // max(1, math.prod(rows.shape[1:])))
             blocks = (rows.read(start, start + step) for start in range(0, len(rows) or 1, step))
             # All rows go with the first example, as the views below say where each one lies.
             arrays = chain[Array | Iterator[Array]]([blocks], repeat(rows.read(0, 0), count - 1))
-            self.pack(arrays, Examples(range(count), self.catalogue.places), self.catalogue.texts, path)
+            self.pack(arrays, Examples(range(count), self.metadata.places), self.metadata.texts, path)
         views = {"starts": self.starts, "lengths": self.lengths, "owners": self.owners}
         present = {name: np.ascontiguousarray(array) for name, array in views.items() if array is not None}
         path.with_suffix(".views").write_bytes(safetensors.numpy.save(present))
@@ -133,10 +144,8 @@ class Stored:
         handed = json.loads(path.with_suffix(".json").read_bytes())
         views = safetensors.numpy.load(path.with_suffix(".views").read_bytes())
         whole = cls.open(Path(handed["source"]))
-        catalogue = (
-            replace(whole.catalogue, digest=handed["digest"]) if handed["source"] == str(path) else whole.catalogue
-        )
-        return cls(whole.values, views["starts"], views["lengths"], catalogue, views.get("owners"))
+        metadata = replace(whole.metadata, digest=handed["digest"]) if handed["source"] == str(path) else whole.metadata
+        return cls(whole.values, views["starts"], views["lengths"], metadata, views.get("owners"))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -147,21 +156,21 @@ class Stored:
 
     @property
     def digest(self) -> str:
-        """Of all that was stored, whichever examples are in view."""
-        return self.catalogue.digest
+        """Return the checksum of all that was stored, whichever examples are in view."""
+        return self.metadata.digest
 
     @cached_property
     def places(self) -> Places:
-        return self.catalogue.places if self.owners is None else self.catalogue.places.take(self.owners)
+        return self.metadata.places if self.owners is None else self.metadata.places.take(self.owners)
 
     @property
     def ids(self) -> list[str] | None:
-        ids = self.catalogue.ids
+        ids = self.metadata.ids
         return None if ids is None else list((ids if self.owners is None else ids.take(self.owners)).to_pylist())
 
     @property
     def texts(self) -> Sequence[str] | None:
-        texts = self.catalogue.texts
+        texts = self.metadata.texts
         return texts if texts is None or self.owners is None else Chosen(texts, self.owners)
 
     def text_list(self) -> list[str]:
@@ -169,11 +178,11 @@ class Stored:
         return list(self.texts)
 
     def rows(self) -> Array:
-        """The steps of all examples, one after another."""
+        """Return the steps of all examples, one after another."""
         return np.concatenate([self.values.view(0, 0), *(self[index] for index in range(len(self)))])
 
     def pick(self, indices: Indices) -> Iterator[Array]:
-        """Many examples in rising order, with few reads and no pages left in memory. Not for views."""
+        """Read many examples in rising order, with few reads and no pages left in memory. Views cannot do this."""
         return Arrays(self.values, self.starts + self.lengths).pick(indices)
 
     def take(self, indices: Indices) -> Self:
@@ -181,11 +190,12 @@ class Stored:
         return replace(self, starts=self.starts[indices], lengths=self.lengths[indices], owners=owners)
 
     def views(self, owners: Indices, offsets: Indices, lengths: Indices) -> Self:
-        """Parts of the examples `owners`, each as an example."""
-        return replace(self.take(owners), starts=narrowed(self.starts[owners] + offsets), lengths=lengths)
+        """Return parts of the examples `owners`, each as an example."""
+        entries = narrowed(owners) if self.owners is None else self.owners[owners]
+        return replace(self, starts=narrowed(self.starts[owners] + offsets), lengths=lengths, owners=entries)
 
     def with_arrays(self, arrays: Sequence[Array]) -> Self:
-        """The same examples with other values."""
+        """Return the same examples with other values."""
         lengths = np.array([len(array) for array in arrays], np.int64)
         return replace(self, values=Dense(np.concatenate(arrays)), starts=np.cumsum(lengths) - lengths, lengths=lengths)
 
@@ -206,7 +216,7 @@ def _holds(path: Path, digest: str) -> bool:
 
 @dataclass(frozen=True)
 class Split:
-    """Examples with all their fields, aligned by index."""
+    """A `Split` is a set of examples with all their fields, aligned by index."""
 
     fields: Mapping[str, Stored]
 
@@ -226,7 +236,7 @@ class Split:
 
     @property
     def ids(self) -> list[str] | None:
-        return next((field.ids for field in self.fields.values() if field.catalogue.ids is not None), None)
+        return next((field.ids for field in self.fields.values() if field.metadata.ids is not None), None)
 
     def take(self, indices: Indices) -> Self:
         return type(self)({name: field.take(indices) for name, field in self.fields.items()})
@@ -235,7 +245,7 @@ class Split:
         return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def with_arrays(self, arrays: Mapping[str, Sequence[Array]]) -> Self:
-        """The same examples, with other values in the fields that `arrays` names."""
+        """Return the same examples, with other values in the fields that `arrays` names."""
         return type(self)({**self.fields, **{name: self[name].with_arrays(own) for name, own in arrays.items()}})
 
     def padded(self, device: torch.device) -> Batch:

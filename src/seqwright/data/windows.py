@@ -1,13 +1,17 @@
-"""Cutting stored sequences into windows. Each is a view, so no row is copied."""
+"""This module cuts stored sequences into sliding windows. Each is a view, so no row is copied."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from seqwright.data.examples import Indices
 from seqwright.data.field import OUTPUT
-from seqwright.data.storage import Split
+from seqwright.data.lazy import narrowed
+from seqwright.data.storage import Array, Split
 from seqwright.findings import Code, Findings, counted
+
+_ROWS_PER_RUN = 2**18
 
 
 @dataclass(frozen=True)
@@ -18,24 +22,25 @@ class Windows:
 
     @property
     def lead(self) -> int:
-        """The rows before the first that can be a target."""
+        """Return the number of rows before the first that can be a target."""
         return 0 if self.per_step else (self.length or 1) - (not self.horizon)
 
     @property
     def answers_at_end(self) -> bool:
-        """Whether a window has one target, which stands in its last row."""
+        """Tell whether a window has one target, which stands in its last row."""
         return not self.horizon and not self.per_step
 
     def cut(self, split: Split, findings: Findings, step: int | None = None, part: str = "") -> Split:
-        """Without a `step`, each target is in one window; or with a horizon, is first in one."""
+        """Cut all windows. Without a `step`, each target is in one window; or with a horizon, is first in one."""
         self._report_short(split, part, findings)
         owners, starts, lengths = self.positions(split, step)
-        targets = (starts + lengths, np.full_like(starts, self.horizon)) if self.horizon else (starts, lengths)
-        if self.answers_at_end:
-            targets = (starts + lengths - 1, np.ones_like(starts))
+        fields = {name: field.views(owners, starts, lengths) for name, field in split.fields.items() if name != OUTPUT}
+        if OUTPUT in split.fields and (self.horizon or self.answers_at_end):
+            starts += lengths - self.answers_at_end
+            lengths = np.broadcast_to(np.int64(self.horizon or 1), len(starts))
         return Split(
             {
-                name: field.views(owners, *(targets if name == OUTPUT else (starts, lengths)))
+                name: fields[name] if name in fields else field.views(owners, starts, lengths)
                 for name, field in split.fields.items()
             }
         )
@@ -57,7 +62,7 @@ class Windows:
             findings.add("error" if len(short) == len(rows) else "warning", Code.INPUT_TOO_SHORT, message, at, help)
 
     def positions(self, split: Split, step: int | None = None) -> tuple[Indices, Indices, Indices]:
-        """Each window's sequence, first row and rows of input."""
+        """Return each window's sequence, first row and rows of input."""
         rows, needed = next(iter(split.fields.values())).lengths, self._fewest_rows
         room = rows - self.horizon
         if self.length is None:
@@ -69,12 +74,17 @@ class Windows:
             np.minimum(np.maximum(room - self.length, 0) + step - 1, room - 1) if self.per_step else room - self.length
         )
         counts = np.where(rows >= needed, last_starts // step + 1, 0)
-        owners = np.repeat(np.arange(len(rows)), counts)
-        starts = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * step
+        # There may be a window for each of very many rows, so these arrays are made with few copies.
+        owners = np.repeat(narrowed(np.arange(len(rows))), counts)
+        starts = np.arange(len(owners))
+        starts -= np.repeat(np.cumsum(counts) - counts, counts)
+        starts *= step
+        if not self.per_step:
+            return owners, starts, np.broadcast_to(np.int64(self.length), len(starts))
         return owners, starts, np.minimum(self.length, room[owners] - starts)
 
     def latest(self, split: Split, findings: Findings) -> Split:
-        """What to predict from: the last window of each sequence, or all of it if each row gets an answer."""
+        """Return what to predict from: the last window of each sequence, or all of it if each row is answered."""
         if self.per_step or self.length is None:
             return split
         fields = {}
@@ -87,3 +97,10 @@ class Windows:
             lengths = np.minimum(field.lengths, self.length)
             fields[name] = field.views(np.arange(len(field)), field.lengths - lengths, lengths)
         return Split(fields)
+
+
+def overlapping_runs(sequences: Iterable[Array], overlap: int) -> Iterator[Array]:
+    """Cut very long sequences into runs of rows, so that each window of `overlap + 1` rows lies in just one."""
+    for rows in sequences:
+        for start in range(0, max(len(rows) - overlap, 1), _ROWS_PER_RUN):
+            yield rows[start : start + _ROWS_PER_RUN + overlap]

@@ -30,7 +30,7 @@ def dummy_batches(spec: ModelSpec, network: Network) -> list[Batch]:
         batch = {}
         for name, input in architecture.inputs.items():
             lengths = [example[name] for example in examples]
-            arrays = [torch.from_numpy(input.specimen(spec.states[name], each, random)) for each in lengths]
+            arrays = [torch.from_numpy(input.dummy_input(spec.states[name], each, random)) for each in lengths]
             batch[name] = Sequences(pad_sequence(arrays, batch_first=True), torch.tensor(lengths))
         batches.append(batch)
     if has_modules(architecture):

@@ -1,4 +1,4 @@
-"""Running a network over a split: predictions, the loss, and metrics beside the baselines."""
+"""This module runs a network over a split, for predictions, the loss, and metrics beside the baselines."""
 
 import math
 from collections import deque
@@ -32,7 +32,7 @@ _NUMBERS_HELD = 2**22
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A model's scores on some data, in that data's own units."""
+    """An `Evaluation` holds a model's scores on some data, in that data's own units."""
 
     examples: int
     metrics: Metrics
@@ -41,11 +41,11 @@ class Evaluation:
     """The same for each trivial rule."""
 
     def to_json(self) -> dict[str, Any]:
-        """As `seqwright evaluate --json` prints it."""
+        """Return it as `seqwright evaluate --json` prints it."""
         return asdict(self)
 
     def baseline_warnings(self, metric: str, sign: int, model: Location, advice: str | None = None) -> list[Finding]:
-        """A warning, if some baseline does as well as the `model`. A higher `metric` is better if `sign` is +1."""
+        """Warn if some baseline does as well as the model. A higher `metric` is better if `sign` is +1."""
         score, rivals = self.metrics[metric], {name: scores[metric] for name, scores in self.baselines.items()}
         unbeaten = {
             name: own
@@ -65,7 +65,7 @@ class Evaluation:
 def _encode(
     network: Network, spec: ModelSpec, split: Split, skipped: Collection[int] = ()
 ) -> Iterator[tuple[Indices, Encoded]]:
-    """The examples that are long enough, a batch at a time."""
+    """Run the encoders on the examples that are long enough, a batch at a time."""
     architecture = spec.architecture
     if network.training:  # as between the steps of a run; a trained model is never changed
         network.eval()
@@ -132,7 +132,7 @@ def predict_split(
 
 
 def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[Picture]:
-    """Of examples drawn at random, the same ones each time."""
+    """Make the report's pictures of examples drawn at random, the same ones each time."""
     output = spec.architecture.output
     if not isinstance(output, Previewable):
         return ()
@@ -145,7 +145,7 @@ def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[P
 
 @standard_torch_state()
 def score_targets(network: Network, spec: ModelSpec, split: Split) -> list[Prediction]:
-    """Each target with its log-probability. One whose input is too short for the network has none."""
+    """Return each target with its log-probability. One whose input is too short for the network has none."""
     assert isinstance(spec.architecture.output, Autoregressive)
     texts, found = split[OUTPUT].text_list(), dict[int, Prediction]()
     for indices, encoded in _encode(network, spec, split):
@@ -156,11 +156,11 @@ def score_targets(network: Network, spec: ModelSpec, split: Split) -> list[Predi
 
 @standard_torch_state()
 def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpec, str]:
-    """With the output's search fitted to `dev`, and a line that says how."""
+    """Return the spec with the output's search fitted to `dev`, and a line that says how."""
     architecture = spec.architecture
 
     def batches() -> Iterator[tuple[Indices, Encoded]]:
-        """A random share at a time, as batches come longest first and the output may stop early."""
+        """Encode a random share at a time, as batches come longest first and the output may stop early."""
         order = np.random.default_rng(0).permutation(len(dev))
         for share in np.array_split(order, math.ceil(len(dev) / _EXAMPLES_PER_SHARE)):
             part = dev.take(share)
@@ -174,7 +174,7 @@ def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpe
 
 @standard_torch_state()
 def score_split(network: Network, spec: ModelSpec, split: Split, only: str | None = None) -> Metrics:
-    """The metrics, with the mean `loss`. With `only`, the work that this metric does not need is saved."""
+    """Return the metrics and the mean `loss`. With `only`, the work that this metric does not need is saved."""
     architecture, output = spec.architecture, spec.architecture.output
     predicts = only not in ("loss", *output.metric_set().of_loss)
     losses = np.zeros(2)  # their sum, and its weight

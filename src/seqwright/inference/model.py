@@ -1,4 +1,4 @@
-"""A trained model, as users hold it."""
+"""This module holds `Model`, a trained model as users have it in Python."""
 
 import os
 from collections.abc import Collection, Iterable, Sequence
@@ -9,9 +9,9 @@ import torch
 
 from seqwright.data import OUTPUT
 from seqwright.findings import Location, as_list, codes_named, log, overruled
+from seqwright.inference.data_loading import read_split, reporting
 from seqwright.inference.evaluation import Evaluation, evaluate_split, score_targets
 from seqwright.inference.predictor import Predictions, Predictor
-from seqwright.inference.reading import read_split, reporting
 from seqwright.layers.module import Given
 from seqwright.model.custom_modules import given_modules
 from seqwright.model.dataset import DataFiles
@@ -26,7 +26,7 @@ PathLike = str | os.PathLike[str]
 
 
 class Model:
-    """Takes data as users have it, and answers in its units. Faulty data raises `RefusedError`.
+    """A `Model` takes data as users have it, and answers in its units. Faulty data raises `RefusedError`.
 
     `seqwright.train` and `seqwright.load` give one. Its `spec` and `network` are seqwright's own, and may change.
     """
@@ -44,7 +44,7 @@ class Model:
         trust_code: bool = False,
         modules: Sequence[Given] = (),
     ) -> Self:
-        """From a model file, or from the folder of a run. `overrides` are `KEY=VALUE`, as for `--set`."""
+        """Load a model file, or the best model of a run's folder. `overrides` are `KEY=VALUE`, as for `--set`."""
         file = model_file(path)
         contents = read_model_file(file, trust_code, modules)
         spec = contents.spec
@@ -63,7 +63,7 @@ class Model:
         return self
 
     def predict(self, examples: Iterable[Any], *, n_best: int = 1, keep_going: bool = False) -> list[Prediction]:
-        """One prediction for each example, in order.
+        """Return one prediction for each example, in order. Several threads may call this at once.
 
         An example is a (steps, channels) array, a data frame, a string or an audio path; with several inputs, a dict
         of those by input name. With `keep_going`, a faulty one raises nothing: its `value` is None, and its `error`
@@ -77,7 +77,7 @@ class Model:
         return _gathered(Predictor(self.network, self.spec, n_best, keep_going).for_examples(examples))
 
     def score(self, examples: Iterable[Any], texts: Iterable[str]) -> list[Prediction]:
-        """Each of `texts` as the prediction for its example: with its log-probability, the end included."""
+        """Return each of `texts` as the prediction for its example, with its log-probability, the end included."""
         self._require_scores()
         examples = as_list(examples, "`score` takes a list of examples")
         texts = as_list(texts, "`score` takes a list of texts")
@@ -86,7 +86,7 @@ class Model:
         return _gathered(Predictor(self.network, self.spec).for_examples(examples, texts))
 
     def score_file(self, data: DataFiles = None, *, allow: Collection[str] = ()) -> list[Prediction]:
-        """As `score`, for the pairs in `data`."""
+        """Do as `score` does, for the pairs in `data`."""
         self._require_scores()
         return score_targets(self.network, self.spec, read_split(self.spec, data, allow))
 
@@ -95,7 +95,7 @@ class Model:
             raise ValueError(f"a `{output.kind}` output cannot score given targets")
 
     def predict_file(self, data: DataFiles, *, n_best: int = 1, keep_going: bool = False) -> list[Prediction]:
-        """As `predict`, for the examples in `data`, which needs no targets.
+        """Do as `predict` does, for the examples in `data`, which needs no targets.
 
         With a horizon, each sequence is forecast past its last row. With one answer a window, each window gets one.
         """
@@ -123,5 +123,5 @@ def _gathered(predictions: Predictions) -> list[Prediction]:
 
 
 def load_own(path: PathLike, written: ModelSpec) -> Model:
-    """A file that this process has `written`, and so has the code for."""
+    """Load a file that this process has `written`, and so has the code for."""
     return Model.load(path, trust_code=True, modules=given_modules(written.architecture))

@@ -13,9 +13,9 @@ from seqwright.data.faults import FaultLog, Faults
 from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import ReadFields
 from seqwright.findings import Code, Finding, Location, RefusedError, counted
+from seqwright.inference.data_loading import on_data, open_examples, open_sources, raise_or_log
 from seqwright.inference.evaluation import predict_split, score_targets
 from seqwright.inference.long_inputs import overlong_texts
-from seqwright.inference.reading import on_data, open_examples, open_sources, raise_or_log
 from seqwright.model.architecture import key_of
 from seqwright.model.dataset import DataFiles, read_fields, typed_texts
 from seqwright.model.lengths import check_alignment, encoded_steps, shortfall
@@ -259,7 +259,7 @@ class Predictions(Iterator[Prediction]):
                 self._log.add(each.severity, each.code, each.message, each.at, each.help, cause=cause)
         for name, input in self._architecture.inputs.items():
             with self._log.scope(*key_of(name)):
-                input.check_likeness(split[name], self._spec.states[name], self._log)
+                input.check_drift(split[name], self._spec.states[name], self._log)
         found = {index: Prediction(None, error=own[0][1]) for index, own in faults.items()}
         found |= {int(sound[index]): each for index, each in self._predict(split, unfit).items()}
         return [found[index] for index in range(count)]

@@ -1,4 +1,4 @@
-"""What the files cannot tell, and the flags that say it instead."""
+"""This module holds the questions on what the files cannot tell, and the flags that answer them in advance."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Questions:
-    """The answers that were given in advance, and how to get any other."""
+    """`Questions` hold the answers that were given in advance, and know how to get any other."""
 
     ask: Callable[[Question], str]
     target: Sequence[str] = ()  # columns, or one of the files

@@ -1,4 +1,4 @@
-"""Input types. Each has its settings, its checks and its front end in one module, and its name in the list below."""
+"""This package holds the types of input. Each has its settings, checks and front end, and is listed below."""
 
 from typing import Annotated, Any
 

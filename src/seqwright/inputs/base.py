@@ -1,4 +1,4 @@
-"""What every input provides: a front end, which its `layers` then encode."""
+"""This module says what every input provides: a front end, whose result its `layers` then encode."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -19,8 +19,8 @@ from seqwright.settings import Name, Role
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What an input's defaults may depend on, besides its data."""
+class InputContext:
+    """An `InputContext` is what an input's defaults may depend on, besides its data."""
 
     encoder: Sequence[Layer]  # the layers that follow its front end
     purpose: Purpose
@@ -45,16 +45,16 @@ class Input(Field[Item, State]):
     def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]: ...
 
     @abstractmethod
-    def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
+    def complete(self, file: DataFile, context: InputContext, findings: Findings) -> Self:
         """Fill in the settings that the training file or the rest of the model decide."""
 
     @abstractmethod
     def shape(self) -> Shape:
-        """What the front end gives."""
+        """Return the shape of what the front end gives."""
 
     @abstractmethod
     def front_end(self, state: State) -> nn.Module:
-        """From `Sequences` as stored to `Sequences` of features."""
+        """Build the module from `Sequences` as stored to `Sequences` of features."""
 
     def from_python(self, given: Examples[Any], layout: Layout) -> Format:
         """Wrap the examples that a caller passed to `predict`, so that `read` takes them as it would a file."""
@@ -62,11 +62,11 @@ class Input(Field[Item, State]):
 
     @abstractmethod
     def describe_length(self, steps: int) -> str:
-        """A stored length in the user's own unit."""
+        """Word a stored length in the user's own unit."""
 
     @abstractmethod
-    def specimen(self, state: State, steps: int, random: np.random.Generator) -> Array:
-        """A made-up but plausible example, as an exported graph takes it."""
+    def dummy_input(self, state: State, steps: int, random: np.random.Generator) -> Array:
+        """Make up a plausible example, as an exported graph takes it."""
 
     def step_duration(self) -> float:
         """Return one stored step in the unit that users count in: seconds for audio, and otherwise steps."""
@@ -85,19 +85,19 @@ class Input(Field[Item, State]):
         return self
 
     def export_entry(self, state: State) -> nn.Module:
-        """From the padded values that an exported graph takes to those that `encode` would have stored."""
+        """Build the module from what an exported graph takes to what `encode` would have stored."""
         return nn.Identity()
 
     def check(self, train: Stored, state: State, encoder: Sequence[Layer], findings: Findings) -> None:
         """Report what makes the training examples unfit for the `encoder`. Unlike `fit`, this is never cached."""
 
-    def check_likeness(self, examples: Stored, state: State, findings: Findings) -> None:
+    def check_drift(self, examples: Stored, state: State, findings: Findings) -> None:
         """Say so if the `examples` to predict for are far from what `state` has kept of the training data."""
 
     def help_for_stride(self, stride: int) -> str | None:
-        """What to change in this input if its layers, with that total stride, leave too few steps."""
+        """Say what to change in this input if its layers, with that total stride, leave too few steps."""
         return None
 
     def cuts(self, examples: Stored, state: State) -> dict[int, list[slice]]:
-        """The pieces of each example that is too long to predict for at once, by its index."""
+        """Return the pieces of each example that is too long to predict for at once, by its index."""
         return {}

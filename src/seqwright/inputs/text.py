@@ -10,7 +10,7 @@ from torch import nn
 from seqwright.data import Array, DataFile, Examples
 from seqwright.data.field import Peer
 from seqwright.findings import Code, Findings, counted, refusal
-from seqwright.inputs.base import Input, Surroundings
+from seqwright.inputs.base import Input, InputContext
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.dropout import Dropout
@@ -57,12 +57,14 @@ class Text(TextField[TextState], Input[str, TextState]):
             return [Transformer()]
         return [Dropout(rate=0.2), Lstm(size=128, bidirectional=True), Dropout(rate=0.2)]
 
-    def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
-        preferred = next(filter(None, (layer.preferred_width() for layer in around.encoder)), _EMBEDDING_SIZE)
+    def complete(self, file: DataFile, context: InputContext, findings: Findings) -> Self:
+        preferred = next(filter(None, (layer.preferred_width() for layer in context.encoder)), _EMBEDDING_SIZE)
         width = self.pretrained.embedding(self.embedding) if self.pretrained else preferred
         # Labels of steps belong to words, and so do pretrained vectors.
-        tokenizer = Space() if around.purpose == "steps" or self.pretrained else SentencePiece()
-        if around.purpose == "steps" and (marks := [key for key in ("start_token", "end_token") if getattr(self, key)]):
+        tokenizer = Space() if context.purpose == "steps" or self.pretrained else SentencePiece()
+        if context.purpose == "steps" and (
+            marks := [key for key in ("start_token", "end_token") if getattr(self, key)]
+        ):
             message = f"`{marks[0]}` adds a step that has no label"
             raise refusal(Code.INVALID_VALUE, message, (marks[0],), "remove it")
         completed = self.with_tokenizer(tokenizer, file).with_defaults(embedding=width)
@@ -79,7 +81,7 @@ class Text(TextField[TextState], Input[str, TextState]):
     def front_end(self, state: TextState) -> nn.Module:
         return Stepwise(Embedding(state.vocabulary.size, self.shape().width), keeps_zero=False)
 
-    def specimen(self, state: TextState, steps: int, random: np.random.Generator) -> Array:
+    def dummy_input(self, state: TextState, steps: int, random: np.random.Generator) -> Array:
         return random.integers(state.vocabulary.size, size=steps)
 
     def export_metadata(self, state: TextState) -> dict[str, Any]:

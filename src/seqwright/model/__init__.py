@@ -1,4 +1,4 @@
-"""Inputs and an output as one model: its network, its file, and its use."""
+"""This package joins inputs and an output into one model: its settings, its network, its data and its file."""
 
 from seqwright.model.architecture import Architecture, States
 from seqwright.model.network import Network

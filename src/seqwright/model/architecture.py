@@ -1,4 +1,4 @@
-"""The settings of a whole model, and the one place that resolves which inputs share, join or tie."""
+"""This module holds the settings of a whole model, and alone resolves which inputs share, join or tie."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from seqwright.data.examples import Indices
 from seqwright.data.windows import Windows
 from seqwright.findings import Code, Findings, Key, RefusedError, counted, listed, quoted, refusal, suggestion, under
 from seqwright.inputs import AnyInput, Input
-from seqwright.inputs.base import Surroundings
+from seqwright.inputs.base import InputContext
 from seqwright.layers import Layer, Shape, chain_shapes, complete_chain
 from seqwright.layers.transformer import Blocks
 from seqwright.outputs import AnyOutput, Output, Source
@@ -32,7 +32,7 @@ States = Mapping[str, Record]
 
 @dataclass(frozen=True)
 class Expanded:
-    """Layers, with those that files hold in place of the files."""
+    """These are layers, with those that files hold in place of the files."""
 
     layers: list[Layer]
     ends_in_scores: bool  # so that the output needs no projection
@@ -80,7 +80,7 @@ class Architecture(Settings):
 
     @property
     def encoded(self) -> list[str]:
-        """The inputs that pass through an encoder; the others join one of these first."""
+        """Return the inputs that pass through an encoder; the others join one of these first."""
         return [name for name, input in self.inputs.items() if not input.join]
 
     @property
@@ -120,11 +120,11 @@ class Architecture(Settings):
         return np.ones(len(targets), np.int64)
 
     def parts(self, name: str) -> list[str]:
-        """The input `name`, and those that join it."""
+        """Return the input `name`, and those that join it."""
         return [name, *(other for other, input in self.inputs.items() if input.join == name)]
 
     def owner(self, name: str) -> str:
-        """The input whose layers encode `name`."""
+        """Return the input whose layers encode `name`."""
         host = self.inputs[name].join or name
         return self.inputs[host].share_layers_with or host
 
@@ -132,7 +132,7 @@ class Architecture(Settings):
         return self.inputs[self.owner(name)].layers or ()
 
     def layer_key(self, name: str, index: int) -> Key:
-        """Where the config has this one of the `layers` of `name`."""
+        """Return where the config has this one of the `layers` of `name`."""
         return "inputs", self.owner(name), "layers", index, self.layers(name)[index].kind
 
     def windows(self, layout: Layout) -> Windows | None:
@@ -140,7 +140,7 @@ class Architecture(Settings):
         return Windows(layout.window, horizon, self.output.purpose == "steps") if layout.window or horizon else None
 
     def joined_shape(self, name: str) -> Shape:
-        """The front ends of `name` and its parts, side by side or summed."""
+        """Return the shape of the front ends of `name` and its parts, side by side or summed."""
         shapes = [self._front_shape(part) for part in self.parts(name)]
         left, right = max(shape.left for shape in shapes), max(shape.right for shape in shapes)
         width = 0
@@ -159,7 +159,7 @@ class Architecture(Settings):
         return bool(self.inputs[name].join) and self.inputs[name].join_by == "sum"
 
     def shapes(self, name: str) -> list[Shape]:
-        """What enters the encoder of `name`, projected to its owner's width, and then what each layer gives."""
+        """Return what enters the encoder of `name`, projected to its owner's width, and what each layer gives."""
         entering = self.joined_shape(name).with_width(self.joined_shape(self.owner(name)).width)
         with under("inputs", self.owner(name), "layers"):
             return chain_shapes(self.layers(name), entering)
@@ -199,7 +199,7 @@ class Architecture(Settings):
         raise RefusedError(findings)
 
     def _expanded(self, expand: Expand, findings: Findings) -> Self:
-        """With layers that have been followed to their end."""
+        """Return these settings with layers that have been followed to their end."""
         result, ends_in_scores = self, False
         for owner in dict.fromkeys(map(self.owner, self.encoded)):
             with findings.scope():
@@ -256,7 +256,7 @@ class Architecture(Settings):
         is_joined, is_first = bool(input.join) or len(self.parts(name)) > 1, name == next(iter(self.inputs))
         keeps_step = is_joined or purpose == "steps" or (purpose == "alignment" and len(self.inputs) > 1)
         input = input.complete(
-            file, Surroundings(layers, purpose, taken, forecast if is_first else (), keeps_step), findings
+            file, InputContext(layers, purpose, taken, forecast if is_first else (), keeps_step), findings
         )
         return input.model_copy(update={"layers": layers if self.owner(name) == name else None})
 

@@ -61,7 +61,8 @@ def _read_part(architecture: Architecture, files: OpenPart, findings: Findings, 
         with findings.scope(*key_of(name)):
             fields[name] = architecture.fields[name].read(file, findings)
     findings.extend(remark for file in files.values() for remark in file.remarks)
-    fields = ending_together(fields, answers_each_line)
+    if any(not (architecture.fields[name].by_rows and architecture.fields[name].reads_table()) for name in fields):
+        fields = ending_together(fields, answers_each_line)
     if _report_unmatched(fields, findings):
         return fields
     rows = {name: fields[name] for name in fields if architecture.fields[name].by_rows}

@@ -1,4 +1,4 @@
-"""Following each example's length through the network, to find those that cannot work."""
+"""This module follows each example's length through the network, to find those that cannot work."""
 
 from collections.abc import Mapping
 from functools import partial, reduce
@@ -17,7 +17,7 @@ _MOST_LEFT_OUT = 0.1
 
 
 def front_steps(architecture: Architecture, split: Split) -> dict[str, Indices]:
-    """The lengths after each front end, and those of the targets: what the work on an example grows with."""
+    """Return the lengths after each front end, and those of the targets, which the work on an example grows with."""
     steps = {name: input.shape().lengths(split[name].lengths) for name, input in architecture.inputs.items()}
     return steps | ({OUTPUT: split[OUTPUT].lengths} if OUTPUT in split.fields else {})
 
@@ -27,7 +27,7 @@ def encoded_steps(architecture: Architecture, split: Split) -> dict[str, Indices
 
 
 def long_enough(architecture: Architecture, split: Split) -> np.typing.NDArray[np.bool_]:
-    """Which examples leave every encoder at least one step."""
+    """Mark the examples that leave every encoder at least one step."""
     return reduce(np.logical_and, (steps > 0 for steps in encoded_steps(architecture, split).values()))
 
 
@@ -78,7 +78,7 @@ def _require_equal(steps: Mapping[str, Indices], usable: Array, split: Split, he
 
 
 def shortfall(architecture: Architecture, name: str, length: int) -> tuple[str, str]:
-    """In words: what is wrong with an example that is too short for the encoder of `name`, and what would do."""
+    """Say what is wrong with an example that is too short for the encoder of `name`, and what would do."""
     input = architecture.inputs[name]
     needed = input.describe_length(architecture.shapes(name)[-1].shortest())
     return f"has {input.describe_length(length)}, but the network needs {needed}" if length else "is empty", needed
@@ -109,7 +109,7 @@ def report_short(
 
 
 def scorable(architecture: Architecture, split: Split, findings: Findings) -> Split:
-    """The examples to score. Those too short get an empty answer if the output has one, and are left out otherwise."""
+    """Return the examples to score. Those too short get an empty answer if the output has one, or are left out."""
     if isinstance(architecture.output, WritesText):
         report_short(architecture, split, "warning", ", and given an empty answer", findings)
         return split
@@ -118,7 +118,7 @@ def scorable(architecture: Architecture, split: Split, findings: Findings) -> Sp
 
 
 def trainable(architecture: Architecture, split: Split, findings: Findings) -> np.typing.NDArray[np.bool_]:
-    """Which examples the network can learn from. The others are reported."""
+    """Mark the examples that the network can learn from, and report the others."""
     usable = long_enough(architecture, split)
     report_short(architecture, split, _severity(~usable), ", and left out", findings)
 

@@ -1,4 +1,4 @@
-"""The torch module of a whole model."""
+"""This module holds the `torch.nn.Module` of a whole model: a branch for each encoder, and the output's head."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -15,7 +15,7 @@ from seqwright.outputs.capabilities import SharesEmbedding
 
 
 class Branch(nn.Module):
-    """From the stored values of one input, and of those that join it, to what its encoder gives."""
+    """A `Branch` leads from the stored values of one input, and of those that join it, through its encoder."""
 
     def __init__(
         self, architecture: Architecture, name: str, front_ends: Mapping[str, nn.Module], layers: nn.Module
@@ -65,7 +65,7 @@ class Network(nn.Module):
         return self.head.loss(self(batch), batch[OUTPUT])
 
     def module_of(self, field: str) -> nn.Module:
-        """An input's front end, or the head."""
+        """Return an input's front end, or the head."""
         for branch in self.branches:
             if isinstance(branch, Branch) and field in branch.names:
                 return branch.front_ends[branch.names.index(field)]
@@ -76,12 +76,12 @@ class Network(nn.Module):
         return next(self.parameters()).device
 
     def weights(self) -> dict[str, Tensor]:
-        """What a model file holds: each parameter and running statistic once, however many layers share it."""
+        """Return what a model file holds: each parameter and running statistic once, however many layers share it."""
         saved = self.state_dict().keys()
         return {name: tensor for name, tensor in chain(self.named_parameters(), self.named_buffers()) if name in saved}
 
     def name_of(self, parameter: Tensor) -> str:
-        """Among the `weights`."""
+        """Return the name of a parameter among the `weights`."""
         return next(name for name, own in self.named_parameters() if own is parameter)
 
     def accepts(self, weights: Mapping[str, Tensor]) -> bool:
@@ -89,7 +89,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
-        """All of them, or some."""
+        """Copy all the weights in, or some of them."""
         own = self.weights()
         for name, tensor in weights.items():
             own[name].copy_(tensor)

@@ -165,7 +165,7 @@ def _prepare_train(
 
 def _profile_of_files(architecture: Architecture, files: Sequence[OpenPart]) -> DataProfile:
     name, input = next(iter(architecture.inputs.items()))
-    frequencies = [(times := part[name].times) and times.frequency() for part in files] if input.by_rows else [None]
+    frequencies = [part[name].frequency for part in files]
     first = files[0][name].format
     return DataProfile(
         frequency=frequencies[0] if all(each == frequencies[0] for each in frequencies) else None,

@@ -1,4 +1,4 @@
-"""The table of layers that `check` shows."""
+"""This module makes the table of layers, shapes and parameter counts that `check` shows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

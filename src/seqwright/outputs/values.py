@@ -35,6 +35,7 @@ from seqwright.settings import Choice, Names, Record, Role
 
 _HISTORY = 4  # rows
 _WIDEST = 1024  # features; beyond this, fewer rows keep the fit quick
+_ROWS_PER_BLOCK = 2**14
 _PENALTY = 1.0  # on the weights of standardised features
 
 
@@ -56,7 +57,7 @@ class LeastSquares(Record):
         def known_rows() -> Iterator[Array]:
             """Yield features, then targets."""
             examples = zip(zip(*inputs.values(), strict=True), targets, strict=True)
-            joined = (np.hstack([_features(example, history), target]) for example, target in examples)
+            joined = (block for example, target in examples for block in _feature_blocks(example, target, history))
             return (block[~np.isnan(block).any(1)] for block in row_blocks(joined))
 
         intercept = np.array(of_targets.mean)
@@ -80,6 +81,18 @@ class LeastSquares(Record):
     def predict(self, inputs: Sequence[Sequence[Array]]) -> list[Array]:
         weights = np.array(self.weights)
         return [_features(example, self.history) @ weights[:-1] + weights[-1] for example in zip(*inputs, strict=True)]
+
+
+def _feature_blocks(example: Sequence[Array], target: Array, history: int | None) -> Iterator[Array]:
+    """Yield an example's features beside its targets, in blocks, as they take many times the room of its rows."""
+    if history is None:
+        yield np.hstack([_features(example, history), target])
+        return
+    for start in range(0, len(target), _ROWS_PER_BLOCK):
+        lead, stop = min(start, history - 1), start + _ROWS_PER_BLOCK
+        yield np.hstack(
+            [_features([rows[start - lead : stop] for rows in example], history)[lead:], target[start:stop]]
+        )
 
 
 def _features(example: Sequence[Array], history: int | None) -> Array:

@@ -13,6 +13,7 @@ from torch import Tensor
 from seqwright.data import Split
 from seqwright.data.batching import Batcher, Corpus
 from seqwright.data.examples import Indices
+from seqwright.data.lazy import Mapped
 from seqwright.data.lazy import narrowed
 from seqwright.findings import Code, Findings, Key, Severity, counted, refusal
 from seqwright.model import Architecture, ModelSpec
@@ -44,10 +45,10 @@ class Plan:
         """Count the lengths from the shortest training example's to the longest's."""
         return int(np.ptp(self.batcher.lengths)) + 1
 
-    def updates(self, epoch: int) -> list[list[Indices]]:
+    def updates(self, epoch: int) -> Sequence[Sequence[Indices]]:
         """Return the batches of each step of an epoch."""
         batches, together = self.batcher.shuffled(self.settings.seed, epoch), self.settings.accumulate
-        return [batches[start : start + together] for start in range(0, len(batches), together)]
+        return Mapped(lambda start: batches[start : start + together], range(0, len(batches), together))
 
 
 class StepBatches:
@@ -56,7 +57,7 @@ class StepBatches:
     def __init__(self, plan: Plan) -> None:
         self._per_epoch, self._epoch = plan.schedule.steps_per_epoch, lru_cache(1)(plan.updates)
 
-    def __getitem__(self, step: int) -> list[Indices]:
+    def __getitem__(self, step: int) -> Sequence[Indices]:
         epoch, index = divmod(step, self._per_epoch)
         return self._epoch(epoch)[index]
 

@@ -36,9 +36,9 @@ from seqwright.export import Export
 from seqwright.files import read_bytes, require_replaceable, write_atomically, writing
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, listed, quoted, refusal, suggestion
 from seqwright.inference import Model
+from seqwright.inference.data_loading import read_split
 from seqwright.inference.evaluation import score_split
 from seqwright.inference.predictor import Predictions, Predictor
-from seqwright.inference.reading import read_split
 from seqwright.model import MODEL_FILE
 from seqwright.model.run_files import CHECKPOINT
 from seqwright.outputs import Prediction

@@ -16,7 +16,7 @@ from seqwright.compat.wav2letter.paths import find_model, paths, saved_flags
 from seqwright.data import OUTPUT, Split
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.inference import Model
-from seqwright.inference.reading import read_split
+from seqwright.inference.data_loading import read_split
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs.capabilities import UsesTables, WritesText
 from seqwright.settings import Document, Origins, read_assignment

@@ -1,4 +1,4 @@
-"""How dates are spelled. A form is a pattern for `strptime` without the time of day, which a cell may lack."""
+"""This module parses and writes dates. A form is a pattern for `strptime` without the time of day."""
 
 import re
 from collections.abc import Sequence
@@ -28,13 +28,13 @@ _CLOCK = re.compile(r"(^|T|,? )\d\d?:\d\d(:\d\d)?([.,]\d+)?( ?[AaPp][Mm])?( ?(?:
 
 
 def forms_in_digits(typed: Sequence[str]) -> list[str]:
-    """Those that most of the texts have."""
+    """Return the forms of dates without separators that most of the texts have."""
     fitting = {form: sum(bool(re.fullmatch(digits, text)) for text in typed) for form, digits in _IN_DIGITS.items()}
     return [form for form, count in fitting.items() if 2 * count > len(typed)]
 
 
 def read_date(text: str, form: str) -> datetime:
-    """Raises `ValueError` if it has another form."""
+    """Parse a date, or raise `ValueError` if it has another form."""
     if form == ISO:
         return datetime.fromisoformat(text)
     if form == _QUARTER and _QUARTERS.fullmatch(text):

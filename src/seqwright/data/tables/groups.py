@@ -18,7 +18,7 @@ from seqwright.data.tables.table import Column, Mask, Table
 from seqwright.findings import Code, Finding, Findings, quoted
 
 _READ_AHEAD = 2**18  # numbers or labels
-_MOST_COMPARED_IDS = 100_000
+_MOST_COMPARED_IDS = 50_000
 _FILL_IN = "fill it in, or remove the row"
 
 
@@ -66,7 +66,9 @@ class Groups:
         if table.faults or nameless >= 0:
             codes, names = _with_lost_rows_placed(codes, names, nameless, table.faulty_rows)
         order = narrowed(np.argsort(codes, kind="stable")) if (codes[1:] < codes[:-1]).any() else None
-        return cls(table, narrowed(np.cumsum(np.bincount(codes))), order, _Names(names), column)
+        sizes = np.zeros(len(names), np.int64)
+        np.add.at(sizes, codes, 1)  # `bincount` would first copy the codes to 64 bits
+        return cls(table, narrowed(np.cumsum(sizes)), order, _Names(names), column)
 
     def __len__(self) -> int:
         return len(self.ends)

@@ -20,9 +20,13 @@ class Spool:
 
     def __init__(self, in_memory: bool = False) -> None:
         self._file = tempfile.SpooledTemporaryFile(0 if in_memory else MOST_IN_MEMORY)  # noqa: SIM115
-        self.size = 0
+        self.size, self._in_memory = 0, in_memory
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return not self._in_memory and self.size > MOST_IN_MEMORY
 
     def append(self, content: Any) -> int:
         """Write the bytes of a buffer, and return the position at which they start."""

@@ -163,6 +163,8 @@ class Table:
                 faulty_rows[fault].append(bounds[-1] + row)
             places.append(block.places.narrowed())
             bounds.append(bounds[-1] + len(block))
+        if self._spool.is_on_disk:
+            pa.default_memory_pool().release_unused()  # else Arrow keeps what the parsing took
         self.names = [nfc(name.strip()) for name, _ in positions]
         self.places = Places.concatenated(places)  # of the rows
         self.header = header or self.places.whole

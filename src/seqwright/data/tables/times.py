@@ -21,7 +21,7 @@ from seqwright.data.labels import column_key
 from seqwright.data.memmap import Array
 from seqwright.data.tables.dates import FORMS, ISO, forms_in_digits, read_date, written
 from seqwright.data.tables.groups import Groups
-from seqwright.data.tables.numbers import NumberParser, is_numeric_column
+from seqwright.data.tables.numbers import NumberParser, is_numeric, is_numeric_column
 from seqwright.data.tables.table import Column
 from seqwright.findings import Code, Finding, Findings, RefusedError, Severity, quoted, refusal
 from seqwright.settings import Record
@@ -252,8 +252,9 @@ def _usual(steps: Array) -> float:
 
 def _possible_forms(sample: Sequence[str]) -> list[str]:
     """List the forms that read some of a `sample`. Of two that read as much, the first counts."""
-    dates = (form for form in (ISO, *FORMS) if np.isfinite(_seconds(sample, form)).any())
-    return list(dict.fromkeys([*forms_in_digits(sample), _NUMBERS, *dates]))
+    dates = [form for form in (ISO, *FORMS) if np.isfinite(_seconds(sample, form)).any()]
+    numbers = [_NUMBERS] if not dates or any(map(is_numeric, sample)) else []
+    return list(dict.fromkeys([*forms_in_digits(sample), *numbers, *dates]))
 
 
 def _numbers(column: Column, groups: Groups) -> Array:

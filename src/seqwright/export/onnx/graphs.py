@@ -17,7 +17,7 @@ from seqwright.outputs import Encoded
 Tensors = tuple[Tensor, ...]
 
 _RESULT_NAMES = re.compile(r"(output|encoded)_lengths|state_\d+")
-_DECODED_STEPS = (3, 0, 1, 40)  # before the step that is compared, for each batch of specimens
+_DECODED_STEPS = (3, 0, 1, 40)  # before the step that is compared, for each batch of dummy inputs
 
 
 class _Function(nn.Module):

@@ -1,4 +1,4 @@
-"""Recordings, and the features made from them."""
+"""This package holds the `audio` input, and the features that it makes from recordings."""
 
 from seqwright.inputs.audio.input import Audio
 

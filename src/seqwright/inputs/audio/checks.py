@@ -1,4 +1,4 @@
-"""Recordings that can be decoded, but are not what they should be."""
+"""This module finds recordings that can be decoded, but are silent, cut off or of another loudness."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _CUT_OFF, _LEAST_LOSS = 0.5, 0.25  # a share of the listed duration, and seconds
 
 
 def report_silence(recordings: Stored, findings: Findings) -> None:
-    """A glimpse of the middle settles it for nearly every recording."""
+    """Report recordings of nothing but zeros. A glimpse of the middle settles it for nearly every one."""
     heard = np.flatnonzero(recordings.lengths)[:: 1 + len(recordings) // _MOST_HEARD]
     middles = recordings.starts[heard] + recordings.lengths[heard] // 2
     ends = np.minimum(middles + _GLIMPSE, recordings.starts[heard] + recordings.lengths[heard])

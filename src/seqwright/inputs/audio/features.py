@@ -1,4 +1,4 @@
-"""The kinds of audio features: their settings, their shapes and the modules that compute them."""
+"""This module holds the kinds of audio features: their settings, their shapes and their modules."""
 
 from abc import abstractmethod
 from typing import Annotated, Literal, Self
@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from seqwright.data import Scaler
 from seqwright.data.scaler import Scaling
 from seqwright.findings import Code, refusal
-from seqwright.inputs.audio.normalization import OwnNormalization
-from seqwright.inputs.audio.spectrogram import Cepstra, Deltas, LogMel, Magnitudes, fft_size
+from seqwright.inputs.audio.spectrogram import Cepstra, Deltas, LogMel, Magnitudes, OwnNormalization, fft_size
 from seqwright.layers import Layer, Shape, Window
 from seqwright.layers.activations import Relu
 from seqwright.layers.base import Stepwise
@@ -47,14 +46,14 @@ class Features(Choice):
 
     @abstractmethod
     def frames(self, sample_rate: int) -> Shape:
-        """What `extractor` gives."""
+        """Return the shape of what `extractor` gives."""
 
     @abstractmethod
     def extractor(self, sample_rate: int) -> nn.Sequential:
-        """From (batch, samples) to features that are not yet normalised."""
+        """Build the module from (batch, samples) to features that are not yet normalised."""
 
     def first_layers(self) -> list[Layer]:
-        """What the default networks start with."""
+        """Return what the default networks start with."""
         return []
 
     def shape(self, sample_rate: int) -> Shape:
@@ -74,7 +73,7 @@ class Features(Choice):
 
 
 class Raw(Features):
-    """The samples, as one channel."""
+    """These are the samples themselves, as one channel."""
 
     kind = "raw"
 
@@ -94,7 +93,7 @@ def _as_channel(samples: Tensor) -> Tensor:
 
 
 class Pow(Features):
-    """The magnitude spectrum. In spite of wav2letter's name for it, it is not squared."""
+    """This is the magnitude spectrum. In spite of wav2letter's name for it, it is not squared."""
 
     kind = "pow"
 
@@ -118,7 +117,7 @@ class Pow(Features):
 
 
 class Mfsc(Pow):
-    """The logarithms of mel bands."""
+    """These are the logarithms of mel bands."""
 
     kind = "mfsc"
 

@@ -1,4 +1,4 @@
-"""The `audio` input. Samples are stored, and features made at batch time."""
+"""This module holds the `audio` input. Samples are stored, and features are made at batch time."""
 
 import os
 from collections import Counter
@@ -21,7 +21,7 @@ from seqwright.findings import Code, Findings, Location, counted, refusal, under
 from seqwright.inputs.audio.checks import compare_durations, other_loudness, report_silence
 from seqwright.inputs.audio.features import AnyFeatures, Mfsc
 from seqwright.inputs.audio.segmentation import cut_at_pauses
-from seqwright.inputs.base import Input, Surroundings
+from seqwright.inputs.base import Input, InputContext
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.activations import Relu
 from seqwright.layers.containers import Residual
@@ -42,8 +42,8 @@ class AudioState(Record):
 
 
 class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Augments, DetectsDrift):
-    """Recordings in any format that libsndfile reads, from a `.lst` list, a column of paths or a folder. They are mixed
-    down to one channel and resampled.
+    """This input takes whatever libsndfile reads, from a `.lst` list, a column of paths or a folder. Recordings
+    are mixed down to one channel and resampled.
     """
 
     kind = "audio"
@@ -75,9 +75,9 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
         ]
         return [*self.features.first_layers(), *front, *blocks]
 
-    def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
+    def complete(self, file: DataFile, context: InputContext, findings: Findings) -> Self:
         self.require_column(file)
-        if self.speed_perturbation and around.keeps_step:
+        if self.speed_perturbation and context.keeps_step:
             message = "recordings cannot change speed while a target or another input must match them step for step"
             raise refusal(Code.INVALID_VALUE, message, ("speed_perturbation",), "remove it")
         if self.sample_rate:
@@ -182,8 +182,8 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
     def front_end(self, state: AudioState) -> nn.Module:
         return self.features.build(self.rate, state.scaler)
 
-    def specimen(self, state: AudioState, steps: int, random: np.random.Generator) -> Array:
-        """A gliding tone in noise, both swelling and fading."""
+    def dummy_input(self, state: AudioState, steps: int, random: np.random.Generator) -> Array:
+        """Make a gliding tone in noise, both swelling and fading."""
         seconds = random.uniform(0, 10) + np.arange(steps) / self.rate
         tone = np.sin(2 * np.pi * np.cumsum(0.06 + 0.05 * np.sin(3 * seconds)))
         return np.asarray((tone + random.normal(0, 0.3, steps)) * 0.05 * (1.1 + np.sin(20 * seconds)), np.float32)

@@ -1,4 +1,4 @@
-"""Cutting a long recording at its pauses."""
+"""This module cuts a long recording at its pauses."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _SILENT = 1e-12  # as a power: not even the noise of a microphone
 
 
 def cut_at_pauses(samples: Array, sample_rate: int, longest: int) -> list[slice]:
-    """Pieces of at most `longest` samples. Each cut is at the quietest place in what is still too long.
+    """Return pieces of at most `longest` samples. Each cut is at the quietest place in what is still too long.
 
     Digital silence at either end of a piece is left out, as no training recording resembles it.
     """
@@ -35,7 +35,7 @@ def cut_at_pauses(samples: Array, sample_rate: int, longest: int) -> list[slice]
 
 
 def _powers(samples: Array, frame: int) -> Array:
-    """The variance of each frame, so that a constant offset counts as silence."""
+    """Return the variance of each frame, so that a constant offset counts as silence."""
     size = frame * _BLOCK_FRAMES
     blocks = (samples[start : start + size] for start in range(0, len(samples), size))
     return np.concatenate(

@@ -1,7 +1,8 @@
-"""wav2letter's spectral features, as modules that can be exported. Each maps `Sequences` to `Sequences`."""
+"""This module computes wav2letter's spectral features, in modules that map `Sequences` and can be exported."""
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -19,7 +20,7 @@ def fft_size(window: Window) -> int:
 
 
 class Magnitudes(nn.Module):
-    """(batch, samples) to (batch, frames, frequencies)."""
+    """This maps (batch, samples) to (batch, frames, frequencies)."""
 
     taper: Tensor
 
@@ -49,7 +50,7 @@ class _Projection(nn.Module):
 
 
 class LogMel(_Projection):
-    """Triangles of height one, evenly spaced in mels and linear in frequency."""
+    """This sums frequencies under triangles of height one, evenly spaced in mels and linear in frequency."""
 
     def __init__(self, filters: int, low_hz: float, high_hz: float, window: Window, sample_rate: int) -> None:
         corners = np.geomspace(low_hz + _MEL_KNEE_HZ, high_hz + _MEL_KNEE_HZ, filters + 2) - _MEL_KNEE_HZ
@@ -63,7 +64,7 @@ class LogMel(_Projection):
 
 
 class Cepstra(_Projection):
-    """A cosine transform, with the higher coefficients lifted to the size of the lower ones."""
+    """This is a cosine transform, with the higher coefficients lifted to the size of the lower ones."""
 
     def __init__(self, filters: int, coefficients: int) -> None:
         bands, orders = np.arange(filters)[:, None] + 0.5, np.arange(coefficients)
@@ -72,7 +73,7 @@ class Cepstra(_Projection):
 
 
 class Deltas(nn.Module):
-    """Appends the slope over `reach` frames each way, and the slope of that. Each example's edge frames repeat."""
+    """This appends the slope over `reach` frames each way, and its slope. Each example's edge frames repeat."""
 
     def __init__(self, reach: int) -> None:
         super().__init__()
@@ -92,3 +93,31 @@ class Deltas(nn.Module):
         distances = range(1, self.reach + 1)
         weighted = torch.stack([distance * (shifted(distance) - shifted(-distance)) for distance in distances])
         return weighted.sum(0) / sum(2 * distance**2 for distance in distances)
+
+
+_LEAST_VARIANCE = 1e-12  # below the last bit of 16-bit audio
+
+
+class OwnNormalization(nn.Module):
+    """This takes one deviation for all bands, and one mean or one `per_band`, from the recording or a `window`."""
+
+    def __init__(self, per_band: bool, window: Window | None) -> None:
+        super().__init__()
+        self.per_band, self.window = per_band, window
+
+    def forward(self, frames: Sequences) -> Sequences:
+        # Counted from the first frame, as a large offset would cancel in the variance.
+        values = frames.with_masked(frames.values - self._level(frames.values[:, :1])).values
+        counts = self._sums(frames.mask().to(values.dtype)).clamp(min=1)
+        mean = self._sums(self._level(values)) / counts
+        variance = self._sums(values.square().mean(2, keepdim=True)) / counts - mean.square().mean(2, keepdim=True)
+        return frames.with_masked((values - mean) * variance.clamp(min=_LEAST_VARIANCE).rsqrt())
+
+    def _level(self, values: Tensor) -> Tensor:
+        return values if self.per_band else values.mean(2, keepdim=True)
+
+    def _sums(self, values: Tensor) -> Tensor:
+        if self.window is None:
+            return values.sum(1, keepdim=True)
+        padded = F.pad(values.mT, (self.window.before, self.window.after))
+        return F.avg_pool1d(padded, self.window.span, 1).mT * self.window.span

@@ -1,4 +1,4 @@
-"""Columns whose numbers a network cannot use as they are."""
+"""This module finds columns that a network cannot use as they are, or that are unlike those of training."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _LIKE_AN_ID = re.compile(r"(?:^|[\W_])(?i:id|ids|token|code|category|class|label
 
 
 def warn_of_unscaled(columns: Sequence[str], scaler: Scaler, findings: Findings) -> None:
-    """For an input with `scaling: none`."""
+    """Warn of numbers far from 1, for an input with `scaling: none`."""
     mean, deviation, low, high = np.array([scaler.mean, scaler.deviation, scaler.low, scaler.high])[:, : len(columns)]
     if not len(varying := np.flatnonzero(deviation)):
         return
@@ -50,8 +50,8 @@ _FEWEST_ROWS = 20
 _HELP = "give the data in the units and the order of columns of training, and unscaled: the model scales it itself"
 
 
-def report_skew(columns: Sequence[str], train: Scaler, examples: Stored, findings: Findings) -> None:
-    """For the first channels, which `columns` names. One note says the most telling thing."""
+def report_drift(columns: Sequence[str], train: Scaler, examples: Stored, findings: Findings) -> None:
+    """Note the most telling way in which the first channels, which `columns` names, are unlike training's."""
     if not columns:
         return
     first, count = 0, len(examples)
@@ -71,7 +71,7 @@ def report_skew(columns: Sequence[str], train: Scaler, examples: Stored, finding
 
 
 def _far_outside(train: Scaler, examples: Stored, width: int) -> dict[int, tuple[int, float]]:
-    """By example, a column and a value that lies farther outside the training range than that range is wide."""
+    """Find, by example, a column and a value farther outside the training range than that range is wide."""
     low, high = np.array([train.low[:width], train.high[:width]])
     margin = np.where(high > low, high - low, np.inf)
     found = {}
@@ -84,7 +84,7 @@ def _far_outside(train: Scaler, examples: Stored, width: int) -> dict[int, tuple
 
 
 def _scaled(columns: Sequence[str], train: Scaler, examples: Stored) -> str | None:
-    """How and by what sign, if all columns look as a scaler leaves them, and most did not in training."""
+    """Say how and by what sign, if all columns look as a scaler leaves them, and most did not in training."""
     varying = np.flatnonzero(train.deviation[: len(columns)])
     if sum(map(len, sample := sample_of(examples))) < _FEWEST_ROWS or not len(varying):
         return None

@@ -1,4 +1,4 @@
-"""The networks that a series gets if its config names none. They follow from the output and the data's size alone."""
+"""This module picks the layers for a series whose config names none, by the output and the data's size alone."""
 
 import math
 

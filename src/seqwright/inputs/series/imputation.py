@@ -1,4 +1,4 @@
-"""Missing values inside an exported graph, filled as the `series` input fills them when it reads a table."""
+"""This module fills missing values inside an exported graph, as the `series` input does when it reads a table."""
 
 from typing import Literal
 
@@ -13,8 +13,8 @@ Missing = Literal["refuse", "previous", "mean", "zero", "mask"]
 _MISSING_SHARE = 0.1
 
 
-class Filling(nn.Module):
-    """From so many `numeric` columns, NaN where they are missing, and then any flags, to the stored channels."""
+class Imputation(nn.Module):
+    """This maps so many `numeric` columns, NaN where they are missing, and then any flags, to the stored channels."""
 
     means: Tensor
 
@@ -43,7 +43,7 @@ def _carried_forward(numbers: Tensor) -> Tensor:
 
 
 def plausible_rows(missing: Missing, numeric: int, scaler: Scaler, steps: int, random: np.random.Generator) -> Array:
-    """What `Filling` takes, within the range of the training data."""
+    """Make up rows that `Imputation` takes, within the range of the training data."""
     rows = random.normal(scaler.mean, scaler.deviation, (steps, len(scaler.mean))).clip(scaler.low, scaler.high)
     numbers, flags = rows[:, :numeric], rows[:, numeric * (2 if missing == "mask" else 1) :]
     if missing != "refuse":

@@ -1,4 +1,4 @@
-"""Columns over time: numbers, and categories."""
+"""This module holds the `series` input: columns of numbers and categories over time."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -27,10 +27,10 @@ from seqwright.findings import (
     refusal,
     suggestion,
 )
-from seqwright.inputs.base import Input, Surroundings
-from seqwright.inputs.series.checks import note_ids, report_skew, warn_of_unscaled
+from seqwright.inputs.base import Input, InputContext
+from seqwright.inputs.series.checks import note_ids, report_drift, warn_of_unscaled
 from seqwright.inputs.series.default_layers import MANY_ROWS, default_layers
-from seqwright.inputs.series.imputation import Filling, Missing, plausible_rows
+from seqwright.inputs.series.imputation import Imputation, Missing, plausible_rows
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.norms import BatchNorm
@@ -50,7 +50,7 @@ Categorical = Annotated[dict[Name, Names | None], ShortForm(Names, _with_open_va
 
 
 class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
-    """Rows of a table, or vectors from TFRecords: a row for each step.
+    """This input takes the rows of a table, or vectors from TFRecords: a row for each step.
 
     Its channels are the numeric columns, then any marks of what was missing, then one for each category.
     """
@@ -86,7 +86,7 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         lengths, window = file.first_lengths(MANY_ROWS), file.layout.window
         return default_layers(purpose, np.full(1 + lengths.sum() // window, window) if window else lengths)
 
-    def complete(self, file: DataFile, around: Surroundings, findings: Findings) -> Self:
+    def complete(self, file: DataFile, context: InputContext, findings: Findings) -> Self:
         if not file.has_sequences():
             names = file.table.names
             message = f"nothing says which rows of `{file.location}` form one sequence"
@@ -98,14 +98,14 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         if file.holds_vectors and self.categorical:
             message = f"`{file.location}` holds TFRecords of vectors, which have no categories"
             raise refusal(Code.INVALID_VALUE, message, ("categorical",), "remove it")
-        if file.holds_vectors and not (self.columns or around.taken_columns):
+        if file.holds_vectors and not (self.columns or context.taken_columns):
             self._require_width(width := len(file.table.names), f"the first record of `{file.location}` has")
             return self.model_copy(update={"width": width})
         file.require_columns({("categorical", name): name for name in self.categorical})
-        taken = [*around.taken_columns, *self.categorical]
+        taken = [*context.taken_columns, *self.categorical]
         named = file.settle_numeric_columns(self.columns, taken, findings, optional=bool(self.categorical))
         columns = [name for name in named if name not in self.categorical]
-        columns += [name for name in around.forecast_columns if name not in columns]
+        columns += [name for name in context.forecast_columns if name not in columns]
         self._require_width(len(columns), f"this input reads from `{file.location}`")
         categorical = {
             name: values or _file_categories(file, name, findings) for name, values in self.categorical.items()
@@ -239,8 +239,8 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
     def difference(self, train: Stored, other: Stored, state: Scaler) -> str | None:
         return other_levels(self._numeric, state, other)
 
-    def check_likeness(self, examples: Stored, state: Scaler, findings: Findings) -> None:
-        report_skew(self._numeric, state, examples, findings)
+    def check_drift(self, examples: Stored, state: Scaler, findings: Findings) -> None:
+        report_drift(self._numeric, state, examples, findings)
 
     def shape(self) -> Shape:
         return Shape((len(self.channels()),))
@@ -248,11 +248,11 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
     def front_end(self, state: Scaler) -> nn.Module:
         return Stepwise(Scaling(state.sparing_zeros(), self.scaling), keeps_zero=False)
 
-    def specimen(self, state: Scaler, steps: int, random: np.random.Generator) -> Array:
+    def dummy_input(self, state: Scaler, steps: int, random: np.random.Generator) -> Array:
         return plausible_rows(self.missing, len(self._numeric), state, steps, random)
 
     def export_entry(self, state: Scaler) -> nn.Module:
-        return Filling(self.missing, len(self._numeric), state)
+        return Imputation(self.missing, len(self._numeric), state)
 
     def export_metadata(self, state: Scaler) -> dict[str, Any]:
         return {"columns": self._numeric, "categories": self.categorical, "missing": self.missing}

@@ -1,6 +1,6 @@
 """Two trivial forecasts need a fit: one linear map from a column's past to its future, and the season."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -19,7 +19,7 @@ class Autoregression(Record):
     season: int | None  # rows; none if nothing repeats
 
     @classmethod
-    def fit(cls, sequences: Sequence[Array], history: int, horizon: int) -> Self:
+    def fit(cls, sequences: Iterable[Array], history: int, horizon: int) -> Self:
         """Fit `sequences` of (rows, columns). One shorter than a window counts once, with its first row repeated."""
         size = history + horizon
         gram = np.zeros((size + 1, size + 1))

@@ -9,6 +9,7 @@ import numpy as np
 from seqwright.data import Array, DataFile, Examples, Field, Split
 from seqwright.data.field import Peer, channel_names
 from seqwright.data.scaler import Scaling
+from seqwright.data.windows import overlapping_runs
 from seqwright.findings import Code, Findings, counted, listed, refusal
 from seqwright.layers import Purpose, Shape
 from seqwright.outputs.base import MetricSet, Source
@@ -129,7 +130,8 @@ class Forecast(Numbers[ForecastState], Forecasts):
         targets = self.fit_targets(train, findings)
         anchors = self._anchors({name: field for name, (field, _) in peers.items()})
         (offsets, divisors), channels = targets.terms("standard"), [channel for _, channel in anchors]
-        scaled = [(rows[:, channels] - offsets) / divisors for rows in filled(peers[anchors[0][0]][1].items)]
+        runs = overlapping_runs(filled(peers[anchors[0][0]][1].items), self.history + self.horizon - 1)
+        scaled = ((rows[:, channels] - offsets) / divisors for rows in runs)
         return ForecastState(
             targets=targets, anchors=anchors, fitted=Autoregression.fit(scaled, self.history, self.horizon)
         )

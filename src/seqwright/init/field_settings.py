@@ -1,14 +1,13 @@
-"""The settings of the inputs and the output, from what their files or columns hold."""
+"""This module drafts the settings of the inputs and the output, from what their files or columns hold."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from seqwright.data.tables.numbers import is_numeric
 from seqwright.findings import Code, listed, refusal
-from seqwright.init.columns import Column, are_labels
+from seqwright.init.columns import Column, Roles, are_labels
+from seqwright.init.file_types import Source
 from seqwright.init.questions import Question, Questions
-from seqwright.init.roles import Roles
-from seqwright.init.sources import Source
 from seqwright.settings.yaml import Commented
 
 Section = dict[str, Any]
@@ -30,7 +29,7 @@ _OUTPUT_COMMENTS = {
 
 
 def inputs_of(source: Source, roles: Roles, targets: Sequence[Column]) -> dict[str, Section]:
-    """By a name for each."""
+    """Return the inputs that a source holds, by a name for each."""
     if source.form != "table":
         kind = _INPUT_TYPES[source.form]
         return {kind: {"type": Commented(kind, _INPUT_COMMENTS[kind])}}

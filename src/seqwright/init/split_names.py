@@ -1,4 +1,4 @@
-"""Which of the user's paths are for training, dev and test, and which of them belong together."""
+"""This module tells which of the user's paths are for training, dev and test, and which belong together."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _SPLIT_WORDS = {
 
 
 def sort_into_splits(paths: Sequence[Path], dev: Sequence[Path], test: Sequence[Path]) -> dict[str, list[Path]]:
-    """By their names, but for `dev` and `test`, which the user has said are so."""
+    """Sort the paths by their names, but for `dev` and `test`, which the user has said are so."""
     said = {name: _sources(given) for name, given in (("dev", dev), ("test", test)) if given}
     held_out = {path.resolve() for own in said.values() for path in own}
     found, splits = [path for path in _sources(paths) if path.resolve() not in held_out], dict[str, list[Path]]()
@@ -32,7 +32,7 @@ def sort_into_splits(paths: Sequence[Path], dev: Sequence[Path], test: Sequence[
 
 
 def own_words(paths: Sequence[Path]) -> list[list[str]]:
-    """The words in each path that not all the others have, as `en` in `corpus/train.en.gz`."""
+    """Return the words in each path that not all the others have, as `en` in `corpus/train.en.gz`."""
     words = list(map(_words, map(os.path.abspath, paths)))
     return [
         [word for word in dict.fromkeys(own) if any(other.count(word) < own.count(word) for other in words)]
@@ -41,7 +41,7 @@ def own_words(paths: Sequence[Path]) -> list[list[str]]:
 
 
 def in_order_of(train: Sequence[Path], others: Sequence[Path]) -> list[Path]:
-    """Each of `others` in the place of the training file that is named like it; failing that, as they were given."""
+    """Put each of `others` in the place of the training file that is named like it, or else as they came."""
     if len(others) != len(train):
         message = f"training has {counted(len(train), 'file')}, but this split has {len(others)}"
         help = f"name a partner for each of {listed(map(Location.of, train))}"
@@ -57,7 +57,7 @@ def _sources(paths: Sequence[Path]) -> list[Path]:
 
 
 def _within(path: Path) -> list[Path]:
-    """A folder stands for its splits or for its own folders, unless it holds an example a file."""
+    """Replace a folder by its splits or by its own folders, unless it holds an example a file."""
     if not is_numbered(path) or not path.is_dir():
         return [path]
     entries = sorted(entry for entry in path.glob("*") if not entry.name.startswith("."))

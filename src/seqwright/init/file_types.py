@@ -1,4 +1,4 @@
-"""One of the user's files or folders, told by its content."""
+"""This module tells what one of the user's files or folders holds, by its content."""
 
 import re
 from collections import Counter
@@ -51,12 +51,12 @@ class Source:
 
     @cached_property
     def columns(self) -> list[Column]:
-        """Those with a name, which pandas does not give its index."""
+        """Return the columns with a name, which pandas does not give its index."""
         return [Column(self.file.table, name) for name in self.file.table.names if name]
 
     @cached_property
     def texts(self) -> list[str]:
-        """The first lines, or a list's transcripts."""
+        """Return the first lines, or a list's transcripts."""
         if self.form == "lines":
             return self._first_lines
         return list(self.file.texts(None, Findings()).items)

@@ -1,4 +1,4 @@
-"""The whole config: which source is the target, and how the rest make up examples."""
+"""This module drafts the whole config: it decides which source is the target, and how the rest make up examples."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,12 +8,11 @@ from pathlib import Path
 from seqwright.data import OUTPUT
 from seqwright.data.formats.folder import numbered_files
 from seqwright.findings import Code, Location, listed, refusal, suggestion
-from seqwright.init.columns import Column
-from seqwright.init.fields import Section, inputs_of, output_of_columns, output_of_texts
+from seqwright.init.columns import NO_COLUMN, Column, Roles
+from seqwright.init.field_settings import Section, inputs_of, output_of_columns, output_of_texts
+from seqwright.init.file_types import Source
 from seqwright.init.questions import Question, Questions
-from seqwright.init.roles import NO_COLUMN, Roles
-from seqwright.init.sources import Source
-from seqwright.init.splits import in_order_of, own_words, sort_into_splits
+from seqwright.init.split_names import in_order_of, own_words, sort_into_splits
 from seqwright.settings.yaml import Commented, as_yaml
 
 _TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs"}
@@ -35,7 +34,7 @@ class _Draft:
 def draft_config(
     paths: Sequence[Path], dev: Sequence[Path], test: Sequence[Path], questions: Questions, folder: Path
 ) -> str:
-    """As YAML, for a file in `folder`."""
+    """Return the config as YAML, for a file in `folder`."""
     splits = sort_into_splits(paths, dev, test)
     sources = list(map(Source, splits["train"]))
     draft = _from_one(sources[0], questions) if _are_alike(sources) else _from_several(sources, questions)
@@ -60,7 +59,7 @@ def _refuse_idle_flags(draft: _Draft, questions: Questions, source: Source) -> N
 
 
 def _are_alike(sources: Sequence[Source]) -> bool:
-    """Whether they are parts of one data set, and not the fields of the same examples."""
+    """Tell whether the sources are parts of one data set, and not the fields of the same examples."""
     if len(sources) == 1 or all(source.form == "list" for source in sources):
         return True
     if any(source.form != "table" or source.has_an_example_a_file for source in sources):
@@ -92,7 +91,7 @@ def _from_one(source: Source, questions: Questions) -> _Draft:
 
 
 def _horizon(roles: Roles, targets: Sequence[Column]) -> int:
-    """One long series of numbers is likely to be forecast. Anything else is only if a flag says so."""
+    """Return the horizon, if any. One long series of numbers is likely to be forecast; else a flag must say so."""
     questions = roles.questions
     if questions.horizon is not None or not roles.is_one_series or questions.type not in (None, "values"):
         return questions.horizon or 0
