@@ -1,7 +1,6 @@
 """What is kept on disk: sparse rows, and texts that are read when they are needed."""
 
 import gzip
-import pickle
 import tracemalloc
 import unicodedata
 from pathlib import Path
@@ -51,12 +50,14 @@ def test_rows_are_kept_sparse_where_that_pays_and_come_back_bit_for_bit(tmp_path
 @pytest.mark.parametrize("share", [0.05, 1])
 def test_a_store_reaches_another_process_by_name_if_it_has_one(tmp_path, share):
     arrays, texts = thinned([share] * 50), [f"text {index}" * 99 for index in range(50)]
-    named, nameless = (
-        pickle.dumps(packed(arrays, path, texts).take(np.array([7, 3]))) for path in (tmp_path / "x", None)
-    )
-    assert 10 * len(named) < len(nameless)
-    for stored in map(pickle.loads, (named, nameless)):
+    sizes = []
+    for name, path in (("named", tmp_path / "x"), ("nameless", None)):
+        (folder := tmp_path / name).mkdir()
+        packed(arrays, path, texts).take(np.array([7, 3])).hand_over(folder / "view")
+        stored = Stored.take_over(folder / "view")
         assert stored.text_list() == [texts[7], texts[3]] and np.array_equal(stored[1], arrays[3])
+        sizes.append(sum(file.stat().st_size for file in folder.iterdir()))
+    assert sizes[0] < sizes[1]
 
 
 def test_the_statistics_of_sparse_rows_are_those_of_numpy_and_their_scaling_keeps_zeros():

@@ -68,7 +68,7 @@ class Text(TextField[TextState], Input[str, TextState]):
             message = f"`{marks[0]}` adds a step that has no label"
             raise refusal(Code.INVALID_VALUE, message, (marks[0],), "remove it")
         completed = self.with_tokenizer(tokenizer, file).with_defaults(embedding=width)
-        completed._may_split_words = not around.keeps_step
+        completed._may_split_words = not context.keeps_step
         return completed
 
     def fit(self, train: Examples[str], peers: Mapping[str, Peer], findings: Findings) -> TextState:

@@ -13,8 +13,7 @@ from torch import Tensor
 from seqwright.data import Split
 from seqwright.data.batching import Batcher, Corpus
 from seqwright.data.examples import Indices
-from seqwright.data.lazy import Mapped
-from seqwright.data.lazy import narrowed
+from seqwright.data.lazy import Mapped, narrowed
 from seqwright.findings import Code, Findings, Key, Severity, counted, refusal
 from seqwright.model import Architecture, ModelSpec
 from seqwright.model.lengths import front_steps
