@@ -194,7 +194,8 @@ class LineParser:
         except RefusedError as refused:
             [fault] = refused.findings
             assert isinstance(fault.at, Location)
-            self._faults.add("error", fault.code, fault.message, fault.at, fault.help, cause=fault.message)
+            word = next((each.text for each in row.words if each.at == fault.at), len(row.words))
+            self._faults.add("error", fault.code, fault.message, fault.at, fault.help, cause=(line.token, word))
             line.readable = False
         return line
 
@@ -228,11 +229,12 @@ class LineParser:
         if given != right:
             help, fix = f"write `WN {right}`", Edit(dim.at, str(right))
             message = f"the outputs of `{line.token}` lie on axis {right} of its weight, not on axis {quoted(given)}"
+            cause = line.token, given
             if given in (0, 3):
                 message += "; wav2letter would normalise other slices, while here each output is normalised"
-                self._faults.add("warning", Code.DIFFERENT_BEHAVIOUR, message, dim.at, help, fix=fix, cause=message)
+                self._faults.add("warning", Code.DIFFERENT_BEHAVIOUR, message, dim.at, help, fix=fix, cause=cause)
             else:
-                self._faults.add("error", Code.INVALID_VALUE, message, dim.at, help, fix=fix, cause=message)
+                self._faults.add("error", Code.INVALID_VALUE, message, dim.at, help, fix=fix, cause=cause)
         return rest
 
     def _check_type(self, line: Line, arguments: list[Word]) -> None:

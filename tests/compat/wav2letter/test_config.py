@@ -264,6 +264,12 @@ def test_a_dump_of_every_default_is_accepted():
     assert document.values == values(BASE) and [finding.code for finding in findings] == [Code.NO_EFFECT]
 
 
+def test_a_decoder_without_a_rate_of_its_own_learns_with_the_networks():
+    flags = without(BASE, "criterion") + "--criterion=transformer\n"
+    assert "output" not in values(flags)["train"]
+    assert values(flags + "--lrcrit=0.1")["train"]["output"]["learning_rate"] == 0.1
+
+
 def test_the_docs_list_every_flag_under_its_kind_of_support():
     page = (Path(__file__).parents[3] / "docs" / "wav2letter.md").read_text(encoding="utf-8")
     headings = {

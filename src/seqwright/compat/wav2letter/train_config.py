@@ -98,6 +98,10 @@ def _convert_optimizers(builder: ConfigBuilder) -> None:
 
     if flags["criterion"] == "ctc":  # it has no weights
         return
+    if flags["criterion"] in SEQ2SEQ and "lrcrit" not in flags:
+        message = "without `lrcrit` wav2letter's decoder never learns; ours does, with `netoptim` and `lr`"
+        flags.report("note", Code.DIFFERENT_BEHAVIOUR, message, ["criterion"], "set `--lrcrit` for a rate of its own")
+        return
     _convert_optimizer(builder, "train.output.optimizer", "critoptim")
     builder.copy("train.output", learning_rate="lrcrit")
     builder.put("train.output.weight_decay", 0.0)

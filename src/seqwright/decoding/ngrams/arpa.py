@@ -6,7 +6,7 @@ A file is read a block at a time and as columns, so that neither its whole text 
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -115,6 +115,7 @@ class EntryParser:
         widths = np.diff(offsets)
         whole = (widths == order + 1) | (widths == order + 2)
         self._report(
+            ("fields", order),
             ~whole,
             lines.numbers,
             lambda index: f"this line has {counted(widths[index], 'field')}, but is among the {order}-grams",
@@ -124,6 +125,7 @@ class EntryParser:
 
         probabilities = self._numbers(fields.take(starts), numbers)
         self._report(
+            "probability",
             probabilities > 0,
             numbers,
             lambda index: f"the log10 probability {probabilities[index]:g} is above 0",
@@ -144,6 +146,7 @@ class EntryParser:
             values = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, "nan").cast(pa.float32())
         numbers: Array = values.to_numpy()
         self._report(
+            "number",
             ~(numbers < np.inf),
             lines,
             lambda index: f"expected a number, not {quoted(texts[index])}",
@@ -155,6 +158,7 @@ class EntryParser:
         ids: Array = pc.index_in(words, self.vocabulary).fill_null(-1).to_numpy()
         if self.knows_all_words and (ids < 0).any():
             self._report(
+                "word",
                 ids < 0,
                 lines.repeat(order),
                 lambda index: f"the word {quoted(words[index])} is not among the 1-grams",
@@ -162,12 +166,12 @@ class EntryParser:
             )
         return ids
 
-    def _report(self, faulty: Array, lines: Array, message: Callable[[int], str], help: str) -> None:
+    def _report(self, cause: Hashable, faulty: Array, lines: Array, message: Callable[[int], str], help: str) -> None:
         if faulty.any():
             first = int(faulty.argmax())
             at = Location.of(self._path, int(lines[first]))
             self._findings.add(
-                "error", Code.MALFORMED_LINE, message(first), at, help, cause=help, times=int(faulty.sum())
+                "error", Code.MALFORMED_LINE, message(first), at, help, cause=cause, times=int(faulty.sum())
             )
 
 
