@@ -169,7 +169,6 @@ def main():
     for kind, config in CONFIGS.items():
         if (version / kind).exists():
             continue
-        # A model file holds the paths of its data, which should not be those of somebody's checkout.
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             Path("run.yaml").write_text(config + TRAIN)
             for name in (name for name in FILES if name in config):

@@ -1,6 +1,7 @@
 """What any format version wrote still opens, predicts the same, and trains on."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -36,11 +37,14 @@ def test_a_model_predicts_what_it_did():
 
 
 @pytest.mark.usefixtures("_written")
-def test_a_checkpoint_goes_on_without_a_flag():
+def test_a_checkpoint_goes_on_without_a_flag_in_the_present_format(here):
     before = log("dev", ".")
     seqwright.train("run.yaml", overrides=["train.steps=41"], quiet=True)
     assert list(log("dev", ".")) == [*before, 41]
     assert log("dev", ".")[41]["loss"] == pytest.approx(before[40]["loss"], rel=0.1, abs=0.01)
+    for name in ("model.safetensors", "checkpoint.safetensors"):
+        assert read_without_code(Path(name)).format_version == FORMAT_VERSION
+        assert not re.search(rb'"/\w+/', Path(name).read_bytes()) and here.name.encode() not in Path(name).read_bytes()
 
 
 def test_the_present_version_covers_every_layer_that_may_have_weights():

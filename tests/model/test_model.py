@@ -131,7 +131,7 @@ def test_a_damaged_or_foreign_file_is_refused(trained, tmp_path, damage, words):
 def test_a_newer_format_is_refused_by_its_version(trained, tmp_path, monkeypatch):
     model = seqwright.load(trained("text", "classes"))
     with monkeypatch.context() as patch:
-        patch.setattr(file, "FORMAT_VERSION", 2)
+        patch.setattr(file, "FORMAT_VERSION", file.FORMAT_VERSION + 1)
         model.save(tmp_path / "new")
-    with pytest.raises(seqwright.RefusedError, match="format version 2"):
+    with pytest.raises(seqwright.RefusedError, match=f"format version {file.FORMAT_VERSION + 1}"):
         seqwright.load(tmp_path / "new")

@@ -113,7 +113,7 @@ def test_loading_consults_no_default_and_no_other_file(trained, tmp_path, monkey
 
     assert list(defaults_used([spec.architecture, spec.states])) == []
     with safetensors.safe_open(alone, "pt") as file:
-        assert file.metadata()["seqwright_format"] == "1"
+        assert file.metadata()["seqwright_format"] == "2"
         assert json.loads(file.metadata()["config"])["train"]["weight_decay"] == 0.01
 
 

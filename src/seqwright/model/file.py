@@ -36,7 +36,7 @@ from seqwright.outputs import Tables
 from seqwright.outputs.capabilities import UsesTables
 from seqwright.settings import Role
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _VERSION = "seqwright_format"
 _CHECKSUM = "sha256"
