@@ -185,7 +185,8 @@ def score_split(network: Network, spec: ModelSpec, split: Split, only: str | Non
         for indices, encoded in _encode(network, spec, part, skipped=without_loss):
             losses[:] += list(map(float, network.head.loss(encoded, encoded.inputs[OUTPUT])))
             if predicts:
-                found.update(zip(indices.tolist(), spec.decoder.decode(network.head, encoded), strict=True))
+                bare = (Prediction(each.value) for each in spec.decoder.decode(network.head, encoded))  # far smaller
+                found.update(zip(indices.tolist(), bare, strict=True))
         if not predicts:
             return iter(())
         found |= {index: _join_pieces(network, spec, pieces, 1) for index, pieces in long.items()}

@@ -69,10 +69,16 @@ EXAMPLES = {
     ),
     "inputs that say nothing": Example(
         module,
-        both(swap("steps: 12", "steps: 100\n  evaluate_every: 100"), swap("(values)\n", "(0 * values)\n", "net.py")),
+        both(
+            swap("steps: 12", "steps: 100\n  evaluate_every: 100"),
+            swap("(values)\n", "((values - 500).relu())\n", "net.py"),
+        ),
         ["warning constant-output run.yaml:8", "warning worse-than-baseline runs/run/model.safetensors"],
         train,
         about="constant-output",
+    ),
+    "module that ignores its input": Example(
+        module, swap("(values)\n", "(0 * values)\n", "net.py"), ["error constant-output net.py:10"]
     ),
     "slow evaluations": Example(
         learning,
