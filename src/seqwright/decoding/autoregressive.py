@@ -97,7 +97,9 @@ class TextSearch(Settings):
     length_ratio: Annotated[NonNegative, Field(le=1000)] = 2.0
     """The tokens that a text may have besides, for each step of its longest source."""
     longest_source: Count = 1024
-    """`predict` cuts a source of more tokens into sentences and joins the answers, with a warning."""
+    """A source of more tokens is always cut, if need be between words, with a warning. A shorter one is cut into
+    sentences if it is longer than those of training. The answers are joined.
+    """
 
     @model_validator(mode="after")
     def _lengths_leave_room(self) -> Self:
