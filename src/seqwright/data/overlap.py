@@ -87,16 +87,16 @@ def find_continuations(sequences: Arrays, among: Arrays) -> Continuations | None
     size = max(1.0, float(np.mean([_size(among[index]) for index in _spread(len(among), 8)])))
     if size > _LARGEST_WINDOW:
         return None
-    probed = [_as_rows(among[index]) for index in _spread(len(among), max(16, int(_PROBED_NUMBERS / size)))]
+    probed = [_as_rows(among[index]) for index in _spread(len(among), max(8, int(_PROBED_NUMBERS / size)))]
     if (fingerprints := _Fingerprints.suiting(probed)) is None:
         return None
     chosen = _spread(len(sequences), int(_READ_NUMBERS / size))
     some = [_as_rows(sequences[index])[-fingerprints.run :].copy() for index in chosen]
-    runs = np.concatenate([runs[extra > 0] for runs, _, extra in fingerprints.of_runs(probed)])
+    runs = np.sort(np.concatenate([runs[extra > 0] for runs, _, extra in fingerprints.of_runs(probed)]))
     # Where few values are possible, rows recur by chance, and then just as often backwards.
     found, by_chance = (
-        np.isin(np.unique(ends[ends != 0]), runs).sum()
-        for ends in (fingerprints.of_ends(some), fingerprints.of_ends(some, backwards=True))
+        np.count_nonzero(np.searchsorted(runs, ends, "right") - np.searchsorted(runs, ends))
+        for ends in (np.setdiff1d(fingerprints.of_ends(some, backwards), np.uint64(0)) for backwards in (False, True))
     )
     if found < _FEWEST_FOUND + _OVER_CHANCE * by_chance:
         return None
