@@ -36,7 +36,8 @@ from seqwright.training import Callback, OnChange, Plan, run
 from seqwright.training.plan import plan_batches, weigh_corpora, within_limits
 from seqwright.training.warm_start import WarmStart, first_weights
 
-_LEAVES_FIXES_VALID = re.compile(r"(run_dir|allow|train\.(epochs|steps|minutes|seed))=")
+# The overrides that change which files, columns or keys a config's other settings are judged against.
+_BEARS_ON_FIXES = re.compile(r"\s*(data|inputs|output(?!\.search\.)|[\w.]+\.(type|start_from)\b)")
 
 
 @standard_torch_state(grad=True)
@@ -79,7 +80,7 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         dry_run_export(config.export, plan.spec)
         report.plan = plan
     report.findings = list(dict.fromkeys(map(report.located, findings)))
-    if any(finding.fix for finding in report.findings) and not all(map(_LEAVES_FIXES_VALID.match, overrides)):
+    if any(finding.fix for finding in report.findings) and any(map(_BEARS_ON_FIXES.match, overrides)):
         # An edit that suits other data, or another type of output, would spoil the file for the call without `--set`.
         certain = _fixes_without_overrides(source, allow)
         report.findings = [each if each.fix in certain else replace(each, fix=None) for each in report.findings]
