@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from seqwright.data.tables.numbers import NumberParser, is_numeric_column, missi
 from seqwright.data.tables.table import Table
 from seqwright.data.tables.times import TIME_NAMES, Times
 from seqwright.findings import Code, RefusedError, quoted, refusal, suggestion
-from seqwright.init.file_types import Source
 from seqwright.init.questions import Question, Questions
+
+if TYPE_CHECKING:
+    from seqwright.init.file_types import Source
 
 _SAMPLED_CELLS = 500
 _FEW_VALUES = 20
@@ -134,7 +137,7 @@ NO_COLUMN = "none"  # as an answer
 
 @dataclass(frozen=True)
 class Roles:
-    source: Source
+    source: "Source"
     questions: Questions
 
     def named(self, name: str) -> Column:
