@@ -6,7 +6,7 @@ INSTALL := $(BIN)/pip install --quiet --no-compile torch==2.13.0 --editable
 # The few that are must then keep their bytecode, or every process that a test starts compiles torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint docs setup
+.PHONY: demo test test-quick test-lowest lint docs setup
 
 demo: .venv/.core
 	$(BIN)/seqwright demo
@@ -22,6 +22,13 @@ test-lowest: setup .venv/.lowest
 		tests/data tests/settings tests/tokenizers tests/report tests/formats tests/commands \
 		tests/decoding/test_arpa.py tests/outputs/test_metrics.py tests/export/test_ctranslate2.py \
 		tests/export/test_onnx.py::test_two_sources_with_one_encoder_and_any_names
+
+# The packages at the bottom whole, and of the rest what trains, saves and resumes a model of each kind.
+QUICK := data settings tokenizers layers inputs formats test_files.py findings/test_catalog.py checks/test_network.py \
+	outputs/test_capabilities.py outputs/test_metrics.py training/test_callbacks.py training/test_trainer.py
+
+test-quick: setup
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(addprefix tests/,$(QUICK))
 
 lint: setup
 	$(BIN)/ruff check

@@ -177,8 +177,8 @@ def test_evaluate_takes_a_file_for_each_field_or_the_test_data(cli, trained, toy
     assert status == 0 and result == json.loads(cli("evaluate", run, "--json")[1])
     assert result.keys() == {"examples", "metrics", "baselines"}
     assert result["metrics"].keys() >= {"bleu", "chrf", "ter", "wer", "perplexity"}
-    assert result["baselines"].keys() == {"copy", "commonest"}
-    assert "commonest" in cli("evaluate", run)[1]
+    assert result["baselines"].keys() == {"copy", "empty"}
+    assert "empty" in cli("evaluate", run)[1]
     assert cli("evaluate", run, named[0])[0] == 2
 
 

@@ -116,7 +116,7 @@ def test_joined_series_with_categories_and_each_way_to_fill_gaps(tmp_path):
     output = {"type": "classes", "columns": ["wet", "cold"], "per": "step"}
     model = untrained({"data": {"train": weather(200), "group_by": "id"}, "inputs": inputs, "output": output})
     export_model(model, "onnx", path := tmp_path / "model.onnx")
-    frames = [weather(rows, seed=rows) for rows in (9, 30)]
+    frames = [weather(rows, seed=rows).assign(id=0) for rows in (9, 30)]
     assert_program_predicts(model, path, [[frame] * 3 for frame in frames])
 
     # One batch, whose padding holds nonsense.

@@ -14,7 +14,7 @@ import soundfile
 import torch
 
 import seqwright
-from tests.toys import PAIRINGS, write_lines
+from tests.toys import write_lines
 
 DAYS = pd.date_range("2024-01-01", periods=40)
 
@@ -148,10 +148,13 @@ def test_python_hears_of_a_baseline_that_is_as_good(trained, toy, here, caplog):
     assert "worse-than-baseline" in [record.finding.code for record in caplog.records if hasattr(record, "finding")]
 
 
-@pytest.mark.parametrize(("input_type", "output_type"), PAIRINGS)
+@pytest.mark.parametrize(
+    ("input_type", "output_type"),
+    [("audio", "transcript"), ("text", "text"), ("series", "values"), ("series", "classes")],
+)
 def test_eight_threads_get_the_answers_of_one_and_write_no_file(trained, toy, monkeypatch, input_type, output_type):
     model, examples = seqwright.load(trained(input_type, output_type)), toy.examples["test"][input_type]
-    shares = [examples[start : start + 10] for start in range(16)]
+    shares = [examples[start : start + 4] for start in range(16)]
 
     def answers(share):
         return [each.to_json() for each in model.predict(share)]

@@ -57,7 +57,7 @@ def test_the_moving_average_is_scored_and_saved_but_does_not_steer_the_run():
     plan = seqwright.check("run.yaml", overrides=settings).plan
     learner = Learner(plan)
     mean = {name: tensor.detach().clone() for name, tensor in learner.network.weights().items()}
-    for step, batches in enumerate(plan.updates(0) + plan.updates(1)):
+    for step, batches in enumerate([*plan.updates(0), *plan.updates(1)]):
         learner.update(batches, step, plan.schedule.rate(step, 0))
         decay = min(0.4, (step + 2) / (step + 11))
         mean = {name: decay * mean[name] + (1 - decay) * live for name, live in learner.network.weights().items()}

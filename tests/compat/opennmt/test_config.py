@@ -115,7 +115,7 @@ def test_an_odd_value_of_any_key_converts_or_is_a_located_finding():
 
 def test_an_optimizer_that_rejects_auto_configs_arguments_says_how_to_drop_them():
     _, [finding] = load(DATA, "params: {optimizer: SGD}", auto=True)
-    assert "optimizer_params" in finding.file and "`{}`" in finding.help
+    assert (finding.file, finding.line) == ("2.yml", 1) and "optimizer_params" in finding.help and "{}" in finding.help
     assert converted(DATA, "params: {optimizer: SGD, optimizer_params: {}}", auto=True).train.optimizer.kind == "sgd"
 
 
