@@ -46,7 +46,7 @@ setup: .venv/.all
 	touch $@
 
 .venv/.all: pyproject.toml | $(BIN)/pip
-	$(INSTALL) '.[onnx,ctranslate2,opennmt,tensorboard,dev]'
+	$(INSTALL) '.[media,onnx,ctranslate2,opennmt,tensorboard,dev]'
 	touch $@ .venv/.core
 
 .venv/.lowest: pyproject.toml .ci/lowest.py | .venv/.all

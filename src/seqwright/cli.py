@@ -211,7 +211,7 @@ def predict(
 
     Args:
         model: A model file, or the folder of a run.
-        inputs: Files of examples or recordings; or NAME=PATH for each input.
+        inputs: Files or folders of examples or recordings, or - for standard input; or NAME=PATH for each input.
         output: Write to this file instead of standard output.
         n_best: Give this many texts for each example, best first.
         probabilities: Add the probability of each class.

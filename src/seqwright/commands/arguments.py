@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from seqwright.commands import terminal
+from seqwright.data.content import STANDARD_INPUT
 from seqwright.findings import listed
 from seqwright.inference import Model
 from seqwright.model.dataset import DataFiles
@@ -24,13 +25,19 @@ def require_other_output(output: Path | None, sources: Sequence[DataFiles]) -> N
 
 
 def data_files(arguments: Sequence[str], fields: Collection[str]) -> list[DataFiles]:
-    """Return plain paths as a source each, or `NAME=PATH` for every field as one source."""
+    """Return plain paths as a source each, or `NAME=PATH` for every field as one source. `-` is standard input."""
+    if sum(argument == "-" or argument.endswith("=-") for argument in arguments) > 1:
+        raise terminal.UsageError("`-` stands for standard input, which can be read only once")
     pairs = [argument.partition("=")[::2] for argument in arguments if "=" in argument and not Path(argument).exists()]
     if not pairs:
-        return list(arguments)
+        return list(map(_path, arguments))
     if sorted(name for name, _ in pairs) != sorted(fields) or len(pairs) != len(arguments):
         raise terminal.UsageError(f"give NAME=PATH once for each of {listed(fields)}")
-    return [dict(pairs)]
+    return [{name: _path(typed) for name, typed in pairs}]
+
+
+def _path(typed: str) -> str:
+    return str(STANDARD_INPUT) if typed == "-" else typed
 
 
 def whole_examples(data: Sequence[str], model: Model) -> DataFiles:

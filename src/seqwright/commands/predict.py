@@ -92,7 +92,12 @@ def prediction_lines(model: Model, wanted: Wanted, predictions: Predictions) -> 
     has_rows = output.purpose != "summary" or bool(windows)
     time_name = (layout.time if layout.time and predictions.has_times else "step") * has_rows
     classes = output.symbols(model.spec.states[OUTPUT]) if wanted.probabilities else ()
-    return output.lines(named, LineForm(id_name, time_name, classes, wanted.n_best))
+    lines = output.lines(named, LineForm(id_name, time_name, classes, wanted.n_best))
+    if isinstance(output, WritesText) and not windows and (names := predictions.names_in_folders()):
+        # The files of a folder have no order by which to tell their lines.
+        repeated = (name for name in names for _ in range(wanted.n_best))
+        return (f"{name}\t{line}" for line, name in zip(lines, repeated, strict=False))
+    return lines
 
 
 def score(

@@ -3,22 +3,26 @@
 import io
 import os
 import shutil
+import sys
 import tempfile
 import weakref
+import zipfile
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from seqwright.data.audio import has_audio_suffix
 from seqwright.data.examples import Places
 from seqwright.data.faults import Fault
 from seqwright.files import decode, line_blocks, reading, writing
-from seqwright.findings import Code, Location, RefusedError, refusal
+from seqwright.findings import Location, RefusedError, natural_order
 
+STANDARD_INPUT = Path(os.path.abspath("/dev/stdin"))  # noqa: PTH100 (its name on every system, never opened)
 BLOCK_BYTES = 2**22
 _FIRST_BYTES = 2**18  # enough to tell the format
 
@@ -54,8 +58,35 @@ class TextBlock:
         return type(self)(self.text + other.text, places, {**self.faults, **later})
 
 
+class Tree(NamedTuple):
+    """A `Tree` lists all that lies in a folder, at any depth and in natural order, but for what is hidden."""
+
+    folders: list[Path]
+    recordings: list[Path]  # the files that are named as such
+    others: list[Path]
+
+    @classmethod
+    def of(cls, root: Path) -> Self:
+        tree, seen = cls([], [], []), set()
+        for folder, folders, files in os.walk(root, followlinks=True):
+            if (real := os.path.realpath(folder)) in seen:  # a link has led back
+                folders.clear()
+                continue
+            seen.add(real)
+            tree.folders.append(Path(folder))
+            folders[:] = sorted(filter(is_visible, folders), key=natural_order)
+            for name in sorted(filter(is_visible, files), key=natural_order):
+                (tree.recordings if has_audio_suffix(name) else tree.others).append(tree.folders[-1] / name)
+        return tree
+
+
+def is_visible(name: str) -> bool:
+    """Tell a user's own file from what systems and office programs leave beside it."""
+    return not name.startswith((".", "~$", "__MACOSX"))
+
+
 class Content:
-    """`Content` opens a file, which may be gzipped or a pipe.
+    """`Content` opens a file, which may be gzipped or a pipe; or it lists a folder.
 
     A line that is no UTF-8 refuses the file. With `keep_going`, it stays in its block with a fault instead.
     """
@@ -65,7 +96,39 @@ class Content:
         self._keep_going = keep_going
 
     def open(self) -> AbstractContextManager[io.BufferedIOBase]:
-        return reading(self.path if os.path.isfile(self.path) else self._copy)  # noqa: PTH113 (never raises)
+        return reading(self.regular_file)
+
+    @property
+    def is_pipe(self) -> bool:
+        if self.path == STANDARD_INPUT:
+            return True
+        return os.path.exists(self.path) and not (self.path.is_file() or self.path.is_dir())  # noqa: PTH110 (never raises)
+
+    @property
+    def regular_file(self) -> Path:
+        """Return a path at which the content can be read again and again."""
+        return self._copy if self.is_pipe else self.path
+
+    @property
+    def folder(self) -> Path:
+        """Return where the relative paths in this file start."""
+        return Path.cwd() if self.path == STANDARD_INPUT else self.path.parent
+
+    @cached_property
+    def tree(self) -> Tree:
+        """Return what lies in this folder; nothing if it is a file."""
+        return Tree.of(self.path)
+
+    @cached_property
+    def zipped_names(self) -> list[str]:
+        """Return the names in this zip archive, as workbooks are; none if it is no such archive."""
+        if self.head.startswith(b"PK\3\4"):
+            with (
+                suppress(zipfile.BadZipFile, OSError, ValueError, NotImplementedError),
+                zipfile.ZipFile(self.regular_file) as archive,
+            ):
+                return archive.namelist()
+        return []
 
     @cached_property
     def head(self) -> bytes:
@@ -82,6 +145,11 @@ class Content:
     def text_blocks(self) -> Iterator[TextBlock]:
         return self._blocks(BLOCK_BYTES, self._keep_going)
 
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Yield each line with its number. One that is no UTF-8 refuses the file."""
+        for block in self._blocks(BLOCK_BYTES, keep_going=False):
+            yield from zip(block.places.lines.tolist(), block.lines, strict=True)
+
     def _blocks(self, size: int, keep_going: bool) -> Generator[TextBlock, None, None]:
         before = 0  # lines
         with self.open() as file:
@@ -90,9 +158,6 @@ class Content:
                     text, faults = decode(content, self.path, before), {}
                 except RefusedError:
                     lines = content.split(b"\n" if before or b"\n" in content else b"\r")
-                    if not before and self.head.startswith(b"PK\3\4"):
-                        message = "spreadsheet and zip files are not supported yet"
-                        raise refusal(Code.NOT_SUPPORTED, message, self.location, "save the data as CSV") from None
                     is_no_text = not before and 2 * sum(b"\0" in line for line in lines) > len(lines)
                     if is_no_text or not keep_going:
                         raise
@@ -107,7 +172,8 @@ class Content:
     @cached_property
     def _copy(self) -> Path:
         """Copy a pipe to a temporary file, as it can be read only once."""
-        with reading(self.path) as pipe, writing(Path(tempfile.gettempdir())):
+        source = nullcontext(sys.stdin.buffer) if self.path == STANDARD_INPUT else reading(self.path)
+        with source as pipe, writing(Path(tempfile.gettempdir())):
             descriptor, name = tempfile.mkstemp(prefix="seqwright-")
             weakref.finalize(self, os.unlink, name)
             with os.fdopen(descriptor, "wb") as copy:

@@ -8,10 +8,10 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import numpy as np
 
@@ -20,11 +20,12 @@ from seqwright.data.content import Content
 from seqwright.data.examples import Examples, Indices
 from seqwright.data.faults import Fault
 from seqwright.data.formats import find_format
-from seqwright.data.formats.base import ID, PATH, SIZE, TEXT, Format, ReadOptions, VectorFormat
+from seqwright.data.formats.base import ID, PATH, SIZE, Format, ReadOptions, VectorFormat
+from seqwright.data.formats.corpus import CHANNEL, Corpus
 from seqwright.data.formats.lines import TextFormat
 from seqwright.data.formats.python import PythonData
 from seqwright.data.formats.wav2letter_list import Wav2letterList
-from seqwright.data.lazy import Mapped
+from seqwright.data.lazy import Chosen, Mapped
 from seqwright.data.memmap import Array
 from seqwright.data.segments import segments_of
 from seqwright.data.tables.groups import Groups
@@ -48,6 +49,8 @@ from seqwright.findings import (
     suggestion,
 )
 from seqwright.settings import Count, Name, Role, Settings
+
+_CLIPS = "clips"  # the folder in which Common Voice keeps the recordings that its tables name
 
 
 class Layout(Settings):
@@ -104,6 +107,10 @@ class DataFile:
     def is_listing(self) -> bool:
         return isinstance(self.format, Wav2letterList)
 
+    @property
+    def is_corpus(self) -> bool:
+        return isinstance(self.format, Corpus)
+
     @cached_property
     def identity(self) -> str:
         """Return what the cache knows this data by, for as long as the `watched` files stay the same."""
@@ -156,7 +163,7 @@ class DataFile:
 
     def own_columns(self) -> list[str]:
         """Return the columns of a field that has a table to itself, and none if this may be lines of text."""
-        if self.holds_several_fields or not self.format.is_always_table:
+        if self.holds_several_fields or self.is_corpus or not self.format.is_always_table:
             return []
         return [name for name in self.table.names if name not in self._roles]
 
@@ -202,13 +209,13 @@ class DataFile:
         if column is not None and not self.format.lacks_names(column):
             return self.groups.one_text_each(self.cells(column, findings, may_be_empty), findings)
         is_empty = isinstance(self.format, TextFormat) and not self.format.content.first_text
-        if column is None and self.holds_several_fields and not self.is_listing and not is_empty:
+        if column is None and self.holds_several_fields and not (self.is_listing or self.is_corpus or is_empty):
             message = "this field shares its file with others, so `column` must say where it is"
             raise refusal(Code.MISSING_KEY, message, help="add `column: NAME`, or give each field a file of its own")
         if self._texts is None:
             self._refuse_without_column("texts")
         groups = self._reported_once("entries", self._texts, findings)
-        examples = groups.one_text_each(cells := groups.table.column(TEXT), findings)
+        examples = groups.one_text_each(cells := groups.table.column(self.format.text_column), findings)
         if may_be_empty:
             return examples
         examples = examples.without_blank_end()
@@ -222,7 +229,7 @@ class DataFile:
     ) -> Examples[Recording]:
         """Read the recordings in `column` of a table, or else those of a list or a folder, or else this file itself.
 
-        Their paths are relative to this file, unless they are found in `first_folder`.
+        Their paths are relative to this file, unless they are found in `first_folder`, or only in `clips` beside it.
         """
         self._require_cells("recordings")
         is_manifest = column is not None and not self.format.lacks_names(column)
@@ -234,22 +241,42 @@ class DataFile:
         else:
             self._refuse_without_column("recordings")
         names = groups.examples(cells) if groups.are_single_rows else groups.one_text_each(cells, findings)
+        embedded = next(
+            (
+                own
+                for name, own in groups.table.embedded.items()
+                if groups.table.matches(name) == groups.table.matches(cells.name)
+            ),
+            None,
+        )
+        readers = [None] * len(groups) if embedded is None else Chosen(embedded, groups.first_rows)
         if is_manifest:
             fault = Fault(
                 Code.MISSING_VALUE, f"column {quoted(column)} names no recording", "fill it in, or remove the row"
             )
-            empty = [index for index, name in enumerate(names.items) if not name]
+            empty = [index for index, name in enumerate(names.items) if not name and readers[index] is None]
             groups.report_rows(groups.first_rows[empty], lambda _: fault, column, findings)
             if empty:
                 findings.raise_fatal()
 
-        def resolved(name: str) -> Path:
-            first = first_folder and on_disk(first_folder, name)
-            return first if first and os.path.lexists(first) else on_disk(self.path.parent, name)
+        folder = self.format.content.folder
+        starts = [each for each in (first_folder, folder, folder / _CLIPS) if each and os.path.isdir(each)]  # noqa: PTH112
 
-        paths = Mapped(resolved, names.items)
-        spans = segments_of(groups, self.options.columns, findings) if is_manifest and segments else None
-        self._recordings.append(Mapped(Recording, paths, *spans or ()))
+        @lru_cache(maxsize=1024)  # the segments of a recording share its path
+        def resolved(name: str) -> Path:
+            found = filter(os.path.lexists, (on_disk(start, name) for start in starts))
+            return next(found, None) or on_disk(folder, name)
+
+        def recording(name: str, offset: float, duration: float | None, channel: str, reader: Any) -> Recording:
+            path = resolved(name) if reader is None else self.path
+            return Recording(path, offset, duration, int(channel) if channel else None, reader)
+
+        # Bytes in a table are the clip itself, whatever its row says of where that came from.
+        has_segments = segments and (is_manifest or self.is_corpus) and embedded is None
+        spans = segments_of(groups, self.options.columns, findings) if has_segments else None
+        offsets, durations = spans or ([0.0] * len(groups), [None] * len(groups))
+        channels = groups.table.column(CHANNEL) if self.is_corpus else [""] * len(groups)
+        self._recordings.append(Mapped(recording, names.items, offsets, durations, channels, readers))
         return groups.examples(self._recordings[-1])
 
     def listed_sizes(self) -> Sequence[float]:

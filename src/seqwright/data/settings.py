@@ -11,11 +11,10 @@ from pydantic import AfterValidator, PlainSerializer, PlainValidator, TypeAdapte
 
 from seqwright.data.examples import Indices
 from seqwright.data.field import OUTPUT, Field
-from seqwright.data.formats import FORMATS
+from seqwright.data.formats import FORMATS, is_read_whole
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.folder import is_numbered, numbered_files
 from seqwright.data.formats.python import Given, PythonData
-from seqwright.data.labels import are_counted
 from seqwright.data.reader import DataFile, Layout
 from seqwright.data.splitting import PARTS, ReadFields, by_examples, by_time, set_aside
 from seqwright.data.windows import Windows
@@ -34,6 +33,8 @@ def _read_path(given: Any, info: ValidationInfo) -> Path:
     if not is_numbered(path):
         return existing_file(given, info)
     if info.context and info.context["check_paths"] and len(files := numbered_files(path)) < 1 + path.is_dir():
+        if is_read_whole(path):
+            return path
         help = "name the file itself" if files else "correct the path; it is relative to the file that names it"
         if folders := sorted(each.name for each in path.glob("*") if each.is_dir()):
             help = f"name a folder for each input and for `output`; here are {listed(folders)}"
@@ -222,6 +223,7 @@ def _options_for(
         # Two fields may be told to read the same lines, as for a model that learns to copy.
         holds_several_fields=len(fields) > 1 and (not is_named_apart or any(field.reads_table() for field in fields)),
         reads_recordings=any(field.reads_recordings for field in fields),
-        may_be_lines=common.may_be_lines and len(fields) == 1 and fields[0].unit == "tokens" and are_counted(columns),
+        may_be_lines=common.may_be_lines and len(fields) == 1 and fields[0].unit == "tokens",
+        reads_targets=OUTPUT in named,
         empty_rows=empty_rows,
     )

@@ -59,7 +59,8 @@ def find_subjects(files: Sequence[DataFile], targets: Sequence[str], recordings:
     read, predicted = (set(map(column_key, names)) for names in (options.columns, targets))
     shared = [name for name in table.names if all(len(file.table.matches(name)) == 1 for file in files)]
     named = [name for name in shared if _SUBJECT.fullmatch(column_key(name)) and column_key(name) not in predicted]
-    unread = [name for name in shared if column_key(name) not in read and name not in named and name]
+    unread = [name for name in shared if column_key(name) not in read | predicted and name not in named and name]
+    unread = [name for name in unread if name not in recordings]
     for name in (*named, *recordings, *unread):
         if not table.is_readable(name) or not _is_constant_in_first_examples(files[0], name):
             continue

@@ -10,6 +10,8 @@ import numpy as np
 from seqwright.data import OUTPUT, Array, DataFile, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.data.faults import FaultLog, Faults
+from seqwright.data.formats.corpus import Corpus
+from seqwright.data.formats.folder import Folder
 from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import ReadFields
 from seqwright.findings import Code, Finding, Location, RefusedError, counted
@@ -124,7 +126,7 @@ class Predictions(Iterator[Prediction]):
         self._fault_counts = Counter[Hashable]()
         self.count = self.failed = 0  # examples so far
         sources = list(map(self._read, parts))
-        self.sources = len(sources)
+        self.sources, self._sources = len(sources), sources
         self.has_times = all(self._has_rows and source.file.times for source in sources)
         self._answers = (answer for source in sources for answer in self._answer_source(source))
 
@@ -142,6 +144,17 @@ class Predictions(Iterator[Prediction]):
             for cause, each in self._first_faults.items()
         ]
         return on_data([*faults, *self._log], self._whole)
+
+    def names_in_folders(self) -> Iterator[str] | None:
+        """Name each example by its file, or by its id where it is only a part of one, if some source is a folder."""
+        if not any(isinstance(each.file.format, Folder | Corpus) and each.file.path.is_dir() for each in self._sources):
+            return None
+        firsts = (next(iter(source.fields.values())) for source in self._sources)
+        return (
+            each.ids[index] if each.ids is not None and each.places.lines[index] else str(each.places[index])
+            for each in firsts
+            for index in range(len(each))
+        )
 
     def conclude(self) -> None:
         """Raise if any example was faulty, and otherwise log what there is to say."""

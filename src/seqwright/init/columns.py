@@ -1,6 +1,5 @@
 """This module guesses what each column of a table holds, and what it is for: time, groups, targets or inputs."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqwright.data.audio import AUDIO_SUFFIX
+from seqwright.data.audio import has_audio_suffix
+from seqwright.data.column_matching import TRANSCRIPT_NAMES
 from seqwright.data.examples import Indices
 from seqwright.data.labels import column_key
 from seqwright.data.storage import Array
@@ -72,7 +72,7 @@ class Column:
 
     @property
     def holds_recordings(self) -> bool:
-        return 2 * sum(bool(re.search(f"{AUDIO_SUFFIX}$", cell)) for cell in self.sample) > len(self.sample)
+        return self.name in self.table.embedded or 2 * sum(map(has_audio_suffix, self.sample)) > len(self.sample)
 
     @property
     def holds_sentences(self) -> bool:
@@ -193,6 +193,10 @@ class Roles:
         """Return the columns that are named as targets, or else all that could only describe a whole example."""
         if named := [column for column in self.free if column.is_named_as_target]:
             return named
+        if any(column.holds_recordings for column in self.free):
+            named = [each for name in TRANSCRIPT_NAMES for each in self.free if column_key(each.name) == name]
+            if named:
+                return named[:1]
         if self.has_an_example_a_row:
             is_speech = any(column.holds_recordings for column in self.free)
             texts = [column for column in self.free if column.holds_sentences]

@@ -9,6 +9,7 @@ from seqwright.data import OUTPUT
 from seqwright.data.formats.folder import numbered_files
 from seqwright.findings import Code, Location, listed, refusal, suggestion
 from seqwright.init.columns import NO_COLUMN, Column, Roles
+from seqwright.init.corpora import account_of
 from seqwright.init.field_settings import Section, inputs_of, output_of_columns, output_of_texts
 from seqwright.init.file_types import Source
 from seqwright.init.questions import Question, Questions
@@ -47,7 +48,8 @@ def draft_config(
         data[split] = by_field or (written if len(written) > 1 else written[0])
     if "dev" not in data:
         data["train"] = Commented(data["train"], "a tenth is set aside to pick the best model, unless you add `dev`")
-    return _HEADING + as_yaml({"data": data | draft.layout, "inputs": draft.inputs, OUTPUT: draft.output})
+    heading = _HEADING + account_of([*paths, *dev, *test], splits)
+    return heading + as_yaml({"data": data | draft.layout, "inputs": draft.inputs, OUTPUT: draft.output})
 
 
 def _refuse_idle_flags(draft: _Draft, questions: Questions, source: Source) -> None:

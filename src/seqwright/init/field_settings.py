@@ -1,9 +1,13 @@
 """This module drafts the settings of the inputs and the output, from what their files or columns hold."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from seqwright.data.formats.class_folders import ClassFolders
 from seqwright.data.tables.numbers import is_numeric
+from seqwright.files import on_disk
 from seqwright.findings import Code, listed, refusal
 from seqwright.init.columns import Column, Roles, are_labels
 from seqwright.init.file_types import Source
@@ -38,6 +42,8 @@ def inputs_of(source: Source, roles: Roles, targets: Sequence[Column]) -> dict[s
         return {"series": _series(roles, free)}
     # What a manifest has beside its recordings is about them, and will not be there at prediction.
     chosen = [("audio", each) for each in free if each.holds_recordings]
+    # Beside the bytes of a recording, a path only says where they came from.
+    chosen = [(kind, each) for kind, each in chosen if each.name in each.table.embedded] or chosen
     chosen = chosen or [("text", each) for each in free if each.holds_sentences]
     if not chosen:
         help = "choose another `--target`: the model needs recordings or texts to read"
@@ -46,7 +52,12 @@ def inputs_of(source: Source, roles: Roles, targets: Sequence[Column]) -> dict[s
 
 
 def _column(kind: str, column: Column) -> Section:
-    return {"type": kind, "column": column.name}
+    section: Section = {"type": kind, "column": column.name}
+    if kind == "audio" and column.sample and column.name not in column.table.embedded:
+        beside = on_disk(Path(column.table.places.name).parent, column.sample[0])
+        if not os.path.lexists(beside) and os.path.lexists(on_disk(Path(), column.sample[0])):
+            section["paths_from"] = Commented("working_directory", "where the paths in this column start")
+    return section
 
 
 def _series(roles: Roles, free: Sequence[Column]) -> Section:
@@ -87,6 +98,8 @@ def output_of_columns(targets: Sequence[Column], roles: Roles, is_spoken: bool) 
 
 
 def output_of_texts(target: Source, inputs: Sequence[Source], questions: Questions) -> Section:
+    if isinstance(target.file.format, ClassFolders):
+        return _typed(questions.type or "classes")
     texts = [text.strip() for text in target.texts if text.strip()]
     if texts and all(map(is_numeric, texts)):
         may_be_classes = are_labels(texts) and all(text.lstrip("-").isdigit() for text in texts)

@@ -37,11 +37,12 @@ class Source:
         if self.file.holds_vectors:
             return "records"
         if self.has_an_example_a_file:
-            return "recordings" if any(map(is_audio, list(numbered_files(self.path).values())[:1])) else "table"
+            first = list(numbered_files(self.path).values())[:1] or self.file.format.content.tree.recordings[:1]
+            return "recordings" if any(map(is_audio, first)) else "table"
         if isinstance(self.file.format, AudioFile):
             help = "list the recordings in a file, as `id path milliseconds transcript` or as a table of paths"
             raise refusal(Code.NO_EXAMPLES, "one recording is too little to train on", Location.of(self.path), help)
-        if self.file.is_listing:
+        if self.file.is_listing or self.file.is_corpus:
             return "list"
         return "table" if self.file.format.is_always_table or _has_cells(self._first_lines) else "lines"
 

@@ -5,14 +5,26 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from seqwright.data.audio import has_audio_suffix
+from seqwright.data.content import is_visible
 from seqwright.data.formats.folder import is_numbered, numbered_files
 from seqwright.findings import Code, Location, counted, listed, refusal
+from seqwright.init.corpora import (
+    is_about_data,
+    is_corpus,
+    is_sorted_by_class,
+    listed_splits,
+    manifests_among,
+    without_doubles,
+)
 
 _SPLIT_WORDS = {
     "train": {"train", "training"},
     "dev": {"dev", "val", "valid", "validation", "eval"},
-    "test": {"test", "tst"},
+    "test": {"test", "tst", "testing"},
 }
+_DEEPEST_SPLITS = 3  # levels of folders, as in `download/corpus/en/train.tsv`
+_MOST_SEARCHED = 20  # folders side by side; more are speakers or classes
 
 
 def sort_into_splits(paths: Sequence[Path], dev: Sequence[Path], test: Sequence[Path]) -> dict[str, list[Path]]:
@@ -27,7 +39,7 @@ def sort_into_splits(paths: Sequence[Path], dev: Sequence[Path], test: Sequence[
         splits.setdefault(_split_of(words) or "train", []).append(path)
     if "train" not in splits:
         splits = {"train": found}
-    splits |= said
+    splits = listed_splits(splits["train"]) | splits | said
     return {name: splits[name] for name in _SPLIT_WORDS if name in splits}
 
 
@@ -53,20 +65,49 @@ def in_order_of(train: Sequence[Path], others: Sequence[Path]) -> list[Path]:
 
 
 def _sources(paths: Sequence[Path]) -> list[Path]:
-    return list(dict.fromkeys(source for path in paths for source in _within(path)))
+    return without_doubles([source for path in paths for source in _within(path)])
 
 
 def _within(path: Path) -> list[Path]:
-    """Replace a folder by its splits or by its own folders, unless it holds an example a file."""
+    """Replace a folder by its splits, its manifest or its own folders, unless it is read as a whole."""
     if not is_numbered(path) or not path.is_dir():
         return [path]
-    entries = sorted(entry for entry in path.glob("*") if not entry.name.startswith("."))
-    marked = {entry: split for entry in entries if (split := _split_of(_words(entry.name)))}
+    if splits := _splits_in(path, _DEEPEST_SPLITS):
+        # Manifests list what lies in the folders that are named like them.
+        return _sources(manifests_among(splits) or splits)
+    entries = _entries(path)
+    if len(manifests := manifests_among(entries)) == 1:
+        return manifests
+    if is_corpus(path):
+        return [path]
+    folders, count = [entry for entry in entries if entry.is_dir()], len(numbered_files(path))
+    if folders and len(folders) >= count:
+        return _sources(folders)
+    kinds = {entry.suffix for entry in entries}
+    return entries if entries and not folders and len(kinds) == len(entries) else [path]
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.glob("*") if is_visible(entry.name) and not is_about_data(entry))
+
+
+def _splits_in(folder: Path, levels: int) -> list[Path]:
+    """Find the files and folders that are named as splits, in a folder or a little below it."""
+    entries = _entries(folder)
+    recordings = {entry.stem for entry in entries if has_audio_suffix(entry.name)}
+    marked = {
+        each: split for each in entries if each.stem not in recordings and (split := _split_of(_words(each.name)))
+    }
+    if "train" in marked.values():
+        # These may be the examples `train_0.csv`, `train_1.csv`, ..., or the sound of a train among other classes.
+        is_numbered_split = len(set(marked.values())) == 1 and all(map(str.isdigit, numbered_files(folder) or [""]))
+        is_class = is_sorted_by_class(folder, [each for each in marked if each.is_dir()])
+        return [] if is_numbered_split or is_class else list(marked)
     folders = [entry for entry in entries if entry.is_dir()]
-    is_numbered_split = len(set(marked.values())) == 1 and all(map(str.isdigit, numbered_files(path) or [""]))
-    if "train" in marked.values() and not is_numbered_split:  # as with `train_0.csv`, `train_1.csv`, ...
-        return _sources(list(marked))
-    return _sources(folders) if folders and len(folders) >= len(numbered_files(path)) else [path]
+    if levels == 1 or len(folders) > _MOST_SEARCHED or len(entries) > 5 * _MOST_SEARCHED:
+        return []
+    found = {each.name: splits for each in folders if (splits := _splits_in(each, levels - 1))}
+    return found.get("data") or [path for splits in found.values() for path in splits]
 
 
 def _words(name: str) -> list[str]:

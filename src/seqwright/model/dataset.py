@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from seqwright.data import OUTPUT, Data, Examples, Field, Split, Stored
+from seqwright.data import OUTPUT, Data, DataFile, Examples, Field, Split, Stored
+from seqwright.data.column_matching import matched_field
 from seqwright.data.examples import Indices, ending_together
-from seqwright.data.formats.base import ReadOptions
+from seqwright.data.formats.base import PATH, ReadOptions
 from seqwright.data.formats.python import Given
 from seqwright.data.labels import resaved
 from seqwright.data.lazy import Mapped
@@ -59,7 +60,7 @@ def _read_part(architecture: Architecture, files: OpenPart, findings: Findings, 
     fields = {}
     for name, file in files.items():
         with findings.scope(*key_of(name)):
-            fields[name] = architecture.fields[name].read(file, findings)
+            fields[name] = matched_field(name, architecture.fields, files, findings).read(file, findings)
     findings.extend(remark for file in files.values() for remark in file.remarks)
     if any(not (architecture.fields[name].by_rows and architecture.fields[name].reads_table()) for name in fields):
         fields = ending_together(fields, answers_each_line)
@@ -123,7 +124,7 @@ def _subjects(architecture: Architecture, data: Data, parts: Sequence[OpenPart],
     tables = [
         [part[name] for part in parts]
         for name, field in architecture.fields.items()
-        if field.reads_table() and not any(part[name].holds_vectors or part[name].is_listing for part in parts)
+        if all(_has_table(field, part[name]) for part in parts)
     ]
     tables = [files for files in tables if sum(len(file.groups) for file in files) == count]
     if data.keep_apart:
@@ -137,9 +138,16 @@ def _subjects(architecture: Architecture, data: Data, parts: Sequence[OpenPart],
         name for each in architecture.inputs.values() if each.reads_recordings for name in each.columns_read()
     ]
     for files in {id(files[0]): files for files in tables if data.keep_apart is None}.values():
-        if subjects := find_subjects(files, architecture.output.columns_read(), recordings):
+        targets = architecture.output.columns_read()
+        if files[0].is_corpus:
+            targets, recordings = [*targets, files[0].format.text_column], [PATH]
+        if subjects := find_subjects(files, targets, recordings):
             return subjects
     return None
+
+
+def _has_table(field: Field[Any, Any], file: DataFile) -> bool:
+    return file.is_corpus or (field.reads_table() and not file.holds_vectors and not file.is_listing)
 
 
 def _report_subjects(

@@ -10,7 +10,9 @@ from typing import Any, Self
 from seqwright.cache import Manifest, cache_folder, cached
 from seqwright.data import OUTPUT, Data, Examples, Split, Stored
 from seqwright.data.formats.base import ReadOptions
-from seqwright.data.formats.lines import TextFormat, has_cells
+from seqwright.data.formats.csv import Csv
+from seqwright.data.formats.lines import has_cells
+from seqwright.data.labels import are_counted
 from seqwright.data.sentences import TextLengths
 from seqwright.data.settings import OpenPart, open_files
 from seqwright.data.splitting import ReadFields
@@ -169,8 +171,8 @@ def _profile_of_files(architecture: Architecture, files: Sequence[OpenPart]) -> 
     first = files[0][name].format
     return DataProfile(
         frequency=frequencies[0] if all(each == frequencies[0] for each in frequencies) else None,
-        has_spaced_cells=input.reads_table()
-        and isinstance(first, TextFormat)
+        has_spaced_cells=are_counted(input.columns_read())
+        and isinstance(first, Csv)
         and not has_cells(first.content.first_text),
     )
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from seqwright.data import OUTPUT, Data
+from seqwright.data.formats import is_read_whole
 from seqwright.data.formats.folder import is_numbered, numbered_files
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.model.architecture import Architecture, States
@@ -103,9 +104,8 @@ class ModelSpec:
     def missing_data(self, split: str) -> Path | None:
         """Return a source of that split which is no longer where the config says, if there is one."""
         paths = paths_in(self.data.splits[split])
-        return next(
-            (path for path in paths if not (numbered_files(path) if is_numbered(path) else path.exists())), None
-        )
+        gone = (path for path in paths if not (numbered_files(path) if is_numbered(path) else path.exists()))
+        return next((path for path in gone if not (path.is_dir() and is_read_whole(path))), None)
 
     def named_files(self) -> Iterator[Path]:
         """Yield the files that the config names: the data, those of the tokenizers and modules, and the run's log."""

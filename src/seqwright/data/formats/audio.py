@@ -19,24 +19,27 @@ class AudioFile(Format):
     """A damaged or missing recording counts too, so that it is reported as such and not as a faulty list."""
 
     name = "audio"
+    description = "a recording"
 
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:
         if options.reads_recordings is False:
             return False
         is_named_so = bool(re.fullmatch(AUDIO_SUFFIX, content.path.suffix))
-        if is_audio(content.path) or (is_named_so and not os.path.lexists(content.path)):
+        if is_audio(content.regular_file) or (is_named_so and not os.path.lexists(content.path)):
             return True
         is_binary = bool(options.reads_recordings) and b"\0" in content.head
         text = content.head.decode("utf-8-sig", "replace")
-        return (is_named_so or is_binary) and not lists_recordings(text, content.path.parent)
+        return (is_named_so or is_binary) and not lists_recordings(text, content.folder)
 
     def table(self, findings: Findings) -> Table:
         message, help = "this is a recording, and no table", "name a table or a list of recordings"
         raise refusal(Code.INVALID_VALUE, message, self.content.location, help)
 
     def recordings(self, findings: Findings) -> Table:
-        return recordings_table([self.path], [self.path.name], Places.within(self.path, np.zeros(1, np.int8)))
+        return recordings_table(
+            [self.content.regular_file], [self.path.name], Places.within(self.path, np.zeros(1, np.int8))
+        )
 
     def lacks_names(self, column: str) -> bool:
         return True

@@ -38,6 +38,7 @@ class Csv(TextFormat):
     """The cells are parted by commas, semicolons, tabs or bars."""
 
     name = "csv"
+    description = "a table"
 
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from seqwright.data import content as text_content
 from seqwright.data.audio import is_audio_or_named_so
-from seqwright.data.content import Content, TextBlock
+from seqwright.data.content import Content, TextBlock, is_visible
 from seqwright.data.examples import Places
 from seqwright.data.faults import Fault
 from seqwright.data.formats.audio import recordings_table
@@ -58,7 +58,7 @@ def numbered_files(path: Path) -> dict[str, Path]:
 
 
 def _visible(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.glob("*") if not file.name.startswith((".", "~$")) and file.is_file())
+    return sorted(file for file in folder.glob("*") if is_visible(file.name) and file.is_file())
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class Folder(Format):
     """The files' rows form one table, in which each file is a sequence. Or each file is a text, or a recording."""
 
     name = "folder"
+    description = "a folder with an example in each file"
     has_sequences = True
 
     @classmethod
@@ -90,10 +91,13 @@ class Folder(Format):
 
     def watched(self) -> Iterator[Path]:
         yield self.path if self.path.is_dir() else self.path.parent
-        yield from self.files.values()
+        yield from numbered_files(self.path).values()
+        yield from self.content.tree.folders if self.options.reads_recordings else ()
 
     def lacks_names(self, column: str) -> bool:
-        return is_audio_or_named_so(next(iter(self.files.values())))
+        return bool(self.options.reads_recordings and self._nested_recordings) or is_audio_or_named_so(
+            next(iter(self.files.values()))
+        )
 
     def sequences(self, table: Table) -> Groups:
         parts, ids = table.places.parts, list(self.files)
@@ -115,11 +119,10 @@ class Folder(Format):
         return Table(map(block, range(len(files))))
 
     def recordings(self, findings: Findings) -> Table:
-        """Return all files of a folder that are recordings, or are named like them, whatever their formats."""
-        files = list(self.files.values())
-        if self.path.is_dir():
-            found = filter(is_audio_or_named_so, _visible(self.path))
-            files = sorted(found, key=lambda file: natural_order(file.stem)) or files
+        """Return all recordings in a folder and below it, whatever their formats."""
+        found = filter(is_audio_or_named_so, _visible(self.path) if self.path.is_dir() else ())
+        files = sorted(found, key=lambda file: natural_order(file.stem)) + self._nested_recordings
+        files = files or list(self.files.values())
         self._report_left_out(files, "these are no recordings", findings)
         return recordings_table(files, self._ids(files), self._places(files))
 
@@ -214,7 +217,15 @@ class Folder(Format):
         return Fault(finding.code, finding.message, finding.help)
 
     def _ids(self, files: list[Path]) -> list[str]:
-        return [file.stem for file in files] if self.path.is_dir() else list(self.files)
+        if not self.path.is_dir():
+            return list(self.files)
+        paths = [file.relative_to(self.path) for file in files]
+        ids = [(path.parent / path.stem).as_posix() for path in paths]
+        return ids if len(set(ids)) == len(ids) else [path.as_posix() for path in paths]
+
+    @cached_property
+    def _nested_recordings(self) -> list[Path]:
+        return [file for file in self.content.tree.recordings if file.parent != self.path]
 
     def _places(self, files: list[Path]) -> Places:
         parts = np.arange(len(files))

@@ -28,6 +28,8 @@ class JsonLines(TextFormat):
     """A key that a line lacks is an empty cell. Numbers stay as they were written."""
 
     name = "jsonl"
+    description = "a table in JSONL"
+    is_structured = True
 
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:

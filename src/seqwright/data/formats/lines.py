@@ -11,10 +11,12 @@ from seqwright.data.content import Content
 from seqwright.data.examples import Places
 from seqwright.data.faults import Fault
 from seqwright.data.formats.base import TEXT, Format, ReadOptions
+from seqwright.data.labels import are_counted, column_key
 from seqwright.data.tables.table import Block, Table, counted_columns
 from seqwright.findings import Findings
 
 _SAMPLED_LINES = 500
+_MOST_TITLE_LINES = 20
 # A writer of cells puts no space after its delimiter, as prose does, and its commas do not part thousands.
 _BETWEEN_CELLS = re.compile(r'\t|[;|](?! )|,(?! )(?<!\d,(?=\d{3}\b))|" *[,;|]|[,;|] *"(?=[^"]*"(?:$|[,;|]))')
 
@@ -40,13 +42,21 @@ class TextFormat(Format):
 
 
 class Lines(TextFormat):
-    """These lines are never cut into cells. A model that learnt from a table without a header takes them too."""
+    """These lines are never cut into cells. A model that learnt its text from a table takes them too."""
 
     name = "lines"
+    description = "lines of text"
 
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:
-        return options.may_be_lines and not has_cells(content.first_text)
+        if not options.may_be_lines or has_cells(content.first_text):
+            return False
+        if not options.columns or are_counted(options.columns):
+            return bool(options.columns)
+        # A table of one column has no delimiter either, but it has a header, or a name that says what it is.
+        first = content.first_text.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
+        cells = {column_key(cell.strip('" ')) for line in first for cell in re.split("[,;|\t]", line)}
+        return cells.isdisjoint(map(column_key, options.columns)) and {".csv", ".tsv"}.isdisjoint(content.path.suffixes)
 
     def table(self, findings: Findings) -> Table:
         return self._lines(counted_columns(1)[0])

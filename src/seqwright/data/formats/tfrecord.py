@@ -41,14 +41,15 @@ class TfRecord(VectorFormat):
     """The records are never in memory together."""
 
     name = "tfrecord"
+    description = "TFRecords"
     is_always_table = False
 
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:
-        if os.path.lexists(content.path) and not content.path.is_file() and starts_with_record(content.head):
+        if content.is_pipe and starts_with_record(content.head):
             message = "TFRecords cannot be read from a pipe"
             raise refusal(Code.NOT_SUPPORTED, message, content.location, "name the file itself")
-        return holds_records(content.path)
+        return not content.is_pipe and holds_records(content.path)
 
     def table(self, findings: Findings) -> Table:
         return Table([Block.of_rows(counted_columns(self._width), [], Places.of_records(self.path, 0))])

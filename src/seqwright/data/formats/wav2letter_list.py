@@ -33,10 +33,11 @@ class Wav2letterList(TextFormat):
     """A list has a place for a recording and one for a text, and no names for them."""
 
     name = "list"
+    description = "a list of recordings"
 
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:
-        text, folder = content.first_text, content.path.parent
+        text, folder = content.first_text, content.folder
         if not lists_recordings(text, folder):
             # Where recordings must be listed and nothing names a column, any text but a table is a faulty list.
             is_table = re.match(r"\S*[,;]", text) or is_jsonl(text) or has_tabbed_header(text)

@@ -146,6 +146,7 @@ class Table:
         self, blocks: Iterable[Block], header: Location | None = None, delimiter: str = ",", in_memory: bool = False
     ) -> None:
         self.delimiter, self.in_memory = delimiter, in_memory
+        self.embedded: dict[str, Sequence[Callable[[], bytes] | None]] = {}  # by column, what reads each row's file
         self._spool = Spool(in_memory)
         positions: dict[tuple[str, int], dict[int, tuple[int, int]]] = defaultdict(dict)
         faulty_rows: dict[Fault, array[int]] = defaultdict(lambda: array("q"))

@@ -14,7 +14,7 @@ from pydantic import Field
 from torch import nn
 
 from seqwright.data import Array, DataFile, Examples, Scaler, Sequences, Stored
-from seqwright.data.audio import AudioError, Recording, SegmentError, audio_info, read_audio
+from seqwright.data.audio import AudioError, AudioInfo, AudioReader, Recording, SegmentError
 from seqwright.data.faults import Fault, report_fault
 from seqwright.data.field import Augments, ColumnField, DetectsDrift, Peer
 from seqwright.findings import Code, Findings, Location, counted, refusal, under
@@ -42,8 +42,8 @@ class AudioState(Record):
 
 
 class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Augments, DetectsDrift):
-    """This input takes whatever libsndfile reads, from a `.lst` list, a column of paths or a folder. Recordings
-    are mixed down to one channel and resampled.
+    """This input takes recordings from a `.lst` list, a column of paths, a folder or a speech corpus. They are mixed
+    down to one channel and resampled.
     """
 
     kind = "audio"
@@ -82,10 +82,8 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
             raise refusal(Code.INVALID_VALUE, message, ("speed_perturbation",), "remove it")
         if self.sample_rate:
             return self
-        rates: Counter[int] = Counter()
-        for recording in _sample(file.recordings(self.column, findings, self._first_folder, segments=False).items):
-            with suppress(AudioError):  # reading the data reports it
-                rates[audio_info(recording).sample_rate] += 1
+        recordings = file.recordings(self.column, findings, self._first_folder, segments=False)
+        rates = Counter(info.sample_rate for info in _headers(list(dict.fromkeys(_sample(recordings.items)))))
         return self.with_defaults(
             sample_rate=min(max(rates, key=rates.__getitem__, default=_SPEECH_RATE), _SPEECH_RATE)
         )
@@ -106,20 +104,31 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
         """Read the headers too, which show most faults in a moment, before anything is decoded."""
         recordings = file.recordings(self.column, findings, self._first_folder, self.segments)
         seconds = np.zeros(len(recordings))
-        for index, recording in enumerate(recordings.items):
-            try:
-                rate, channels, seconds[index] = audio_info(recording)
-            except AudioError as error:
-                _report_unreadable(recordings, index, error, findings)
-                continue
-            if (rate, channels) != (self.rate, 1):
-                found = f"{rate:,} Hz in {counted(channels, 'channel')}"
-                message = f"`{Location.of(recording.path)}` is converted from {found} to {self.rate:,} Hz in one"
-                help = "nothing to do, unless its channels differ or the model should have another `sample_rate`"
-                findings.add("note", Code.CONVERTED_AUDIO, message, recordings.places[index], help, cause=self.kind)
+        with AudioReader() as reader:
+            for index, recording in enumerate(recordings.items):
+                try:
+                    info = reader.info(recording)
+                except AudioError as error:
+                    _report_unreadable(recordings, index, error, findings)
+                    continue
+                seconds[index] = 0 if info.is_cut_short else info.seconds  # one warning of it is enough
+                if info.is_cut_short or (info.sample_rate, info.channels) != (self.rate, 1):
+                    self._remark_on(recording, info, recordings.places[index], findings)
         if sizes := file.listed_sizes():
             compare_durations(seconds, sizes, recordings.places, findings)
         return recordings
+
+    def _remark_on(self, recording: Recording, info: AudioInfo, at: Location, findings: Findings) -> None:
+        shown = f"`{Location.of(recording.path)}`" if recording.embedded is None else "this recording"
+        if info.is_cut_short:
+            message = f"{shown} is cut short: the file ends before its sound does"
+            help = "copy or download it again; until then, only the part that is there is heard"
+            findings.add("warning", Code.SUSPECT_AUDIO, message, at, help, cause="cut short")
+        if (info.sample_rate, info.channels) != (self.rate, 1):
+            found = f"{info.sample_rate:,} Hz in {counted(info.channels, 'channel')}"
+            message = f"{shown} is converted from {found} to {self.rate:,} Hz in one"
+            help = "nothing to do, unless its channels differ or the model should have another `sample_rate`"
+            findings.add("note", Code.CONVERTED_AUDIO, message, at, help, cause=self.kind)
 
     def fit(self, train: Examples[Recording], peers: Mapping[str, Peer], findings: Findings) -> AudioState:
         extractor, frames = self.features.extractor(self.rate), self.features.frames(self.rate)
@@ -129,13 +138,14 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
             for recording in _sample(train.items):
                 lengths.append(0)
                 with suppress(AudioError):  # `encode` reports it
-                    for block in read_audio(recording, self.rate):
+                    for block in reader.read(recording, self.rate):
                         lengths[-1] += len(block)
                         if frames.lengths(len(block)):
                             samples = Sequences(torch.tensor(block[None]), torch.tensor([len(block)]))
                             yield extractor(samples).values[0].numpy()
 
-        return AudioState(scaler=Scaler.fit(features(), frames.width), longest=max(lengths))
+        with AudioReader() as reader:
+            return AudioState(scaler=Scaler.fit(features(), frames.width), longest=max(lengths))
 
     def agrees_with(self, state: AudioState, inputs: Mapping[str, object]) -> bool:
         return self.sample_rate is not None and state.scaler.has_width(self.features.frames(self.rate).width)
@@ -143,17 +153,16 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
     def encode(self, examples: Examples[Recording], state: AudioState, findings: Findings) -> Iterator[Iterator[Array]]:
         def blocks(index: int, recording: Recording) -> Iterator[Array]:
             try:
-                yield from read_audio(recording, self.rate)
+                yield from reader.read(recording, self.rate)
             except AudioError as error:
                 _report_unreadable(examples, index, error, findings)
 
-        return map(blocks, range(len(examples)), examples.items)
+        with AudioReader() as reader:
+            yield from map(blocks, range(len(examples)), examples.items)
 
     def stored_bytes(self, examples: Examples[Recording]) -> int:
-        sample, seconds = _sample(examples.items), 0.0
-        for recording in sample:
-            with suppress(AudioError):
-                seconds += audio_info(recording).seconds
+        sample = _sample(examples.items)
+        seconds = sum(info.seconds for info in _headers(sample))
         return round(seconds * self.rate * np.float32().itemsize * len(examples) / max(len(sample), 1))
 
     def check(self, train: Stored, state: AudioState, encoder: Sequence[Layer], findings: Findings) -> None:
@@ -207,14 +216,22 @@ def _sample(recordings: Sequence[Recording]) -> Sequence[Recording]:
     return recordings[:: 1 + len(recordings) // _SAMPLED_RECORDINGS]
 
 
+def _headers(recordings: Sequence[Recording]) -> Iterator[AudioInfo]:
+    with AudioReader() as reader:
+        for recording in recordings:
+            with suppress(AudioError):  # reading the data reports it
+                yield reader.info(recording)
+
+
 def _report_unreadable(examples: Examples[Recording], index: int, error: AudioError, findings: Findings) -> None:
     path = examples.items[index].path
+    shown = f"`{Location.of(path)}`" if examples.items[index].embedded is None else "this recording"
     if isinstance(error, SegmentError):
         help = "give segments in seconds; if these columns mean something else, set `segments: false`"
         fault = Fault(Code.INVALID_VALUE, f"this segment is not within `{Location.of(path)}`: {error}", help)
     elif os.path.exists(path):  # noqa: PTH110 (never raises)
         help = "convert it to WAV, FLAC, Ogg or MP3, or leave it out"
-        fault = Fault(Code.UNREADABLE_AUDIO, f"`{Location.of(path)}` cannot be decoded: {error}", help)
+        fault = Fault(Code.UNREADABLE_AUDIO, f"{shown} cannot be decoded: {error}", help)
     else:
         help = "correct the path; it is relative to the file that names it"
         fault = Fault(Code.MISSING_FILE, f"`{Location.of(path)}` does not exist", help)
