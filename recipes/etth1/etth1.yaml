@@ -9,6 +9,7 @@ inputs:
 output:
   type: values
   horizon: 96
+  scaling: global
   own_past: {size: 16}
   metrics: [scaled_mse, scaled_mae]
 train:

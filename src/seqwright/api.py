@@ -68,7 +68,7 @@ def train(
     """
     if resume and restart:
         raise ValueError("pass `resume` or `restart`, not both")
-    report = run_checks(native_source(config), _listed(overrides), codes_named(allow))
+    report = run_checks(native_source(config), _listed(overrides), codes_named(allow), restart)
     if report.ok and is_leader():
         log(report.findings)
     return train_checked(report, "resume" if resume else "restart" if restart else "ask", quiet, devices)

@@ -82,6 +82,8 @@ def init(
     time: str | None = None,
     horizon: Rows = None,
     window: Size = None,
+    known_ahead: Annotated[Sequence[str], Parameter(consume_multiple=True, show_default=False)] = (),
+    absent: Literal["zero", "unknown"] | None = None,
 ) -> int:
     """Look at your data, write a first config, and check it. It asks only what the files cannot tell.
 
@@ -92,10 +94,12 @@ def init(
         test: The test data, if its names do not tell.
         target: The columns to predict; or, of several files, the one that holds the targets.
         type: What the targets are.
-        group_by: The column that tells a table's sequences apart, or `none`.
-        time: The column of times, or `none`.
+        group_by: The column that tells a table's sequences apart, several as `store,item`, or `none`.
+        time: The column of times, several as `date,hour`, or `none`.
         horizon: Forecast so many rows ahead; 0 predicts a column from the others.
         window: Cut the series into examples of so many rows.
+        known_ahead: For a forecast, the columns whose future is known.
+        absent: For a forecast, what the targets are at a time that has no row.
     """
     if not data:
         raise terminal.UsageError("name the files or folders that hold your data")
@@ -104,7 +108,8 @@ def init(
     from seqwright.commands import init
     from seqwright.init import Questions
 
-    return init.init(data, dev, test, Questions(init.ask, target, type, group_by, time, horizon, window), output)
+    questions = Questions(init.ask, target, type, group_by, time, horizon, window, tuple(known_ahead), absent)
+    return init.init(data, dev, test, questions, output)
 
 
 @command
@@ -194,6 +199,32 @@ def evaluate(
 
 
 @command
+def backtest(
+    config: Path,
+    /,
+    *,
+    origins: Annotated[int, Parameter(validator=validators.Number(gte=1, lt=2**20))] = 3,
+    json: Json = False,
+    resume: Flag = False,
+    restart: Flag = False,
+    overrides: Overrides = (),
+    allow: Allow = (),
+) -> int:
+    """Train a forecast on the rows before the first of several origins, and score it from each one.
+
+    Args:
+        config: The config of a forecast. The run goes to its RUN_DIR-backtest.
+        origins: How many. They lie a horizon apart, and the last horizon ends with the data.
+        resume: Go on from an earlier backtest's checkpoint even though settings have changed.
+        restart: Move an earlier backtest aside and start again.
+    """
+    on_change, codes = terminal.on_change(resume, restart), terminal.codes(allow)
+    from seqwright.commands.backtest import backtest
+
+    return backtest(config, origins, overrides, codes, on_change, as_json=json)
+
+
+@command
 def predict(
     model: Path,
     /,
@@ -203,6 +234,7 @@ def predict(
     n_best: Count = 1,
     probabilities: Flag = False,
     words: Flag = False,
+    plot: Path | None = None,
     trust_code: TrustCode = False,
     overrides: Overrides = (),
     allow: Allow = (),
@@ -216,6 +248,7 @@ def predict(
         n_best: Give this many texts for each example, best first.
         probabilities: Add the probability of each class.
         words: Give each word of a transcript with its start, end and confidence.
+        plot: Also draw each forecast with its history and its band, in this .html or .svg file.
     """
     if not inputs:
         raise terminal.UsageError("name the file to predict for, after the model")
@@ -232,6 +265,7 @@ def predict(
         n_best=n_best,
         probabilities=probabilities,
         words=words,
+        plot=plot,
         trust_code=trust_code,
     )
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("here")
 
 WALK = np.random.default_rng(0).normal(size=700).cumsum().round(3)
 FORECAST = {
-    "data": {"train": "train.csv", "group_by": "id"},
+    "data": {"train": "train.csv", "group_by": "id", "window": "none"},
     "inputs": {"x": {"type": "series", "layers": []}},
     "output": {"type": "values", "horizon": 4},
 }

@@ -68,8 +68,8 @@ def test_one_long_series_needs_a_horizon(cli, here):
     status, _, err = cli("init", "load.csv")
     assert status == 2 and "pass `--horizon`" in err and not Path("config.yaml").exists()
     assert cli("init", "load.csv", "--horizon", 7, "--target", "load")[0] == 0
-    assert written()["data"] == {"train": "load.csv", "time": "date", "window": 28}
-    assert written()["output"] == {"type": "values", "horizon": 7, "columns": ["load"]}
+    assert written()["data"] == {"train": "load.csv", "time": "date"}
+    assert written()["output"] == {"type": "values", "horizon": 7, "columns": ["load"], "quantiles": [0.1, 0.5, 0.9]}
 
 
 def test_at_a_terminal_it_asks_until_it_has_an_answer(cli, here, monkeypatch):
@@ -132,12 +132,12 @@ def test_quoted_texts_may_hold_delimiters_and_line_ends(here, joint):
     assert config["output"] == {"type": "classes", "column": "mood"}
 
 
-def test_a_date_in_several_columns_is_neither_the_time_nor_the_group(cli, here):
+def test_a_date_in_several_columns_is_the_time_and_not_the_group(cli, here):
     days = (np.datetime64("2024-01-01") + np.arange(300)).tolist()
     lines = [f"{day.year},{day.month},{day.day},{np.sin(n):.3f}" for n, day in enumerate(days)]
     write_lines(Path("load.csv"), ["Year,Month,Day,load", *lines])
     assert cli("init", "load.csv", "--horizon", 7, "--target", "load")[0] == 0
-    assert written()["data"] == {"train": "load.csv", "window": 28}
+    assert written()["data"] == {"train": "load.csv", "time": ["Year", "Month", "Day"]}
 
 
 def test_a_folder_for_each_class_is_refused_as_that(cli, here):

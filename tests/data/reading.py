@@ -18,4 +18,4 @@ def matrix(file, columns, findings=None, keep_missing=False):
 
 def stamps(file, ahead):
     """Return the times of the first sequence's rows, and of so many after them."""
-    return file.times.typed(file.groups.span(0)), file.times.following(0, ahead)
+    return file.times.typed(file.groups.span(0)), file.times.following(file.times.groups.span(0), ahead)

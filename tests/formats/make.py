@@ -82,7 +82,13 @@ output: {type: values, columns: [y], per: step}
 data: {train: train.csv, window: 4}
 inputs:
   track: {type: series, columns: [a, b], layers: [{linear: 4}]}
-output: {type: values, columns: [a], horizon: 2, own_past: {size: 2}}
+output: {type: values, columns: [a], horizon: 2, own_past: {size: 2}, scaling: global}
+""",
+    "values-blend": """\
+data: {train: train.csv, group_by: id, window: 4}
+inputs:
+  track: {type: series, columns: [a, b], static: [label], layers: [{linear: 4}]}
+output: {type: values, columns: [a], horizon: 2, quantiles: [0.1, 0.9], own_past: {size: 2, members: 2}}
 """,
     "classes-joined": """\
 data: {train: train.csv, group_by: id}
@@ -179,7 +185,7 @@ def main():
                 file = {"words": file, "listed": file}
             expected = {"file": file, "predictions": predictions(seqwright.train("run.yaml", quiet=True), file)}
             Path("expected.json").write_text(json.dumps(expected) + os.linesep)
-            idle = shutil.ignore_patterns("report.*", "*.previous.*", ".lock", "__pycache__")
+            idle = shutil.ignore_patterns("report.*", "selected.*", "*.previous.*", ".lock", "__pycache__")
             shutil.copytree(folder, version / kind, ignore=idle)
 
 

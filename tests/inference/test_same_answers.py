@@ -68,7 +68,7 @@ def forecaster(tmp_path_factory):
 @pytest.mark.parametrize(
     ("spoil", "code"),
     [
-        (lambda frame: frame[::-1], "time-order"),
+        (lambda frame: pd.concat([frame, frame[-1:]]), "repeated-time"),
         (lambda frame: frame[::-1].rename(columns={"day": "date"}), "time-order"),
         (lambda frame: frame[::7], "other-frequency"),
         (lambda frame: pd.concat([frame, frame.assign(id="other")]), "invalid-example"),

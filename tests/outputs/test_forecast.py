@@ -1,4 +1,4 @@
-"""One long series: its windows, its split in time, and forecasts past its end."""
+"""One long series on the scale of the training data: its windows, its split in time, and forecasts past its end."""
 
 import csv
 import io
@@ -40,7 +40,7 @@ def config(output, data=None, train=None, **series):
     return {"data": data, "inputs": inputs, "output": output, "train": train or {"steps": 5}}
 
 
-FORECAST = {"type": "values", "horizon": 6}
+FORECAST = {"type": "values", "horizon": 6, "scaling": "global"}
 
 
 def spans(split, field):
@@ -68,7 +68,7 @@ def test_without_a_split_the_dev_data_is_the_end(here):
 
 
 def test_the_dev_data_holds_a_whole_horizon_and_keeps_the_closed_form_if_training_hurts(here):
-    settings = config({"type": "values", "horizon": 60}, {"split": None}, {"steps": 3, "learning_rate": 0.1})
+    settings = config(FORECAST | {"horizon": 60}, {"split": None}, {"steps": 3, "learning_rate": 0.1})
     plan = seqwright.check(settings).plan
     assert spans(plan.dev, "output") == [(340, 399)] and spans(plan.train, "output")[-1] == (280, 339)
     evaluation = seqwright.train(settings, quiet=True).evaluate("long.csv")

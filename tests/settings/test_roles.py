@@ -37,5 +37,5 @@ def test_each_change_has_the_role_of_its_own_key():
         (*inner, 1, "dropout", "rate"): Role.TRAINING,
         ("inputs", "x", "layers", 1, "relu"): Role.NETWORK,
         ("inputs", "x", "layers", 1, "tanh"): Role.NETWORK,
-        ("output", "season"): Role.BOOKKEEPING,
+        ("output", "season"): Role.ENCODING,
     }

@@ -38,7 +38,8 @@ def check_splits(config: Config, states: States, splits: Mapping[str, Split], fi
         elif name in config.data.splits:  # what we divide by time repeats no rows of its own sequence
             _report_repeated_rows(train, name, other, windows.lead, repeats)
         findings.extend(repeats)
-        if all(finding.severity == "note" for finding in repeats):
+        # A forecast's later splits hold the earlier rows as their history.
+        if all(finding.severity == "note" for finding in repeats) and not other[OUTPUT].leads.any():
             check_overlap(config, train, name, other, findings)
         if name not in swapped:
             _report_unlike(config, states, train, name, other, findings)
@@ -116,7 +117,7 @@ def _report_repeated_rows(train: Split, name: str, other: Split, lead: int, find
     own = _runs(targets)
     repeated = np.flatnonzero(np.isin(own, _runs(train[OUTPUT])) & (own != 0))
     sequences = np.searchsorted(targets.starts, repeated, side="right") - 1
-    are_targets = repeated - targets.starts[sequences] >= lead
+    are_targets = repeated - targets.starts[sequences] >= np.maximum(lead, targets.leads[sequences])
     if not are_targets.any():
         return
     repeated, sequence = repeated[are_targets], int(sequences[are_targets][0])

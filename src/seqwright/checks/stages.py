@@ -10,6 +10,7 @@ from torch import Tensor
 from seqwright.checks.arch import ArchFiles
 from seqwright.checks.dry_run import dry_run_training
 from seqwright.checks.export import check_export, check_export_packages, dry_run_export
+from seqwright.checks.forecast import open_training_files
 from seqwright.checks.hyperparameters import check_budget, check_hyperparameters
 from seqwright.checks.leaks import check_future_leak
 from seqwright.checks.network import check_design, check_layers
@@ -18,13 +19,14 @@ from seqwright.checks.report import Report
 from seqwright.checks.splits import check_splits
 from seqwright.config import Config, ConfigSource, read_document
 from seqwright.data import OUTPUT, DataFile, Split
-from seqwright.data.settings import open_files
 from seqwright.findings import Code, Edit, Findings, Key, RefusedError, SetKey, refusal
 from seqwright.inference import Model
 from seqwright.model import ModelSpec, States
+from seqwright.model.file import stored_config
 from seqwright.model.lengths import check_alignment, long_enough, report_short, scorable, trainable
 from seqwright.model.preparation import gather_categories, prepare
 from seqwright.model.profile import DataProfile
+from seqwright.model.run_files import CHECKPOINT
 from seqwright.model.summary import summarize
 from seqwright.ops.memory import keep_freed_memory
 from seqwright.ops.torch_state import forked_random_state, standard_torch_state
@@ -42,17 +44,28 @@ _BEARS_ON_FIXES = re.compile(r"\s*(data|inputs|output(?!\.search\.)|[\w.]+\.(typ
 
 @standard_torch_state(grad=True)
 @forked_random_state()
-def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Collection[Code] = ()) -> Report:
-    """Check a config through all four stages. If it passes, the report holds the plan to train."""
+def run_checks(
+    source: ConfigSource, overrides: Sequence[str] = (), allow: Collection[Code] = (), restart: bool = False
+) -> Report:
+    """Check a config through all four stages. If it passes, the report holds the plan to train.
+
+    With `restart`, the run takes no default from an earlier one in its folder.
+    """
     report = Report(allowed=set(allow))
     findings = Findings(report.allowed)
     with findings.scope():
         written, start = _check_settings(source, overrides, report, findings)
-        files = open_files(written.data.train, written.fields, written.data)
+        assert written.run_dir
+        earlier = None if restart else stored_config(written.run_dir / CHECKPOINT)
+        if earlier := earlier or (start.model.spec.config if start else None):
+            written = written.continuing(earlier)
+        written, files = open_training_files(written, findings)
         config, needs_labels = _check_shapes(written, files[0], report, findings)
 
         # Data
-        open_columns = {name: own for name, input in written.inputs.items() if (own := input.open_categories())}
+        open_columns = {
+            name: own for name, input in written.inputs.items() if (own := input.open_categories(config.inputs[name]))
+        }
         if open_columns and (labels := gather_categories(config, config.data, files, open_columns)):
             written = written.with_categories(labels)
             config, _ = _complete(written, files[0], None, report, findings)
@@ -66,6 +79,8 @@ def run_checks(source: ConfigSource, overrides: Sequence[str] = (), allow: Colle
         weights = first_weights(config, states, start, findings)
         assert report.origins
         plan = _plan(config, states, splits, prepared.profile, weights, frozenset(report.origins.written), findings)
+        if latest := prepared.latest:
+            plan = replace(plan, latest=latest.where(long_enough(config, latest)))
         check_hyperparameters(plan, findings)
         keep_freed_memory(plan.possible_lengths)  # as in training, and before the first network runs
         check_padding(config, plan.train, findings)
@@ -133,7 +148,8 @@ def _fixes_without_overrides(source: ConfigSource, allow: Collection[Code]) -> s
     findings = Findings(report.allowed)
     with findings.scope():
         written, _ = _check_settings(source, (), report, findings)
-        _check_shapes(written, open_files(written.data.train, written.fields, written.data)[0], report, findings)
+        written, files = open_training_files(written, findings)
+        _check_shapes(written, files[0], report, findings)
     return {report.located(finding).fix for finding in findings}
 
 
@@ -160,8 +176,15 @@ def _check_layout(config: Config, files: Mapping[str, DataFile], findings: Findi
         if not tables:
             message = f"`{key}` has no effect: no input or output reads a table"
             findings.add("warning", Code.NO_EFFECT, message, ("data", key), "remove it")
-        elif not any(file.table.matches(column) for file in tables):
-            tables[0].require_columns({("data", key): column})
+            continue
+        names = (
+            {("data", key): column}
+            if isinstance(column, str)
+            else {("data", key, index): name for index, name in enumerate(column)}
+        )
+        tables[0].require_columns(
+            {at: name for at, name in names.items() if not any(file.table.matches(name) for file in tables)}
+        )
 
 
 def _plan(

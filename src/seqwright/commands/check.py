@@ -29,9 +29,11 @@ def check(make_report: Callable[[], Report], *, as_json: bool, fix: bool) -> int
     return 0 if report.ok else 1
 
 
-def check_first(config: ConfigSource, overrides: Sequence[str] = (), allow: Collection[Code] = ()) -> Report:
+def check_first(
+    config: ConfigSource, overrides: Sequence[str] = (), allow: Collection[Code] = (), restart: bool = False
+) -> Report:
     """Check a config for a command whose result is something else, so the report goes to standard error."""
-    report = run_checks(config, overrides, allow)
+    report = run_checks(config, overrides, allow, restart)
     if is_leader() or not report.ok:  # under torchrun, one process talks
         _show_report(report, stderr=True)
     return report

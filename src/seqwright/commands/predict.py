@@ -1,7 +1,7 @@
 """`predict` and `score` write their answers as they come, and end with what there is to say of the examples."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -11,7 +11,7 @@ from seqwright.commands import terminal
 from seqwright.commands.arguments import data_files, load_model, require_other_output, whole_examples
 from seqwright.data import OUTPUT
 from seqwright.files import write_atomically
-from seqwright.findings import Code
+from seqwright.findings import Code, listed
 from seqwright.inference import Model
 from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.model.file import model_file
@@ -19,6 +19,7 @@ from seqwright.outputs import Prediction
 from seqwright.outputs.base import LineForm
 from seqwright.outputs.capabilities import AlignsToFrames, Autoregressive, HasClasses, WritesText
 from seqwright.outputs.prediction import word_lines
+from seqwright.report.plot import PLOT_SUFFIXES, ForecastPlot
 
 
 @dataclass(frozen=True)
@@ -62,37 +63,55 @@ def predict(
     n_best: int,
     probabilities: bool,
     words: bool,
+    plot: Path | None,
     trust_code: bool,
 ) -> int:
     model, wanted = load_model(path, overrides, trust_code), Wanted(as_json, n_best, probabilities, words)
     wanted.require_of(model)
     sources = data_files(inputs, model.spec.architecture.inputs)
     require_other_output(output, [*sources, model_file(path)])
-    predictor = Predictor(model.network, model.spec, n_best, keep_going=True, allow=frozenset(allow))
-    predictions = predictor.for_data(sources)
-    write_predictions(predictions, prediction_lines(model, wanted, predictions), output)
+    predictor = Predictor(
+        model.network, model.spec, n_best, keep_going=True, allow=frozenset(allow), details=bool(plot)
+    )
+    if not plot:
+        predictions = predictor.for_data(sources)
+        write_predictions(predictions, prediction_lines(model, wanted, predictions), output)
+        return 0
+    if not model.spec.architecture.horizon or plot.suffix.lower() not in PLOT_SUFFIXES:
+        raise terminal.UsageError(f"`--plot` draws forecasts, in a file that ends in one of {listed(PLOT_SUFFIXES)}")
+    require_other_output(plot, [*sources, model_file(path), *filter(None, [output])])
+    predictions, drawing = predictor.for_data(sources), ForecastPlot(model.spec.architecture.output.columns_read())
+
+    def lines() -> Iterator[str]:
+        yield from prediction_lines(model, wanted, predictions, drawing.add)
+        drawing.write(plot)
+
+    write_predictions(predictions, lines(), output)
     return 0
 
 
-def prediction_lines(model: Model, wanted: Wanted, predictions: Predictions) -> Iterator[str]:
+def prediction_lines(
+    model: Model, wanted: Wanted, predictions: Predictions, see: Callable[[Prediction], Prediction] = lambda each: each
+) -> Iterator[str]:
     """Format the `predictions` as `seqwright predict` writes them. An example without an id goes by its number."""
     architecture, layout = model.spec.architecture, model.spec.data
     first = list(islice(predictions, 1))  # whatever refuses the first piece does so before a header is written
     named = (
-        (str(number) if prediction.id is None else prediction.id, wanted.of(prediction))
+        (str(number) if prediction.id is None else prediction.id, wanted.of(see(prediction)))
         for number, prediction in enumerate(chain(first, predictions), 1)
     )
     if wanted.as_json:
         return (_json({"id": name} | prediction.to_json()) for name, prediction in named)
     is_one_series = layout.window and predictions.sources == 1 and all(each.id is None for each in first)
-    id_name = layout.group_by or ("" if is_one_series else "id")
+    id_names = layout.group_columns or ([] if is_one_series else ["id"])
     if wanted.words:
-        return word_lines(named, id_name)
+        return word_lines(named, "/".join(id_names))
     windows, output = architecture.windows(layout), architecture.output
     has_rows = output.purpose != "summary" or bool(windows)
-    time_name = (layout.time if layout.time and predictions.has_times else "step") * has_rows
+    time = layout.time if isinstance(layout.time, str) else "time"
+    time_name = (time if predictions.has_times else "step") * has_rows
     classes = output.symbols(model.spec.states[OUTPUT]) if wanted.probabilities else ()
-    lines = output.lines(named, LineForm(id_name, time_name, classes, wanted.n_best))
+    lines = output.lines(named, LineForm(id_names, time_name, classes, wanted.n_best))
     if isinstance(output, WritesText) and not windows and (names := predictions.names_in_folders()):
         # The files of a folder have no order by which to tell their lines.
         repeated = (name for name in names for _ in range(wanted.n_best))

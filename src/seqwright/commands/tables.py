@@ -48,19 +48,23 @@ def conclusion(report: Report) -> str:
 def evaluation_tables(evaluation: Evaluation) -> list[Table]:
     """Return the model beside the baselines and, if they fit a screen, the details and the confusion matrix."""
     rivals = {"model": evaluation.metrics, **evaluation.baselines}
-    tables = [_metrics(counted(evaluation.examples, "example"), rivals)]
+    tables = [metrics_table(counted(evaluation.examples, "example"), rivals)]
     if 1 < len(columns := evaluation.metrics.get("columns", {})) <= _MOST_DETAIL_ROWS:
         rows = {
             f"{column}: {rival}": scores["columns"][column] for column in columns for rival, scores in rivals.items()
         }
-        tables.append(_metrics("in detail", rows))
+        tables.append(metrics_table("in detail", rows))
+    for key, title in (("steps", "rows ahead"), ("series", "series")):
+        if 1 < len(detail := evaluation.metrics.get(key, {})) <= _MOST_DETAIL_ROWS:
+            tables.append(metrics_table(title, detail))
     if 0 < len(confusion := evaluation.metrics.get("confusion", {})) <= _MOST_DETAIL_ROWS:
         counts = ([true, *(f"{guesses.get(name, 0):,}" for name in confusion)] for true, guesses in confusion.items())
         tables.append(_table(["true \\ predicted", *confusion], counts))
     return tables
 
 
-def _metrics(title: str, rows: dict[str, Metrics]) -> Table:
+def metrics_table(title: str, rows: dict[str, Metrics]) -> Table:
+    """Lay out the single numbers among the metrics of each row."""
     names = [
         name for name, value in next(iter(rows.values())).items() if not isinstance(value, dict) and name != "loss"
     ]

@@ -22,7 +22,7 @@ def train(
     around: Callable[[Path], AbstractContextManager[object]] = nullcontext,
 ) -> int:
     """Check and train. A run that passes trains inside `around(run_dir)`, where a tool keeps files of its own."""
-    report = check_first(config, overrides, allow)
+    report = check_first(config, overrides, allow, restart=on_change == "restart")
     if not report.ok or not report.plan:
         return 1
     with around(report.plan.run_dir):

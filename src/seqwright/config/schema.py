@@ -1,12 +1,14 @@
 """`Config` is the top level of a config, and holds the rules that span its sections."""
 
 import os
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 from seqwright.data import OUTPUT, Data
 from seqwright.export import Export
 from seqwright.findings import Code, Findings, Key, Location, listed, nearest, quoted, suggestion
 from seqwright.model import Architecture
+from seqwright.outputs.capabilities import Forecasts
 from seqwright.settings import AnyPath, Role
 from seqwright.training import Train
 from seqwright.training.optimizers import Optimizer
@@ -28,6 +30,13 @@ class Config(Architecture):
     """Where the model, the checkpoint and the log go. By default `runs/NAME`, beside `NAME.yaml`."""
     allow: Annotated[list[Code], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)
     """The codes of findings to overrule."""
+
+    def continuing(self, stored: Mapping[str, Any]) -> Self:
+        data = self.data.continuing(stored["data"])
+        if self.horizon and stored[OUTPUT].get("horizon") and "window" not in data.model_fields_set:
+            data = data.model_copy(update={"window": stored["data"]["window"]})
+        inputs = {name: each.continuing(stored["inputs"].get(name, {})) for name, each in self.inputs.items()}
+        return self.model_copy(update={"data": data, "inputs": inputs, OUTPUT: self.output.continuing(stored[OUTPUT])})
 
     def check_sections_agree(self, findings: Findings) -> None:
         self._check_files_match_fields(findings)
@@ -61,6 +70,18 @@ class Config(Architecture):
                 findings.add("error", Code.MISSING_KEY, message, ("data", split), help)
 
     def _check_windows(self, findings: Findings) -> None:
+        data = self.data
+        has_window = data.window or (self.horizon and "window" not in data.model_fields_set)
+        for name in ("window_step", "test_rows", *["split_by"] * (data.split_by == "time")):
+            if getattr(data, name) and not has_window:
+                message = f"`{name}` needs a `window`"
+                findings.add("error", Code.INVALID_VALUE, message, ("data", name), "add one, or remove this")
+        is_blend = isinstance(self.output, Forecasts) and self.output.with_scaling().scales_windows()
+        for name, is_met in (("absent", data.time), ("test_rows", data.split_by != "groups")):
+            if getattr(data, name) and not (is_blend and is_met):
+                needed = "`data.time`" if name == "absent" else "a split by time"
+                message = f"`{name}` is for a forecast with `scaling: window` and {needed}"
+                findings.add("error", Code.INVALID_VALUE, message, ("data", name), "remove it")
         key = ("data", "window") if self.data.window else (OUTPUT, "horizon") if self.horizon else None
         for name, field in self.fields.items() if key else ():
             if not field.by_rows:

@@ -80,6 +80,7 @@ class Examples(Generic[Item]):
     items: Sequence[Item]  # lazy, where files may be larger than memory
     places: Places
     ids: Sequence[str] | None = None  # where the format names its examples
+    leads: Indices | None = None  # the rows at the start of each that are only history, and hold no target
 
     @classmethod
     def from_python(cls, items: Sequence[Item]) -> Self:
@@ -99,7 +100,8 @@ class Examples(Generic[Item]):
 
     def take(self, indices: Indices) -> Self:
         ids = None if self.ids is None else Chosen(self.ids, indices)
-        return type(self)(Chosen(self.items, indices), self.places.take(indices), ids)
+        leads = None if self.leads is None else self.leads[indices]
+        return type(self)(Chosen(self.items, indices), self.places.take(indices), ids, leads)
 
     def without_blank_end(self, fewest: int = 0) -> Self:
         """Drop the blank lines that editors leave at the end of a file. Those among the first `fewest` stay."""

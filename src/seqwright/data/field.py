@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, cast
 
 import numpy as np
 
@@ -62,6 +63,10 @@ class Field(Choice, Generic[Item, State]):
         """Tell whether each example is known to be a single row."""
         return False
 
+    def continued(self, earlier: Item, later: Item) -> Item:
+        """Join the rows of two examples that follow one another in time."""
+        return cast(Item, np.concatenate([earlier, later]))
+
     def files_read(self) -> Sequence[Path]:
         """Return the files besides the data on which the fitted state depends."""
         return ()
@@ -97,6 +102,24 @@ class HasChannels(ABC):
     @abstractmethod
     def channels(self) -> Sequence[str]:
         """Return the names of the stored features."""
+
+    @abstractmethod
+    def plain_columns(self) -> Sequence[str]:
+        """Return the numeric columns that these settings name, and give no other role."""
+
+    @abstractmethod
+    def covariates(self) -> "Covariates":
+        """Return the channels that have a special meaning to a forecast."""
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """`Covariates` say which channels of an input a forecast reads besides its targets."""
+
+    present: Sequence[int] = ()  # what is known ahead, at each row's own time
+    ahead: Sequence[int] = ()  # the same, a horizon later
+    static: Sequence[int] = ()
+    marks: Mapping[int, int] = field(default_factory=dict)  # by channel, the one that is 1 where that is missing
 
 
 class Augments(ABC):

@@ -11,9 +11,10 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
 
 import numpy as np
+from pydantic import PlainValidator, TypeAdapter
 
 from seqwright.data.audio import Recording
 from seqwright.data.content import Content
@@ -28,9 +29,10 @@ from seqwright.data.formats.wav2letter_list import Wav2letterList
 from seqwright.data.lazy import Chosen, Mapped
 from seqwright.data.memmap import Array
 from seqwright.data.segments import segments_of
-from seqwright.data.tables.groups import Groups
-from seqwright.data.tables.numbers import numeric_names, read_numbers
-from seqwright.data.tables.table import Column, Table, counted_columns
+from seqwright.data.tables.calendar import time_column
+from seqwright.data.tables.groups import Groups, key_column
+from seqwright.data.tables.numbers import missing, numeric_names, read_numbers
+from seqwright.data.tables.table import Column, Mask, Table, counted_columns
 from seqwright.data.tables.times import Frequency, Times, check_unread_times
 from seqwright.files import on_disk, protect
 from seqwright.findings import (
@@ -48,7 +50,21 @@ from seqwright.findings import (
     refusal,
     suggestion,
 )
-from seqwright.settings import Count, Name, Role, Settings
+from seqwright.settings import Count, Name, Names, Role, Settings, ShortForm
+
+_NAME, _NAMES = TypeAdapter[str](Name), TypeAdapter[list[str]](Names)
+
+
+def _no_window(given: Any) -> Any:
+    return None if given == "none" else given
+
+
+def _name_or_names(given: Any) -> Any:
+    names = _NAMES.validate_python(given) if isinstance(given, list) else [_NAME.validate_python(given)]
+    return names if len(names) > 1 else names[0]
+
+
+NameOrNames = Annotated[str | list[str], PlainValidator(_name_or_names, Name | list[Name])]
 
 _CLIPS = "clips"  # the folder in which Common Voice keeps the recordings that its tables name
 
@@ -56,16 +72,32 @@ _CLIPS = "clips"  # the folder in which Common Voice keeps the recordings that i
 class Layout(Settings):
     """A `Layout` says how the rows of tables form examples."""
 
-    group_by: Annotated[Name | None, Role.DATA] = None
-    """In tables, rows with the same value in this column form one sequence, in the file's order. In a table without
-    that column, each row is an example.
+    group_by: Annotated[NameOrNames | None, Role.DATA] = None
+    """In tables, rows with the same value in this column, or in each of a list, form one sequence, in the file's order.
+    In a table without that column, each row is an example.
     """
-    time: Annotated[Name | None, Role.DATA] = None
-    """A column of numbers or dates. Its order, repeats and gaps are checked, and predictions name it."""
-    window: Annotated[Count | None, Role.DATA] = None
-    """Cuts sequences into windows of so many rows. Without `group_by`, a file is then one long sequence."""
+    time: Annotated[NameOrNames | None, Role.DATA] = None
+    """A column of numbers or dates, or a list such as `[year, month]` or `[date, hour]`. Its order, repeats and gaps
+    are checked, and predictions name it. A forecast sorts its rows by it.
+    """
+    absent: Annotated[Literal["zero", "unknown"] | None, Role.DATA] = None
+    """For a forecast, what the targets are at a time that has no row; other columns repeat the row before. By default
+    `unknown`, if the training data has such gaps and is mostly evenly spaced; else none is filled.
+    """
+    window: Annotated[Count | None, ShortForm(Literal["none"], _no_window), Role.DATA] = None
+    """Cuts sequences into windows of so many rows. Without `group_by`, a file is then one long sequence. A forecast by
+    default has one that follows from its horizon and season; with `none`, each sequence is one example.
+    """
     window_step: Annotated[Count | None, Role.TRAINING] = None
     """Rows from one training window to the next. By default 1, or the whole window with a target per step."""
+
+    @property
+    def group_columns(self) -> list[str]:
+        return [self.group_by] if isinstance(self.group_by, str) else self.group_by or []
+
+    @property
+    def time_columns(self) -> list[str]:
+        return [self.time] if isinstance(self.time, str) else self.time or []
 
 
 class DataFile:
@@ -77,7 +109,7 @@ class DataFile:
 
     def __init__(self, source: Path | Format, layout: Layout, options: ReadOptions = ReadOptions()) -> None:  # noqa: B008 (frozen)
         self._source, self.layout = source, layout
-        self._roles = [name for name in (layout.group_by, layout.time) if name]
+        self._roles = [*layout.group_columns, *layout.time_columns]
         self.options = replace(options, columns=[*options.columns, *self._roles])
         self.path = source if isinstance(source, Path) else source.path
         self.location = Location.of(self.path)
@@ -86,6 +118,7 @@ class DataFile:
         self.remarks = Findings()  # on what parsing has left out or found odd
         self.series_files: Sequence[DataFile] = ()  # those of the same examples that hold a series input
         self.frequency: Frequency | None = None  # of its rows, once a series has read them
+        self.extents: Array | None = None  # likewise (sequences, 2), the first and the last time of their pasts
         self._recordings: list[Sequence[Recording]] = []  # that were handed out
         self._reported: set[str] = set()
 
@@ -170,9 +203,11 @@ class DataFile:
     # What fields read
 
     def numbers(self, columns: Sequence[str], findings: Findings, keep_missing: bool = False) -> Examples[Array]:
-        """Read a (rows, columns) array for each example. What is missing and kept stands as NaN."""
+        """Read a (rows, columns) array for each example. What is missing and kept, or in the future, stands as NaN."""
         if not isinstance(self.format, VectorFormat):
-            return read_numbers(self._rows(findings), columns, findings, keep_missing)
+            absent = dict.fromkeys(self.options.targets, 0 if self.layout.absent == "zero" else np.nan)
+            groups = self._rows(findings)
+            return read_numbers(groups, columns, findings, keep_missing, excused=self._future_rows, absent=absent)
         if lacking := next((name for name in columns if not self.table.matches(name)), None):
             message = f"there is no column {quoted(lacking)}: these records hold `c0` to `{self.table.names[-1]}`"
             raise refusal(Code.MISSING_COLUMN, message, self.location, "name a file with the columns of training")
@@ -195,7 +230,7 @@ class DataFile:
         self._require_cells("labels")
         groups, cells = self._rows(findings), self.table.column(column)
         if not may_be_empty:
-            groups.require_filled(cells, findings)
+            groups.require_filled(cells, findings, self._future_rows)
         return cells
 
     def labels(self, column: str, findings: Findings, may_be_empty: bool = False) -> Examples[list[str]]:
@@ -348,12 +383,17 @@ class DataFile:
 
     @cached_property
     def groups(self) -> Groups:
-        """Group the rows by their column, or else as the format does. With nothing to go by, each row is one."""
-        table, group_by = self.table, self.layout.group_by
+        """Return the rows of each example; for a forecast, in the order of their times and with the absent ones."""
+        return self.times.groups if self.options.forecasts and self.times else self._groups_as_written
+
+    @cached_property
+    def _groups_as_written(self) -> Groups:
+        """Group the rows by their columns, or else as the format does. With nothing to go by, each row is one."""
+        table, group_by = self.table, self.layout.group_columns
         if isinstance(self.format, VectorFormat):
             return self.format.sequences(table)
-        if group_by and table.matches(group_by) and self.format.takes_group_by:
-            self._refuse_faults(groups := Groups.by_column(table, table.column(group_by)))
+        if any(map(table.matches, group_by)) and self.format.takes_group_by:
+            self._refuse_faults(groups := Groups.by_column(table, key_column(table, group_by)))
             return groups
         if self.format.has_sequences:
             return self.format.sequences(table)
@@ -369,8 +409,8 @@ class DataFile:
     @cached_property
     def _needs_no_groups(self) -> bool:
         """Tell whether a trained model takes this table as one sequence, as no column of it could name groups."""
-        known, group_by = self.options.model_columns, self.layout.group_by
-        if known is None or not group_by or self.format.has_sequences or self.table.matches(group_by):
+        known, group_by = self.options.model_columns, self.layout.group_columns
+        if known is None or not group_by or self.format.has_sequences or any(map(self.table.matches, group_by)):
             return False
         return len({index for name in (*known, *self._roles) for index in self.table.matches(name)}) == len(
             self.table.names
@@ -378,21 +418,69 @@ class DataFile:
 
     @cached_property
     def times(self) -> Times | None:
-        column = self.layout.time
-        if not column or self.holds_vectors or not self.table.matches(column):
+        names = self.layout.time_columns
+        if not names or self.holds_vectors or not any(map(self.table.matches, names)):
             return None
-        return Times.read(self.groups, column)
+        groups = self._groups_as_written
+        times = Times.read(groups, time_column(groups, names), sort=self.options.forecasts)
+        fills = self.options.forecasts and self.layout.absent
+        return times.with_absent_rows(self.options.frequency) if fills else times
+
+    def change_layout(self, layout: Layout) -> None:
+        """Take a `layout` in which the defaults that this data decides are filled in."""
+        if layout.absent != self.layout.absent or bool(layout.window) != bool(self.layout.window):
+            for name in ("times", "groups", "future", "_future_rows", "_is_one_sequence", "_groups_as_written"):
+                vars(self).pop(name, None)
+        self.layout = layout
+
+    @cached_property
+    def future(self) -> Indices:
+        """Count the rows at the end of each sequence whose targets are all empty. They are the future to forecast."""
+        return self.empty_ends(self.options.targets)
+
+    def empty_ends(self, names: Sequence[str]) -> Indices:
+        """Count the rows at the end of each sequence in which all these columns are empty."""
+        groups = self.groups
+        if not names or self.holds_vectors or not all(map(self.table.is_readable, names)):
+            return np.zeros(len(groups), np.int64)
+        is_empty = np.ones(len(self.table), np.bool_)
+        for name in names:
+            if not (is_empty := is_empty & self.table.column(name).where(missing)).any():
+                return np.zeros(len(groups), np.int64)
+        known = np.append(-1, np.flatnonzero(~groups.in_order(is_empty)))
+        return np.asarray(np.minimum(groups.ends - 1 - known[np.searchsorted(known, groups.ends) - 1], groups.lengths))
+
+    @cached_property
+    def _future_rows(self) -> Mask | None:
+        if not self.options.targets or not self.future.any():
+            return None
+        rows, counts = np.zeros(len(self.table), np.bool_), self.future
+        rows[self.groups.rows_at(np.arange(counts.sum()) + (self.groups.ends - counts.cumsum()).repeat(counts))] = True
+        return rows
+
+    def pasts(self, examples: Examples[Array]) -> Examples[Array]:
+        """Return the examples without the rows of their `future`."""
+        if not self.options.targets or self.holds_vectors or not self.future.any():
+            return examples
+        ends = (self.groups.lengths - self.future).tolist()
+        return replace(examples, items=Mapped(lambda rows, end: rows[:end], examples.items, ends))
+
+    def past_span(self, example: int) -> slice:
+        """Return where the rows of an example, but for its `future`, lie in the groups' order."""
+        span = self.groups.span(example)
+        return slice(span.start, span.stop - int(self.future[example]))
 
     def check_sequences(self, findings: Findings) -> None:
         """Check what a series needs: its groups, and rows in the order of their times. The user hears of it once."""
         if self.holds_vectors or "sequences" in self._reported:
             return
-        group_by = self.layout.group_by
-        if group_by and not (self.format.has_sequences or self._is_one_sequence):
-            self.table.column(group_by)
+        group_by = self.layout.group_columns
+        if not (self.format.has_sequences or self._is_one_sequence):
+            for name in group_by:
+                self.table.column(name)
         self._reported.add("sequences")
         if self._needs_no_groups and not self.layout.window:
-            message = f"there is no column {quoted(group_by)}, so all rows are read as one sequence"
+            message = f"there is no column {listed(group_by)}, so all rows are read as one sequence"
             findings.add(
                 "note", Code.INFERRED_SETTING, message, self.table.header, "if they are several, add that column"
             )
@@ -400,8 +488,11 @@ class DataFile:
         if self.times:
             self.times.check(bool(self.layout.window), self.options.frequency, findings)
             self.frequency = self.times.frequency()
+            if self.options.targets:
+                starts = groups.ends - groups.lengths
+                self.extents = self.times.values[np.c_[starts, np.maximum(groups.ends - 1 - self.future, starts)]]
             if not self.options.keep_going:
                 del self.times  # 12 bytes a row, which only predictions need again
         else:
             check_unread_times(groups, self.options.columns, findings)
-        groups.check_ids(findings)
+        groups.check_ids(findings, may_be_scattered=self.options.forecasts and bool(self.layout.time))

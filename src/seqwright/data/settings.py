@@ -16,10 +16,10 @@ from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.folder import is_numbered, numbered_files
 from seqwright.data.formats.python import Given, PythonData
 from seqwright.data.reader import DataFile, Layout
-from seqwright.data.splitting import PARTS, ReadFields, by_examples, by_time, set_aside
+from seqwright.data.splitting import PARTS, ReadFields, by_examples, by_origin, by_time, set_aside
 from seqwright.data.windows import Windows
 from seqwright.findings import Code, Location, counted, listed, quoted, suggestion
-from seqwright.settings import Name, NonNegative, Positive, Role, Share, absolute_path, existing_file, invalid
+from seqwright.settings import Count, Name, NonNegative, Positive, Role, Share, absolute_path, existing_file, invalid
 
 Source = Path | Given
 # One source that holds every field, or one for each field by name.
@@ -120,6 +120,8 @@ class Data(Layout):
     """What is set aside when there is no `dev` and no `split`: up to 5,000 examples, evenly from each class. When
     dividing by time, it is the last rows.
     """
+    test_rows: Annotated[Count | None, Role.DATA] = None
+    """For a forecast, keeps so many rows at the end of each sequence back as the test data."""
     keep_apart: Annotated[Literal[False] | Name | None, Role.DATA] = None
     """The column whose values stay on one side when dev data is set aside, so that dev tells how new speakers or
     patients will fare. By default one that seems to name them, if there is any. `false` draws single examples.
@@ -153,14 +155,18 @@ class Data(Layout):
             raise invalid(
                 f"`split` and `{twice}` both say what the {twice} data is", "keep one of the two", key=(twice,)
             )
-        for key in ("window_step", *["split_by"] * (self.split_by == "time")):
-            if getattr(self, key) and not self.window:
-                raise invalid(f"`{key}` needs a `window`", "add one, or remove this", key=(key,))
+        if self.test_rows and (other := next((key for key in ("split", "dev", "test") if getattr(self, key)), None)):
+            raise invalid(f"`test_rows` does not go with `{other}`", "keep one of the two", key=("test_rows",))
         return self
 
     @property
     def splits(self) -> dict[str, Files]:
         return {name: files for name in PARTS if (files := getattr(self, name)) is not None}
+
+    @property
+    def holds_test_part(self) -> bool:
+        """Tell whether the test data is a part of `train`."""
+        return bool(self.test_rows) or len(self.split or ()) == len(PARTS)
 
     def divides_by_time(self) -> bool:
         return bool(self.window) and self.split_by != "groups"
@@ -171,6 +177,11 @@ class Data(Layout):
         """Return the splits that the examples of `train` give. See `set_aside` for `strata` and `subjects`."""
         if self.dev is not None:
             return {"train": fields}
+        if windows and windows.shortest and self.divides_by_time():
+            if self.split:
+                return by_origin(fields, self.split, 0, 1)
+            shares = [1 - self.dev_share, self.dev_share]
+            return by_origin(fields, shares, windows.horizon, windows.shortest, self.test_rows or 0)
         if windows and self.divides_by_time():
             if self.split:
                 return by_time(fields, self.split, windows.lead)
@@ -226,4 +237,5 @@ def _options_for(
         may_be_lines=common.may_be_lines and len(fields) == 1 and fields[0].unit == "tokens",
         reads_targets=OUTPUT in named,
         empty_rows=empty_rows,
+        forecasts=common.forecasts and not is_named_apart,
     )

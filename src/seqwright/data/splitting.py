@@ -139,6 +139,29 @@ def by_time(fields: ReadFields, sizes: Sequence[float], lead: int, fewest: int =
     return {part: {name: cut(field, part) for name, field in fields.items()} for part in spans[0]}
 
 
+def by_origin(
+    fields: ReadFields, sizes: Sequence[float], fewest: int, shortest: int, kept_back: int = 0
+) -> dict[str, ReadFields]:
+    """Divide each sequence in its own time, as for a forecast: a later part has all earlier rows as its history.
+
+    The last rows that are `kept_back` are the test part. Dev has at least the `fewest` rows, as far as that leaves
+    training the `shortest` history, or half of a sequence.
+    """
+    targets, bounds = fields[OUTPUT], []
+    for index, rows in enumerate(map(len, targets.items)):
+        spans = _spans(sizes, max(rows - kept_back, 0), "row", partial(targets.places.__getitem__, index))
+        start, stop = spans["dev"]
+        start = max(min(start, stop - fewest), min(shortest, (stop + 1) // 2))
+        bounds.append([0, start, stop, spans.get("test", (0, rows))[1]])
+    edges = np.array(bounds, np.int64).T
+
+    def cut(field: Examples[Any], start: Indices, stop: Indices) -> Examples[Any]:
+        return replace(field, items=Mapped(getitem, field.items, list(map(slice, stop.tolist()))), leads=start)
+
+    parts = zip(PARTS[: len(sizes) + bool(kept_back)], pairwise(edges), strict=False)
+    return {part: {name: cut(field, *span) for name, field in fields.items()} for part, span in parts}
+
+
 def _spans(sizes: Sequence[float], total: int, unit: str, where: Callable[[], Location]) -> dict[str, tuple[int, int]]:
     are_shares = max(sizes) < 1
     ends = [round(end * total if are_shares else end) for end in np.cumsum([0, *sizes]).tolist()]

@@ -51,6 +51,8 @@ class _Metadata:
     ids: pa.ChunkedArray | None
     texts: Sequence[str] | None
     digest: str
+    starts: Array  # of the examples as they were stored
+    leads: Array | None = None  # as in `Examples`
     path: Path | None = None  # the stem of the files that it was opened from
 
 
@@ -89,6 +91,9 @@ class Stored:
         }
         if examples.ids is not None:
             columns["ids"] = pa.array(iter(examples.ids), pa.large_string(), size=len(examples))
+        if examples.leads is not None:
+            columns["leads"] = narrowed(examples.leads)
+            digest.update(examples.leads.tobytes())
         if texts is not None:
             columns["text_ends"] = Texts.write(path, texts).ends
         layout = {
@@ -106,7 +111,8 @@ class Stored:
         """Join a few encoded examples, and touch no disk."""
         lengths = np.array([len(array) for array in arrays], np.int64)
         values = Dense(arrays[0] if len(arrays) == 1 else np.concatenate(arrays))
-        return cls(values, np.cumsum(lengths) - lengths, lengths, _Metadata(places, None, texts, ""))
+        starts = np.cumsum(lengths) - lengths
+        return cls(values, starts, lengths, _Metadata(places, None, texts, "", starts))
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -118,6 +124,8 @@ class Stored:
             index["ids"] if "ids" in index.column_names else None,
             Texts(path, columns["text_ends"]) if "text_ends" in columns else None,
             layout["digest"],
+            columns["starts"],
+            columns.get("leads"),
             path.absolute(),
         )
         values = open_rows(path, ArrayHeader.model_validate(layout["form"]))
@@ -172,6 +180,22 @@ class Stored:
     def texts(self) -> Sequence[str] | None:
         texts = self.metadata.texts
         return texts if texts is None or self.owners is None else Chosen(texts, self.owners)
+
+    @property
+    def sequences(self) -> Indices:
+        """Return the number of the stored example that each is a view of."""
+        return np.arange(len(self)) if self.owners is None else self.owners.astype(np.int64)
+
+    @property
+    def offsets(self) -> Indices:
+        """Count the rows of its stored example that lie before each view."""
+        return np.asarray(self.starts.astype(np.int64) - self.metadata.starts[self.sequences])
+
+    @property
+    def leads(self) -> Indices:
+        """Count the rows at the start of each stored example that are only history."""
+        leads = self.metadata.leads
+        return np.zeros(len(self), np.int64) if leads is None else leads[self.sequences].astype(np.int64)
 
     def text_list(self) -> list[str]:
         assert self.texts is not None

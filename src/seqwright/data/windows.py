@@ -12,6 +12,8 @@ from seqwright.data.storage import Array, Split
 from seqwright.findings import Code, Findings, counted
 
 _ROWS_PER_RUN = 2**18
+_MOST_TRAINING_WINDOWS = 2**21
+_MOST_DEV_WINDOWS = 4000
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Windows:
     length: int | None  # the input's rows; with none, all but the horizon's
     horizon: int  # the target is so many rows after the input; with 0, the input's own last row or rows
     per_step: bool  # whether each of the input's rows has a target
+    shortest: int | None = None  # the fewest rows of history that a forecast learns from, if less than a window will do
+    needed: int = 1  # the fewest that its layers can take
 
     @property
     def lead(self) -> int:
@@ -32,6 +36,8 @@ class Windows:
 
     def cut(self, split: Split, findings: Findings, step: int | None = None, part: str = "") -> Split:
         """Cut all windows. Without a `step`, each target is in one window; or with a horizon, is first in one."""
+        if self.shortest:
+            return self._cut_forecasts(split, findings, step or 1, part)
         self._report_short(split, part, findings)
         owners, starts, lengths = self.positions(split, step)
         fields = {name: field.views(owners, starts, lengths) for name, field in split.fields.items() if name != OUTPUT}
@@ -45,17 +51,49 @@ class Windows:
             }
         )
 
+    def _cut_forecasts(self, split: Split, findings: Findings, step: int, part: str) -> Split:
+        """Cut a window at each origin. Its history may be short, and so may the targets at the end of a sequence."""
+        assert self.length and self.shortest
+        rows, leads = split[OUTPUT].lengths, split[OUTPUT].leads
+        if part == "train":
+            first, last = np.maximum(np.minimum(self.shortest, rows // 2), self.needed), rows - 1
+            if (rows < first + self.horizon).all():  # some window must have a whole horizon
+                first = np.maximum(rows - self.horizon, self.needed)
+                last = last if (rows >= first + self.horizon).any() else first - 1
+            owners, origins = _balanced_origins(first, last, step)
+        else:
+            # Without any history of its own, a sequence gives as much of a window as it can spare.
+            first = np.where(leads > 0, leads, np.clip(rows - self.horizon, self.shortest, self.length))
+            first = np.maximum(first, self.needed)
+            last = np.where(rows > first, np.maximum(rows - self.horizon, first), 0)
+            owners, origins = _origins(first, last, step)
+            if part == "dev" and len(owners) > _MOST_DEV_WINDOWS:
+                chosen = np.sort(np.random.default_rng(0).choice(len(owners), _MOST_DEV_WINDOWS, replace=False))
+                owners, origins = owners[chosen], origins[chosen]
+        # A sequence may well have no row for this part. It is too short if it has some, and no history for them.
+        short = np.flatnonzero((last < first) & (rows > leads) if len(owners) else last < first)
+        self._report(split, short, first[short] + (1 if len(owners) else self.horizon), part, findings)
+        lengths = np.minimum(origins, self.length)
+        ahead = np.minimum(rows[owners] - origins, self.horizon)
+        fields = {name: field.views(owners, origins - lengths, lengths) for name, field in split.fields.items()}
+        return Split(fields | {OUTPUT: split[OUTPUT].views(owners, origins, ahead)})
+
     @property
     def _fewest_rows(self) -> int:
         return self.lead + max(self.horizon, 1)
 
     def _report_short(self, split: Split, part: str, findings: Findings) -> None:
         rows = next(iter(split.fields.values())).lengths
-        if len(short := np.flatnonzero(rows < self._fewest_rows)):
+        short = np.flatnonzero(rows < self._fewest_rows)
+        self._report(split, short, np.array([self._fewest_rows]), part, findings)
+
+    def _report(self, split: Split, short: Indices, needed: Indices, part: str, findings: Findings) -> None:
+        rows = next(iter(split.fields.values())).lengths
+        if len(short):
             where = f" for the {part} data" if part else ""
             message = (
                 f"this sequence has {counted(int(rows[short[0]]), 'row')}{where}, but one example takes "
-                f"{self._fewest_rows:,}; {len(short):,} of {counted(len(rows), 'sequence')} too short, and left out"
+                f"{needed[0]:,}; {len(short):,} of {counted(len(rows), 'sequence')} too short, and left out"
             )
             help = "lower `window` or `horizon`" + f", or give the {part} data more rows" * bool(part)
             at = split.places[int(short[0])]
@@ -89,14 +127,34 @@ class Windows:
             return split
         fields = {}
         for name, field in split.fields.items():
-            if len(short := np.flatnonzero(field.lengths < self.length)):
+            if len(short := np.flatnonzero(field.lengths < (self.shortest or self.length))):
                 rows = counted(int(field.lengths[short[0]]), "row")
                 message = f"this sequence has {rows}, but the model learnt from windows of {self.length:,}"
+                if self.shortest:
+                    message = f"this sequence has {rows}, but the model needs {self.shortest:,} to forecast well"
                 at, help = field.places[int(short[0])], "give it more of its past"
                 findings.add("warning", Code.INPUT_TOO_SHORT, message, at, help, cause=name, times=len(short))
             lengths = np.minimum(field.lengths, self.length)
             fields[name] = field.views(np.arange(len(field)), field.lengths - lengths, lengths)
         return Split(fields)
+
+
+def _origins(first: Indices, last: Indices, step: int) -> tuple[Indices, Indices]:
+    """Return the sequence and the row of every origin from `first` to `last`."""
+    counts = np.maximum((last - first) // step + 1, 0)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, first[owners] + step * (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners])
+
+
+def _balanced_origins(first: Indices, last: Indices, step: int) -> tuple[Indices, Indices]:
+    """Give every sequence equally many origins: those of a short one repeat, and those of a long one are spread."""
+    usable = np.flatnonzero(last >= first)
+    counts = (last - first)[usable] // step + 1
+    each = max(1, min(int(np.median(counts)) if len(usable) else 0, _MOST_TRAINING_WINDOWS // max(len(usable), 1)))
+    each = int(counts[0]) if len(usable) == 1 else each
+    shares = (np.arange(each) + np.random.default_rng(0).random((len(usable), 1))) / each
+    origins = first[usable, None] + step * (shares * counts[:, None]).astype(np.int64)
+    return usable.repeat(each), origins.ravel()
 
 
 def overlapping_runs(sequences: Iterable[Array], overlap: int) -> Iterator[Array]:

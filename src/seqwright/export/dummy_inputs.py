@@ -34,14 +34,15 @@ def dummy_batches(spec: ModelSpec, network: Network) -> list[Batch]:
             batch[name] = Sequences(pad_sequence(arrays, batch_first=True), torch.tensor(lengths))
         batches.append(batch)
     if has_modules(architecture):
-        return [batches[0], *(batch for batch in batches[1:] if _takes(network, batch))]
+        return [batches[0], *(batch for batch in batches[1:] if _takes(spec, network, batch))]
     return batches
 
 
-def _takes(network: Network, batch: Batch) -> bool:
+def _takes(spec: ModelSpec, network: Network, batch: Batch) -> bool:
     """Return whether `network` runs on `batch`. A user's module may have limits, such as a table of positions."""
+    entries = {name: input.export_entry(spec.states[name]) for name, input in spec.architecture.inputs.items()}
     with suppress(RefusedError):
-        return bool(network(batch))
+        return bool(network({name: own.with_masked(entries[name](own.values)) for name, own in batch.items()}))
     return False
 
 

@@ -9,13 +9,14 @@ from seqwright.data import OUTPUT, DataFile, Split
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.python import IN_MEMORY, PythonExamples, by_input
 from seqwright.data.settings import OpenPart
-from seqwright.data.splitting import PARTS
+from seqwright.data.splitting import ReadFields
 from seqwright.findings import Code, Finding, Findings, Location, RefusedError, codes_named, log, refusal
 from seqwright.inference.long_inputs import overlong_texts
-from seqwright.model.dataset import DataFiles, divide, encode_fields, open_data, read_fields
+from seqwright.model.dataset import DataFiles, divide, encode_fields, open_data, read_fields, with_history
 from seqwright.model.lengths import check_alignment, scorable
 from seqwright.model.profile import digest_of
 from seqwright.model.spec import ModelSpec
+from seqwright.model.timeline import without_seen_targets
 
 
 def open_sources(spec: ModelSpec, data: DataFiles, with_targets: bool, keep_going: bool) -> list[OpenPart]:
@@ -42,18 +43,22 @@ def open_examples(spec: ModelSpec, examples: Sequence[Any], texts: Sequence[str]
 
 def _options(spec: ModelSpec, keep_going: bool) -> ReadOptions:
     columns = [name for field in spec.architecture.fields.values() for name in field.columns_read()]
-    return ReadOptions(
+    options = ReadOptions(
         may_be_lines=not spec.profile.has_spaced_cells,
         model_columns=columns,
         frequency=spec.profile.frequency,
         keep_going=keep_going,
     )
+    return spec.architecture.read_options(options)
 
 
-def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] = ()) -> Split:
-    """Read the examples in `data` with their targets, by default those of the config's test data."""
+def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] = (), step: int | None = None) -> Split:
+    """Read the examples in `data` with their targets, by default those of the config's test data.
+
+    Windows are so many rows apart as `step` says.
+    """
     architecture, settings = spec.architecture, spec.data
-    is_part = data is None and len(settings.split or ()) == len(PARTS)
+    is_part = data is None and settings.holds_test_part
     if data is None:
         data = spec.config["data"]["train" if is_part else "test"]
         if data is None or IN_MEMORY in str(data):
@@ -67,6 +72,9 @@ def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] =
     with reporting(opened[0][OUTPUT].location, codes_named(allow)) as findings:
         fields = read_fields(architecture, opened, findings)
         fields = divide(architecture, settings, opened, fields, Findings())["test"] if is_part else fields
+        windows = architecture.windows(settings)
+        if windows and windows.shortest and not is_part:
+            fields = _after_training(spec, opened, fields, findings)
         split = encode_fields(architecture, spec.states, fields, findings)
         if is_part and spec.profile.test_digest not in (None, digest_of(split, architecture.inputs)):
             message = (
@@ -76,13 +84,28 @@ def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] =
             raise refusal(Code.CHANGED_DATA, message, split.places.whole, help)
         for each in overlong_texts(spec, split).values():
             findings.add(each.severity, each.code, each.message, each.at, each.help, cause=each.code)
-        if windows := architecture.windows(settings):
-            split = windows.cut(split, findings)
+        if windows:
+            split = windows.cut(split, findings, step)
         check_alignment(architecture, split, findings)
         split = scorable(architecture, split, findings)
     if not len(split):
         raise refusal(Code.NO_EXAMPLES, "this file holds no examples", split.places.whole, "check its path")
     return split
+
+
+def _after_training(spec: ModelSpec, opened: Sequence[OpenPart], fields: ReadFields, findings: Findings) -> ReadFields:
+    """Tell a forecast's history from its targets: by the rows it has seen, or by its own files if these rows go on."""
+    split = without_seen_targets(opened, fields, spec.profile.seen, own := Findings())
+    if list(own):
+        findings.extend(own)
+        return split
+    written = {name: spec.config["data"][name] for name in ("train", "dev") if name in spec.data.splits}
+    if IN_MEMORY in str(written) or any(map(spec.missing_data, written)):
+        return fields
+    earlier = [open_sources(spec, each, with_targets=True, keep_going=False) for each in written.values()]
+    with Findings().scope():  # they may have changed in any way since
+        return with_history(spec.architecture, earlier, opened, fields)
+    return fields
 
 
 @contextmanager

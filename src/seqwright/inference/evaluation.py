@@ -21,13 +21,16 @@ from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.ops.torch_state import standard_torch_state
 from seqwright.outputs import Encoded, Metrics, OutputDecoder, Prediction
-from seqwright.outputs.capabilities import Autoregressive, HasClasses, Previewable, UsesTables, WritesText
+from seqwright.outputs.capabilities import Autoregressive, Forecasts, HasClasses, Previewable, UsesTables, WritesText
 from seqwright.outputs.pictures import Picture, Sample, example_names
 from seqwright.tokenizers import TextField
 
 _STEPS_PER_BATCH = 3000  # padded; enough to keep a processor busy, and less memory than a training step
+_NUMBERS_PER_BATCH = 2**15  # of windows that pass through no layers
+_EXAMPLES_TO_RANK = 1000
 _EXAMPLES_PER_SHARE = 50
 _NUMBERS_HELD = 2**22
+_MOST_FITTED = 2**16  # windows of single columns
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,18 @@ class Evaluation:
         }
         if not unbeaten:
             return []
-        relation = "no better" if score is None or score in unbeaten.values() else "worse"
-        rules = ", ".join(f"`{name}` ({own:.4g})" for name, own in unbeaten.items())
+        better = {name: own for name, own in unbeaten.items() if score is not None and not _is_tie(score, own)}
+        relation = "worse" if better else "no better"
+        rules = ", ".join(f"`{name}` ({own:.4g})" for name, own in (better or unbeaten).items())
         own = "undefined" if score is None else f"{score:.4g}"
         message = f"the model's {metric} is {own}, which is {relation} than that of a trivial rule: {rules}"
         help = "try another `learning_rate` or a longer run, and check that the inputs hold what the target needs"
         return [Finding("warning", Code.WORSE_THAN_BASELINE, message, model, advice or help)]
+
+
+def _is_tie(first: float, second: float) -> bool:
+    """Tell whether two scores would look the same in a message."""
+    return math.isclose(first, second, rel_tol=1e-3)
 
 
 def _encode(
@@ -71,7 +80,10 @@ def _encode(
         network.eval()
     usable = np.setdiff1d(np.flatnonzero(long_enough(architecture, split)), list(skipped))
     costs = np.max(list(front_steps(architecture, split).values()), axis=0)[usable]
-    for batch in Batcher([costs], _STEPS_PER_BATCH, costs).longest_first():
+    steps = _STEPS_PER_BATCH
+    if architecture.window_forecast and not any(map(architecture.layers, architecture.inputs)):
+        steps = max(steps, _NUMBERS_PER_BATCH // sum(each.shape().width for each in architecture.inputs.values()))
+    for batch in Batcher([costs], steps, costs).longest_first():
         indices = usable[batch]
         encoded = network(split.take(indices).padded(network.device))
         yield indices, replace(encoded, typed_tokens=partial(_typed_tokens, spec, split, indices))
@@ -132,11 +144,19 @@ def predict_split(
 
 
 def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[Picture]:
-    """Make the report's pictures of examples drawn at random, the same ones each time."""
+    """Make the report's pictures: of the worst sequences if the output can tell, or else of the same random ones."""
     output = spec.architecture.output
     if not isinstance(output, Previewable):
         return ()
-    chosen = np.sort(np.random.default_rng(0).permutation(len(split))[: output.examples_to_picture()])
+    drawn = np.random.default_rng(0).permutation(len(split))
+    chosen = np.sort(drawn[: output.examples_to_picture()])
+    if isinstance(output, Forecasts):
+        pool = split.take(drawn := np.sort(drawn[:_EXAMPLES_TO_RANK]))
+        values = [each.value for each in predict_split(network, spec, pool)]
+        order = np.argsort(-output.scaled_errors(values, pool[OUTPUT], spec.states[OUTPUT]), kind="stable")
+        _, worst_of_each = np.unique(pool[OUTPUT].sequences[order], return_index=True)
+        repeats = ~np.isin(np.arange(len(order)), worst_of_each)
+        chosen = drawn[order[np.argsort(repeats, kind="stable")]][: output.examples_to_picture()]
     predictions = predict_split(network, spec, part := split.take(chosen), details=True)
     names = example_names(split, chosen, are_windows=bool(spec.data.window))
     sample = Sample(part, names, predictions, _typed_tokens(spec, split, chosen))
@@ -173,6 +193,30 @@ def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpe
 
 
 @standard_torch_state()
+def fit_closed_form(network: Network, spec: ModelSpec, train: Split) -> None:
+    """Fit the part of a forecast that takes no gradient, on a sample of the training windows."""
+    forecast = spec.architecture.window_forecast
+    assert forecast
+    forecast.fit_closed_form(network.head, _sampled(network, spec, train, _MOST_FITTED))
+
+
+@standard_torch_state()
+def calibrate(network: Network, spec: ModelSpec, dev: Split) -> str:
+    """Fit a forecast's blend and the widths of its intervals to `dev`, and return a line that says how."""
+    forecast = spec.architecture.window_forecast
+    assert forecast
+    sequences, horizon = len(np.unique(dev[OUTPUT].sequences)), forecast.forecast_rows()
+    series, horizons = sequences * dev[OUTPUT].values.shape[1], 1 + (len(dev) / sequences - 1) / horizon
+    return forecast.calibrate(network.head, _sampled(network, spec, dev, _NUMBERS_HELD // horizon), series, horizons)
+
+
+def _sampled(network: Network, spec: ModelSpec, split: Split, series: int) -> Iterator[Encoded]:
+    """Encode windows at even steps, which hold up to so many `series` with all their columns."""
+    step = math.ceil(len(split) * split[OUTPUT].values.shape[1] / series)
+    return (encoded for _, encoded in _encode(network, spec, split.take(np.arange(0, len(split), step))))
+
+
+@standard_torch_state()
 def score_split(network: Network, spec: ModelSpec, split: Split, only: str | None = None) -> Metrics:
     """Return the metrics and the mean `loss`. With `only`, the work that this metric does not need is saved."""
     architecture, output = spec.architecture, spec.architecture.output
@@ -185,7 +229,8 @@ def score_split(network: Network, spec: ModelSpec, split: Split, only: str | Non
         for indices, encoded in _encode(network, spec, part, skipped=without_loss):
             losses[:] += list(map(float, network.head.loss(encoded, encoded.inputs[OUTPUT])))
             if predicts:
-                bare = (Prediction(each.value) for each in spec.decoder.decode(network.head, encoded))  # far smaller
+                decoded = spec.decoder.decode(network.head, encoded)
+                bare = (Prediction(output.scored(each)) for each in decoded)  # far smaller
                 found.update(zip(indices.tolist(), bare, strict=True))
         if not predicts:
             return iter(())

@@ -46,6 +46,7 @@ class Predictor:
     n_best: int = 1
     keep_going: bool = False
     allow: frozenset[Code] = frozenset()
+    details: bool = False  # whether predictions hold all that pictures are made from
 
     def __post_init__(self) -> None:
         output = self.spec.architecture.output
@@ -170,7 +171,22 @@ class Predictions(Iterator[Prediction]):
             fields = read_fields(self._architecture, [files], log, answers_each_line=True)
         if any(finding.severity == "error" for finding in on_data(log, first.location)):
             raise RefusedError(on_data(log, first.location))
+        if self._architecture.horizon and not self._architecture.window_forecast and not first.holds_vectors:
+            self._warn_of_future_rows(first)
         return _Source(fields, first, _FaultIndex(log))
+
+    def _warn_of_future_rows(self, file: DataFile) -> None:
+        field = next(iter(self._architecture.inputs.values()))
+        if field.allows_missing() and len(
+            ends := np.flatnonzero(file.empty_ends(self._architecture.output.columns_read()))
+        ):
+            message = (
+                "this sequence ends with rows whose targets are empty: they are filled in, and later ones forecast"
+            )
+            help = "remove them; or train anew with `scaling: window`, which takes such rows as the future"
+            self._log.add(
+                "warning", Code.MISSING_VALUE, message, file.groups.places[int(ends[0])], help, cause="future"
+            )
 
     def _pieces(self, source: _Source) -> Iterator[tuple[int, Split]]:
         """Encode the examples, and cut them into pieces. Each comes with the index of its first example."""
@@ -252,7 +268,13 @@ class Predictions(Iterator[Prediction]):
         if not ahead and self._architecture.shapes(name)[-1].lengths(rows) != rows:
             return None
         if times := source.file.times:
-            return times.following(example, ahead) if ahead else times.typed(times.groups.span(example))
+            if not ahead:
+                return times.typed(times.groups.span(example))
+            past, given = source.file.past_span(example), min(int(source.file.future[example]), ahead)
+            if times.groups.absent is not None and times.groups.absent[past.stop : past.stop + given].any():
+                given = 0
+            known, frequency = slice(past.start, past.stop + given), self._spec.profile.frequency
+            return times.typed(slice(past.stop, known.stop)) + times.following(known, ahead - given, frequency)
         if self._spec.data.time or not self._names_rows:
             return None
         return list(map(str, range(rows, rows + ahead) if ahead else range(rows)))
@@ -314,7 +336,8 @@ class Predictions(Iterator[Prediction]):
             return {}
         if OUTPUT in split.fields:
             return dict(zip(usual.tolist(), score_targets(network, spec, split.take(usual)), strict=True))
-        return dict(zip(usual.tolist(), predict_split(network, spec, split.take(usual), n_best), strict=True))
+        predictions = predict_split(network, spec, split.take(usual), n_best, self._predictor.details)
+        return dict(zip(usual.tolist(), predictions, strict=True))
 
 
 def _whole_array(encoded: Array | Iterator[Array]) -> Array:

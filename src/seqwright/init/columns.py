@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,8 +13,10 @@ from seqwright.data.column_matching import TRANSCRIPT_NAMES
 from seqwright.data.examples import Indices
 from seqwright.data.labels import column_key
 from seqwright.data.storage import Array
-from seqwright.data.tables.groups import Groups
+from seqwright.data.tables.calendar import TIME_PARTS, part_named, time_column
+from seqwright.data.tables.groups import Groups, key_column
 from seqwright.data.tables.numbers import NumberParser, is_numeric_column, missing
+from seqwright.data.tables.table import Column as Cells
 from seqwright.data.tables.table import Table
 from seqwright.data.tables.times import TIME_NAMES, Times
 from seqwright.findings import Code, RefusedError, quoted, refusal, suggestion
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 _SAMPLED_CELLS = 500
 _FEW_VALUES = 20
+_MOST_KEYS = 6  # columns that are tried together
 _TARGET_NAMES = {"label", "labels", "class", "target", "transcript", "transcription", "translation", "output"}
 _DATE_PARTS = {"year", "month", "day", "hour", "minute"}
 _GROUP_NAMES = {"id", "sequence", "seq", "series", "group", "sample", "track", "trial", "session", "unit"}
@@ -33,15 +37,25 @@ _GROUP_NAMES = {"id", "sequence", "seq", "series", "group", "sample", "track", "
 class Column:
     table: Table
     name: str
+    parts: Sequence[str] = ()  # the columns that it is made of, if they are several
+    derived: Cells | None = None  # and then its cells
+
+    @property
+    def cells(self) -> Cells:
+        return self.table.column(self.name) if self.derived is None else self.derived
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.parts) or [self.name]
 
     @cached_property
     def codes(self) -> Indices:
         """Return the same number for equal cells, counted from 0."""
-        return self.table.column(self.name).factorize()[0].astype(np.int64)
+        return self.cells.factorize()[0].astype(np.int64)
 
     @cached_property
     def sample(self) -> list[str]:
-        return [cell for cell in self.table.column(self.name).sample(_SAMPLED_CELLS).to_pylist() if cell]
+        return [cell for cell in self.cells.sample(_SAMPLED_CELLS).to_pylist() if cell]
 
     @property
     def distinct(self) -> int:
@@ -49,12 +63,12 @@ class Column:
 
     @cached_property
     def is_numeric(self) -> bool:
-        return is_numeric_column(self.table.column(self.name).sample())
+        return is_numeric_column(self.cells.sample())
 
     @cached_property
     def numbers(self) -> Array:
         """Return the numbers, with NaN where a cell holds none."""
-        return NumberParser(self.table).parse(self.table.column(self.name)).values
+        return NumberParser(self.table).parse(self.cells).values
 
     @property
     def has_fractions(self) -> bool:
@@ -63,8 +77,8 @@ class Column:
     @property
     def has_gaps(self) -> bool:
         if self.is_numeric:
-            return bool(self.table.column(self.name).where(missing).any())
-        return bool(self.table.column(self.name).is_empty().any())
+            return bool(self.cells.where(missing).any())
+        return bool(self.cells.is_empty().any())
 
     @property
     def has_few_values(self) -> bool:
@@ -103,8 +117,12 @@ class Column:
             return False
         if column_key(self.name) in TIME_NAMES:
             return True  # if some are faulty, `check` will say so
+        return self.holds_times
+
+    @property
+    def holds_times(self) -> bool:
         try:
-            return bool(np.isfinite(Times.read(Groups.all_rows(self.table), self.name).values).all())
+            return bool(np.isfinite(Times.read(Groups.all_rows(self.table), self.cells).values).all())
         except RefusedError:
             return False
 
@@ -160,14 +178,42 @@ class Roles:
     @cached_property
     def time(self) -> Column | None:
         if self.questions.time:
-            return None if self.questions.time == NO_COLUMN else self.named(self.questions.time)
+            return None if self.questions.time == NO_COLUMN else self._time_of(self._listed(self.questions.time))
         times = [each for each in self._unasked if each.is_time and not each.is_part_of_date]
-        return max(times, key=lambda each: each.distinct, default=None)  # of `year` and `date`, the finer one
+        likely = max(times, key=lambda each: each.distinct, default=None)  # of `year` and `date`, the finer one
+        return (self._time_in_parts(times) if self.questions.horizon else None) or likely
+
+    def _listed(self, answer: str) -> list[Column]:
+        """Return the column that an answer names, or those that it lists with commas."""
+        is_one = self.source.file.table.matches(answer)
+        return [self.named(name.strip()) for name in ([answer] if is_one else answer.split(","))]
+
+    def _time_of(self, columns: Sequence[Column]) -> Column:
+        if len(columns) == 1:
+            return columns[0]
+        names, table = [column.name for column in columns], self.source.file.table
+        return Column(table, ", ".join(names), names, time_column(Groups.all_rows(table), names))
+
+    def _time_in_parts(self, times: Sequence[Column]) -> Column | None:
+        """Find a date with its hour, or a year with its month, if they tell more rows apart than any one of `times`."""
+        named = {part_named(column.name): column for column in self._unasked}
+        dates = [each for each in times if not each.is_numeric and part_named(each.name) != "hour"]
+        if not (first := max(dates, key=lambda each: each.distinct, default=named.get("year"))):
+            return None
+        finer = ["hour", "minute"] if dates else [part for part in TIME_PARTS if part != "year"]
+        parts = [named[part] for part in finer if part in named and (part != "quarter" or "month" not in named)]
+        joined = self._time_of([first, *parts])
+        is_finer = all(joined.distinct > each.distinct for each in times)
+        return joined if is_finer and joined.holds_times else None
 
     @cached_property
     def group(self) -> Column | None:
         answer = self.questions.group_by or self._likely_group()
-        return None if answer in (None, NO_COLUMN) else self.named(str(answer))
+        return None if answer in (None, NO_COLUMN) else self._key_of(self._listed(str(answer)))
+
+    def _key_of(self, columns: Sequence[Column]) -> Column:
+        names, table = [column.name for column in columns], self.source.file.table
+        return columns[0] if len(columns) == 1 else Column(table, ",".join(names), names, key_column(table, names))
 
     @property
     def is_one_series(self) -> bool:
@@ -186,7 +232,7 @@ class Roles:
         """Return the columns that could be inputs or targets."""
         if self.has_an_example_a_row:
             return self.source.columns
-        taken = [column.name for column in (self.time, self.group) if column]
+        taken = [name for column in (self.time, self.group) if column for name in column.names]
         return [each for each in self.source.columns if each.name not in taken]
 
     def likely_targets(self) -> list[Column]:
@@ -214,17 +260,36 @@ class Roles:
         taken = [table.names[index] for name in self.questions.target for index in table.matches(name)]
         return [] if self.has_an_example_a_row else [each for each in self.source.columns if each.name not in taken]
 
+    def _likely_keys(self, time: Column, keys: Sequence[Column]) -> str | None:
+        """Find the fewest columns that together leave each time once in a sequence, and make the fewest sequences."""
+        keys = sorted(keys, key=lambda each: (each.is_numeric, each.distinct))[:_MOST_KEYS]
+        for count in (2, 3):
+            joined = (self._key_of(own) for own in combinations(keys, count))
+            if found := [
+                each for each in joined if 2 * each.distinct <= len(each.table) and time.is_unique_in(each.codes)
+            ]:
+                best = min(found, key=lambda each: each.distinct)
+                return ",".join(name for name in best.table.names if name in best.names)
+        return None
+
     def _likely_group(self) -> str | None:
         if self.source.has_an_example_a_file:
             return None
         time, rows = self.time, len(self.source.file.table)
-        candidates = [
+        keys = [
             column
             for column in self._unasked
             if not (column.is_time or column.is_part_of_date or column.has_fractions or column.is_named_as_target)
+            and column.name not in (time.names if time else ())
             and 1 < column.distinct <= rows / 2
-            and (time.is_unique_in(column.codes) if time and time.distinct < rows else column.comes_in_runs)
         ]
+        candidates = [
+            column
+            for column in keys
+            if (time.is_unique_in(column.codes) if time and time.distinct < rows else column.comes_in_runs)
+        ]
+        if not candidates and time and time.distinct < rows:
+            return self._likely_keys(time, keys)
         if named := [column for column in candidates if column.is_named_as_group]:
             return max(named, key=lambda column: column.distinct).name
         if not candidates or (time and time.distinct == rows):  # one clock runs through the whole table

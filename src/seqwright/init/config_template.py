@@ -12,12 +12,13 @@ from seqwright.init.columns import NO_COLUMN, Column, Roles
 from seqwright.init.corpora import account_of
 from seqwright.init.field_settings import Section, inputs_of, output_of_columns, output_of_texts
 from seqwright.init.file_types import Source
+from seqwright.init.forecast import draft_forecast
 from seqwright.init.questions import Question, Questions
 from seqwright.init.split_names import in_order_of, own_words, sort_into_splits
 from seqwright.settings.yaml import Commented, as_yaml
 
 _TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs"}
-_SHORTEST_WINDOW = 24  # rows, unless the series is too short for it
+_USUAL_WINDOW = 24  # rows, unless the series is too short for it
 _HEADING = """\
 # Paths are relative to this file. `seqwright check` tries it, and `seqwright train` runs it.
 # The layers, the batch size and the number of epochs follow from the data, unless you set them.
@@ -53,8 +54,9 @@ def draft_config(
 
 
 def _refuse_idle_flags(draft: _Draft, questions: Questions, source: Source) -> None:
-    for key in ("horizon", "window", "group_by", "time"):
-        if getattr(questions, key) not in (None, 0, NO_COLUMN) and key not in draft.layout | draft.output:
+    for key in ("horizon", "window", "group_by", "time", "known_ahead", "absent"):
+        used = [*draft.layout, *draft.output, *(name for input in draft.inputs.values() for name in input)]
+        if getattr(questions, key) not in (None, 0, (), NO_COLUMN) and key not in used:
             message = f"`--{key.replace('_', '-')}` does not apply to these files"
             help = "leave it out; it is for a table that holds both the inputs and the target"
             raise refusal(Code.INVALID_VALUE, message, Location.of(source.path), help)
@@ -82,13 +84,15 @@ def _from_one(source: Source, questions: Questions) -> _Draft:
         raise refusal(Code.MISSING_KEY, message, Location.of(source.path), help)
     targets = list(map(roles.named, questions.target))
     if horizon := _horizon(roles, targets):
-        return _forecast(roles, targets, horizon)
+        roles = roles if questions.horizon else Roles(source, replace(questions, horizon=horizon))
+        layout, inputs, output = draft_forecast(roles, targets, horizon)
+        return _Draft(_layout(roles) | layout, inputs, output)
     targets = targets or [_ask_for_target(roles)]
     inputs = inputs_of(source, roles, targets)
     is_spoken = all(section["type"] != "text" for section in inputs.values())
     layout, output = _layout(roles), output_of_columns(targets, roles, is_spoken)
     if roles.is_one_series or questions.window:
-        layout["window"] = Commented(_window(roles, 1), "the rows that the model reads, up to the one to predict for")
+        layout["window"] = Commented(_window(roles), "the rows that the model reads, up to the one to predict for")
     return _Draft(layout, inputs, output)
 
 
@@ -110,27 +114,19 @@ def _ask_for_target(roles: Roles) -> Column:
     return roles.named(roles.questions.ask(Question("--target", "Which column should it predict?", choices)))
 
 
-def _forecast(roles: Roles, targets: Sequence[Column], horizon: int) -> _Draft:
-    window = Commented(_window(roles, horizon), "the rows that a forecast starts from; cover a season or two")
-    output: Section = {"type": "values", "horizon": Commented(horizon, "rows to forecast")}
-    if targets:
-        output["columns"] = [column.name for column in targets]
-    if any(column.is_numeric and column.has_gaps for column in targets or roles.free):
-        output["missing"] = Commented("mask", "empty targets count in no loss and no score")
-    return _Draft(_layout(roles) | {"window": window}, inputs_of(roles.source, roles, ()), output)
-
-
-def _window(roles: Roles, horizon: int) -> int:
+def _window(roles: Roles) -> int:
     rows = len(roles.sequences) // (int(roles.sequences.max()) + 1)
-    return roles.questions.window or max(1, min(max(4 * horizon, _SHORTEST_WINDOW), rows // 5))
+    return roles.questions.window or max(1, min(_USUAL_WINDOW, rows // 5))
 
 
 def _layout(roles: Roles) -> Section:
     layout: Section = {}
     if roles.group:
-        layout["group_by"] = Commented(roles.group.name, "rows with the same value here form one sequence")
+        layout["group_by"] = Commented(
+            roles.group.parts or roles.group.name, "rows with the same value here form one sequence"
+        )
     if roles.time:
-        layout["time"] = Commented(roles.time.name, "checked for order and gaps")
+        layout["time"] = Commented(roles.time.parts or roles.time.name, "checked for order and gaps")
     return layout
 
 

@@ -26,3 +26,5 @@ class Questions:
     time: str | None = None
     horizon: int | None = None
     window: int | None = None
+    known_ahead: Sequence[str] = ()
+    absent: Literal["zero", "unknown"] | None = None

@@ -27,6 +27,7 @@ class InputContext:
     taken_columns: Sequence[str]  # those that other fields read from its file
     forecast_columns: Sequence[str]  # those whose future the output predicts, if this input is to give their past
     keeps_step: bool  # whether the target or another input must match it step for step
+    horizon: int = 0  # of a forecast that scales each window, if this input is to give its past
 
 
 class Input(Field[Item, State]):
@@ -43,6 +44,10 @@ class Input(Field[Item, State]):
 
     @abstractmethod
     def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]: ...
+
+    def needs_layers(self, file: DataFile, targets: Sequence[str]) -> bool:
+        """Tell whether it holds anything that a forecast of these `targets` does not read by itself."""
+        return True
 
     @abstractmethod
     def complete(self, file: DataFile, context: InputContext, findings: Findings) -> Self:
@@ -76,7 +81,7 @@ class Input(Field[Item, State]):
         """Return about what `encode` will write, if that can be far more than the files hold."""
         return 0
 
-    def open_categories(self) -> Sequence[str]:
+    def open_categories(self, completed: Self) -> Sequence[str]:
         """Return the columns whose categories are to come from the training examples, once those are known."""
         return ()
 

@@ -9,11 +9,13 @@ import pydantic
 
 from seqwright.data import OUTPUT, DataFile, Examples, Field, Layout, Stored
 from seqwright.data.examples import Indices
+from seqwright.data.formats.base import ReadOptions
 from seqwright.data.windows import Windows
 from seqwright.findings import Code, Findings, Key, RefusedError, counted, listed, quoted, refusal, suggestion, under
 from seqwright.inputs import AnyInput, Input
 from seqwright.inputs.base import InputContext
-from seqwright.layers import Layer, Shape, chain_shapes, complete_chain
+from seqwright.layers import Layer, Shape, all_layers, chain_shapes, complete_chain
+from seqwright.layers.module import Module
 from seqwright.layers.transformer import Blocks
 from seqwright.outputs import AnyOutput, Output, Source
 from seqwright.outputs.capabilities import (
@@ -89,6 +91,11 @@ class Architecture(Settings):
         return self.output.forecast_rows() if isinstance(self.output, Forecasts) else 0
 
     @property
+    def window_forecast(self) -> Forecasts | None:
+        """Return the output, if it is a forecast that scales each window."""
+        return self.output if isinstance(self.output, Forecasts) and self.output.scales_windows() else None
+
+    @property
     def tied_inputs(self) -> Sequence[str]:
         """Return the inputs that share the output's vocabulary and embedding."""
         return self.output.tied_inputs() if isinstance(self.output, SharesEmbedding) else ()
@@ -136,8 +143,20 @@ class Architecture(Settings):
         return "inputs", self.owner(name), "layers", index, self.layers(name)[index].kind
 
     def windows(self, layout: Layout) -> Windows | None:
-        horizon = self.horizon
-        return Windows(layout.window, horizon, self.output.purpose == "steps") if layout.window or horizon else None
+        if not (layout.window or self.horizon):
+            return None
+        if not (layout.window and self.window_forecast):
+            return Windows(layout.window, self.horizon, self.output.purpose == "steps")
+        needed = max(self.shapes(name)[-1].shortest() for name in self.encoded)
+        if any(isinstance(layer, Module) for name in self.encoded for _, layer in all_layers(self.layers(name))):
+            needed = layout.window  # it may take no other length
+        shortest = self.window_forecast.shortest_history()
+        return Windows(layout.window, self.horizon, False, shortest, min(needed, layout.window))
+
+    def read_options(self, options: ReadOptions) -> ReadOptions:
+        """Add to `options` how a forecast wants its tables read."""
+        targets = self.output.columns_read() if self.window_forecast else ()
+        return replace(options, forecasts=bool(self.horizon), targets=targets)
 
     def joined_shape(self, name: str) -> Shape:
         """Return the shape of the front ends of `name` and its parts, side by side or summed."""
@@ -236,7 +255,9 @@ class Architecture(Settings):
     def _complete_input(self, name: str, files: Mapping[str, DataFile], findings: Findings) -> Input[Any, Any]:
         input, file, owner, purpose = self.inputs[name], files[name], self.owner(name), self.output.purpose
         if (layers := self.inputs[owner].layers) is None:
-            layers = self.inputs[owner].default_layers(purpose, files[owner])
+            is_read_whole = self.window_forecast and len(self.inputs) == 1
+            is_read_whole = is_read_whole and not input.needs_layers(file, self.output.columns_read())
+            layers = [] if is_read_whole else self.inputs[owner].default_layers(purpose, files[owner])
         if isinstance(self.output, SharesEmbedding) and name in self.tied_inputs:
             input = input.with_defaults(**self.output.tied_settings())
         if self.owner(name) != name and input.layers is not None:
@@ -255,9 +276,9 @@ class Architecture(Settings):
         taken = [column for columns in beside.values() for column in columns]
         is_joined, is_first = bool(input.join) or len(self.parts(name)) > 1, name == next(iter(self.inputs))
         keeps_step = is_joined or purpose == "steps" or (purpose == "alignment" and len(self.inputs) > 1)
-        input = input.complete(
-            file, InputContext(layers, purpose, taken, forecast if is_first else (), keeps_step), findings
-        )
+        horizon = self.horizon if is_first and self.window_forecast else 0
+        context = InputContext(layers, purpose, taken, forecast if is_first else (), keeps_step, horizon)
+        input = input.complete(file, context, findings)
         return input.model_copy(update={"layers": layers if self.owner(name) == name else None})
 
     def with_categories(self, labels: Mapping[str, Mapping[str, Sequence[str]]]) -> Self:

@@ -24,6 +24,7 @@ from seqwright.data.splitting import ReadFields, set_aside_windows
 from seqwright.data.subjects import Subjects, find_subjects, read_subjects
 from seqwright.findings import Code, Findings, Location, counted, listed, quoted, refusal
 from seqwright.model.architecture import Architecture, States, key_of
+from seqwright.model.timeline import after_history
 from seqwright.outputs.capabilities import HasClasses, LabelsRows
 from seqwright.settings import Document, validate
 from seqwright.tokenizers import TextField
@@ -81,6 +82,18 @@ def _require_same_rows(fields: ReadFields, findings: Findings) -> None:
                 message = f"`{second}` has {counted(rows, 'row')} here, but `{first}` has {wanted:,}"
                 help = "to be cut into windows, all files need the same rows"
                 findings.add("error", Code.LENGTH_MISMATCH, message, other.places[index], help, cause=second)
+
+
+def with_history(
+    architecture: Architecture, earlier: Sequence[Sequence[OpenPart]], parts: Sequence[OpenPart], fields: ReadFields
+) -> ReadFields:
+    """Return the `fields` of a forecast after the sequences of `earlier` splits that they go on from."""
+    if not earlier:
+        return fields
+    *first, last = earlier
+    history = with_history(architecture, first, last, read_fields(architecture, last, Findings()))
+    joined = after_history(architecture.fields, (last, history), (parts, fields), architecture.horizon)
+    return with_history(architecture, first, parts, fields) if joined is fields else joined
 
 
 def divide(

@@ -20,7 +20,7 @@ from pydantic import ValidationError
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from seqwright.data import OUTPUT
+from seqwright.data import OUTPUT, Data
 from seqwright.files import protect, protecting_inputs, require_replaceable, write_atomically
 from seqwright.findings import Code, Findings, Location, RefusedError, dotted, quoted, refusal
 from seqwright.layers.containers import entering_shapes
@@ -34,7 +34,7 @@ from seqwright.model.run_files import CHECKPOINT, MODEL_FILE, SNAPSHOTS
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Tables
 from seqwright.outputs.capabilities import UsesTables
-from seqwright.settings import Role
+from seqwright.settings import Document, Role, validate
 
 FORMAT_VERSION = 2
 
@@ -120,6 +120,19 @@ def is_foreign_model(path: Path) -> bool:
     """Return whether `path` is a whole safetensors file that seqwright did not write."""
     metadata = _metadata_of(path)
     return metadata is not None and _VERSION not in metadata
+
+
+def stored_config(path: Path) -> Mapping[str, Any] | None:
+    """Return the config of the model file at `path` as it was written, without reading any tensor.
+
+    There is none if the file is absent or damaged, which whoever reads the rest of it reports.
+    """
+    with suppress(RefusedError), blaming(path):
+        require_modest(config := json.loads((_metadata_of(path) or {})["config"]))
+        validate(Data, Document.from_python(config["data"]), check_paths=False)
+        sections = [config["data"], config[OUTPUT], *config["inputs"].values()]
+        return config if all(isinstance(each, dict) for each in sections) and "window" in config["data"] else None
+    return None
 
 
 def _metadata_of(path: Path) -> dict[str, str] | None:
@@ -269,7 +282,7 @@ def require_agreement(spec: ModelSpec) -> None:
         raise ValueError("it has no `run_dir`")
     if "test" not in spec.config["data"]:
         raise ValueError("its `data` is incomplete")
-    if architecture.windows(spec.data) and not all(field.by_rows for field in architecture.fields.values()):
+    if (spec.data.window or architecture.horizon) and not all(field.by_rows for field in architecture.fields.values()):
         raise ValueError("it cuts windows from fields that have no rows")
     for name, field in architecture.fields.items():
         if not field.agrees_with(spec.states[name], architecture.inputs):

@@ -19,8 +19,9 @@ from seqwright.data.splitting import ReadFields
 from seqwright.files import free_disk
 from seqwright.findings import Code, Findings, in_bytes, refusal
 from seqwright.model.architecture import Architecture, States, dump_states
-from seqwright.model.dataset import divide, encode_fields, read_fields
+from seqwright.model.dataset import divide, encode_fields, read_fields, with_history
 from seqwright.model.profile import DataProfile, digest_of
+from seqwright.model.timeline import seen_rows
 from seqwright.outputs.capabilities import Autoregressive
 from seqwright.settings import Role
 
@@ -34,6 +35,7 @@ class PreparedData:
     splits: dict[str, Split]
     profile: DataProfile
     size: int  # bytes in the cache
+    latest: Split | None = None  # of a forecast, the training windows and those that reach into the dev data after them
 
 
 @dataclass(frozen=True)
@@ -80,18 +82,25 @@ def prepare(
     states = fitted and architecture.parse_states(fitted["states"])
     profile = DataProfile.model_validate(fitted["profile"]) if fitted else DataProfile()
 
+    earlier, windows = [train], architecture.windows(data)
     for name, paths in data.splits.items():
         if name == "train":
             continue
-        files = open_files(paths, architecture.fields, data, ReadOptions(frequency=profile.frequency))
+        options = architecture.read_options(ReadOptions(frequency=profile.frequency))
+        files = open_files(paths, architecture.fields, data, options)
         with findings.scope():
-            if states:
+            if states and windows and windows.shortest:
+                role = [name, fitted, *keys]
+                add(files, role, partial(_prepare_other, architecture, files, name, states, earlier=earlier))
+                earlier = [*earlier, files]
+            elif states:
                 add(files, [name, fitted], partial(_prepare_other, architecture, files, name, states))
             else:
                 _read(architecture, files, Findings())  # nothing is fitted, but its own faults belong in this report
     findings.raise_fatal()
     assert states
     splits = {name: split for entry in entries for name, split in entry.splits.items()}
+    seen_in_dev = {key: tuple(own) for entry in entries for key, own in entry.manifest.metadata.get("seen", {}).items()}
 
     def compare(_: Path) -> Manifest:
         check_splits(states, splits, own := Findings())
@@ -99,12 +108,17 @@ def prepare(
 
     if findings.ok:
         findings.extend(cached("data", keys, compare, _Entry.read, _opened_at(train)).manifest.findings)
-    if windows := architecture.windows(data):
+    latest = None
+    if windows:
+        dev = splits["dev"]
+        if windows.shortest and len(dev) == len(splits["train"]) and dev[OUTPUT].leads.any():
+            latest = windows.cut(dev, Findings(), data.window_step, "train")
         for name, split in splits.items():
             splits[name] = windows.cut(split, findings, data.window_step if name == "train" else None, name)
             if not len(splits[name]):
                 findings.raise_errors()
-    return PreparedData(states, splits, profile, sum(entry.size for entry in entries))
+    profile = profile.model_copy(update={"seen": profile.seen | seen_in_dev}) if seen_in_dev else profile
+    return PreparedData(states, splits, profile, sum(entry.size for entry in entries), latest)
 
 
 def gather_categories(
@@ -144,16 +158,23 @@ def _prepare_train(
     architecture: Architecture, data: Data, files: Sequence[OpenPart], kept: States, folder: Path
 ) -> Manifest:
     findings = Findings()
-    parts = divide(architecture, data, files, _with_room(architecture, _read(architecture, files, findings)), findings)
+    fields = _with_room(architecture, _read(architecture, files, findings))
+    parts = divide(architecture, data, files, fields, findings)
     profile = _profile_of_files(architecture, files)
     states = architecture.fit(parts["train"], kept, findings)
     splits = {
-        name: encode_fields(architecture, states, fields, findings, partial(_stored_path, folder, name))
-        for name, fields in parts.items()
+        name: encode_fields(architecture, states, own, findings, partial(_stored_path, folder, name))
+        for name, own in parts.items()
     }
     source = splits["train"][next(iter(architecture.inputs))]
     if isinstance(architecture.output, Autoregressive) and source.texts:
         profile = profile.model_copy(update={"sources": TextLengths.measure(source.texts, source.lengths)})
+    if architecture.window_forecast and data.window:
+        in_time = "dev" in parts and parts["dev"][OUTPUT].leads is not None
+        seen = parts["dev"][OUTPUT] if in_time else fields[OUTPUT]
+        profile = profile.model_copy(
+            update={"seen": seen_rows(files, seen, not (in_time and (data.split or data.test_rows)))}
+        )
     if "test" in splits:
         profile = profile.model_copy(update={"test_digest": digest_of(splits["test"], architecture.inputs)})
     metadata = {
@@ -178,12 +199,21 @@ def _profile_of_files(architecture: Architecture, files: Sequence[OpenPart]) -> 
 
 
 def _prepare_other(
-    architecture: Architecture, files: Sequence[OpenPart], name: str, states: States, folder: Path
+    architecture: Architecture,
+    files: Sequence[OpenPart],
+    name: str,
+    states: States,
+    folder: Path,
+    earlier: Sequence[Sequence[OpenPart]] = (),
 ) -> Manifest:
+    """Prepare a split that has files of its own. A forecast's may go on from those of `earlier` splits."""
     findings = Findings()
     fields = _with_room(architecture, _read(architecture, files, findings))
+    seen = seen_rows(files, fields[OUTPUT], True) if earlier and name == "dev" and files[0][OUTPUT].layout.time else {}
+    fields = with_history(architecture, earlier, files, fields)
     split = encode_fields(architecture, states, fields, findings, partial(_stored_path, folder, name))
-    return Manifest(_watched(files), list(findings), {"fields": {name: list(split.fields)}})
+    watched = _watched([part for own in (*earlier, files) for part in own])
+    return Manifest(watched, list(findings), {"fields": {name: list(split.fields)}, "seen": seen})
 
 
 def _read(architecture: Architecture, files: Sequence[OpenPart], findings: Findings) -> ReadFields:

@@ -20,6 +20,8 @@ class DataProfile(Record):
     """This is true if the training table could pass for prose, as a space follows each of its delimiters."""
     test_digest: str | None = None
     """This identifies the inputs that `data.split` kept for the test."""
+    seen: dict[str, tuple[float, int]] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """This holds, by a hash of its id, the time and a checksum of the last row that a forecast saw of each series."""
 
 
 def digest_of(split: Split, inputs: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """A run's folder holds files of these names."""
 
 MODEL_FILE = "model.safetensors"
+SELECTED = "selected.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SNAPSHOTS = "snapshots"
 LOG = "metrics.jsonl"

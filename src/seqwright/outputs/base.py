@@ -35,8 +35,8 @@ class MetricSet:
 class LineForm:
     """A `LineForm` says how predictions are written. It is settled before the first, which may be a faulty one."""
 
-    id_name: str  # of a table's column; if empty, it has none
-    time_name: str  # likewise
+    id_names: Sequence[str]  # of a table's columns
+    time_name: str  # if empty, it has no such column
     classes: Sequence[str] = ()  # whose probabilities are wanted
     n_best: int = 1
 
@@ -104,6 +104,10 @@ class Output(Field[Item, State]):
     def headline(self, state: State) -> tuple[str, int]:
         """Return the metric that a model is judged by, and its sign. By default it is the first of the set."""
         return next(iter(self.metric_set().signs.items()))
+
+    def scored(self, prediction: Prediction) -> Any:
+        """Return what `score` takes of a prediction."""
+        return prediction.value
 
     @abstractmethod
     def score(self, values: Iterable[Any], targets: Stored, state: State, only: str | None = None) -> Metrics:

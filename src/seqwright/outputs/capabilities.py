@@ -6,12 +6,12 @@ type of output. Each `state` below is the one that the output itself has fitted.
 
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from torch import nn
 
-from seqwright.data import Examples, Stored
+from seqwright.data import Array, DataFile, Examples, Field, Stored
 from seqwright.data.examples import Indices
 from seqwright.findings import Findings, Key, Severity
 from seqwright.layers import Bounds
@@ -77,6 +77,42 @@ class Forecasts(ABC):
     @abstractmethod
     def forecast_rows(self) -> int:
         """Return the number of those rows."""
+
+    @abstractmethod
+    def scales_windows(self) -> bool:
+        """Return whether each window has its own scale. Then a short one will do, and rows may stand for the future."""
+
+    @abstractmethod
+    def with_scaling(self) -> Self:
+        """Return these settings with that choice made, as it decides how the data is read."""
+
+    @abstractmethod
+    def shortest_history(self) -> int:
+        """Return the fewest rows to learn a forecast from, if it `scales_windows`."""
+
+    @abstractmethod
+    def targets_in(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]]) -> list[str]:
+        """Return the columns to forecast, even before the settings are complete."""
+
+    @abstractmethod
+    def default_window(self, file: DataFile) -> int:
+        """Return the window for this training file."""
+
+    @abstractmethod
+    def training_defaults(self, windows: int) -> dict[str, Any]:
+        """Return the settings of `train` that suit so many training windows better than the usual ones."""
+
+    @abstractmethod
+    def scaled_errors(self, values: Sequence[Any], targets: Stored, state: Any) -> Array:
+        """Return the error of each of the `values`, on a scale that all series share."""
+
+    @abstractmethod
+    def fit_closed_form(self, head: Head, batches: Iterable[Encoded]) -> None:
+        """Fit the part of a trained `head` that takes no gradient to training windows, if it `scales_windows`."""
+
+    @abstractmethod
+    def calibrate(self, head: Head, batches: Iterable[Encoded], series: int, horizons: float) -> str:
+        """Fit the rest to dev windows of so many `series` and `horizons` each, and return a line that says how."""
 
 
 class WritesText(ABC):

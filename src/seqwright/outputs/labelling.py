@@ -10,6 +10,7 @@ import numpy as np
 from seqwright.data import DataFile, Examples
 from seqwright.data.examples import Item
 from seqwright.data.field import State
+from seqwright.data.tables.groups import key_cells
 from seqwright.findings import Code, Findings
 from seqwright.layers import Pooling, Purpose
 from seqwright.outputs.base import LineForm, Source, encoded_shapes
@@ -103,15 +104,16 @@ class Labelling(ReadoutOutput[Item, State], LabelsRows, Previewable):
 
     def lines(self, predictions: Iterable[tuple[str, Prediction]], form: LineForm) -> Iterator[str]:
         def line(name: str, time: str | int, cells: Iterable[Any]) -> str:
-            return csv_line([*[name] * bool(form.id_name), *[time] * bool(form.time_name), *cells])
+            ids = key_cells(name, len(form.id_names)) if len(form.id_names) > 1 else [name] * len(form.id_names)
+            return csv_line([*ids, *[time] * bool(form.time_name), *cells])
 
         names = [*self.cell_names(), *(f"p({name})" for name in form.classes)]
-        yield line(form.id_name, form.time_name, names)
+        yield csv_line([*form.id_names, *[form.time_name] * bool(form.time_name), *names])
         for name, prediction in predictions:
             if prediction.error:
                 yield line(name, prediction.times[0] if prediction.times else "", [""] * len(names))
                 continue
             probabilities = list(map(np.atleast_1d, (prediction.probabilities or {}).values()))
-            for step, cells in enumerate(self.cells(prediction.value)):
+            for step, cells in enumerate(self.cells(self.scored(prediction))):
                 time = prediction.times[step] if prediction.times else step
                 yield line(name, time, [*cells, *(each[step] for each in probabilities)])

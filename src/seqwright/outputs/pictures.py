@@ -34,9 +34,10 @@ class Line(Record):
     """A `Line` is one curve of a chart."""
 
     name: str
-    role: Literal["model", "truth", "context"]
+    role: Literal["model", "truth", "context", "band"]
     x: list[float | None]
     y: list[float | None]  # none where it is missing or not finite
+    low: list[float | None] = []  # noqa: RUF012 (pydantic copies defaults); a band reaches from here up to `y`
     joined: bool = True  # else each point stands alone
 
 

@@ -40,6 +40,10 @@ class Prediction:
     """The `n_best`, from this one down, if more than one was asked for."""
     probabilities: Mapping[str, Any] | None = None
     """By class: a number, or an array of one per step."""
+    quantiles: Mapping[float, Array] | None = None
+    """Of a forecast, by level: an array like `value`."""
+    history: Array | None = None
+    """Of a forecast that is to be pictured: the rows of its columns that it starts from."""
     words: list[Word] = field(default_factory=list)
     """Of a transcript."""
     times: list[str] | None = None
@@ -63,6 +67,8 @@ class Prediction:
             record["alternatives"] = [alternative.to_json() for alternative in self.alternatives]
         if self.probabilities:
             record["probabilities"] = {name: _plain(value) for name, value in self.probabilities.items()}
+        if self.quantiles:
+            record["quantiles"] = {f"{level:g}": _plain(value) for level, value in self.quantiles.items()}
         if self.times:
             record["times"] = self.times
         if self.words:

@@ -18,7 +18,7 @@ from seqwright.data.scaler import Scaling, row_blocks
 from seqwright.findings import Code, Findings, counted, listed, refusal
 from seqwright.outputs.base import Metrics, MetricSet
 from seqwright.outputs.capabilities import FEWEST_TO_DIFFER
-from seqwright.outputs.head import DirectDecoder, Encoded, Head, Tables
+from seqwright.outputs.head import DirectDecoder, Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.labelling import Labelling
 from seqwright.outputs.metrics.regression import SIGNS, Errors, haversine_km
 from seqwright.outputs.pictures import Curves, Line, Picture, Sample, first_of, plain_numbers
@@ -94,7 +94,7 @@ class Numbers(Labelling[Array, State], DetectsDrift):
     transcripts; with a `horizon`, the first input's columns.
     """
     horizon: Annotated[Count | None, Role.ENCODING] = None
-    """Forecasts so many rows after the input. With it come `history`, `season` and `own_past`."""
+    """Forecasts so many rows after the input. With it come `quantiles` and the other keys of a forecast."""
     loss: Annotated[Loss, Role.OBJECTIVE] = "huber"
     """On standardised targets. `distance` is the Euclidean one, for columns of one unit."""
     metrics: Annotated[list[Literal["haversine_km", "scaled_mse", "scaled_mae"]], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)
@@ -132,7 +132,7 @@ class Numbers(Labelling[Array, State], DetectsDrift):
             findings.add("error", Code.UNLEARNABLE_TARGET, message, train.places.whole, "check the output's `columns`")
         return targets
 
-    def build_decoder(self, state: State, tables: Tables) -> DirectDecoder:
+    def build_decoder(self, state: State, tables: Tables) -> OutputDecoder[Any]:
         rows = 0 if self.per == "sequence" else slice(None)
         return DirectDecoder(lambda values: Prediction(values.numpy()[rows].copy()))
 
@@ -210,25 +210,38 @@ def scatters(sample: Sample, columns: Sequence[str]) -> list[Picture]:
     return pictures
 
 
-def courses(sample: Sample, columns: Sequence[str], pasts: Sequence[Anchor] = ()) -> list[Picture]:
-    """Picture values at each step; or forecasts, given where each column's past lies among the inputs."""
+def courses(sample: Sample, columns: Sequence[str]) -> list[Picture]:
+    """Picture values at each step."""
     pictures: list[Picture] = []
     shown = columns[:_MOST_COLUMNS]
     for (column, name), (index, prediction) in product(enumerate(shown), enumerate(sample.predictions)):
-        truth, first = sample.targets[index][:_MOST_STEPS, column], int(bool(pasts))
-        lines = [
-            _line("truth", "truth", truth, first),
-            _line("model", "model", prediction.value[:_MOST_STEPS, column], first),
-        ]
-        if pasts:
-            input, channel = pasts[column]
-            past = sample.split[input][index][-max(len(truth), _LEAST_PAST) :, channel]
-            lines.insert(0, _line("past", "context", past, 1 - len(past)))
+        truth = sample.targets[index][:_MOST_STEPS, column]
+        lines = [_line("truth", "truth", truth, 0), _line("model", "model", prediction.value[:_MOST_STEPS, column], 0)]
         note = first_of(len(truth), len(prediction.value), "steps") + first_of(len(shown), len(columns), "columns")
-        x_name = "steps ahead" if pasts else "step"
-        pictures.append(Curves(title=f"{name}: {sample.names[index]}", note=note, x_name=x_name, lines=lines))
+        pictures.append(Curves(title=f"{name}: {sample.names[index]}", note=note, x_name="step", lines=lines))
     return pictures
 
 
-def _line(name: str, role: Literal["model", "truth", "context"], values: Array, first: int) -> Line:
+def forecast_curves(title: str, prediction: Prediction, columns: Sequence[str], truth: Array | None) -> list[Curves]:
+    """Picture a detailed forecast of each column: its history, its band, and the `truth` if that is known."""
+    assert prediction.history is not None
+    pictures, shown, value = [], columns[:_MOST_COLUMNS], prediction.value[:_MOST_STEPS]
+    history = prediction.history[-min(max(3 * len(value), _LEAST_PAST), _MOST_STEPS) :]
+    for column, name in enumerate(shown):
+        lines = [_line("past", "context", history[:, column], 1 - len(history))]
+        if len(levels := sorted(quantiles := prediction.quantiles or {})) > 1:
+            low, high = (quantiles[level][:_MOST_STEPS, column] for level in (levels[0], levels[-1]))
+            band = _line(f"{100 * (levels[-1] - levels[0]):.3g}% interval", "band", high, 1)
+            lines.append(band.model_copy(update={"low": plain_numbers(low)}))
+        if truth is not None:
+            lines.append(_line("truth", "truth", truth[:_MOST_STEPS, column], 1))
+        lines.append(_line("model", "model", value[:, column], 1))
+        note = first_of(len(value), len(prediction.value), "steps") + first_of(len(shown), len(columns), "columns")
+        pictures.append(
+            Curves(title=f"{name}: {title}" if title else name, note=note, x_name="steps ahead", lines=lines)
+        )
+    return pictures
+
+
+def _line(name: str, role: Literal["model", "truth", "context", "band"], values: Array, first: int) -> Line:
     return Line(name=name, role=role, x=list(range(first, first + len(values))), y=plain_numbers(values))

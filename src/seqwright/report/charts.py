@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import ClassVar, Self
 
@@ -82,6 +82,7 @@ class Trace:
     x: Array
     y: Array
     joined: bool = True
+    low: Array = field(default_factory=lambda: np.zeros(0))  # a band reaches from here up to `y`
 
     @property
     def known(self) -> Array:
@@ -119,6 +120,8 @@ class Frame:
 
     def stroke(self, trace: Trace) -> Stroke:
         """Lay out `trace`. An unknown value breaks its line."""
+        if len(trace.low):
+            return self._band(trace)
         known = np.flatnonzero(trace.known)
         breaks_before = np.cumsum(~trace.known)
         if trace.joined:
@@ -130,6 +133,13 @@ class Frame:
         dots = points if is_sparse or not trace.joined else [run[0] for run in runs if len(run) == 1]
         path = "".join(f"M{'L'.join(run)}" for run in runs if len(run) > 1)
         return Stroke(trace.style, path, "".join(f"M{point}h0" for point in dots))
+
+    def _band(self, trace: Trace) -> Stroke:
+        known = trace.known & drawable(trace.low)
+        x = self._across(self.x.shares(np.r_[trace.x[known], trace.x[known][::-1]]))
+        y = self._up(self.y.shares(np.r_[trace.y[known], trace.low[known][::-1]]))
+        outline = "L".join(f"{across:.1f} {up:.1f}" for across, up in zip(x.tolist(), y.tolist(), strict=True))
+        return Stroke(trace.style, f"M{outline}Z" if outline else "", "")
 
     def _across(self, shares: Array) -> Array:
         return self.left + shares * (self.right - self.left)
@@ -184,7 +194,7 @@ class Sparkline:
 def axes_for(traces: Sequence[Trace], may_be_logarithmic: bool) -> tuple[Axis, Axis]:
     """Return the x axis and the y axis that hold all of `traces`."""
     x = np.concatenate([each.x[drawable(each.x)] for each in traces])
-    y = np.concatenate([each.y[each.known] for each in traces])
+    y = np.concatenate([np.r_[each.y[each.known], each.low[drawable(each.low)]] for each in traces])
     return Axis.over(x), Axis.over(y, may_be_logarithmic, margin=0.05)
 
 

@@ -64,14 +64,15 @@ def write_page(run_dir: Path, facts: Facts | None, history: History, faults: Seq
     state = _STATES[facts.state] if facts else ""
     facts = facts or Facts()
     gradient_rows, gradient_ranges = _gradient_table(history)
-    page = _template().render(
+    page = render(
+        "page.html",
         name=run_dir.resolve().name,
         state=state,
         facts=facts,
         summary=_summary(facts, history),
         score_rows=_score_table(facts),
         score_charts=list(_score_charts(history, facts.baselines)),
-        pictures=[_curves_chart(each) if isinstance(each, Curves) else each for each in facts.pictures],
+        pictures=[curves_chart(each) if isinstance(each, Curves) else each for each in facts.pictures],
         findings=[*facts.remarks, *map(Remark.of, faults)],
         pace_charts=list(_pace_charts(history)),
         gradient_header=["layer", *_LAYER_STATISTICS.values()],
@@ -80,13 +81,18 @@ def write_page(run_dir: Path, facts: Facts | None, history: History, faults: Seq
         layer_header=LAYER_COLUMNS,
         layer_rows=[layer.cells() for layer in facts.layers],
     )
-    printable = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], page)
-    write_atomically(run_dir / REPORT, printable.encode(), is_own=True, durable=False)
+    write_atomically(run_dir / REPORT, page, is_own=True, durable=False)
     return run_dir / REPORT
 
 
+def render(template: str, /, **values: Any) -> bytes:
+    """Fill a template in, with any control characters spelt out."""
+    page = _environment().get_template(template).render(**values)
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], page).encode()
+
+
 @cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("seqwright.report"),
         autoescape=True,
@@ -99,7 +105,7 @@ def _template() -> jinja2.Template:
     environment.filters["shade"] = lambda share: round(min(max(share or 0, 0), 1) * _SHADES)
     environment.tests["matrix"] = lambda picture: isinstance(picture, Matrix)
     environment.tests["differences"] = lambda picture: isinstance(picture, Differences)
-    return environment.get_template("page.html")
+    return environment
 
 
 def _summary(facts: Facts, history: History) -> dict[str, str]:
@@ -148,9 +154,17 @@ def _pace_charts(history: History) -> Iterator[Chart]:
             yield Chart.of(title, "step", [_trace("", "train", series)], may_be_logarithmic=name in _SPAN_DECADES)
 
 
-def _curves_chart(curves: Curves) -> Chart:
+def curves_chart(curves: Curves) -> Chart:
+    """Lay out a picture's lines and bands."""
     traces = [
-        Trace(line.name, line.role, np.array(line.x, float), np.array(line.y, float), line.joined)
+        Trace(
+            line.name,
+            line.role,
+            np.array(line.x, float),
+            np.array(line.y, float),
+            line.joined,
+            np.array(line.low, float),
+        )
         for line in curves.lines
     ]
     return Chart.of(curves.title, curves.x_name, traces, curves.note)

@@ -94,6 +94,13 @@ class Settings(Record):
         unset = {name for name, value in self if value is None}
         return self.model_copy(update={name: value for name, value in values.items() if name in unset})
 
+    def continuing(self, stored: Mapping[str, Any]) -> Self:
+        """Return these settings for a run that goes on from a model, whose file has `stored` the same section.
+
+        A class whose default has changed since a release overrides this, and gives unwritten keys the model's value.
+        """
+        return self
+
     @model_validator(mode="wrap")
     @classmethod
     def _name_unknown_keys(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:

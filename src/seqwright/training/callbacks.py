@@ -25,7 +25,10 @@ class StepResult:
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """A `TrainingResult` holds the model that a run has kept, and its scores on `dev_examples` of the dev data."""
+    """A `TrainingResult` holds the model that a run has chosen, and its scores on `dev_examples` of the dev data.
+
+    A forecast may have learnt from the dev data since. The run's folder then holds that model.
+    """
 
     model: Model
     evaluation: Evaluation
@@ -101,5 +104,5 @@ class Exporter(Callback):
             self._export.write(trainer.folder.best_model(), trainer.folder.path)
 
     def on_train_end(self, trainer: "Trainer", result: TrainingResult) -> None:
-        path = self._export.write(result.model, trainer.folder.path)
+        path = self._export.write(trainer.folder.best_model(), trainer.folder.path)
         trainer.say(f"exported to {Location.of(path)}")

@@ -20,6 +20,8 @@ from seqwright.model.lengths import front_steps
 from seqwright.training.schedule import Schedule
 from seqwright.training.settings import Train
 
+_EVALUATIONS_OF_A_FORECAST = 6  # its windows overlap, so an epoch is no useful measure
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -34,6 +36,7 @@ class Plan:
     run_dir: Path
     first_weights: Mapping[str, Tensor]  # those of `start_from`; else none
     written: Collection[Key]  # the keys that the config sets; all others are defaults
+    latest: Split | None = None  # of a forecast, the windows of the training and the dev data together
 
     @property
     def digests(self) -> dict[str, dict[str, str]]:
@@ -80,13 +83,18 @@ def plan_batches(
         max(train[name].lengths.mean(), steps[name].mean() * input.shape().width)  # audio is largest as samples
         for name, input in architecture.inputs.items()
     )
+    evaluations = None
+    if forecast := architecture.window_forecast:
+        settings, evaluations = settings.suggested(forecast.training_defaults(len(train))), _EVALUATIONS_OF_A_FORECAST
+        # Short windows are those from the start of a series. Batches by length would set them apart from the rest.
+        steps = {name: np.full_like(own, own.max()) for name, own in steps.items()}
     settings = settings.for_examples(len(train), numbers, architecture.output.metric_set().select_by)
     assert settings.batch_size
     limited = [steps[name] for name, field in architecture.fields.items() if field.unit == settings.batch_unit]
     costs = reduce(np.maximum, limited) if limited else None
     batcher = Batcher(list(steps.values()), settings.batch_size, costs, corpora)
     steps_per_epoch = math.ceil(len(batcher) / settings.accumulate)
-    return batcher, Schedule(settings.for_epoch(steps_per_epoch), steps_per_epoch)
+    return batcher, Schedule(settings.for_epoch(steps_per_epoch, evaluations), steps_per_epoch)
 
 
 _WORRYING_SHARE = 0.1

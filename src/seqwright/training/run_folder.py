@@ -19,7 +19,7 @@ from seqwright.inference import Model
 from seqwright.inference.model import load_own
 from seqwright.model import MODEL_FILE
 from seqwright.model.file import SavedModel, blaming, is_foreign_model, read_without_code, write_model_file
-from seqwright.model.run_files import CHECKPOINT, LOG, REPORT, REPORT_FACTS, SNAPSHOTS, TENSORBOARD
+from seqwright.model.run_files import CHECKPOINT, LOG, REPORT, REPORT_FACTS, SELECTED, SNAPSHOTS, TENSORBOARD
 from seqwright.settings import Role
 from seqwright.training.averaging import MOVING_AVERAGE, Snapshots, snapshot_files
 from seqwright.training.distributed.group import is_leader
@@ -33,7 +33,7 @@ OnChange = Literal["ask", "resume", "restart"]
 
 _LOCK = ".lock"
 _UNREAD, _NEXT = "checkpoint.unread.safetensors", "checkpoint.next.safetensors"
-_PRODUCTS = (SNAPSHOTS, _UNREAD, _NEXT, "export", "export.onnx", REPORT, REPORT_FACTS, TENSORBOARD)
+_PRODUCTS = (SELECTED, SNAPSHOTS, _UNREAD, _NEXT, "export", "export.onnx", REPORT, REPORT_FACTS, TENSORBOARD)
 _LEAVE_THE_RUN = (Code.RUN_EXISTS, Code.RUN_LOCKED, Code.CHECKPOINT_MISMATCH)
 
 
@@ -149,11 +149,28 @@ class RunFolder:
         files = [self.model, self.checkpoint, self.previous, *(self.path / SNAPSHOTS).glob("*")]
         return sum(file.stat().st_size for file in files if file.is_file())
 
+    @property
+    def selected(self) -> Path:
+        """Return the model as the dev data picked it, before anything more was fitted."""
+        return self.path / SELECTED if (self.path / SELECTED).exists() else self.model
+
+    def save_refined(self, weights: Mapping[str, Tensor]) -> None:
+        """Replace the model by one made from it, and keep the `selected` one for a run that goes on."""
+        if self.selected == self.model:
+            write_model_file(
+                self.path / SELECTED,
+                SavedModel(self.plan.spec, read_without_code(self.model).weights, {}),
+                like=self.model,
+            )
+        write_model_file(self.model, SavedModel(self.plan.spec, weights, {}))
+
     def best_model(self) -> Model:
         return load_own(self.model, self.plan.spec).to(self.plan.settings.torch_device())
 
     def save_model(self, weights: Mapping[str, Tensor]) -> None:
         write_model_file(self.model, SavedModel(self.plan.spec, weights, {}))
+        with writing(self.path / SELECTED):
+            (self.path / SELECTED).unlink(missing_ok=True)
 
     def save_checkpoint(self, weights: Mapping[str, Tensor], tensors: Mapping[str, Tensor], at: TrainerState) -> None:
         """Save a checkpoint. The last one gives way only to one that is whole, and is kept as the previous."""
@@ -170,7 +187,7 @@ class RunFolder:
 
     def require_only_own_files(self) -> None:
         """Refuse to train where that would replace or remove a file that no run has written."""
-        named = [self.path / name for name in (LOG, REPORT, REPORT_FACTS, _NEXT, _UNREAD)]
+        named = [self.path / name for name in (LOG, REPORT, REPORT_FACTS, SELECTED, _NEXT, _UNREAD)]
         files = [*named, self.model, self.checkpoint, self.previous, *snapshot_files(self.path)]
         if foreign := next(filter(is_foreign, files), None):
             message = "seqwright did not write this file, and the run would replace it"
@@ -230,7 +247,7 @@ class RunFolder:
         old, new = saved.spec, self.plan.spec
         is_changed = is_changed or old.config[OUTPUT] != new.config[OUTPUT] or not old.has_tables(new.tables)
         if self.model.exists() and (is_changed or old.config != new.config):
-            self.save_model(read_without_code(self.model).weights)
+            self.save_model(read_without_code(self.selected).weights)
         if is_changed:
             write_model_file(self.checkpoint, replace(saved, spec=new, trainer_state=state.model_dump_json()))
 

@@ -20,6 +20,7 @@ from seqwright.training.metrics_log import MetricsLogger
 from seqwright.training.monitor import Monitor
 from seqwright.training.plan import Plan
 from seqwright.training.progress import ProgressBar
+from seqwright.training.refit import finish_forecast
 from seqwright.training.run_folder import OnChange, RunFolder
 from seqwright.training.summary import Summary, evaluate_final_model
 from seqwright.training.trainer import Trainer
@@ -53,9 +54,10 @@ def run(
                 if under_torchrun():  # every process returns it
                     group.broadcast(model.network.weights())
             with trainer.ending_on_error():
-                model = _with_tuned_search(trainer, model)
+                is_refined = plan.spec.architecture.window_forecast is not None
+                model = finish_forecast(trainer) if is_refined else _with_tuned_search(trainer, model)
                 trainer.finish(evaluate_final_model(trainer, model))
-            return model
+            return folder.best_model() if is_refined else model
 
 
 def _process_group(plan: Plan, devices: int) -> AbstractContextManager[ProcessGroup]:

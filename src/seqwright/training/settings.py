@@ -2,7 +2,8 @@
 
 import math
 import os
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import AfterValidator
@@ -20,6 +21,7 @@ _BUDGETS = (3000, 50), (1000, 200)
 _FEWEST_EPOCHS = 10
 _STEPS_PER_BATCH = {"tokens": 2048, "frames": 4096}
 _MOST_STEPS_BETWEEN_EVALUATIONS = 5000
+_FEWEST_STEPS_BETWEEN = 50
 
 _NUMBERS_PER_BATCH = 2**22  # of the inputs; very large examples come fewer at a time
 _FEWEST_TO_SELECT = 100  # targets; on fewer, the best score is mostly luck
@@ -74,7 +76,7 @@ class Train(Settings):
 
     epochs: Annotated[Count | None, Role.BUDGET] = None
     """Passes over the training data. With no budget at all, 10 to 50 for about 3,000 steps; for small sets, up to 200
-    for about 1,000."""
+    for about 1,000. A forecast with `scaling: window` takes 300 to 3,000 steps."""
     steps: Annotated[Count | None, Role.BUDGET] = None
     """Updates of the weights, counted from the run's first, also when it is resumed."""
     minutes: Annotated[Positive | None, Role.BUDGET] = None
@@ -158,6 +160,9 @@ class Train(Settings):
     moving_average: Annotated[Share, Role.TRAINING] = 0.0
     """The decay of a moving average of the weights, such as 0.999, which is scored and saved in their place. 0 turns it
     off."""
+    refit: Annotated[NonNegative, Role.BOOKKEEPING] = 0.5
+    """For a forecast with `scaling: window`, whose dev data follows its training data in time: the chosen model goes on
+    learning from both, for this share of the run's steps. 0 turns it off."""
 
     tensorboard: Annotated[bool, Role.BOOKKEEPING] = False
     """Also log to `RUN_DIR/tensorboard`. It needs the extra `tensorboard`."""
@@ -175,6 +180,12 @@ class Train(Settings):
         too_few = not must_select and dev[OUTPUT].lengths.sum() < _FEWEST_TO_SELECT
         return self.with_defaults(select_by=LAST) if too_few and self.decay == Linear() and not self.patience else self
 
+    def suggested(self, defaults: Mapping[str, Any]) -> Self:
+        """Fill in an output's own `defaults`, but for those that do not go with what the config sets."""
+        unfit = ["steps"] * bool(self.epochs or self.minutes) + ["batch_size"] * (self.batch_unit != "examples")
+        unfit += ["learning_rate", "weight_decay"] * (self.optimizer.kind != "adamw")
+        return self.with_defaults(**{key: value for key, value in defaults.items() if key not in unfit})
+
     def for_examples(self, examples: int, numbers: float, select_by: str) -> Self:
         """Fill in the defaults that follow from the number of examples, and the `numbers` in a typical one."""
         usual, fewest = _BATCHES_PER_EPOCH
@@ -189,11 +200,14 @@ class Train(Settings):
         output = self.output and self.output.with_defaults(**dict(filled))
         return filled.model_copy(update={"output": output})
 
-    def for_epoch(self, steps: int) -> Self:
-        """Fill in the defaults that follow from the `steps` of an epoch."""
+    def for_epoch(self, steps: int, evaluations: int | None = None) -> Self:
+        """Fill in the defaults that follow from the `steps` of an epoch, or from a number of `evaluations` in all."""
         usual = max(_FEWEST_EPOCHS, *(min(math.ceil(aim / steps), most) for aim, most in _BUDGETS))
         epochs = None if self.steps or self.minutes else usual
-        between = None if self.evaluate_minutes else min(steps, _MOST_STEPS_BETWEEN_EVALUATIONS)
+        spacing = (
+            max(math.ceil(self.steps / evaluations), _FEWEST_STEPS_BETWEEN) if evaluations and self.steps else steps
+        )
+        between = None if self.evaluate_minutes else min(spacing, _MOST_STEPS_BETWEEN_EVALUATIONS)
         return self.with_defaults(epochs=epochs, evaluate_every=between)
 
     def torch_device(self) -> torch.device:

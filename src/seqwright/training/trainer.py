@@ -152,7 +152,7 @@ class Trainer:
 
     def _rescore_the_kept_model(self) -> None:
         """Score the kept model again, as changed settings or dev data have outdated its score."""
-        scores = self._score(read_without_code(self.folder.model).weights)
+        scores = self._score(read_without_code(self.folder.selected).weights)
         self.state = self.state.updated(best=scores.selecting, last_gain=scores.stopping)
         self._log(rescored=scores.metrics)
         self._save_checkpoint()

@@ -90,7 +90,9 @@ EXAMPLES = {
     ),
     "no date": Example(series, line("train.csv", 9, "Monday,3"), ["error invalid-time train.csv:9"]),
     "newest first": Example(
-        series, lines("train.csv", lambda rows: [rows[0], *rows[:0:-1]]), ["error time-order train.csv:3"]
+        series,
+        both(swap("time: day, ", ""), lines("train.csv", lambda rows: [rows[0], *rows[:0:-1]])),
+        ["error time-order train.csv:3"],
     ),
     "row copied": Example(
         series, lines("train.csv", lambda rows: rows[:9] + rows[8:]), ["error repeated-time train.csv:10"]
@@ -114,7 +116,9 @@ EXAMPLES = {
         then=lambda: [each for each in evaluate() if each.severity != "note"],
     ),
     "week missing": Example(
-        series, lines("train.csv", lambda rows: rows[:9] + rows[16:]), ["warning time-gap train.csv:10"]
+        series,
+        both(swap("horizon: 2", "horizon: 2, scaling: global"), lines("train.csv", lambda rows: rows[:9] + rows[16:])),
+        ["warning time-gap train.csv:10"],
     ),
     "labels in another order": Example(
         labelled, lines("labels.csv", lambda rows: [rows[0], *sorted(rows[1:])]), ["error mismatched-ids labels.csv:4"]

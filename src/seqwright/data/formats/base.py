@@ -39,6 +39,8 @@ class ReadOptions:
     empty_rows: Literal["skip", "keep", "inner"] = "skip"
     model_columns: Sequence[str] | None = None  # all that a trained model names; none during training
     frequency: Frequency | None = None  # of the training data's rows, once that is known
+    forecasts: bool = False  # whether rows are put in the order of their times, as all fields of a forecast share them
+    targets: Sequence[str] = ()  # the columns that are forecast, if the last rows may leave them empty
     keep_going: bool = False  # whether a line that cannot be parsed spoils only its example, and not the file
 
     @property

@@ -19,7 +19,7 @@ from seqwright.data.memmap import Array
 from seqwright.data.tables.arrow import as_text, frame_as_text
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.table import Block, Table
-from seqwright.findings import Code, Findings, Location, counted, listed, quoted, refusal
+from seqwright.findings import Code, Findings, Location, counted, listed, refusal
 
 IN_MEMORY = "<passed from Python>"  # what stands in a model's config in place of a path
 
@@ -190,7 +190,7 @@ class PythonExamples(_InMemory):
 class PythonFrames(PythonExamples):
     """Each of these examples is a data frame with the same columns, and is read as its rows would be in a file."""
 
-    def __init__(self, given: Examples[Any], columns: Sequence[str], group_by: str | None) -> None:
+    def __init__(self, given: Examples[Any], columns: Sequence[str], group_by: Sequence[str]) -> None:
         super().__init__(given)
         self._columns, self._group_by = columns, group_by
 
@@ -202,7 +202,7 @@ class PythonFrames(PythonExamples):
         header = Table([Block.of_rows(frames[0].column_names, [], self._given.places.take(slice(0)))], in_memory=True)
         lacking = [name for name in self._columns if len(header.matches(name)) != 1]
         names = list(self._columns) if lacking else frames[0].column_names
-        ids = header.matches(self._group_by)[:1] if self._group_by else []
+        ids = [index for name in self._group_by for index in header.matches(name)[:1]]
         faults, first = {}, 0
         for index, frame in enumerate(frames):
             if fault := self._fault_of(frame, lacking, ids):
@@ -225,8 +225,8 @@ class PythonFrames(PythonExamples):
             return Fault(Code.INVALID_EXAMPLE, f"this data frame lacks {listed(lacking)}", help)
         if not len(frame):
             return Fault(Code.INPUT_TOO_SHORT, "this example is empty", "give each example some rows")
-        if ids and len(names := frame.column(ids[0]).unique()) > 1:
-            message = f"this example holds {len(names):,} sequences, by its column {quoted(self._group_by)}"
+        if (count := max((len(frame.column(index).unique()) for index in ids), default=1)) > 1:
+            message = f"this example holds {count:,} sequences, by its column {listed(self._group_by)}"
             return Fault(Code.INVALID_EXAMPLE, message, "pass a frame for each, or the whole frame to `predict_file`")
         return None
 

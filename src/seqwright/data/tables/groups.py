@@ -1,7 +1,8 @@
 """This module groups the rows of a table into the sequences that are its examples."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -44,6 +45,7 @@ class Groups:
     order: Array | None = None  # the rows, example by example; none if they already stand so
     ids: Sequence[str] | None = None
     id_column: Column | None = None
+    absent: Mask | None = None  # the places in `order` that stand for a time without a row; they repeat the row before
 
     @classmethod
     def each_row(cls, table: Table, ids: Sequence[str] | None = None) -> Self:
@@ -70,8 +72,25 @@ class Groups:
         np.add.at(sizes, codes, 1)  # `bincount` would first copy the codes to 64 bits
         return cls(table, narrowed(np.cumsum(sizes)), order, _Names(names), column)
 
+    def sorted_by(self, keys: Array) -> tuple[Self, Indices]:
+        """Sort each example's rows by `keys`, which are `in_order`. Also return where each row stood before."""
+        moves = np.lexsort([keys, np.repeat(narrowed(np.arange(len(self))), self.lengths)])
+        return replace(self, order=narrowed(self.rows_at(moves))), moves
+
+    def with_absent_rows(self, repeats: Indices) -> Self:
+        """Let each row, as they stand `in_order`, take up so many places: its own, and those of absent ones."""
+        ends = np.cumsum(repeats)
+        absent = np.ones(ends[-1], np.bool_)
+        absent[ends - repeats] = False
+        order = np.repeat(narrowed(self.rows_at(np.arange(len(repeats)))), repeats)
+        return replace(self, ends=narrowed(ends[self.ends - 1]), order=order, absent=absent)
+
     def __len__(self) -> int:
         return len(self.ends)
+
+    @property
+    def total_rows(self) -> int:
+        return len(self.table if self.order is None else self.order)
 
     @property
     def lengths(self) -> Indices:
@@ -109,7 +128,8 @@ class Groups:
             return self
         table = self.table.head(rows)
         if self.id_column is not None:
-            return self.by_column(table, table.column(self.id_column.name))
+            ids = self.id_column.take(np.arange(rows))
+            return self.by_column(table, table.derived(self.id_column.name, ids.__getitem__))
         return type(self)(table, np.append(self.ends[self.ends < rows], rows))
 
     def in_order(self, values: Array) -> Array:
@@ -159,8 +179,20 @@ class Groups:
 
         self.report_rows(np.flatnonzero(faulty), describe, (self.table.places.name, column.name), findings)
 
-    def require_filled(self, column: Column, findings: Findings) -> None:
-        self.report_cells(column.is_empty(), column, Code.MISSING_VALUE, "has no value", _FILL_IN, findings)
+    def require_filled(self, column: Column, findings: Findings, excused: Mask | None = None) -> None:
+        empty = column.is_empty() if excused is None else column.is_empty() & ~excused
+        self.report_cells(empty, column, Code.MISSING_VALUE, "has no value", _FILL_IN, findings)
+
+    def require_constant(self, column: Column, findings: Findings) -> None:
+        """Report the rows in which a static column has another value than in the first row of their sequence."""
+        codes, texts = column.factorize()
+        codes = self.in_order(codes)
+        differs = (codes != codes[self.ends - self.lengths].repeat(self.lengths)) & (
+            codes != pc.index(texts, "").as_py()
+        )
+        help = "a `static` column has one value for a whole sequence; if it changes, list it in `known_ahead`"
+        fault = Fault(Code.VARYING_TARGET, f"column {quoted(column.name)} changes within its sequence here", help)
+        self.report_rows(self.rows_at(np.flatnonzero(differs)), lambda _: fault, column.name, findings)
 
     def report_unreadable_rows(self, findings: Findings) -> None:
         """Report the rows that the format could not parse, and those that name no group."""
@@ -184,8 +216,9 @@ class Groups:
     @cached_property
     def _positions(self) -> Array:
         assert self.order is not None
-        positions = np.empty_like(self.order)
-        positions[self.order] = np.arange(len(positions), dtype=positions.dtype)
+        real = narrowed(np.arange(len(self.order)) if self.absent is None else np.flatnonzero(~self.absent))
+        positions = np.empty_like(real)
+        positions[self.order[real]] = real
         return positions
 
     def report_varying(self, example: int, varies: Mask, column: str, findings: Findings) -> None:
@@ -205,14 +238,14 @@ class Groups:
 
         Faults((self.table.places.name, column), examples, describe).report(findings)
 
-    def check_ids(self, findings: Findings) -> None:
+    def check_ids(self, findings: Findings, may_be_scattered: bool = False) -> None:
         """Remark on ids that may join two sequences, or part one."""
         if not self.ids:
             return
         ids = self.ids[:_MOST_COMPARED_IDS]
         note_lookalikes(ids, self.places, findings)
         warn_of_rounded_ids(ids, self.places, findings)
-        if self.order is None:
+        if self.order is None or may_be_scattered:
             return
         # Rows sorted by time interleave all groups. A few that come back are more likely an id used twice.
         comes_back = np.diff(self.order) > 1
@@ -224,6 +257,26 @@ class Groups:
             at, help = self.table.places[self.order[positions[0]]], "if these are two sequences, give each its own id"
             cause = self.table.places.name
             findings.add("note", Code.SCATTERED_ROWS, message, at, help, cause=cause, times=len(examples))
+
+
+def key_column(table: Table, names: Sequence[str]) -> Column:
+    """Return the column that names each row's sequence. The cells of several are joined, as in `north/7`."""
+    columns = list(map(table.column, names))
+    if len(columns) == 1:
+        return columns[0]
+
+    def joined(rows: slice) -> pa.Array:
+        parts = [column.take(np.arange(rows.start, rows.stop)) for column in columns]
+        keys = pc.binary_join_element_wise(*(pc.replace_substring_regex(own, r"[/\\]", r"\\\0") for own in parts), "/")
+        return pc.if_else(pa.array(np.any([pc.equal(own, "") for own in parts], 0)), "", keys)
+
+    return table.derived("/".join(names), joined)
+
+
+def key_cells(key: str, count: int) -> list[str]:
+    """Part a key of `key_column` into the cells of its `count` columns. Any other name stands in the first."""
+    cells = [re.sub(r"\\(.)", r"\1", cell) for cell in re.findall(r"(?:[^/\\]|\\.)+", key)]
+    return cells if len(cells) == count > 1 else [key, *[""] * (count - 1)]
 
 
 def _with_lost_rows_placed(codes: Array, names: pa.Array, nameless: int, faulty: Indices) -> tuple[Array, pa.Array]:

@@ -1,7 +1,7 @@
 """This module reads numbers as people write them: with a decimal point or comma, and with marks between thousands."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -153,30 +153,41 @@ def _with_plain_signs(cells: pa.Array) -> pa.Array:
 
 
 def read_numbers(
-    groups: Groups, names: Sequence[str], findings: Findings, keep_missing: bool = False, are_flags: bool = False
+    groups: Groups,
+    names: Sequence[str],
+    findings: Findings,
+    keep_missing: bool = False,
+    are_flags: bool = False,
+    *,
+    excused: Mask | None = None,
+    absent: Mapping[str, float] = {},
 ) -> Examples[Array]:
     """Read a (rows, columns) array of float32 for each example, with one column in memory at a time.
 
-    A faulty cell is reported, and stands as zero. A missing one that is kept stands as NaN.
+    A faulty cell is reported, and stands as zero. A missing one that is kept, or whose row is `excused`, stands as NaN.
+    An absent row repeats the one before, but in the columns for which `absent` has a value.
     """
     table, parser = groups.table, NumberParser(groups.table)
 
     def read_column(name: str) -> NDArray[np.float32]:
         with findings.scope():
             column = table.column(name)
-            values = _checked(parser.parse(column), column, groups, findings, keep_missing)
+            values = _checked(parser.parse(column), column, groups, findings, keep_missing or excused)
             if are_flags:
                 faulty = (values != 0) & (values != 1) & ~np.isnan(values)
                 help = "for numbers, use `type: values`; for one class, name its `column`"
                 groups.report_cells(faulty, column, Code.INVALID_VALUE, "is neither 0 nor 1", help, findings)
-            return groups.in_order(values)
-        return np.zeros(len(table), np.float32)
+            values = groups.in_order(values)
+            if groups.absent is not None and name in absent:
+                values[groups.absent] = absent[name]
+            return values
+        return np.zeros(groups.total_rows, np.float32)
 
-    return groups.spans(SpooledMatrix(map(read_column, names), len(table), table.in_memory).read, len(names))
+    return groups.spans(SpooledMatrix(map(read_column, names), groups.total_rows, table.in_memory).read, len(names))
 
 
 def _checked(
-    parsed: ParsedNumbers, column: Column, groups: Groups, findings: Findings, keep_missing: bool
+    parsed: ParsedNumbers, column: Column, groups: Groups, findings: Findings, may_be_empty: Mask | bool | None
 ) -> NDArray[np.float32]:
     exact, judged = parsed.values, slice(None, None, 1 + len(column) // _MOST_JUDGED)
     _check_marks(parsed, column, groups, findings)
@@ -185,9 +196,9 @@ def _checked(
         values = exact.astype(np.float32)
     if (faulty := ~np.isfinite(values)).any():
         empty = column.where(missing)
-        if not keep_missing:
-            help = "fill it in, remove the row, or set `missing`: as in `missing: previous`, or for a target `mask`"
-            groups.report_cells(empty, column, Code.MISSING_VALUE, "has no value", help, findings)
+        kept = empty & (False if may_be_empty is None else may_be_empty)
+        help = "fill it in, remove the row, or set `missing`: as in `missing: previous`, or for a target `mask`"
+        groups.report_cells(empty & ~kept, column, Code.MISSING_VALUE, "has no value", help, findings)
         help = f"write a number such as `-1234{parsed.mark}5`, with no unit, and with one decimal mark throughout"
         help += "; or leave the column out"
         groups.report_cells(
@@ -195,7 +206,7 @@ def _checked(
         )
         fault, help = "is not finite in 32 bits, which end at 3.4e38", "use a larger unit, or empty the cell"
         groups.report_cells(np.isinf(values), column, Code.NOT_A_NUMBER, fault, help, findings)
-        values[faulty & ~(empty & keep_missing)] = 0
+        values[faulty & ~kept] = 0
     elif _is_blurred(exact[judged], values[judged]):
         message = f"column {quoted(column.name)} varies too little for its size: 32-bit numbers blur its changes"
         help = f"subtract a constant, such as {exact[0]:.0f}, or leave the column out"

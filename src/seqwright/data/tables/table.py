@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -229,6 +230,12 @@ class Table:
             help = "give each cell one number or text: a row for each step, and the path of each recording"
             raise refusal(Code.NOT_SUPPORTED, message, self.header, help)
         return self._column_at(matches[0], name)
+
+    def derived(self, name: str, cells: Callable[[slice], pa.Array]) -> Column:
+        """Return a column that is not among the table's own, with the `cells` of each run of rows."""
+        blocks = (slice(start, stop) for start, stop in pairwise(self._bounds.tolist()))
+        positions = {number: self._write(cells(rows).cast(pa.string())) for number, rows in enumerate(blocks)}
+        return Column(name, self._spool, self._bounds, positions)
 
     def _column_at(self, index: int, name: str | None = None) -> Column:
         return Column(name or self.names[index], self._spool, self._bounds, self._positions[index])

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import count, islice
@@ -23,7 +23,7 @@ from seqwright.data.tables.dates import FORMS, ISO, forms_in_digits, read_date, 
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.numbers import NumberParser, is_numeric, is_numeric_column
 from seqwright.data.tables.table import Column
-from seqwright.findings import Code, Finding, Findings, RefusedError, Severity, quoted, refusal
+from seqwright.findings import Code, Finding, Findings, RefusedError, Severity, counted, quoted, refusal
 from seqwright.settings import Record
 
 TIME_NAMES = {"t", "time", "timestamp", "date", "datetime", "step", "timestep", "frame", "year", "day", "cycle"}
@@ -34,6 +34,9 @@ _SAMPLED_STEPS = 2**20  # from which the usual one is taken
 _SURVEYED_ROWS = 200_000  # of a table without `time`
 _DAY = 86_400
 _MONTH = 30.44 * _DAY
+_IN_MONTHS = {"year": 12, "quarter": 3, "month": 1}
+_IN_SECONDS = {"week": 7 * _DAY, "day": _DAY, "hour": 3600, "minute": 60, "second": 1}
+_MOST_FILLED = 1000  # times the rows of a table; more comes from a mistyped date
 _RECENT = 24  # rows; if all fall on one day of the month, or on its last, they go by the calendar
 _GAP = 1.5  # times the usual step, which leaves room for months and for jitter
 _IRREGULAR_SHARE = 0.1  # with more gaps than this, as at weekends, they are the data's nature
@@ -50,7 +53,15 @@ class Frequency(Record):
     def __str__(self) -> str:
         if not self.is_in_seconds:
             return f"{self.step:g}"
-        return str(timedelta(seconds=self.step)).removesuffix(", 0:00:00")
+        step, units = (self.months, _IN_MONTHS) if self.months else (self.step, _IN_SECONDS)
+        unit = next((name for name, size in units.items() if step % size == 0), None)
+        return counted(int(step // units[unit]), unit) if unit else f"{step:g} seconds"
+
+    @property
+    def months(self) -> int:
+        """Return the step in calendar months, or 0 if it is no whole number of them."""
+        months = round(self.step / _MONTH) if self.is_in_seconds else 0
+        return months if months and abs(self.step - months * _MONTH) < 1.5 * _DAY else 0
 
 
 @dataclass(frozen=True)
@@ -63,14 +74,14 @@ class Times:
     form: str  # how they are written
 
     @classmethod
-    def read(cls, groups: Groups, name: str) -> Self:
-        """Read the column in the form that suits the most cells."""
-        column = groups.table.column(name)
+    def read(cls, groups: Groups, column: Column, sort: bool = False) -> Self:
+        """Read the column in the form that suits the most cells. With `sort`, the rows get the order of their times."""
         readings: list[Self] = []
         most = -1
         for form in _possible_forms(column.sample(_SAMPLED_ROWS).to_pylist()):
             values = _numbers(column, groups) if form == _NUMBERS else _column_seconds(column, form)
             times, known = cls(groups, column, groups.in_order(values), form), int(np.isfinite(values).sum())
+            times = times._sorted() if sort else times
             if form not in FORMS and known == len(values):
                 return times
             if known >= most:
@@ -86,6 +97,34 @@ class Times:
                 message = f"{quoted(column[row])} may have its day or its month first, and no row tells which"
                 raise refusal(Code.INVALID_TIME, message, groups.table.places[row], "write dates as `2024-01-31`")
         return best
+
+    def _sorted(self) -> Self:
+        if not (self.steps < 0).any():
+            return self
+        groups, moves = self.groups.sorted_by(self.values)
+        return replace(self, groups=groups, values=self.values[moves])
+
+    def with_absent_rows(self, expected: Frequency | None) -> Self:
+        """Give each sequence a row for every step from its first time to its last, if all times lie on such steps."""
+        step = expected or self.frequency()
+        if step and not (self.steps > _GAP * step.step).any():
+            return self
+        distinct = np.unique(self.values)
+        if len(distinct) < 2 or not np.isfinite(distinct).all():
+            return self
+        # Where most rows are absent, a sequence's own steps do not show the frequency.
+        step = step or Frequency(step=_commonest(np.diff(distinct)), is_in_seconds=self.are_dates)
+        clock = _Clock.of(step, distinct)
+        moves = np.append(np.diff(clock.ticks(self.values)), 1)
+        moves[self.groups.ends - 1] = 1
+        repeats = np.maximum(moves.round(), 1).astype(np.int64)
+        if np.abs(moves - repeats).max() > 0.25 or not len(moves) < repeats.sum() <= _MOST_FILLED * len(moves):
+            return self
+        groups = self.groups.with_absent_rows(repeats)
+        values, since = np.repeat(self.values, repeats), np.arange(groups.total_rows)
+        since -= np.repeat(np.cumsum(repeats) - repeats, repeats)
+        values[groups.absent] = clock.later(values[groups.absent], since[groups.absent])
+        return replace(self, groups=groups, values=values)
 
     @property
     def are_dates(self) -> bool:
@@ -114,6 +153,11 @@ class Times:
         usual = Frequency(step=float(f"{self._usual_step:.7g}"), is_in_seconds=self.are_dates)
         is_regular = self._are_like(usual).sum() >= _REGULAR_SHARE * np.isfinite(self.steps).sum()
         return usual if is_regular and not len(self._unlike(usual)) else None
+
+    def _has_few_gaps(self) -> bool:
+        """Tell whether some rows are absent, and too few for that to be the data's nature."""
+        gaps = int((self.steps > _GAP * self._usual_step).sum())
+        return 0 < gaps < _IRREGULAR_SHARE * (len(self.steps) - len(self.groups))
 
     def _are_like(self, frequency: Frequency) -> Array:
         return np.asarray((self.steps > frequency.step / _GAP) & (self.steps < frequency.step * _GAP))
@@ -162,11 +206,10 @@ class Times:
     def _check_gaps(self, windowed: bool, findings: Findings) -> None:
         gaps, places = self.steps > _GAP * self._usual_step, self.groups.table.places
         if times := int(gaps.sum()):
-            are_few = times < _IRREGULAR_SHARE * (len(gaps) - len(self.groups))
-            severity: Severity = "warning" if windowed and are_few else "note"
+            severity: Severity = "warning" if windowed and self._has_few_gaps() else "note"
             position, usual = int(gaps.argmax()), float(f"{self._usual_step:.7g}")
             message = f"{self._change(position, 'jumps')}; the usual step is "
-            message += str(timedelta(seconds=usual)) if self.are_dates else f"{usual:g}"
+            message += str(Frequency(step=usual, is_in_seconds=self.are_dates))
             help = "the model takes rows as evenly spaced: add the lost ones with empty cells, and `missing: previous`"
             at = places[int(self.groups.rows_at(np.array([position + 1]))[0])]
             findings.add(severity, Code.TIME_GAP, message, at, help, cause=places.name, times=times)
@@ -208,11 +251,15 @@ class Times:
         """Return the times of a `span` of the rows in the groups' order, as they were typed."""
         return list(self.column.pick(self.groups.rows_at(np.arange(span.start, span.stop))))
 
-    def following(self, example: int, number: int) -> list[str]:
-        """Return the times of the rows that would come after a sequence, written like its own."""
-        span = self.groups.span(example)
+    def continued(self, values: Array, number: int, frequency: Frequency | None) -> Array:
+        """Return the `values` of a sequence, and then those of so many rows after it."""
+        step = frequency or Frequency(step=np.nan_to_num(self._usual_step, posinf=0), is_in_seconds=self.are_dates)
+        return np.append(values, _Clock.of(step, values).later(values[-1:].repeat(number), np.arange(1, number + 1)))
+
+    def following(self, span: slice, number: int, frequency: Frequency | None = None) -> list[str]:
+        """Return the times of the rows that would come after a `span` of one sequence, written like its own."""
         values, recent = self.values[span], self.typed(slice(max(span.start, span.stop - _RECENT), span.stop))
-        step = _usual(np.diff(values))
+        step = frequency.step if frequency and len(values) < 2 else _usual(np.diff(values))
         if not np.isfinite(step):
             return [f"{recent[-1]}+{ahead}" for ahead in range(1, number + 1)]
         if not self.are_dates:
@@ -230,6 +277,40 @@ class Times:
         return [written(date, self.form, fullest) for date in islice(later, number)]
 
 
+@dataclass(frozen=True)
+class _Clock:
+    """A `_Clock` counts time in rows: by calendar months, by working days, or by a fixed step."""
+
+    frequency: Frequency
+    skips_weekends: bool
+
+    @classmethod
+    def of(cls, frequency: Frequency, times: Array) -> Self:
+        is_daily = frequency.is_in_seconds and frequency.step == _DAY and len(times) > 5
+        return cls(frequency, is_daily and np.unique((times // _DAY + 3) % 7).tolist() == [*range(5)])
+
+    def ticks(self, times: Array) -> Array:
+        if months := self.frequency.months:
+            return np.asarray(as_dates(times, "M").astype(np.int64) / months)
+        if self.skips_weekends:
+            return np.busday_count(np.datetime64(0, "D"), as_dates(times, "D")).astype(np.float64)
+        return times / self.frequency.step
+
+    def later(self, times: Array, rows: Indices) -> Array:
+        if months := self.frequency.months:
+            starts = as_dates(times, "M")
+            return np.asarray(times + (starts + months * rows - starts.astype("M8[s]")).astype(np.int64))
+        if self.skips_weekends:
+            days = as_dates(times, "D")
+            return np.asarray(times + _DAY * (np.busday_offset(days, rows) - days).astype(np.int64))
+        return np.asarray(times + rows * self.frequency.step)
+
+
+def as_dates(seconds: Array, unit: str) -> Array:
+    """Return NumPy's dates of a `unit` such as `D`, rounded down."""
+    return np.nan_to_num(seconds).astype("M8[s]").astype(f"M8[{unit}]")
+
+
 def check_unread_times(groups: Groups, read: Collection[str], findings: Findings) -> None:
     """Report the sequences that run backwards in time by a column that is not `read`, in a table without `time`."""
     used = {index for name in read for index in groups.table.matches(name)}
@@ -241,13 +322,18 @@ def check_unread_times(groups: Groups, read: Collection[str], findings: Findings
         if not is_named_so and (is_numeric_column(cells) or _possible_forms(cells.to_pylist()) == [_NUMBERS]):
             continue
         with suppress(RefusedError):  # its day and month cannot be told apart, which is no fault in a column unread
-            if Times.read(first, name).report_backward_sequences(findings):
+            if Times.read(first, first.table.column(name)).report_backward_sequences(findings):
                 return
 
 
 def _usual(steps: Array) -> float:
     forward = np.sort(steps[steps > 0])
     return float(forward[(len(forward) - 1) // 2]) if len(forward) else np.inf
+
+
+def _commonest(steps: Array) -> float:
+    sizes, counts = np.unique(steps, return_counts=True)
+    return float(sizes[counts.argmax()])
 
 
 def _possible_forms(sample: Sequence[str]) -> list[str]:

@@ -1,13 +1,16 @@
 """This module finds columns that a network cannot use as they are, or that are unlike those of training."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
-from seqwright.data import Array, Scaler, Stored
+from seqwright.data import Array, DataFile, Scaler, Stored
 from seqwright.data.drift import other_levels, sample_of
-from seqwright.findings import Code, Findings, quoted
+from seqwright.data.faults import Faults
+from seqwright.data.tables.numbers import is_numeric_column, missing
+from seqwright.findings import Code, Finding, Findings, counted, listed, quoted
 
 # First weights suit values of about 1. Log energies, of up to a few dozen, still train well.
 _LARGEST, _SMALLEST = 100, 1e-3
@@ -44,6 +47,70 @@ def note_ids(columns: Sequence[str], scaler: Scaler, findings: Findings) -> None
             message = f"{quoted(name)} is read as a quantity, from {low:,.0f} to {high:,.0f}, but is named like an id"
             help = "if its numbers only name things, list it in `categorical`; if it names sequences, in `group_by`"
             findings.add("note", Code.INFERRED_SETTING, message, ("columns",), help, cause="ids")
+
+
+def report_unknown_future(
+    file: DataFile, known_ahead: Sequence[str], horizon: int, may_be_empty: bool, findings: Findings
+) -> None:
+    """Report the sequences to be forecast that do not give what is `known_ahead` for a whole `horizon`."""
+    groups, help = file.groups, f"end each sequence with {counted(horizon, 'row')} that hold these, and no targets"
+    future = np.zeros(len(groups), np.int64) if file.holds_vectors else file.future
+    short = np.flatnonzero(future < horizon)
+
+    def describe(occurrence: int) -> Finding:
+        example = int(short[occurrence])
+        message = (
+            f"this sequence gives {listed(known_ahead)} for {future[example]:,} of the {horizon:,} rows to forecast"
+        )
+        return Finding("error", Code.MISSING_VALUE, message, groups.places[example], help)
+
+    Faults((groups.places.name, "future"), short, describe).report(findings)
+    if may_be_empty or file.holds_vectors:
+        return
+    needed = np.zeros(len(file.table), np.bool_)
+    needed[groups.rows_at(((groups.ends - future)[future >= horizon, None] + np.arange(horizon)).ravel())] = True
+    for column in map(file.table.column, known_ahead):
+        empty = column.where(missing) if is_numeric_column(column.sample()) else column.is_empty()
+        fault = "is known ahead, but has no value"
+        groups.report_cells(empty & needed, column, Code.MISSING_VALUE, fault, "fill it in", findings)
+
+
+_MOST_ROWS_COMPARED = 5000
+_FEWEST_VALUES = 20  # of a column that could give a target away; a flag or a price list only explains it
+_UNEXPLAINED = 1e-4  # of a target's variance: no more than rounding leaves
+
+
+def warn_of_giveaways(
+    columns: Sequence[str],
+    known_ahead: Sequence[str],
+    targets: Sequence[str],
+    train: Stored,
+    marks: Mapping[int, int],
+    findings: Findings,
+) -> None:
+    """Warn of columns that are called known ahead, but add up to a target or are the greater part of one."""
+    chosen = np.unique(np.random.default_rng(0).integers(len(train), size=_MOST_ROWS_COMPARED))
+    rows = np.array([train[index][-1] for index in chosen if train.lengths[index]], np.float64, ndmin=2)
+    rows = rows[~rows[:, list(marks.values())].any(1)]
+    varied = [name for name in known_ahead if len(np.unique(rows[:, columns.index(name)])) > _FEWEST_VALUES]
+    if len(rows) < 2 * _FEWEST_VALUES + 3 * len(varied) or not varied:
+        return
+    given = rows[:, list(map(columns.index, varied))]
+    centred = (given - given.mean(0)) / given.std(0)
+    for target in targets:
+        if not (values := rows[:, columns.index(target)]).std():
+            continue
+        wanted = (values - values.mean()) / values.std()
+        weights = np.linalg.lstsq(centred, wanted)[0]
+        is_exact = np.square(wanted - centred @ weights).mean() < _UNEXPLAINED
+        is_part = (given <= values[:, None]).all(0) & (given.min(0) >= 0) & (given.mean(0) > 0.7 * values.mean())
+        is_part &= centred.T @ wanted / len(wanted) > 0.95
+        if suspects := list(compress(varied, np.abs(weights) > 0.05 if is_exact else is_part)):
+            relation = "can be computed from" if is_exact else "consists mostly of"
+            message = f"the target {quoted(target)} {relation} {listed(suspects)}, which can hardly be known ahead"
+            help = "move such columns to `columns`, where only their past is read; else the scores will flatter"
+            at = ("known_ahead", list(known_ahead).index(suspects[0]))
+            findings.add("warning", Code.FUTURE_LEAK, message, at, help)
 
 
 _FEWEST_ROWS = 20

@@ -9,17 +9,19 @@ from torch import nn
 
 from seqwright.data import Array, DataFile, Examples, Layout, Scaler, Stored
 from seqwright.data.drift import other_levels
-from seqwright.data.field import DetectsDrift, Field, HasChannels, Peer
+from seqwright.data.field import Covariates, DetectsDrift, Field, HasChannels, Peer
 from seqwright.data.formats.base import Format
 from seqwright.data.formats.python import PythonArrays, PythonFrames, is_frame
-from seqwright.data.labels import Labels, label_key, note_lookalikes
+from seqwright.data.labels import Labels, column_key, label_key, note_lookalikes
 from seqwright.data.lazy import Mapped
 from seqwright.data.scaler import Scaling, ScalingKind
-from seqwright.data.tables.numbers import MISSING
+from seqwright.data.tables.calendar import Cycle, calendar_names, calendar_waves, cycles
+from seqwright.data.tables.numbers import MISSING, numeric_names
 from seqwright.data.tables.table import counted_columns
 from seqwright.findings import (
     Code,
     Findings,
+    Key,
     counted,
     listed,
     natural_order,
@@ -28,9 +30,16 @@ from seqwright.findings import (
     suggestion,
 )
 from seqwright.inputs.base import Input, InputContext
-from seqwright.inputs.series.checks import note_ids, report_drift, warn_of_unscaled
+from seqwright.inputs.series.checks import (
+    note_ids,
+    report_drift,
+    report_unknown_future,
+    warn_of_giveaways,
+    warn_of_unscaled,
+)
 from seqwright.inputs.series.default_layers import MANY_ROWS, default_layers
 from seqwright.inputs.series.imputation import Imputation, Missing, plausible_rows
+from seqwright.inputs.series.scaling import OwnScaling
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.norms import BatchNorm
@@ -52,7 +61,8 @@ Categorical = Annotated[dict[Name, Names | None], ShortForm(Names, _with_open_va
 class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
     """This input takes the rows of a table, or vectors from TFRecords: a row for each step.
 
-    Its channels are the numeric columns, then any marks of what was missing, then one for each category.
+    Its channels are the numeric columns, then any marks of what was missing, then one for each category. For a
+    forecast, the calendar follows, and then all that is known ahead as it will be a horizon later.
     """
 
     kind = "series"
@@ -82,6 +92,29 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
     by the root mean square of its other values, and does not shift it.
     """
 
+    known_ahead: Annotated[Names | None, Role.ENCODING] = None
+    """For a forecast, columns of numbers or names whose future is known, such as prices and holidays. To predict, add
+    rows that hold them and leave the targets empty.
+    """
+    static: Annotated[Names | None, Role.ENCODING] = None
+    """For a forecast, columns of numbers or names that have one value for a whole sequence."""
+    calendar: Annotated[list[Cycle] | None, Role.ENCODING] = None
+    """For a forecast, the cycles in which each row's place is known ahead, from `data.time`. By default none; beside
+    `known_ahead`, those that the dates go through.
+    """
+    ahead: Annotated[Count | None, Role.ENCODING] = None
+    """The rows by which what is known ahead is moved. It is always the output's `horizon`."""
+    own_scale: Annotated[Names | None, Role.NETWORK] = None
+    """Columns that the layers get scaled by each example's own rows. By default, the targets of a forecast with
+    `scaling: window`.
+    """
+
+    def needs_layers(self, file: DataFile, targets: Sequence[str]) -> bool:
+        roles = [*file.layout.group_columns, *file.layout.time_columns]
+        numeric = self.columns or [name for name in numeric_names(file.table) if name not in roles]
+        read = {*numeric, *self.categorical} - {*targets, *self._covariate_columns}
+        return bool(read or self.join or self.share_layers_with)
+
     def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]:
         lengths, window = file.first_lengths(MANY_ROWS), file.layout.window
         return default_layers(purpose, np.full(1 + lengths.sum() // window, window) if window else lengths)
@@ -102,19 +135,62 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
             self._require_width(width := len(file.table.names), f"the first record of `{file.location}` has")
             return self.model_copy(update={"width": width})
         file.require_columns({("categorical", name): name for name in self.categorical})
-        taken = [*context.taken_columns, *self.categorical]
+        self._require_covariates_fit(file, context)
+        numeric = list(map(column_key, numeric_names(file.table))) if self._covariate_columns else []
+        listed_values = {
+            name: None for name in self._covariate_columns if column_key(name) not in numeric
+        } | self.categorical
+        taken = [*context.taken_columns, *listed_values, *self._covariate_columns]
         named = file.settle_numeric_columns(self.columns, taken, findings, optional=bool(self.categorical))
-        columns = [name for name in named if name not in self.categorical]
-        columns += [name for name in context.forecast_columns if name not in columns]
+        columns = list(dict.fromkeys([*named, *context.forecast_columns, *self._covariate_columns]))
+        columns = [name for name in columns if name not in listed_values or name in context.forecast_columns]
         self._require_width(len(columns), f"this input reads from `{file.location}`")
-        categorical = {
-            name: values or _file_categories(file, name, findings) for name, values in self.categorical.items()
-        }
+        categorical = {name: values or _file_categories(file, name, findings) for name, values in listed_values.items()}
         completed = self.with_defaults(file_width=_unnamed_columns(file))
-        return completed.model_copy(update={"columns": columns or None, "categorical": categorical})
+        completed = completed.model_copy(update={"columns": columns or None, "categorical": categorical})
+        if unread := [name for name in self.own_scale or () if name not in columns]:
+            message = f"this input does not read {listed(unread)} as numbers"
+            raise refusal(Code.MISSING_COLUMN, message, ("own_scale",), suggestion(unread[0], columns, "columns"))
+        return completed._for_forecast(file, context) if context.horizon else completed
 
-    def open_categories(self) -> Sequence[str]:
-        return [name for name, values in self.categorical.items() if values is None]
+    @property
+    def _covariate_columns(self) -> list[str]:
+        return [*(self.known_ahead or ()), *(self.static or ())]
+
+    def _require_covariates_fit(self, file: DataFile, context: InputContext) -> None:
+        for key in ("known_ahead", "static", "calendar", "ahead"):
+            if getattr(self, key) and not context.horizon:
+                message = f"`{key}` is for the first input of a forecast, with `scaling: window`"
+                raise refusal(Code.INVALID_VALUE, message, (key,), "remove it, or list such columns under `columns`")
+        named: dict[Key, str] = {
+            (key, index): name
+            for key in ("known_ahead", "static")
+            for index, name in enumerate(getattr(self, key) or ())
+        }
+        file.require_columns(named)
+        for at, name in named.items():
+            if column_key(name) in map(column_key, context.forecast_columns):
+                message = f"{quoted(name)} is to be forecast, so it cannot be given in advance"
+                raise refusal(Code.INVALID_VALUE, message, at, "remove it here, or from the output's `columns`")
+        if self.calendar and not (file.times and file.times.are_dates):
+            message = "the calendar comes from dates, but `data.time` names none"
+            raise refusal(Code.INVALID_VALUE, message, ("calendar",), "set `data.time` to the dates, or remove this")
+
+    def _for_forecast(self, file: DataFile, context: InputContext) -> Self:
+        calendar = self.calendar
+        if calendar is None and self.known_ahead and file.times:
+            calendar = cycles(file.times)
+        # A filled-in target would pass for a value of the series, and its mean is that of all series.
+        is_masked = self.missing == "mean" or (self.missing == "refuse" and file.layout.absent == "unknown")
+        update = {
+            "calendar": calendar,
+            "ahead": context.horizon if calendar or self.known_ahead else None,
+            "missing": "mask" if is_masked else self.missing,
+        }
+        return self.model_copy(update=update).with_defaults(own_scale=list(context.forecast_columns))
+
+    def open_categories(self, completed: Self) -> Sequence[str]:
+        return [name for name in completed.categorical if self.categorical.get(name) is None]
 
     def with_categories(self, labels: Mapping[str, Sequence[str]]) -> Self:
         found = {column: _categories(own, column) for column, own in labels.items()}
@@ -130,9 +206,31 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         return True
 
     def columns_read(self) -> Sequence[str]:
-        return [*(self._numeric if self.columns else ()), *self.categorical]
+        named = [*(self._numeric if self.columns else ()), *self.categorical, *self._covariate_columns]
+        return list(dict.fromkeys(named))
 
     def channels(self) -> Sequence[str]:
+        present = [*self._channels_of_columns, *calendar_names(self.calendar or ())]
+        return [*present, *(f"{present[channel]} ahead" for channel in self.covariates().present)]
+
+    def plain_columns(self) -> Sequence[str]:
+        return [name for name in self.columns or () if name not in (*self.categorical, *self._covariate_columns)]
+
+    def covariates(self) -> Covariates:
+        numeric, is_masked = self._numeric, self.missing == "mask"
+        owners: list[str | None] = [*numeric, *[None] * (len(numeric) * is_masked)]
+        owners += [name for name, values in self.categorical.items() for _ in values or ()]
+        width = len(owners) + len(calendar_names(self.calendar or ()))
+        present, static = (
+            [index for index, name in enumerate(owners) if name in (own or ())]
+            for own in (self.known_ahead, self.static)
+        )
+        present += range(len(owners), width)
+        marks = {index: len(numeric) + index for index in range(len(numeric)) if is_masked}
+        return Covariates(present, range(width, width + len(present)), static, marks)
+
+    @property
+    def _channels_of_columns(self) -> list[str]:
         marks = [f"{name} is missing" for name in self._numeric if self.missing == "mask"]
         return [
             *self._numeric,
@@ -151,6 +249,40 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         """Read the channels. What stays NaN gets the training mean when it is encoded."""
         file.check_sequences(findings)
         self._require_no_other_columns(file)
+        examples = self._read_columns(file, findings)
+        for name in () if file.holds_vectors else self.static or ():
+            file.groups.require_constant(file.table.column(name), findings)
+        if self.known_ahead and file.options.keep_going:
+            report_unknown_future(file, self.known_ahead, self.ahead or 0, self.allows_missing(), findings)
+        return file.pasts(self._with_ahead(examples, file) if self.ahead else examples)
+
+    def _with_ahead(self, examples: Examples[Array], file: DataFile) -> Examples[Array]:
+        """Add the calendar, and then what is known ahead as it will be a horizon later; NaN where the rows end."""
+        assert self.ahead
+        horizon, wanted, present = self.ahead, self.calendar or (), list(self.covariates().present)
+        times = file.times if wanted else None
+        if wanted and not (times and times.are_dates):
+            message = f"this model reads the calendar, so it needs dates in {listed(file.layout.time_columns)}"
+            raise refusal(Code.MISSING_COLUMN, message, examples.places.whole, "give it a table that has them")
+        frequency = file.options.frequency or file.frequency
+
+        def widened(rows: Array, example: int) -> Array:
+            longer = np.pad(rows, ((0, horizon), (0, 0)), constant_values=np.nan)
+            if times:
+                seconds = times.continued(times.values[times.groups.span(example)], horizon, frequency)
+                longer = np.hstack([longer, calendar_waves(seconds, wanted)])
+            return np.hstack([longer[:-horizon], longer[horizon:, present]])
+
+        return replace(examples, items=Mapped(widened, examples.items, range(len(examples))))
+
+    def continued(self, earlier: Array, later: Array) -> Array:
+        rows = np.concatenate([earlier, later])
+        if self.ahead:
+            covariates = self.covariates()
+            rows[: -self.ahead, covariates.ahead] = rows[self.ahead :, covariates.present]
+        return rows
+
+    def _read_columns(self, file: DataFile, findings: Findings) -> Examples[Array]:
         if self.width and not self.columns:
             numbers = file.vectors(self.width, findings, keep_missing=self.allows_missing())
         else:
@@ -159,7 +291,7 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         if not self.categorical:
             return replace(numbers, items=filled)
         if file.holds_vectors and file.options.keep_going:  # arrays from Python, each of which has its fault
-            return replace(numbers, items=[np.zeros((0, len(self.channels())), np.float32)] * len(numbers))
+            return replace(numbers, items=[np.zeros((0, len(self._channels_of_columns)), np.float32)] * len(numbers))
         codes = [self._category_codes(name, file, findings) for name in self.categorical]
         return replace(numbers, items=Mapped(self._with_one_hot, filled, *codes))
 
@@ -173,7 +305,7 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
 
     def from_python(self, given: Examples[Any], layout: Layout) -> Format:
         if is_frame(given.items[0]):
-            return PythonFrames(given, [*self._numeric, *self.categorical], layout.group_by)
+            return PythonFrames(given, [*self._numeric, *self.categorical], layout.group_columns)
         return PythonArrays(given, self._numeric, list(self.categorical))
 
     def _without_gaps(self, rows: Array) -> Array:
@@ -223,6 +355,7 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
 
     def agrees_with(self, state: Scaler, inputs: Mapping[str, Field[Any, Any]]) -> bool:
         is_complete = all(self.categorical.values()) and (self.width or 0) <= len(state.mean)
+        is_complete = is_complete and set(self.own_scale or ()) <= set(self._numeric)
         return is_complete and state.has_width(len(self.channels()))
 
     def encode(self, examples: Examples[Array], state: Scaler, findings: Findings) -> Iterator[Array]:
@@ -230,6 +363,8 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
 
     def check(self, train: Stored, state: Scaler, encoder: Sequence[Layer], findings: Findings) -> None:
         note_ids(self._numeric, state, findings)
+        if known := [name for name in self.known_ahead or () if name in self._numeric]:
+            warn_of_giveaways(self._numeric, known, self.own_scale or (), train, self.covariates().marks, findings)
         if self.scaling == "none" and not any(isinstance(layer, BatchNorm) for layer in encoder[:1]):
             warn_of_unscaled(self._numeric, state, findings)
 
@@ -237,16 +372,20 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         return self.channels()
 
     def difference(self, train: Stored, other: Stored, state: Scaler) -> str | None:
-        return other_levels(self._numeric, state, other)
+        return None if self.own_scale else other_levels(self._numeric, state, other)
 
     def check_drift(self, examples: Stored, state: Scaler, findings: Findings) -> None:
-        report_drift(self._numeric, state, examples, findings)
+        if not self.own_scale:  # else any size will do
+            report_drift(self._numeric, state, examples, findings)
 
     def shape(self) -> Shape:
         return Shape((len(self.channels()),))
 
     def front_end(self, state: Scaler) -> nn.Module:
-        return Stepwise(Scaling(state.sparing_zeros(), self.scaling), keeps_zero=False)
+        scaling = Scaling(state.sparing_zeros(), self.scaling)
+        if self.own_scale:
+            return OwnScaling(scaling, list(map(self._numeric.index, self.own_scale)), self.covariates().marks)
+        return Stepwise(scaling, keeps_zero=False)
 
     def dummy_input(self, state: Scaler, steps: int, random: np.random.Generator) -> Array:
         return plausible_rows(self.missing, len(self._numeric), state, steps, random)
@@ -255,7 +394,8 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         return Imputation(self.missing, len(self._numeric), state)
 
     def export_metadata(self, state: Scaler) -> dict[str, Any]:
-        return {"columns": self._numeric, "categories": self.categorical, "missing": self.missing}
+        metadata: dict[str, Any] = {"columns": self._numeric, "categories": self.categorical, "missing": self.missing}
+        return metadata | ({"derived": self.channels()[len(self._channels_of_columns) :]} if self.ahead else {})
 
     def describe_length(self, steps: int) -> str:
         return counted(steps, "row")

@@ -1,7 +1,6 @@
-"""A forecast's head starts as the least-squares forecast, and learns what that leaves over."""
+"""With `scaling: global`, a forecast's head starts as the least-squares forecast, and learns what that leaves over."""
 
 from collections.abc import Sequence
-from typing import Annotated
 
 import torch
 from torch import Tensor, nn
@@ -10,23 +9,12 @@ from seqwright.data import Sequences
 from seqwright.data.scaler import Scaling
 from seqwright.layers.dropout import Drop
 from seqwright.outputs.forecast.autoregression import Autoregression
+from seqwright.outputs.forecast.network import OwnPast
 from seqwright.outputs.head import Encoded
 from seqwright.outputs.readout import Readout
 from seqwright.outputs.regression import Anchor, Loss, NumbersHead
-from seqwright.settings import Role, Settings, Share, Whole
 
 _LEAST_VARIANCE = 1e-5  # of standardised values, for a window in which a column stands still
-
-
-class OwnPast(Settings):
-    """This is the small network that reads one column's history at a time, at its own level and spread, with the same
-    weights for all columns.
-    """
-
-    size: Annotated[Whole, Role.NETWORK] = 128
-    """The width of its hidden layer. With 0 it is linear."""
-    dropout: Annotated[Share, Role.TRAINING] = 0.2
-    """Before its last linear map."""
 
 
 class _Correction(nn.Module):

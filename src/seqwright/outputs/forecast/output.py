@@ -1,59 +1,155 @@
 """With a horizon, the `values` output predicts the rows that follow the input."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Annotated, Any, Self
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+import pydantic
 
-from seqwright.data import Array, DataFile, Examples, Field, Split
-from seqwright.data.field import Peer, channel_names
+from seqwright.data import Array, DataFile, Examples, Field, Scaler, Split, Stored
+from seqwright.data.field import Covariates, HasChannels, Peer
+from seqwright.data.lazy import Chosen
 from seqwright.data.scaler import Scaling
 from seqwright.data.windows import overlapping_runs
 from seqwright.findings import Code, Findings, counted, listed, refusal
 from seqwright.layers import Purpose, Shape
-from seqwright.outputs.base import MetricSet, Source
+from seqwright.outputs.base import Metrics, MetricSet, Source
 from seqwright.outputs.capabilities import Forecasts
 from seqwright.outputs.forecast.autoregression import Autoregression
-from seqwright.outputs.forecast.head import ForecastHead, OwnPast
-from seqwright.outputs.head import Head
+from seqwright.outputs.forecast.baselines import trivial_forecasts
+from seqwright.outputs.forecast.blend import PARTS, BlendHead, Reading, WindowFit
+from seqwright.outputs.forecast.defaults import LONGEST_HISTORY, default_window, season_of, seasons_of, suited_loss
+from seqwright.outputs.forecast.head import ForecastHead
+from seqwright.outputs.forecast.network import OwnPast
+from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
+from seqwright.outputs.metrics.forecast import ForecastErrors, naive_errors
 from seqwright.outputs.pictures import Picture, Sample
+from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import Readout
-from seqwright.outputs.regression import Anchor, Loss, Numbers, NumbersState, channels_of, courses, filled
+from seqwright.outputs.regression import Anchor, Loss, Numbers, NumbersState, channels_of, filled, forecast_curves
 from seqwright.settings import Count, Role
 
-_LONGEST_HISTORY = 1024  # rows, unless more are asked for; the fit grows with their square
 _LARGEST_FIT = 10_000  # rows of history and horizon
+_MOST_FITTED = 2000  # sequences, from which the least-squares baseline and the loss are found
+_NUMBERS_PER_BLOCK = 2**16
+_ROWS_PER_BATCH, _FEWEST_SERIES, _MOST_SERIES = 2**15, 64, 256  # a window of one column is one series
+_SERIES_PER_ROOT = 640  # that a run draws, for the square root of their number
+
+Level = Annotated[float, pydantic.Field(gt=0, lt=1)]
+Levels = Annotated[list[Level], pydantic.Field(max_length=99), pydantic.AfterValidator(lambda own: sorted(set(own)))]
 
 
 class ForecastState(NumbersState):
     """A `ForecastState` adds the least-squares forecast to the targets' scale."""
 
     fitted: Autoregression
+    windows: WindowFit | None = None  # with `scaling: window`
+    marks: dict[int, int] = {}  # noqa: RUF012 (pydantic copies defaults); as in `Covariates`
+
+    def reading(self, history: int, horizon: int) -> Reading:
+        """Return where the past of the targets is, without any covariates."""
+        channels = [channel for _, channel in self.anchors]
+        return Reading(self.anchors[0][0], channels, Covariates(marks=self.marks), history, horizon)
+
+
+@dataclass(frozen=True)
+class ForecastDecoder(OutputDecoder[Head]):
+    """A `ForecastDecoder` parts a head's columns into the forecast and its `quantiles`."""
+
+    quantiles: Sequence[float]
+    state: ForecastState
+    keeps_history: bool = False
+
+    def decode(self, head: Head, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
+        results = head.scores(encoded).values.unflatten(2, (1 + len(self.quantiles), -1)).transpose(1, 2)
+        predictions = [
+            Prediction(value, quantiles=dict(zip(self.quantiles, bands, strict=True)) or None)
+            for value, *bands in results.cpu().contiguous().numpy()
+        ]
+        if not self.keeps_history:
+            return predictions
+        reading = self.state.reading(0, 0)
+        given = encoded.inputs[reading.input]
+        rows = given.values.cpu().numpy()
+        past = rows[:, :, reading.channels]
+        if marks := self.state.marks:
+            past[rows[:, :, [marks[channel] for channel in reading.channels]] > 0] = np.nan
+        examples = zip(predictions, past, given.lengths.tolist(), strict=True)
+        return [replace(each, history=own[:length]) for each, own, length in examples]
+
+    def detailed(self) -> Self:
+        return replace(self, keeps_history=True)
 
 
 class Forecast(Numbers[ForecastState], Forecasts):
-    """With a `horizon`, the output is the rows that follow the input. Training starts from the least-squares forecast,
-    and learns what that leaves over.
+    """With a `horizon`, the output is the rows that follow the input: a blend of a network, the Theta method and least
+    squares, each on the window's own scale.
     """
 
     state_type = ForecastState
     starts_fitted = True
 
-    loss: Annotated[Loss, Role.OBJECTIVE] = "mse"
-    """On standardised targets; `mse` is that of the fit that training starts from. `distance` is the Euclidean one, for
+    quantiles: Annotated[Levels | None, Role.NETWORK] = None
+    """Levels such as `[0.1, 0.5, 0.9]`, each of which is predicted too. They never cross, and are calibrated on dev."""
+    scaling: Annotated[Literal["window", "global"] | None, Role.ENCODING] = None
+    """By default `window`: each forecast is made on the scale of its own history. With `global`, all series share the
+    training data's, and training starts from least squares; that is the default with `loss: distance`, and for a run
+    that began before this key existed.
+    """
+    loss: Annotated[Loss | Literal["poisson"] | None, Role.OBJECTIVE] = None  # type: ignore[assignment]
+    """By default `mae`, in units of each window's seasonal change; `poisson`, which forecasts the mean, for small
+    counts and where a quarter of the rows are zero; `mse` with `scaling: global`. `distance` is the Euclidean one, for
     columns of one unit.
     """
     history: Annotated[Count | None, Role.ENCODING] = None
     """The rows of a column's own past that the output reads. By default the window, or else the median length less the
     horizon; up to 1,024.
     """
-    season: Annotated[Count | None, Role.BOOKKEEPING] = None
-    """The rows that the `seasonal` baseline repeats, at most the window. By default, the lag at which the training data
-    repeats best, if any does.
+    season: Annotated[Count | None, Role.ENCODING] = None
+    """The rows after which the series repeats, at most the window; 1 if it does not. By default it follows from the
+    dates, or else it is the lag at which the training data repeats best, if any does.
+    """
+    long_season: Annotated[Count | None, Role.ENCODING] = None
+    """A second season, such as the week of hourly rows, with which what is known ahead is compared. By default it
+    follows from the dates.
     """
     own_past: Annotated[OwnPast, Role.NETWORK] = OwnPast()
-    """The small network that corrects the least-squares forecast."""
+    """The network on each column's history."""
+
+    def scales_windows(self) -> bool:
+        return self.scaling == "window"
+
+    def with_scaling(self) -> Self:
+        return self.with_defaults(scaling="global" if self.loss == "distance" else "window")
+
+    def shortest_history(self) -> int:
+        return min(self.history or 1, max(3 * (self.season or 1) // 2, 4))
+
+    def targets_in(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]]) -> list[str]:
+        """With nothing named, these are the first input's columns; or else the numeric ones with no role."""
+        first = next(iter(inputs.values()))
+        others = [name for field in inputs.values() for name in field.columns_read()]
+        named = self.columns or (first.plain_columns() if isinstance(first, HasChannels) else [])
+        return file.settle_numeric_columns(list(named) or None, others, Findings())  # the input tells of them
+
+    def default_window(self, file: DataFile) -> int:
+        return default_window(file, self.forecast_rows(), self.season, self.history)
+
+    def continuing(self, stored: Mapping[str, Any]) -> Self:
+        if not stored.get("horizon"):
+            return self
+        return self.with_defaults(scaling="window" if stored.get("scaling") == "window" else "global")
+
+    def training_defaults(self, windows: int) -> dict[str, Any]:
+        columns = len(self.columns_read())
+        series = min(max(_ROWS_PER_BATCH // (self.history or 1), _FEWEST_SERIES), _MOST_SERIES)
+        batch_size = max(min(series // columns, windows // 4), 8)
+        # More data is worth more steps, but far from a pass over all its windows, which overlap.
+        steps = _SERIES_PER_ROOT * np.sqrt(windows * columns) / max(series, batch_size * columns)
+        steps = 100 * int(np.clip(round(steps / 100), 3, 30))
+        return {"batch_size": batch_size, "steps": steps, "learning_rate": 0.002, "weight_decay": 0.1}
 
     def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
         if not file.holds_several_fields:
@@ -65,15 +161,14 @@ class Forecast(Numbers[ForecastState], Forecasts):
             if getattr(self, key) not in (None, "equal", True):
                 findings.add("warning", Code.NO_EFFECT, f"`{key}` has no effect beside `horizon`", (key,), "remove it")
         first = next(iter(inputs.values()))
-        others = [name for field in inputs.values() for name in field.columns_read()]
-        # With nothing named, the first input's columns; and if it names none either, the numeric ones with no role.
-        named = self.columns or [name for name in first.columns_read() if name in channel_names(first)]
-        columns = file.settle_numeric_columns(named or None, others, Findings())  # the input tells of them
+        columns = self.targets_in(file, inputs)
         self.require_metrics_fit(columns)
         assert self.horizon
         longest = file.layout.window or max(int(np.median(file.groups.lengths)) - self.horizon, 1)
         self._require_rows(file)
-        completed = self.with_defaults(history=min(longest, _LONGEST_HISTORY), pooling="last")
+        completed = self.with_defaults(history=min(longest, LONGEST_HISTORY), pooling="last")._with_defaults_of_scaling(
+            file
+        )
         if (rows := self.horizon + (completed.history or 0)) > _LARGEST_FIT:
             message = f"the history and the horizon come to {counted(rows, 'row')}, but {_LARGEST_FIT:,} is the most"
             raise refusal(Code.INVALID_VALUE, message, ("horizon",), "forecast fewer rows, or use coarser ones")
@@ -81,9 +176,24 @@ class Forecast(Numbers[ForecastState], Forecasts):
             "columns": columns,
             "per": None,
             "align": "equal",
-            "missing": "mask" if first.allows_missing() else self.missing,
+            "missing": "mask" if first.allows_missing() or file.layout.absent == "unknown" else self.missing,
         }
         return completed.model_copy(update=update)
+
+    def _with_defaults_of_scaling(self, file: DataFile) -> Self:
+        """Fill in what follows from `scaling`, and refuse what does not go with it."""
+        scaling, own = self.with_scaling().scaling, {"loss": self.loss == "distance"}
+        if scaling == "global":
+            own = {"quantiles": bool(self.quantiles), "loss": self.loss == "poisson"}
+        if key := next((key for key, is_unfit in own.items() if is_unfit), None):
+            message, help = f"this does not go with `scaling: {scaling}`", "remove it, or set the other `scaling`"
+            raise refusal(Code.INVALID_VALUE, message, (key,), help)
+        if scaling == "global":
+            return self.with_defaults(scaling=scaling, loss="mse")
+        completed = self.with_defaults(scaling=scaling)
+        if found := [rows for rows in seasons_of(file) if rows <= (self.history or 0)]:
+            completed = completed.with_defaults(season=found[0], long_season=found[-1])
+        return completed.model_copy(update={"own_past": self.own_past.with_defaults(members=4)})
 
     def _require_rows(self, file: DataFile) -> None:
         """Refuse to look further back than any example reaches, as its first row would stand in for the rest."""
@@ -105,7 +215,17 @@ class Forecast(Numbers[ForecastState], Forecasts):
 
     def metric_set(self) -> MetricSet:
         # The loss weighs the columns alike, and needs no predictions.
-        return replace(super().metric_set(), select_by=next(iter(self.metrics), "loss"))
+        own = ["mase", "smape", "wape", *["wql"] * bool(self.quantiles)]
+        signs = super().metric_set().signs | dict.fromkeys(own, -1)
+        return MetricSet(signs, select_by=next(iter(self.metrics), "loss"))
+
+    def headline(self, state: ForecastState) -> tuple[str, int]:
+        """MASE judges a median. By it, nothing beats forecasting zeros for a sparse series."""
+        is_median = state.windows and (self.loss or state.windows.loss) == "mae" and not self.metrics
+        return ("mase", -1) if is_median else super().headline(state)
+
+    def difference(self, train: Stored, other: Stored, state: ForecastState) -> str | None:
+        return None if self.scales_windows() else super().difference(train, other, state)
 
     def projects(self) -> bool:
         return True
@@ -123,17 +243,37 @@ class Forecast(Numbers[ForecastState], Forecasts):
         return [channels[column] for column in self.columns_read()]
 
     def read(self, file: DataFile, findings: Findings) -> Examples[Array]:
-        return file.numbers(self.columns_read(), findings, keep_missing=self.allows_missing())
+        return file.pasts(file.numbers(self.columns_read(), findings, keep_missing=self.allows_missing()))
 
     def fit(self, train: Examples[Array], peers: Mapping[str, Peer], findings: Findings) -> ForecastState:
         assert self.history and self.horizon
         targets = self.fit_targets(train, findings)
         anchors = self._anchors({name: field for name, (field, _) in peers.items()})
         (offsets, divisors), channels = targets.terms("standard"), [channel for _, channel in anchors]
-        runs = overlapping_runs(filled(peers[anchors[0][0]][1].items), self.history + self.horizon - 1)
+        field, pasts = peers[anchors[0][0]][0], peers[anchors[0][0]][1].items
+        chosen = np.arange(0, len(train), 1 + len(train) // _MOST_FITTED if self.scales_windows() else 1)
+        runs = overlapping_runs(filled(Chosen(pasts, chosen)), self.history + self.horizon - 1)
         scaled = ((rows[:, channels] - offsets) / divisors for rows in runs)
-        return ForecastState(
-            targets=targets, anchors=anchors, fitted=Autoregression.fit(scaled, self.history, self.horizon)
+        fitted = Autoregression.fit(scaled, self.history, self.horizon)
+        state = ForecastState(targets=targets, anchors=anchors, fitted=fitted)
+        if not self.scales_windows():
+            return state
+        assert isinstance(field, HasChannels)
+        windows = self._fit_windows(train.items, Chosen(train.items, chosen), pasts, field.covariates())
+        return state.model_copy(update={"windows": windows, "marks": dict(field.covariates().marks)})
+
+    def _fit_windows(
+        self, targets: Sequence[Array], sample: Sequence[Array], pasts: Sequence[Array], covariates: Covariates
+    ) -> WindowFit:
+        assert self.history
+        season = self.season or season_of(sample, self.history)
+        channels = [*covariates.present, *covariates.static]
+        return WindowFit(
+            season=season,
+            long_season=self.long_season or season,
+            loss=suited_loss(sample),
+            has_floor=np.any([~(rows < 0).any(0) for rows in targets], 0).tolist(),
+            covariates=Scaler.fit((rows[:, channels] for rows in (pasts if channels else ())), len(channels)),
         )
 
     def agrees_with(self, state: ForecastState, inputs: Mapping[str, Field[Any, Any]]) -> bool:
@@ -143,43 +283,118 @@ class Forecast(Numbers[ForecastState], Forecasts):
             and state.targets.has_width(len(self.columns_read()))
             and state.anchors == self._anchors(inputs)
             and np.shape(state.fitted.weights) == ((self.history or -1) + 1, self.horizon)
+            and self.scales_windows() == (state.windows is not None)
+            and (self.scales_windows() or (not self.quantiles and self.loss not in (None, "poisson")))
+            and (not state.windows or self._fits_windows(state, self._reading(inputs)))
             and (state.fitted.season is None or 0 < state.fitted.season <= state.fitted.history)
         )
 
+    def _fits_windows(self, state: ForecastState, reading: Reading) -> bool:
+        fit, covariates = state.windows, reading.covariates
+        assert fit
+        return (
+            min(fit.season, fit.long_season) > 0
+            and len(fit.has_floor) == len(reading.channels)
+            and state.marks == covariates.marks
+            and fit.covariates.has_width(len(covariates.present) + len(covariates.static))
+        )
+
     def shape(self, sources: Mapping[str, Source], state: ForecastState) -> Shape:
-        return Shape((len(self.columns_read()),)).seeing_all(ahead=True)
+        return Shape((len(self.cell_names()),)).seeing_all(ahead=True)
 
     def head(self, sources: Mapping[str, Source], state: ForecastState) -> Head:
         width = len(self.columns_read())
-        # With no layers and no other columns, the targets' own past is all there is.
-        alone = [(source.has_layers, source.front_shape.width) for source in sources.values()] == [(False, width)]
+        # With no layers and no other columns, what the head reads by itself is all there is.
+        reading = self._reading({name: source.field for name, source in sources.items()})
+        own = reading.covariates
+        read = width + (sum(map(len, (own.present, own.ahead, own.static, own.marks))) if state.windows else 0)
+        alone = [(source.has_layers, source.front_shape.width) for source in sources.values()] == [(False, read)]
         readout = None if alone else Readout(sources, width * self.forecast_rows(), self.pooling)
+        if state.windows:
+            fit = state.windows.model_copy(update={"loss": self.loss or state.windows.loss})
+            return BlendHead(reading, fit, self.quantiles or (), self.own_past, readout)
+        assert self.loss and self.loss != "poisson"
         return ForecastHead(readout, Scaling(state.targets), state.anchors, state.fitted, self.own_past, self.loss)
 
+    def _reading(self, inputs: Mapping[str, Field[Any, Any]]) -> Reading:
+        assert self.history
+        name, field = next(iter(inputs.items()))
+        assert isinstance(field, HasChannels)
+        channels = [channel for _, channel in self._anchors(inputs)]
+        return Reading(name, channels, field.covariates(), self.history, self.forecast_rows())
+
+    def fit_closed_form(self, head: Head, batches: Iterable[Encoded]) -> None:
+        assert isinstance(head, BlendHead)
+        head.fit_linear(batches)
+
+    def calibrate(self, head: Head, batches: Iterable[Encoded], series: int, horizons: float) -> str:
+        assert isinstance(head, BlendHead)
+        head.calibrate(batches, series, horizons)
+        shares = ", ".join(f"{share:.0%} {part}" for part, share in zip(PARTS, head.blend.tolist(), strict=True))
+        return f"blend chosen on dev: {shares}" + "; the quantiles are calibrated on it" * bool(self.quantiles)
+
+    def build_decoder(self, state: ForecastState, tables: Tables) -> ForecastDecoder:
+        return ForecastDecoder(self.quantiles or (), state)
+
+    def export_metadata(self, state: ForecastState) -> dict[str, Any]:
+        return super().export_metadata(state) | ({"quantiles": self.quantiles} if self.quantiles else {})
+
+    def cell_names(self) -> Sequence[str]:
+        columns = self.columns_read()
+        return [*columns, *(f"{name}_q{level:g}" for level in self.quantiles or () for name in columns)]
+
+    def scored(self, prediction: Prediction) -> Array:
+        return np.hstack([prediction.value, *(prediction.quantiles or {}).values()])
+
+    def score(self, values: Iterable[Any], targets: Stored, state: ForecastState, only: str | None = None) -> Metrics:
+        horizon, width = self.forecast_rows(), len(self.columns_read())
+        _, firsts, series = np.unique(targets.sequences, return_index=True, return_inverse=True)
+        errors, naive = ForecastErrors(horizon, len(firsts), self.quantiles or ()), self._naive_errors(targets, state)
+
+        def points() -> Iterator[Array]:
+            """Add the forecasts up a block at a time, while they pass on to the metrics of all values."""
+            remaining, size = iter(values), max(1, _NUMBERS_PER_BLOCK // (horizon * width))
+            for start in range(0, len(targets), size):
+                block = np.array(list(islice(remaining, size)), np.float64)
+                actual, own = np.full((len(block), horizon, width), np.nan), slice(start, start + size)
+                for row, length in enumerate(targets.lengths[own].tolist()):
+                    actual[row, :length] = targets[start + row]
+                    yield block[row, :length, :width]
+                errors.add(block, actual, naive[own], series[own])
+
+        usual = super().score(points(), targets, state, only)
+        metrics = {name: usual[name] for name in self.metrics} | errors.overall() | usual
+        if only:
+            return metrics
+        named = targets.take(firsts)
+        names = named.ids or [str(named.places[index]) for index in range(len(named))]
+        return metrics | {"steps": errors.by_step(), "series": errors.by_series(names)}
+
+    def _naive_errors(self, targets: Stored, state: ForecastState) -> Array:
+        return naive_errors(targets, self._season(state) or 1)
+
+    def _season(self, state: ForecastState) -> int | None:
+        season = state.windows.season if state.windows else self.season or state.fitted.season
+        return None if state.windows and season == 1 else season
+
     def examples_to_picture(self) -> int:
-        return 3
+        return 6
+
+    def scaled_errors(self, values: Sequence[Any], targets: Stored, state: ForecastState) -> Array:
+        misses = (np.nan_to_num(value[: len(targets[index])] - targets[index]) for index, value in enumerate(values))
+        errors = np.array([np.abs(own).mean(0) for own in misses], np.float64)
+        return np.asarray(np.nan_to_num(errors / self._naive_errors(targets, state)).mean(1))
 
     def pictures(self, sample: Sample, state: ForecastState) -> Sequence[Picture]:
-        return courses(sample, self.columns_read(), state.anchors)
+        return [
+            picture
+            for index, (name, prediction) in enumerate(zip(sample.names, sample.predictions, strict=True))
+            for picture in forecast_curves(name, prediction, self.columns_read(), sample.targets[index])
+        ]
 
     def baselines(self, split: Split, state: ForecastState) -> dict[str, Iterable[Any]]:
-        stored, channels = split[state.anchors[0][0]], np.array([channel for _, channel in state.anchors])
-        ahead, weights = np.arange(self.forecast_rows()), np.array(state.fitted.weights)
-        offsets, divisors = state.targets.terms("standard")
-
-        def rows_back(distances: Array) -> Iterator[Array]:
-            for index in range(len(split)):
-                yield stored[index][np.maximum(stored.lengths[index] - distances, 0)].take(channels, 1)
-
-        season = self.season or state.fitted.season
-        if season and season > stored.lengths.max(initial=0):  # no example holds a whole one
+        windows, season = split[state.anchors[0][0]], self._season(state)
+        if season and season > windows.lengths.max(initial=0):  # no example holds a whole one
             season = None
-        pasts = rows_back(np.arange(state.fitted.history, 0, -1))
-        return {
-            "mean": [np.tile(state.targets.mean, (len(ahead), 1))] * len(split),
-            "last_value": rows_back(np.ones_like(ahead)),
-            **({"seasonal": rows_back(season - ahead % season)} if season else {}),
-            "least_squares": (
-                (weights[:-1].T @ ((past - offsets) / divisors) + weights[-1:].T) * divisors + offsets for past in pasts
-            ),
-        }
+        reading = state.reading(max(state.fitted.history, season or 1), self.forecast_rows())
+        return trivial_forecasts(windows, reading, state.targets, state.fitted, season)

@@ -1,0 +1,74 @@
+"""These metrics are the forecasters' own: MASE and sMAPE as in the M4 competition, and the quantile loss of Chronos."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from seqwright.data import Array, Stored
+from seqwright.data.examples import Indices
+from seqwright.outputs.base import Metrics
+
+_SUMS = ("count", "error", "size", "scaled", "scaled_count", "relative", "pinball", "covered")
+
+
+def naive_errors(targets: Stored, season: int) -> Array:
+    """Return (windows, columns): the mean change over a season in all the rows before each window's targets."""
+    sequences, offsets = targets.sequences, targets.offsets
+    errors = np.full((len(targets), targets.values.shape[1]), np.nan)
+    for own in np.split(np.arange(len(targets)), np.flatnonzero(np.diff(sequences)) + 1) if len(targets) else ():
+        start = int(targets.starts[own[0]] - offsets[own[0]])
+        rows = targets.values.read(start, start + int(offsets[own].max())).astype(np.float64)
+        if len(changes := np.abs(rows[season:] - rows[:-season])):
+            totals, counts = np.nancumsum(changes, 0), np.cumsum(~np.isnan(changes), 0)
+            own = own[offsets[own] > season]
+            errors[own] = (totals / np.maximum(counts, 1))[offsets[own] - season - 1]
+    return np.where(errors > 0, errors, np.nan)
+
+
+class ForecastErrors:
+    """`ForecastErrors` holds sums by step and by series. A target that is NaN is missing, and counts nowhere."""
+
+    def __init__(self, horizon: int, series: int, quantiles: Sequence[float]) -> None:
+        self._levels, self._has_bands = np.array(quantiles), False
+        self._by_step, self._by_series = np.zeros((horizon, len(_SUMS))), np.zeros((series, len(_SUMS)))
+
+    def add(self, predicted: Array, actual: Array, naive: Array, series: Indices) -> None:
+        """Add `actual` (windows, horizon, columns), and `predicted` with those columns again for any quantiles."""
+        point, *bands = np.split(predicted, predicted.shape[2] // actual.shape[2], 2)
+        known, errors = ~np.isnan(actual), np.abs(actual - point)
+        scaled = errors / naive[:, None]
+        relative = errors / np.maximum(np.abs(actual) + np.abs(point), np.finfo(float).tiny)
+        pinball, self._has_bands = np.zeros_like(errors), len(bands) > 1
+        for index, level in enumerate(self._levels):
+            misses = actual - (bands[index] if bands else point)
+            pinball += 2 * np.maximum(level * misses, (level - 1) * misses) / len(self._levels)
+        covered = (bands[0] <= actual) & (actual <= bands[-1]) if bands else known
+        terms = (known, errors, np.abs(actual), scaled, ~np.isnan(scaled), relative, pinball, covered)
+        sums = np.stack([np.nansum(each, 2) for each in terms], 2)
+        self._by_step += sums.sum(0)
+        np.add.at(self._by_series, series, sums.sum(1))
+
+    def overall(self) -> Metrics:
+        """MASE and sMAPE are means over the series, and the others pool all targets."""
+        pooled, each = self._table(self._by_series.sum(0)), self._table(self._by_series)
+        defined = {name: each[name][np.isfinite(each[name])] for name in ("mase", "smape")}
+        means = {name: own.mean() if len(own) else np.nan for name, own in defined.items()}
+        return {name: float(value) for name, value in (pooled | means).items()}
+
+    def by_step(self) -> Metrics:
+        return self._rows(self._by_step, [str(step) for step in range(1, len(self._by_step) + 1)])
+
+    def by_series(self, names: Sequence[str]) -> Metrics:
+        return self._rows(self._by_series, names)
+
+    def _rows(self, sums: Array, names: Sequence[str]) -> Metrics:
+        table = {name: values.tolist() for name, values in self._table(sums).items()}
+        return {name: {key: own[index] for key, own in table.items()} for index, name in enumerate(names)}
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _table(self, sums: Array) -> dict[str, Array]:
+        count, error, size, scaled, scaled_count, relative, pinball, covered = np.moveaxis(sums, -1, 0)
+        table = {"mase": scaled / scaled_count, "smape": 200 * relative / count, "wape": error / size}
+        if len(self._levels):
+            table["wql"] = pinball / size
+        return table | ({"coverage": covered / count} if self._has_bands else {})
