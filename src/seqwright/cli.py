@@ -15,6 +15,8 @@ from seqwright.commands.explain import explanation, overview
 from seqwright.files import protecting_inputs
 from seqwright.findings import Findings, RefusedError, certain_match, quoted, safe_console, suggestion
 
+_WIDEST_ERROR = 120
+
 app = App(
     name="seqwright",
     help="Train, evaluate and export sequence models: speech to text, translation, time series.",
@@ -442,7 +444,9 @@ def _run(arguments: Sequence[str]) -> int:
     try:
         if arguments and arguments[0] in _FOREIGN_COMMANDS:
             return _FOREIGN_COMMANDS[arguments[0]](*arguments[1:])
-        return int(app(arguments, exit_on_error=False, error_console=safe_console(stderr=True)) or 0)
+        errors = safe_console(stderr=True)
+        errors.width = min(errors.width, _WIDEST_ERROR)  # a wrong call is shown in a box as wide as the console
+        return int(app(arguments, exit_on_error=False, error_console=errors) or 0)
     except CycloptsError:
         return 2  # it has said why
     except terminal.UsageError as error:

@@ -58,3 +58,20 @@ def test_categories_come_from_the_training_rows_of_every_file(here):
     frame[60:].to_csv("second.csv", index=False)
     report = checked(["first.csv", "second.csv"], {"categorical": ["kind"]}, split=[0.8, 0.1, 0.1])
     assert report.plan.spec.architecture.inputs["x"].categorical == {"kind": ["early", "middle"]}
+
+
+def test_a_run_goes_on_with_the_split_and_the_categories_that_it_began_with(here):
+    frame = visits("patient").assign(kind="usual")
+    inputs = {"x": {"type": "series", "columns": ["v"], "categorical": ["kind"], "layers": [{"linear": 2}]}}
+    frame.to_csv("t.csv", index=False)
+    config = {"data": {"train": "t.csv", "group_by": "id"}, "inputs": inputs, "train": {"steps": 1}}
+    config["output"] = {"type": "classes", "column": "label"}
+    earlier = ["data.keep_apart=false", "inputs.x.categorical={kind: [usual, other]}"]
+    seqwright.train(config, overrides=earlier, quiet=True)
+    resumed = seqwright.train(config, overrides=["train.steps=2"], quiet=True).spec
+    restarted = seqwright.train(config, restart=True, quiet=True).spec
+    assert (resumed.data.keep_apart, resumed.architecture.inputs["x"].categorical) == (
+        False,
+        {"kind": ["usual", "other"]},
+    )
+    assert (restarted.data.keep_apart, restarted.architecture.inputs["x"].categorical) == (None, {"kind": ["usual"]})

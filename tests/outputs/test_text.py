@@ -176,7 +176,7 @@ def test_subwords_are_advised_only_where_they_can_be_used(here, per):
     assert ("tokenizer: sentencepiece" in help) == (per == "sequence")
 
 
-def test_a_run_that_normalized_its_text_says_how_to_resume_it(here):
+def test_a_run_that_normalized_its_text_goes_on_doing_so_until_it_is_restarted(here):
     lines = write_lines(here / "lines", [f"{size} m\u00b2 of land" for size in range(30)])
     config = {
         "data": {"train": {"x": lines, "output": write_lines(here / "out", [f"{size} m\u00b2" for size in range(30)])}},
@@ -185,5 +185,6 @@ def test_a_run_that_normalized_its_text_says_how_to_resume_it(here):
         "train": {"steps": 1},
     }
     seqwright.train(config, overrides=["output.tokenizer.normalize=true"], quiet=True)
-    with pytest.raises(seqwright.RefusedError, match=r"set `output\.tokenizer\.normalize` to true"):
-        seqwright.train(config, overrides=["train.steps=2"], resume=True, quiet=True)
+    resumed = seqwright.train(config, overrides=["train.steps=2"], quiet=True)
+    restarted = seqwright.train(config, restart=True, quiet=True)
+    assert [each.spec.architecture.output.tokenizer.normalize for each in (resumed, restarted)] == [True, False]

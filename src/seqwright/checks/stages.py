@@ -56,9 +56,10 @@ def run_checks(
     with findings.scope():
         written, start = _check_settings(source, overrides, report, findings)
         assert written.run_dir
-        earlier = None if restart else stored_config(written.run_dir / CHECKPOINT)
-        if earlier := earlier or (start.model.spec.config if start else None):
-            written = written.continuing(earlier)
+        if earlier := None if restart else stored_config(written.run_dir / CHECKPOINT):
+            written = written.continuing(earlier).resuming(earlier)
+        elif start:
+            written = written.continuing(start.model.spec.config)
         written, files = open_training_files(written, findings)
         config, needs_labels = _check_shapes(written, files[0], report, findings)
 

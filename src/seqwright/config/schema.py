@@ -38,6 +38,10 @@ class Config(Architecture):
         inputs = {name: each.continuing(stored["inputs"].get(name, {})) for name, each in self.inputs.items()}
         return self.model_copy(update={"data": data, "inputs": inputs, OUTPUT: self.output.continuing(stored[OUTPUT])})
 
+    def resuming(self, stored: Mapping[str, Any]) -> Self:
+        inputs = {name: each.resuming(stored["inputs"].get(name, {})) for name, each in self.inputs.items()}
+        return self.model_copy(update={"data": self.data.resuming(stored["data"]), "inputs": inputs})
+
     def check_sections_agree(self, findings: Findings) -> None:
         self._check_files_match_fields(findings)
         self._check_windows(findings)

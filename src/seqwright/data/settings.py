@@ -168,6 +168,9 @@ class Data(Layout):
         """Tell whether the test data is a part of `train`."""
         return bool(self.test_rows) or len(self.split or ()) == len(PARTS)
 
+    def resuming(self, stored: Mapping[str, Any]) -> Self:
+        return self.with_defaults(keep_apart=False) if stored.get("keep_apart") is False else self
+
     def divides_by_time(self) -> bool:
         return bool(self.window) and self.split_by != "groups"
 

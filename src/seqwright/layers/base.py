@@ -16,9 +16,14 @@ from seqwright.layers.shape import Shape
 from seqwright.settings import Choice, OneOf, Role, ShortForm, invalid
 from seqwright.settings.types import FileName, is_file_name
 
-# What an output does with an encoder's result, which decides the default layers: label each step, find a shorter
-# sequence in the steps, sum them up in one vector, continue them over a horizon, or attend to them.
-Purpose = Literal["steps", "alignment", "summary", "forecast", "attention"]
+# What an output does with an encoder's result, which decides the default layers.
+Purpose = Literal[
+    "steps",  # it labels each step
+    "alignment",  # it finds a shorter sequence in the steps, as CTC does
+    "summary",  # it gives one answer for the whole sequence
+    "forecast",  # it continues the steps over a horizon
+    "attention",  # its decoder attends to the steps
+]
 
 Lengths = NDArray[np.int64]
 Steps = NDArray[np.bool_]  # a choice among the steps of one example

@@ -103,7 +103,8 @@ def divide(
     strata = architecture.output.strata(fields[OUTPUT]) if isinstance(architecture.output, HasClasses) else None
     subjects = None if data.dev or data.divides_by_time() else _subjects(architecture, data, parts, len(fields[OUTPUT]))
     if subjects is None:
-        windows = None if data.dev or data.split else _divide_windows(architecture, data, fields, strata, findings)
+        is_settled = data.dev or data.split or data.keep_apart is False
+        windows = None if is_settled else _divide_windows(architecture, data, fields, strata, findings)
         return windows or data.divide(fields, architecture.windows(data), strata, None)
     numbered = {**fields, _INDEX: replace(fields[OUTPUT], items=range(len(subjects.codes)))}
     splits = {name: dict(split) for name, split in data.divide(numbered, None, strata, subjects.codes).items()}

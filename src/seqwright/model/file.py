@@ -128,11 +128,22 @@ def stored_config(path: Path) -> Mapping[str, Any] | None:
     There is none if the file is absent or damaged, which whoever reads the rest of it reports.
     """
     with suppress(RefusedError), blaming(path):
-        require_modest(config := json.loads((_metadata_of(path) or {})["config"]))
+        config = _config_in(_metadata_of(path) or {})
         validate(Data, Document.from_python(config["data"]), check_paths=False)
         sections = [config["data"], config[OUTPUT], *config["inputs"].values()]
         return config if all(isinstance(each, dict) for each in sections) and "window" in config["data"] else None
     return None
+
+
+def _config_in(metadata: Mapping[str, str]) -> dict[str, Any]:
+    """Parse a file's config, and spell out what an earlier format did where the default is now another."""
+    require_modest(config := json.loads(metadata["config"]))
+    if metadata[_VERSION] == "1":
+        config["data"].setdefault("keep_apart", False)
+        for field in (*config["inputs"].values(), config[OUTPUT]):
+            if (field.get("tokenizer") or {}).get("type") == "sentencepiece":
+                field["tokenizer"].setdefault("normalize", True)
+    return dict(config)
 
 
 def _metadata_of(path: Path) -> dict[str, str] | None:
@@ -174,7 +185,7 @@ def read_without_code(path: Path) -> SavedModel:
 def _read(path: Path, settle_code: Callable[[Architecture], Architecture]) -> SavedModel:
     metadata, tensors = _unchanged_parts(path)
     with blaming(path):
-        require_modest(config := json.loads(metadata["config"]))
+        config = _config_in(metadata)
         resolve_paths(config, json.loads(metadata.get("paths", "[]")), path)  # format 1 has absolute ones
         require_numbers(tensors)
         architecture = Architecture.model_validate({name: config[name] for name in Architecture.model_fields})

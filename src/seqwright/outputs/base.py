@@ -60,9 +60,11 @@ class Output(Field[Item, State]):
     and is listed in `outputs/__init__.py`. The methods are called in this order:
 
     1. `complete` and `attach` fill in the settings, from the training file and then from the inputs' shapes.
+       Between the two, `purpose` picks the inputs' default layers.
     2. `read`, `fit` and `encode`, which every `Field` has, turn the targets into one array for each example.
-    3. `head` builds the module that gives scores and the loss, and `build_decoder` what turns scores into predictions.
-    4. `score` and `baselines` evaluate them, and `lines` writes them.
+    3. `head` builds the module that gives scores of some `shape` and the loss, and `build_decoder` what turns scores
+       into predictions.
+    4. `score` and `baselines` evaluate them by the metrics in `metric_set`, and `lines` writes them.
     """
 
     starts_fitted: ClassVar[bool] = False  # whether the untrained network is already a model worth keeping

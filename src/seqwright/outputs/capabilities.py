@@ -44,7 +44,7 @@ class OptionalProjection(ABC):
 
 
 class LabelsRows(ABC):
-    """The output's targets stand beside rows of the input: one for each step, or one for each sequence."""
+    """The output may have fewer targets than the input has rows, and says beside which rows they stand."""
 
     @abstractmethod
     def aligned(self, targets: Examples[Any], rows: Sequence[int]) -> Examples[Any]:

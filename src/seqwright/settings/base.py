@@ -101,6 +101,13 @@ class Settings(Record):
         """
         return self
 
+    def resuming(self, stored: Mapping[str, Any]) -> Self:
+        """Return these settings for the very run whose checkpoint has `stored` the same section.
+
+        Unlike a new run that starts from a model, it also keeps its split of the data and what was found in that.
+        """
+        return self
+
     @model_validator(mode="wrap")
     @classmethod
     def _name_unknown_keys(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:

@@ -27,8 +27,14 @@ from seqwright.tokenizers.checks import (
     sample_of,
     wrongly_split,
 )
-from seqwright.tokenizers.sentencepiece import SentencePieceTokenizer
-from seqwright.tokenizers.settings import AnyTokenizer, AnyTokenizerSettings, Space, TokenizerSettings, VocabularyFile
+from seqwright.tokenizers.settings import (
+    AnyTokenizer,
+    AnyTokenizerSettings,
+    SentencePiece,
+    Space,
+    TokenizerSettings,
+    VocabularyFile,
+)
 from seqwright.tokenizers.vocabulary_file import ListedTokenizer
 from seqwright.tokenizers.word_vectors import Pretrained
 
@@ -55,6 +61,13 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
     `space` for an input with `pretrained` vectors or under a target per step, and for a transcript `characters`, or
     `lexicon` under ASG.
     """
+
+    def continuing(self, stored: Mapping[str, Any]) -> Self:
+        earlier, own = stored.get("tokenizer"), self.tokenizer or SentencePiece()
+        is_left_open = isinstance(own, SentencePiece) and "normalize" not in own.model_fields_set
+        if is_left_open and isinstance(earlier, dict) and earlier.get("normalize") is True:
+            return self.model_copy(update={"tokenizer": own.model_copy(update={"normalize": True})})
+        return self
 
     def with_tokenizer(self, default: TokenizerSettings, file: DataFile) -> Self:
         """Return these settings with a tokenizer, once it is certain that `file` has their column."""
@@ -173,16 +186,6 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
             misfit = foreign(its_own, sample_of(peers[OUTPUT][1].items), "", [("", vocabulary)])
             return bool(misfit and misfit.is_swap)
         return False
-
-
-def was_normalized(old: Record, new: Record) -> bool:
-    """Return whether the `old` state of a field rewrote characters that the `new` one keeps."""
-    if not (isinstance(old, TextState) and isinstance(new, TextState)):
-        return False
-    before, after = old.vocabulary, new.vocabulary
-    if not (isinstance(before, SentencePieceTokenizer) and isinstance(after, SentencePieceTokenizer)):
-        return False
-    return before.has_usual_rules and not after.has_usual_rules
 
 
 def _encode_texts(

@@ -49,11 +49,6 @@ class SentencePieceTokenizer(Tokenizer):
         tokens = processor.id_to_piece(list(range(processor.get_piece_size())))
         return cls(tokens=tokens, unknown=processor.unk_id(), sentencepiece_model=model)
 
-    @property
-    def has_usual_rules(self) -> bool:
-        """Return whether the model rewrites every character that SentencePiece does by default."""
-        return bool(_parsed(self.sentencepiece_model).normalizer_spec.name == _USUAL_RULES)
-
     def is_whole(self) -> bool:
         return super().is_whole() and self._processor.get_piece_size() == len(self.tokens)
 

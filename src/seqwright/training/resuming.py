@@ -11,10 +11,8 @@ from torch import Tensor
 
 from seqwright.findings import Code, Finding, Key, Location, counted, dotted, duration, listed, quoted, refusal
 from seqwright.model import ModelSpec, Network
-from seqwright.model.architecture import key_of
 from seqwright.model.file import SavedModel, blaming, read_without_code
 from seqwright.settings import RESUMES_UNASKED, SHAPES_NETWORK, Role, changed_keys
-from seqwright.tokenizers.field import was_normalized
 from seqwright.training.averaging import MOVING_AVERAGE
 from seqwright.training.optimizers import Optimizer
 from seqwright.training.plan import Plan
@@ -85,9 +83,6 @@ class Changes:
         changes = cls(state, roles, splits)
         if fitted := _other_fit(old, new):
             help = f"{RESTART}; a new run with `start_from` keeps the weights of what both have"
-            if rewritten := [name for name in new.states if was_normalized(old.states[name], new.states[name])]:
-                keys = listed(dotted((*key_of(name), "tokenizer", "normalize")) for name in rewritten)
-                help = f"that run rewrote characters such as `²`: set {keys} to true and pass `--resume`; or {RESTART}"
             message = f"`--resume` cannot go on from this run: {fitted}; changed: {str(changes) or 'the data'}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, help)
         if SHAPES_NETWORK.intersection(roles.values()) or not network.accepts(saved.weights):

@@ -221,6 +221,11 @@ class Groups:
         positions[self.order[real]] = real
         return positions
 
+    def report_steps(self, example: int, faulty: Mask, fault: Fault, findings: Findings) -> None:
+        """Report the rows of one example that `faulty` marks, each at its own line."""
+        rows = self.rows_at(self.span(example).start + np.flatnonzero(faulty))
+        self.report_rows(rows, lambda _: fault, (self.table.places.name, fault), findings)
+
     def report_varying(self, example: int, varies: Mask, column: str, findings: Findings) -> None:
         """Report a column that must hold one value a sequence. `varies` marks the rows that differ from the first."""
         if varies.any():

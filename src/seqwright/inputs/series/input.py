@@ -189,6 +189,11 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         }
         return self.model_copy(update=update).with_defaults(own_scale=list(context.forecast_columns))
 
+    def resuming(self, stored: Mapping[str, Any]) -> Self:
+        known = stored.get("categorical") or {}
+        kept = {name: values or known.get(name) for name, values in self.categorical.items()}
+        return self.model_copy(update={"categorical": kept}) if kept else self
+
     def open_categories(self, completed: Self) -> Sequence[str]:
         return [name for name in completed.categorical if self.categorical.get(name) is None]
 
