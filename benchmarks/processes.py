@@ -11,7 +11,7 @@ import harness
 import torch
 
 import seqwright
-from seqwright.training.monitor import Monitor
+from seqwright.training.health_warnings import Monitor
 
 WARM_UP_STEPS = 10
 

@@ -14,7 +14,7 @@ def train(config: str, threads: int) -> None:
     import seqwright
     from seqwright.compat.opennmt.run_config import ConfigFlags, is_config
     from seqwright.compat.opennmt.train_config import config_loader
-    from seqwright.training.monitor import Monitor
+    from seqwright.training.health_warnings import Monitor
 
     report = Monitor.on_step_end
 

@@ -12,7 +12,7 @@ from seqwright.compat.detection import check_without_training, native_source
 from seqwright.config import ConfigSource
 from seqwright.findings import as_list, codes_named, log
 from seqwright.inference import Model
-from seqwright.layers.module import Given
+from seqwright.layers.user_module import Given
 from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.training import is_leader
 

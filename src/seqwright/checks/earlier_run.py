@@ -7,7 +7,7 @@ from pathlib import Path
 from seqwright.findings import Code, Finding, Location, RefusedError
 from seqwright.model import Network
 from seqwright.training import Plan
-from seqwright.training.monitor import worse_than_guessing
+from seqwright.training.health_warnings import worse_than_guessing
 from seqwright.training.resuming import Changes, read_checkpoint, spent_budget, what_is_left
 from seqwright.training.run_folder import RunFolder
 

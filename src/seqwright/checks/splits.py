@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from seqwright.checks.pairing import check_pairing
+from seqwright.checks.mismatched_pairs import check_pairing
 from seqwright.checks.preprocessing import check_overlap, check_pretokenized
 from seqwright.config import Config
 from seqwright.data import OUTPUT, Array, Split, Stored

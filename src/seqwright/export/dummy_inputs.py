@@ -13,7 +13,7 @@ from seqwright.data import Batch, Sequences
 from seqwright.findings import RefusedError
 from seqwright.layers import Shape
 from seqwright.layers.containers import all_layers, entering_shapes
-from seqwright.layers.module import Module
+from seqwright.layers.user_module import Module
 from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.model.custom_modules import has_modules
 

@@ -12,7 +12,7 @@ from seqwright.findings import Location, as_list, codes_named, log, overruled
 from seqwright.inference.data_loading import read_split, reporting
 from seqwright.inference.evaluation import Evaluation, evaluate_split, score_targets
 from seqwright.inference.predictor import Predictions, Predictor
-from seqwright.layers.module import Given
+from seqwright.layers.user_module import Given
 from seqwright.model.custom_modules import given_modules
 from seqwright.model.dataset import DataFiles
 from seqwright.model.file import model_file, read_model_file, restored_network, save_model

@@ -20,13 +20,13 @@ from seqwright.layers.conv_blocks import Inception, Tcn, Tds
 from seqwright.layers.dropout import Dropout, SpecAugment
 from seqwright.layers.embedding import LearnedPositions, SinusoidalPositions
 from seqwright.layers.linear import Linear
-from seqwright.layers.module import Module
 from seqwright.layers.norms import BatchNorm, LayerNorm
 from seqwright.layers.padding import Pad
 from seqwright.layers.pooling import MaxPool, MeanPool, Pool, Pooling, pool, pooling_module
 from seqwright.layers.recurrent import Gru, Lstm, Rnn
 from seqwright.layers.shape import Shape, Window
 from seqwright.layers.transformer import Transformer
+from seqwright.layers.user_module import Module
 
 LAYERS.members += [
     Conv,

@@ -15,8 +15,8 @@ from seqwright.findings import Code, Findings, Key, RefusedError, counted, liste
 from seqwright.inputs import AnyInput, Input
 from seqwright.inputs.base import InputContext
 from seqwright.layers import Layer, Shape, all_layers, chain_shapes, complete_chain
-from seqwright.layers.module import Module
 from seqwright.layers.transformer import Blocks
+from seqwright.layers.user_module import Module
 from seqwright.outputs import AnyOutput, Output, Source
 from seqwright.outputs.capabilities import (
     AlignsToFrames,

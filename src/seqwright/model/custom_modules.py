@@ -6,8 +6,8 @@ from typing import Any
 
 from seqwright.findings import Code, Key, Location, RefusedError, counted, listed, refusal
 from seqwright.layers import Layer, all_layers, rewritten
-from seqwright.layers.module import Given, Module
-from seqwright.layers.module.source import file_of
+from seqwright.layers.user_module import Given, Module
+from seqwright.layers.user_module.source import file_of
 from seqwright.model.architecture import Architecture
 
 

@@ -24,7 +24,7 @@ from seqwright.data import OUTPUT, Data
 from seqwright.files import protect, protecting_inputs, require_replaceable, write_atomically
 from seqwright.findings import Code, Findings, Location, RefusedError, dotted, quoted, refusal
 from seqwright.layers.containers import entering_shapes
-from seqwright.layers.module import Given
+from seqwright.layers.user_module import Given
 from seqwright.model.architecture import Architecture, dump_states
 from seqwright.model.custom_modules import has_modules, with_code, without_code
 from seqwright.model.network import Network

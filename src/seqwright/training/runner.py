@@ -15,9 +15,9 @@ from seqwright.training.callbacks import Callback, Exporter, SnapshotSaver
 from seqwright.training.distributed.group import ProcessGroup, is_leader, joined, under_torchrun
 from seqwright.training.distributed.launch import launched
 from seqwright.training.distributed.worker import follow
+from seqwright.training.health_warnings import Monitor
 from seqwright.training.learner import Learner
 from seqwright.training.metrics_log import MetricsLogger
-from seqwright.training.monitor import Monitor
 from seqwright.training.plan import Plan
 from seqwright.training.progress import ProgressBar
 from seqwright.training.refit import finish_forecast

@@ -9,8 +9,8 @@ from seqwright.inference.evaluation import evaluate_split, predict_split
 from seqwright.outputs.capabilities import Previewable, WritesText
 from seqwright.outputs.pictures import example_names
 from seqwright.training.callbacks import Callback, TrainingResult
+from seqwright.training.health_warnings import dev_sample, dev_sample_indices
 from seqwright.training.metrics_log import History
-from seqwright.training.monitor import dev_sample, dev_sample_indices
 from seqwright.training.plan import Plan
 from seqwright.training.settings import LAST
 from seqwright.training.trainer import Trainer

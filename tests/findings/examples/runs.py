@@ -29,7 +29,7 @@ def slow_evaluations():
     ticks = itertools.count()
     with mock.patch.object(Evaluator, "score", autospec=True, side_effect=Evaluator.score) as score:
         clock = SimpleNamespace(monotonic=lambda: 5 * score.call_count + next(ticks) / 20)
-        with mock.patch("seqwright.training.monitor.time", clock):
+        with mock.patch("seqwright.training.health_warnings.time", clock):
             yield
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from seqwright.compat.origins import RewordedOrigin
+from seqwright.compat.help_wording import RewordedOrigin
 from seqwright.findings import Code, Edit, Finding, Key, Location, SetKey
 from seqwright.settings import Document, Origins, Settings, validate
 from seqwright.settings.document import Origin

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from seqwright.compat.origins import RewordedOrigin
+from seqwright.compat.help_wording import RewordedOrigin
 from seqwright.compat.wav2letter.flags import Flags
 from seqwright.compat.wav2letter.parsing import FlagValue, as_text
 from seqwright.compat.wav2letter.paths import paths

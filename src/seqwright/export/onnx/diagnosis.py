@@ -10,7 +10,7 @@ from seqwright.export.onnx.conversion import ExportError, convert, verify
 from seqwright.export.onnx.graphs import Graph, layer_alone
 from seqwright.findings import Key, RefusedError
 from seqwright.layers import Layer, all_layers
-from seqwright.layers.module import Module
+from seqwright.layers.user_module import Module
 from seqwright.model import Architecture, Network
 from seqwright.model.network import Branch
 

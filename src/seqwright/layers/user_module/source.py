@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import UninitializedBuffer
 
 from seqwright.findings import Code, Location, listed, refusal, suggestion
-from seqwright.layers.module.calling import blamed, definition, failure
+from seqwright.layers.user_module.calling import blamed, definition, failure
 
 # An instance; or a class or a function that makes one, maybe as a `functools.partial` with its arguments.
 Given = nn.Module | Callable[..., nn.Module]

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.findings import Code, Findings, Severity, listed
 from seqwright.layers.base import Bounds
-from seqwright.layers.module.calling import ModuleError, backward, call, definition, forward_of, random_batch
-from seqwright.layers.module.probe import Rule, works
+from seqwright.layers.user_module.calling import ModuleError, backward, call, definition, forward_of, random_batch
+from seqwright.layers.user_module.probe import Rule, works
 
 _TOLERANCE = 1e-3  # of the largest result; rounding stays far below it
 _ROUNDING = 1e-6  # likewise

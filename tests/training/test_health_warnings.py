@@ -8,8 +8,9 @@ import pytest
 import seqwright
 from seqwright.data import Stored
 from seqwright.model.file import read_without_code, write_model_file
+from seqwright.training import health_warnings as monitor
 from seqwright.training import learner as learning
-from seqwright.training import monitor, state
+from seqwright.training import state
 from seqwright.training.schedule import Schedule
 from tests.toys import OUTPUTS, PAIRINGS, write_lines
 from tests.training.runs import RUN, train

@@ -22,12 +22,12 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.findings import Code, Finding, Findings, RefusedError, quoted, refusal
 from seqwright.layers.base import Bounds, Layer, Lengths
-from seqwright.layers.module import source
-from seqwright.layers.module.calling import awakened, call, experiment, failure, forward_of, random_batch
-from seqwright.layers.module.checks import bounds_of, check_conduct, takes_time_for_channels
-from seqwright.layers.module.probe import Rule, count_parameters, find_rule
-from seqwright.layers.module.source import Given
 from seqwright.layers.shape import Shape
+from seqwright.layers.user_module import source
+from seqwright.layers.user_module.calling import awakened, call, experiment, failure, forward_of, random_batch
+from seqwright.layers.user_module.checks import bounds_of, check_conduct, takes_time_for_channels
+from seqwright.layers.user_module.probe import Rule, count_parameters, find_rule
+from seqwright.layers.user_module.source import Given
 from seqwright.ops.dispatch import is_autocasting
 from seqwright.ops.lengths import zero_padding
 from seqwright.settings import AnyPath, Count, Role, invalid

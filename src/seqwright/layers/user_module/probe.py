@@ -11,8 +11,16 @@ import torch
 from torch import nn
 
 from seqwright.findings import Code, refusal
-from seqwright.layers.module.calling import ModuleError, awakened, backward, call, failure, forward_of, random_batch
 from seqwright.layers.shape import Shape, Window
+from seqwright.layers.user_module.calling import (
+    ModuleError,
+    awakened,
+    backward,
+    call,
+    failure,
+    forward_of,
+    random_batch,
+)
 from seqwright.settings import Record
 
 _BATCH = 3  # unlike any usual batch size, so that a baked-in one shows
