@@ -147,7 +147,7 @@ def audio_folder_with_one_table(root, split, utterances):
 
 def parquet_shards(root, split, utterances):
     rows = [
-        {"file": f"/gone/{each.id}.flac", "text": each.text, "speaker_id": int(each.speaker)}
+        {"file": f"/gone/{each.id}.flac", "text": each.text, "speaker_id": each.speaker}
         | {"audio": {"bytes": sound(root / "data" / ".clip.flac", each.samples).read_bytes(), "path": None}}
         for each in utterances
     ]

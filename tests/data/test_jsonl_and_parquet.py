@@ -20,6 +20,7 @@ def manifest(tmp_path, lines):
 
 def test_a_manifest_is_a_table_of_its_keys(tmp_path):
     first = {"audio": {"path": "a b.wav"}, "text": "café", "day": "2024-01-31", "seconds": 1, "words": ["café"]}
+    first["times"] = [0, 0.5]
     file = manifest(tmp_path, ["", json.dumps(first), "  ", '{"seconds": 2.5, "audio": {"path": "c.wav"}}'])
     recordings = file.recordings("audio.path", Findings())
     assert ([each.path for each in recordings.items], list(recordings.places.lines)) == (
@@ -28,8 +29,9 @@ def test_a_manifest_is_a_table_of_its_keys(tmp_path):
     )
     assert [file.texts(name, Findings()).items[:] for name in ("text", "day")] == [["café", ""], ["2024-01-31", ""]]
     assert matrix(file, ["seconds"]).tolist() == [[1], [2.5]]
-    with pytest.raises(RefusedError, match="`words` is of the type `list"):
-        file.texts("words", Findings())
+    assert file.texts("words", Findings()).items[:] == ["café", ""]
+    with pytest.raises(RefusedError, match="`times` is of the type `list"):
+        file.texts("times", Findings())
     with pytest.raises(RefusedError, match=r"`column` must say.*\n*.*`audio\.path`"):
         file.recordings(None, Findings())
 

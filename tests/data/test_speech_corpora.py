@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ruamel.yaml import YAML
 
 import seqwright
 from seqwright.findings import Findings, RefusedError
 from seqwright.init import Questions, draft_config
+from tests.data import reading
 from tests.data import speech_layouts as layouts
 from tests.data.reading import opened
 from tests.data.speech_layouts import LAYOUTS, WITH_SPEAKERS, made_up, sound, write
@@ -22,10 +22,7 @@ SPLITS = {"train": made_up(), "test": made_up(6, 12)}
 
 
 def drafted(*paths):
-    def never(question):
-        raise AssertionError(question.text)
-
-    config = YAML(typ="safe").load(draft_config(list(map(Path, paths)), (), (), Questions(never), Path.cwd()))
+    config = reading.drafted(*paths)
     for section in config["inputs"].values():
         section["layers"] = ["relu"]
     return config

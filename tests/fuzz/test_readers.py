@@ -2,6 +2,11 @@
 
 import ast
 import gzip
+import io
+import re
+import zipfile
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +16,11 @@ from seqwright.arch import compile_arch, is_arch
 from seqwright.checks.arch import check_arch
 from seqwright.compat.wav2letter.flag_table import FLAGS
 from seqwright.config import Config
+from seqwright.data.audio import AudioError, AudioReader
 from seqwright.data.formats.tf_example import serialize_vectors
 from seqwright.data.formats.tfrecord import framed
 from seqwright.decoding.ngrams.arpa import parse_arpa
+from seqwright.files import read_text
 from seqwright.findings import Findings, RefusedError
 from seqwright.layers import Shape, build_chain, chain_shapes
 from seqwright.settings import validate
@@ -21,7 +28,8 @@ from tests.arch.samples import FEATURES, LABELS, SAMPLES
 from tests.compat.opennmt import setups
 from tests.compat.wav2letter import setups as loading
 from tests.compat.wav2letter import test_config as test_conversion
-from tests.data import test_records
+from tests.data import speech_layouts, test_records, test_series_formats, test_text_formats
+from tests.data.reading import opened
 from tests.decoding.test_arpa import TEXT
 from tests.fuzz.mutation import NUMBERS, fuzz, mutated_bytes, mutated_text, require_presentable, written
 from tests.layers.cases import random_batch
@@ -104,6 +112,101 @@ def test_records_give_finite_numbers_or_findings():
         assert is_inside or test_records.bits(found) == test_records.bits(arrays)[: len(found)]
 
     assert fuzz(trial, 400).keys() <= {"ran", "bad-record", "no-examples"}
+
+
+def read_as_init_does(path):
+    """Read every cell, and require a place for every row."""
+    file = opened(path)
+    table = file.table
+    require_presentable(file.remarks)
+    assert all(len(list(column)) == len(table) for column in table.columns)
+    assert sum(file.groups.lengths) == len(table) and all(table.places[row].file for row in range(len(table)))
+
+
+def test_an_archive_of_series_gives_a_table_or_findings():
+    archives = test_series_formats
+    monash = (
+        "@attribute series_name string\n@attribute start_timestamp date\n@frequency 10_minutes\n@horizon 2\n@data\n"
+    )
+    samples = [
+        *("\n".join(lines[:-9]) for lines in (archives.ts(2), archives.arff(1), archives.arff(2), archives.wide())),
+        "\n".join(archives.ucr("\t", "d")[:3]),
+        "@timeStamps true\n@targetLabel true\n@data\n(1,2.5),(2,3):(1,4),(2,?):0.5\n",
+        monash + "T1:2020-01-31 00-00-00:1,2,?\nT2:2020-01-31 00-00-00:4,5\n",
+        "@relation r\n@attribute 'a b' real\n@attribute c {x,y}\n@data\n1.5,'x'\n?,y\n",
+        '"x" "y"\n' + '"a" 1.5 2\n' * 6,
+        "Price,Close,High\nTicker,A,A\nDate,,\n" + "2020-01-01,1,2\n" * 6,
+    ]
+    words = ["@data", "@end", "relational", "true", "monthly", "yearly", "9999", "?", ":", "'", "NaN", "id", "time"]
+
+    def trial(random):
+        read_as_init_does(written("Toy_TRAIN.txt", mutated_text(random, [random.choice(samples)], words)))
+
+    fuzz(trial, 400)
+
+
+def test_a_file_of_texts_gives_a_table_or_findings():
+    texts = test_text_formats
+    samples = [texts.FILES[name].decode() for name in ("tmx", "xliff 1", "xliff 2", "json", "json of arrays", "tsv")]
+    samples += ["\n".join(texts.conll(" ")), "\n".join(texts.conllu())]
+    words = ["tu", "seg", "source", "&e;", "<![CDATA[", "UTF-16", "[" * 5000, "\\ud800", "null", "#", "-DOCSTART-"]
+
+    def trial(random):
+        name = random.choice(["file", "file.conll"])
+        read_as_init_does(written(name, mutated_text(random, [random.choice(samples)], words)))
+
+    fuzz(trial, 300)
+
+
+def test_a_speech_corpus_gives_recordings_or_findings():
+    layouts = {
+        speech_layouts.kaldi: ("data/train", "data/train/*"),
+        speech_layouts.librispeech: (".", "**/*.trans.txt"),
+        speech_layouts.lhotse: ("toy_supervisions_train.jsonl.gz", "*.gz"),
+        speech_layouts.lhotse_cuts: ("cuts_train.jsonl.gz", "*.gz"),
+        speech_layouts.audio_folder: (".", "**/*.csv"),
+        speech_layouts.subrip: (".", "**/*.srt"),
+        speech_layouts.webvtt: (".", "**/*.vtt"),
+    }
+    files = []
+    for layout, (source, pattern) in layouts.items():
+        layout(root := Path(layout.__name__), "train", speech_layouts.made_up(3))
+        files += [(root / source, path, read_text(path)) for path in sorted(root.glob(pattern))]
+
+    def trial(random):
+        source, path, text = random.choice(files)
+        try:
+            written(path, mutated_text(random, [text], ["-->", "|", "null", "[]", "{}", "-1", "<v", "\\ud800"]))
+            file, findings = opened(source, reads_recordings=True), Findings()
+            recordings = file.recordings(None if file.is_corpus else "file_name", findings)
+            settle([*findings, *file.remarks])
+            with AudioReader() as reader, suppress(AudioError):
+                assert all(reader.info(each).seconds >= 0 for each in recordings.items)
+        finally:
+            written(path, text.encode())
+
+    fuzz(trial, 300)
+
+
+def test_arrays_and_workbooks_give_a_table_or_findings():
+    np.savez("a.npz", X=test_series_formats.CUBE[:3, :4], y=["a", "b", "a"])
+    for suffix in ("xlsx", "ods"):
+        test_series_formats.SALES[:4].to_excel(f"a.{suffix}")
+
+    def trial(random):
+        path, packed = Path(random.choice(["a.npz", "a.xlsx", "a.ods"])), io.BytesIO()
+        with zipfile.ZipFile(path) as sound, zipfile.ZipFile(packed, "w") as damaged:
+            chosen = random.choice([name for name in sound.namelist() if re.search("npy|sheet1|content|book", name)])
+            for name in sound.namelist():
+                content = sound.read(name)
+                if name == chosen:  # under a right checksum, so that the damage reaches the parser
+                    is_text = path.suffix != ".npz" and random.random() < 0.8
+                    content = mutated_text(random, [content.decode()]) if is_text else mutated_bytes(random, content)
+                damaged.writestr(name, content)
+        is_inside = random.random() < 0.8
+        read_as_init_does(written("file", packed.getvalue() if is_inside else mutated_bytes(random, path.read_bytes())))
+
+    fuzz(trial, 200)
 
 
 MODEL_FILES = [

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +25,7 @@ from seqwright.findings import Location, RefusedError, natural_order
 STANDARD_INPUT = Path(os.path.abspath("/dev/stdin"))  # noqa: PTH100 (its name on every system, never opened)
 BLOCK_BYTES = 2**22
 _FIRST_BYTES = 2**18  # enough to tell the format
+_SAMPLED_CHARACTERS, _FEWEST_SAMPLED = 2**15, 8  # the latter are lines
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,10 @@ class Content:
         return reading(self.regular_file)
 
     @property
+    def is_missing(self) -> bool:
+        return self.path != STANDARD_INPUT and not os.path.lexists(self.path)
+
+    @property
     def is_pipe(self) -> bool:
         if self.path == STANDARD_INPUT:
             return True
@@ -142,13 +147,25 @@ class Content:
         with closing(self._blocks(_FIRST_BYTES, keep_going=True)) as blocks:
             return next((block.text for block in blocks if block.text.strip()), "")
 
+    def first_lines(self, most: int) -> list[str]:
+        """Return a sample of the `first_text`, with fewer lines if they are long."""
+        end = self.first_text.find("\n", _SAMPLED_CHARACTERS)
+        lines = self.first_text[: end if end > 0 else None].split("\n", most)[:most]
+        return (
+            lines if len(lines) >= _FEWEST_SAMPLED else self.first_text.split("\n", _FEWEST_SAMPLED)[:_FEWEST_SAMPLED]
+        )
+
     def text_blocks(self) -> Iterator[TextBlock]:
         return self._blocks(BLOCK_BYTES, self._keep_going)
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """Yield each line with its number. One that is no UTF-8 refuses the file."""
-        for block in self._blocks(BLOCK_BYTES, keep_going=False):
-            yield from zip(block.places.lines.tolist(), block.lines, strict=True)
+    def lines(self, is_comment: Callable[[str], bool] | None = None) -> Iterator[tuple[int, str]]:
+        """Yield each line with its number, but for comments. Any other that is no UTF-8 refuses the file."""
+        for block in self._blocks(BLOCK_BYTES, keep_going=True):
+            for index, (number, line) in enumerate(zip(block.places.lines.tolist(), block.lines, strict=True)):
+                if is_comment is None or not is_comment(line):
+                    if index in block.faults:
+                        raise RefusedError([block.faults[index].at(block.places[index])])
+                    yield number, line
 
     def _blocks(self, size: int, keep_going: bool) -> Generator[TextBlock, None, None]:
         before = 0  # lines

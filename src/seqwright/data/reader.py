@@ -34,6 +34,7 @@ from seqwright.data.tables.groups import Groups, key_column
 from seqwright.data.tables.numbers import missing, numeric_names, read_numbers
 from seqwright.data.tables.table import Column, Mask, Table, counted_columns
 from seqwright.data.tables.times import Frequency, Times, check_unread_times
+from seqwright.data.tables.wide import turned
 from seqwright.files import on_disk, protect
 from seqwright.findings import (
     Code,
@@ -157,6 +158,8 @@ class DataFile:
     @cached_property
     def table(self) -> Table:
         table = self.format.table(self.remarks)
+        if not (self.format.has_sequences or isinstance(self.format, PythonData)):
+            table = turned(table, self.options.columns, self.remarks)
         self._refuse_faults(Groups.each_row(table) if table.faults else None)
         return table
 

@@ -238,6 +238,7 @@ def _options_for(
         holds_several_fields=len(fields) > 1 and (not is_named_apart or any(field.reads_table() for field in fields)),
         reads_recordings=any(field.reads_recordings for field in fields),
         may_be_lines=common.may_be_lines and len(fields) == 1 and fields[0].unit == "tokens",
+        reads_rows=any(field.by_rows for name, field in named.items() if name != OUTPUT),
         reads_targets=OUTPUT in named,
         empty_rows=empty_rows,
         forecasts=common.forecasts and not is_named_apart,

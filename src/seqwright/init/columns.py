@@ -1,5 +1,6 @@
 """This module guesses what each column of a table holds, and what it is for: time, groups, targets or inputs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ from seqwright.data.tables.table import Column as Cells
 from seqwright.data.tables.table import Table
 from seqwright.data.tables.times import TIME_NAMES, Times
 from seqwright.findings import Code, RefusedError, quoted, refusal, suggestion
+from seqwright.init.declared import holds_tags, is_notice
 from seqwright.init.questions import Question, Questions
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 _SAMPLED_CELLS = 500
 _FEW_VALUES = 20
 _MOST_KEYS = 6  # columns that are tried together
+_WORDY = re.compile(" |[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{3}")  # Thai, Lao, Japanese and Chinese have no spaces
 _TARGET_NAMES = {"label", "labels", "class", "target", "transcript", "transcription", "translation", "output"}
 _DATE_PARTS = {"year", "month", "day", "hour", "minute"}
 _GROUP_NAMES = {"id", "sequence", "seq", "series", "group", "sample", "track", "trial", "session", "unit"}
@@ -90,7 +93,9 @@ class Column:
 
     @property
     def holds_sentences(self) -> bool:
-        is_wordy = 2 * sum(" " in cell for cell in self.sample) > len(self.sample)
+        if self.table.declared and self.table.declared.source:
+            return True
+        is_wordy = 2 * sum(bool(_WORDY.search(cell)) for cell in self.sample) > len(self.sample)
         return is_wordy and not (self.is_numeric or self.holds_recordings or are_labels(self.sample) or self._is_dates)
 
     @property
@@ -245,7 +250,9 @@ class Roles:
                 return named[:1]
         if self.has_an_example_a_row:
             is_speech = any(column.holds_recordings for column in self.free)
-            texts = [column for column in self.free if column.holds_sentences]
+            if not is_speech and (tags := list(filter(holds_tags, self.free))):
+                return tags
+            texts = [column for column in self.free if column.holds_sentences and not is_notice(column)]
             labels = [column for column in self.free if column.has_few_values]
             return (texts or labels) if is_speech else labels if len(texts) == 1 else texts
         return [] if self.is_one_series else [each for each in self.free if self.describes_sequences(each)]

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from seqwright.data import OUTPUT
 from seqwright.data.formats.folder import numbered_files
+from seqwright.data.labels import are_counted
 from seqwright.findings import Code, Location, listed, refusal, suggestion
 from seqwright.init.columns import NO_COLUMN, Column, Roles
 from seqwright.init.corpora import account_of
+from seqwright.init.declared import holds_tags, with_declared_answers
 from seqwright.init.field_settings import Section, inputs_of, output_of_columns, output_of_texts
 from seqwright.init.file_types import Source
 from seqwright.init.forecast import draft_forecast
@@ -17,7 +19,7 @@ from seqwright.init.questions import Question, Questions
 from seqwright.init.split_names import in_order_of, own_words, sort_into_splits
 from seqwright.settings.yaml import Commented, as_yaml
 
-_TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs"}
+_TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs", "y"}
 _USUAL_WINDOW = 24  # rows, unless the series is too short for it
 _HEADING = """\
 # Paths are relative to this file. `seqwright check` tries it, and `seqwright train` runs it.
@@ -38,7 +40,8 @@ def draft_config(
 ) -> str:
     """Return the config as YAML, for a file in `folder`."""
     splits = sort_into_splits(paths, dev, test)
-    sources = list(map(Source, splits["train"]))
+    counted = [name for name in questions.target if are_counted([name])]
+    sources = [Source(path, counted) for path in splits["train"]]
     draft = _from_one(sources[0], questions) if _are_alike(sources) else _from_several(sources, questions)
     _refuse_idle_flags(draft, questions, sources[0])
     data: Section = {}
@@ -72,6 +75,7 @@ def _are_alike(sources: Sequence[Source]) -> bool:
 
 
 def _from_one(source: Source, questions: Questions) -> _Draft:
+    questions = with_declared_answers(source, questions)
     roles = Roles(source, questions)
     if source.form == "list":
         return _Draft({}, inputs_of(source, roles, ()), output_of_texts(source, [source], questions))
@@ -111,7 +115,10 @@ def _ask_for_target(roles: Roles) -> Column:
     if len(likely := roles.likely_targets()) == 1:
         return likely[0]
     choices = [column.name for column in roles.free]
-    return roles.named(roles.questions.ask(Question("--target", "Which column should it predict?", choices)))
+    # Of a pair of texts, the second is more often the translation; and of several kinds of tags, the last is wanted.
+    is_pair = len(likely) == 2 and all(column.holds_sentences for column in likely)
+    usual = likely[-1].name if is_pair or (likely and roles.has_an_example_a_row and holds_tags(likely[-1])) else None
+    return roles.named(roles.questions.ask(Question("--target", "Which column should it predict?", choices, usual)))
 
 
 def _window(roles: Roles) -> int:

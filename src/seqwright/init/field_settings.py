@@ -10,6 +10,7 @@ from seqwright.data.tables.numbers import is_numeric
 from seqwright.files import on_disk
 from seqwright.findings import Code, listed, refusal
 from seqwright.init.columns import Column, Roles, are_labels
+from seqwright.init.declared import are_tags, holds_tags, is_notice
 from seqwright.init.file_types import Source
 from seqwright.init.questions import Question, Questions
 from seqwright.settings.yaml import Commented
@@ -17,7 +18,6 @@ from seqwright.settings.yaml import Commented
 Section = dict[str, Any]
 
 _MOST_LISTED_COLUMNS = 20
-_MOST_TAGS = 100
 _INPUT_TYPES = {"list": "audio", "recordings": "audio", "lines": "text", "records": "series"}
 _INPUT_COMMENTS = {
     "audio": "read as log-mel bands, unless you set `features`",
@@ -44,11 +44,22 @@ def inputs_of(source: Source, roles: Roles, targets: Sequence[Column]) -> dict[s
     chosen = [("audio", each) for each in free if each.holds_recordings]
     # Beside the bytes of a recording, a path only says where they came from.
     chosen = [(kind, each) for kind, each in chosen if each.name in each.table.embedded] or chosen
-    chosen = chosen or [("text", each) for each in free if each.holds_sentences]
+    declared = source.file.table.declared
+    texts = [each for each in free if each.holds_sentences and not is_notice(each) and not holds_tags(each)]
+    texts = [each for each in texts if declared and each.name == declared.source] or texts
+    chosen = chosen or [("text", each) for each in texts]
     if not chosen:
         help = "choose another `--target`: the model needs recordings or texts to read"
         raise refusal(Code.MISSING_COLUMN, "no column is left to predict from", source.file.table.header, help)
-    return {f"{each.name}_{kind}" if each.name == "output" else each.name: _column(kind, each) for kind, each in chosen}
+    inputs = {_input_name(kind, each): _column(kind, each) for kind, each in chosen}
+    if left_out := [each.name for each in free if all(each is not own for _, own in chosen)]:
+        first = next(iter(inputs.values()))
+        first["column"] = Commented(first["column"], f"left out: {listed(left_out, 5)}")
+    return inputs
+
+
+def _input_name(kind: str, column: Column) -> str:
+    return f"{column.name}_{kind}" if column.name == "output" else column.name
 
 
 def _column(kind: str, column: Column) -> Section:
@@ -79,6 +90,13 @@ def _series(roles: Roles, free: Sequence[Column]) -> Section:
 
 def output_of_columns(targets: Sequence[Column], roles: Roles, is_spoken: bool) -> Section:
     first, names = targets[0], [column.name for column in targets]
+    if (
+        len(targets) == 1
+        and roles.has_an_example_a_row
+        and roles.questions.type in (None, "classes")
+        and holds_tags(first)
+    ):
+        return _typed("classes") | {"column": first.name, "per": Commented("step", "a label for each word")}
     if all(column.is_numeric for column in targets):
         are_flags = all(set(column.sample) <= {"0", "1"} for column in targets)
         may_be_classes = are_flags or (len(targets) == 1 and first.has_few_values and not first.has_fractions)
@@ -104,15 +122,9 @@ def output_of_texts(target: Source, inputs: Sequence[Source], questions: Questio
     if texts and all(map(is_numeric, texts)):
         may_be_classes = are_labels(texts) and all(text.lstrip("-").isdigit() for text in texts)
         return _typed(_numbers_or_classes(may_be_classes, set(texts) <= {"0", "1"}, "the target", questions))
-    if not questions.type and any(_tags(target, source) for source in inputs if source.form == "lines"):
+    if not questions.type and any(are_tags(target.texts, source.texts) for source in inputs if source.form == "lines"):
         return _typed("classes") | {"per": Commented("step", "a label for each word")}
     return _typed(questions.type or _type_of_texts(texts, all(source.form != "lines" for source in inputs)))
-
-
-def _tags(target: Source, words: Source) -> bool:
-    pairs = [(tags.split(), text.split()) for tags, text in zip(target.texts, words.texts, strict=False)]
-    tags, vocabulary = ({word for pair in pairs for word in pair[side]} for side in (0, 1))
-    return all(len(own) == len(other) for own, other in pairs) and len(tags) <= min(_MOST_TAGS, len(vocabulary) / 2)
 
 
 def _numbers_or_classes(may_be_classes: bool, is_certain: bool, what: str, questions: Questions) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -11,6 +12,7 @@ from typing import Literal
 from seqwright.data import DataFile, Layout
 from seqwright.data.audio import is_audio
 from seqwright.data.formats.audio import AudioFile
+from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.folder import Folder, numbered_files
 from seqwright.data.formats.jsonl import is_jsonl
 from seqwright.data.tables.numbers import is_numeric
@@ -27,10 +29,11 @@ _QUOTED = re.compile(r'(?<![^,;\t|\n])(?:"[^"]*(?:"|\Z))+(?![^,;\t|\n])')  # a w
 @dataclass(frozen=True)
 class Source:
     path: Path
+    columns_named: Sequence[str] = ()  # by the user; they help to find the header
 
     @cached_property
     def file(self) -> DataFile:
-        return DataFile(self.path, Layout())
+        return DataFile(self.path, Layout(), ReadOptions(self.columns_named))
 
     @cached_property
     def form(self) -> Form:

@@ -1,6 +1,5 @@
 """This module takes one recording as a file of one example."""
 
-import os
 import re
 from pathlib import Path
 
@@ -26,7 +25,7 @@ class AudioFile(Format):
         if options.reads_recordings is False:
             return False
         is_named_so = bool(re.fullmatch(AUDIO_SUFFIX, content.path.suffix))
-        if is_audio(content.regular_file) or (is_named_so and not os.path.lexists(content.path)):
+        if is_audio(content.regular_file) or (is_named_so and content.is_missing):
             return True
         is_binary = bool(options.reads_recordings) and b"\0" in content.head
         text = content.head.decode("utf-8-sig", "replace")

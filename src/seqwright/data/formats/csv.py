@@ -74,7 +74,8 @@ def read_csv(
     if names:
         if 0 in head.faults:
             raise RefusedError([head.faults[0].at(top)])
-        head = csv_layout.without_units(head.take(np.arange(1, len(head))), findings)
+        names, head = csv_layout.with_lower_headers(names, head.take(np.arange(1, len(head))), findings)
+        head = csv_layout.without_units(head, findings)
 
     def rows() -> Iterator[Block]:
         for block in chain([head], parsed):

@@ -11,19 +11,22 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from seqwright.data.audio import has_audio_suffix
 from seqwright.data.content import TextBlock
 from seqwright.data.examples import Places
 from seqwright.data.labels import are_counted, column_key
 from seqwright.data.tables.numbers import MISSING, NumberParser, is_numeric, is_numeric_column
 from seqwright.data.tables.table import Block, Table
-from seqwright.findings import Code, Findings, counted, quoted, refusal
+from seqwright.data.tables.times import TIME_NAMES
+from seqwright.data.tables.wide import are_years
+from seqwright.findings import Code, Findings, counted, listed, quoted, refusal
 
 DELIMITERS = ("\t", ";", ",", "|")
 HINT = re.compile(r'"?sep=([^\w\n"])"?')  # a first line that tells Excel the delimiter
@@ -39,6 +42,9 @@ _PROSE = re.compile(r'"?[^\w"]*[^\W\d]\S* \S')
 _TOTAL = re.compile(r"((grand |sub)?totals?|totale|sum|summe|somme|suma|gesamt|average|mean|合计|合計|итого):?", re.I)
 _FEWEST_SUMMED = 5  # rows, below which a number may be their sum by chance
 _SAMPLED_ROWS = 100
+_MOST_LEVELS = 4  # rows of a header below its first
+_FEWEST_WORDS = 6  # of a cell that is hardly the name of a column
+_SENTENCE_END = re.compile("[.!?\u3002\uff01\uff1f]$")
 
 
 @dataclass(frozen=True)
@@ -114,7 +120,8 @@ def _likely_header(rows: Sequence[_Row], width: int) -> int | None:
     for index, row in enumerate(rows):
         if len(row.cells) == width and 2 * row.filled > width and not row.is_comment:
             below = [cell for other in rows[index + 1 : index + 3] for cell in other.cells]
-            return index if not any(map(is_numeric, row.cells)) and any(map(is_numeric, below)) else None
+            numbers = list(filter(is_numeric, row.cells))
+            return index if (not numbers or are_years(numbers)) and any(map(is_numeric, below)) else None
     return None
 
 
@@ -132,6 +139,12 @@ def header_names(head: Block, wanted: Collection[str], has_header: bool | None, 
         return None
     # A header has no numbers, or has names above the next row's numbers.
     if not (numbers := list(filter(is_numeric, first))):
+        if not _is_example(head):
+            return first
+        message = "this row is like those below it, so it is no header, and the columns are `c0`, `c1`, …"
+        findings.add("note", Code.INFERRED_SETTING, message, at, "to name them, add a header above it")
+        return None
+    if are_years(numbers):
         return first
     second = _row(head.cells, min(1, len(head) - 1))
     above_numbers = (cell for cell, below in zip(first, second, strict=True) if is_numeric(below))
@@ -144,6 +157,64 @@ def header_names(head: Block, wanted: Collection[str], has_header: bool | None, 
     message = f"this row holds numbers, but is read as the header because of {quoted(names[0])}"
     findings.add("note", Code.INFERRED_SETTING, message, at, f"{_UNLESS_DATA}: then correct that cell")
     return first
+
+
+def _is_example(head: Block) -> bool:
+    """Tell a first row of texts that is no header: it holds a label that recurs, a recording, or sentences."""
+    first, below = _row(head.cells, 0), head.cells.slice(1, _SAMPLED_ROWS)
+    if len(first) < 2 or not len(below):
+        return False
+    same = np.array([pc.equal(column, cell).to_numpy() for column, cell in zip(below.columns, first, strict=True)])
+    recurs = (same & ~same.all(0)).sum(1) >= max(2, len(below) // 25)  # a header may come again, but as a whole
+    if any(cell and (own or has_audio_suffix(cell)) for cell, own in zip(first, recurs.tolist(), strict=True)):
+        return True
+    if any(map(is_numeric_column, below.columns)):
+        return False
+    # A header may be long where it is the question of a survey.
+    is_long = any(len(cell.split()) >= _FEWEST_WORDS and "?" not in cell for cell in first)
+    return is_long or all(_SENTENCE_END.search(cell) or len(cell.split()) > 2 for cell in first[:2])
+
+
+def with_lower_headers(names: list[str], rows: Block, findings: Findings) -> tuple[list[str], Block]:
+    """Join a header of several rows, as pandas writes one: a row for each level, and then the name of the index.
+
+    A level that is the same throughout is left out of the names. The others are joined as in `Close.ACME`.
+    """
+    if len(names) < 2 or len(rows) <= _MOST_LEVELS or any(row < _MOST_LEVELS for row in rows.faults):
+        return names, rows
+    top, body = (
+        [_row(rows.cells, index) for index in range(_MOST_LEVELS)],
+        rows.cells.slice(_MOST_LEVELS, _SAMPLED_ROWS),
+    )
+    if any(map(is_numeric, top[0][1:])):
+        return names, rows
+    values = [index for index in range(1, len(names)) if is_numeric_column(body.column(index))]
+
+    def is_level(row: list[str]) -> bool:
+        return not any(is_numeric(row[index]) or row[index].lower() in MISSING for index in values)
+
+    if not values:
+        return names, rows
+    levels, keys = list(takewhile(is_level, top[:-1])), values[0]  # the columns before the values are the index
+    last = top[len(levels)]
+    names_index = all(last[:keys]) and not any(last[keys:]) and not any(re.search(r"\d", cell) for cell in last)
+    if not levels:
+        is_header = names_index and column_key(last[0]) in TIME_NAMES and column_key(names[0]) not in TIME_NAMES
+    else:
+        # Else it could be a row of units, or a faulty one. But each level repeats its names.
+        own = [[row[index] for index in values] for row in (names, *levels)]
+        has_one_name = len(set(own[1])) == 1 < len(values) and all(names) and all(top[0])
+        is_header = names_index or len(set(own[0])) < len(values) or has_one_name
+    if not is_header:
+        return names, rows
+    telling = [row for row in (names, *levels) if len({row[index] for index in values}) > 1] or [names]
+    joined = [".".join(filter(None, (row[index] for row in telling))) or names[index] for index in range(len(names))]
+    # What stands above an index is the name of a level.
+    joined[:keys] = last[:keys] if names_index else [name or f"c{index}" for index, name in enumerate(names[:keys])]
+    count = len(levels) + names_index
+    message = f"the header has {count + 1} rows, which give the columns {listed(joined, 6)}"
+    findings.add("note", Code.INFERRED_SETTING, message, rows.places[0], _UNLESS_DATA)
+    return joined, rows.take(np.arange(count, len(rows)))
 
 
 def without_units(rows: Block, findings: Findings) -> Block:

@@ -12,6 +12,7 @@ from seqwright.data.content import Content, TextBlock
 from seqwright.data.faults import Fault
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.lines import TextFormat
+from seqwright.data.tables.arrow import joined_tokens
 from seqwright.data.tables.table import Block, Table
 from seqwright.findings import Code, Findings, Location, quoted, refusal
 
@@ -25,7 +26,7 @@ Row = dict[str, str | list[Any]]
 
 
 class JsonLines(TextFormat):
-    """A key that a line lacks is an empty cell. Numbers stay as they were written."""
+    """A key that a line lacks is an empty cell. Numbers stay as they were written, and lists of tokens become texts."""
 
     name = "jsonl"
     description = "a table in JSONL"
@@ -40,7 +41,7 @@ class JsonLines(TextFormat):
 
 
 def is_jsonl(text: str) -> bool:
-    """Tell JSONL by its start. A JSON array, or objects below a comment, count too, to be refused as such."""
+    """Tell JSONL by its start. An array or objects below a comment count too, to be refused as such."""
     return bool(re.match(r'\s*+((//|```).*+\s*+)?(\[\s*+)?\{\s*"', text))
 
 
@@ -122,12 +123,20 @@ def _flattened(pairs: list[tuple[str, Any]]) -> Row:
             row |= {f"{key}.{inner}": cell for inner, cell in value.items()}
         elif isinstance(value, bool):
             row[key] = str(int(value))
+        elif isinstance(value, list) and all(type(item) is str for item in value):
+            row[key] = joined_tokens(value)
         else:
             row[key] = value.strip() if isinstance(value, str) else "" if value is None else value
     return row
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_flattened, parse_float=str, parse_int=str, parse_constant=str)
+class _Fraction(str):
+    """This is a number with a fraction, as it was written. A list of those is no list of tokens."""
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_flattened, parse_float=_Fraction, parse_int=str, parse_constant=_Fraction
+)
 
 
 def _depth(line: str) -> int:

@@ -65,7 +65,7 @@ class Parquet(Format):
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:
         if os.path.isdir(content.path):  # noqa: PTH112 (never raises)
             return bool(_shards(content.path))
-        return os.path.lexists(content.path) and content.head.startswith(b"PAR1") and b"\0" in content.head
+        return not content.is_missing and content.head.startswith(b"PAR1") and b"\0" in content.head
 
     def watched(self) -> Iterator[Path]:
         yield self.path

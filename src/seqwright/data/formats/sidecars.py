@@ -79,7 +79,10 @@ def _cues(whole: Utterance) -> Iterator[Utterance]:
         line, position, found = line + text.count("\n", position, cue.start()), cue.start(), found + 1
         utterance = whole._replace(line=line, id=f"{whole.id}-{found}")
         kind = "srt" if re.match(r"\s*\d+:\d+:\d+", cue[1]) else "vtt"
-        times = pysubs2.SSAFile.from_string(cue[1], kind)
+        try:
+            times = pysubs2.SSAFile.from_string(cue[1], kind).events
+        except ValueError:
+            times = []
         if len(times) != 1 or times[0].end < times[0].start:
             help = "write its start and its end, as in `00:00:01,000 --> 00:00:03,500`"
             yield utterance._replace(fault=Fault(Code.MALFORMED_LINE, "this cue has no span of time", help))

@@ -1,6 +1,5 @@
 """This module names the kinds of file that we do not read, so that none is taken for a faulty table or recording."""
 
-import os
 import re
 from typing import NoReturn
 
@@ -68,7 +67,7 @@ class Unsupported(Format):
 
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:
-        kind = _kind(content) if os.path.lexists(content.path) else None
+        kind = None if content.is_missing else _kind(content)
         return kind is not None and not (options.format and kind[0] in _TEXTS)
 
     def table(self, findings: Findings) -> NoReturn:

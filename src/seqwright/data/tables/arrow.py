@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -17,13 +18,18 @@ _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 
 
 def as_text(typed: pa.Table) -> pa.Table:
-    """Cast each column to strings, unless it holds lists or bytes.
+    """Cast each column to strings, unless it holds bytes, or lists of anything but tokens.
 
     The members of a structure become columns such as `audio.path`.
     """
     while any(map(pa.types.is_struct, typed.schema.types)):
         typed = typed.flatten()
     return pa.table(list(map(_column_as_text, typed.schema, typed.columns)), typed.column_names)
+
+
+def joined_tokens(tokens: Iterable[str]) -> str:
+    """Write tokens as a text with as many words. A space within one, or an empty one, becomes `_`."""
+    return " ".join("_".join(token.split()) or "_" for token in tokens)
 
 
 def frame_as_text(frame: Any) -> pa.Table:
@@ -46,6 +52,10 @@ def frame_as_text(frame: Any) -> pa.Table:
 def _column_as_text(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
     if frequency := _frequency(field):
         column = _periods(column.cast(pa.int64()), frequency)
+    item = column.type.value_type if pa.types.is_list(column.type) or pa.types.is_large_list(column.type) else pa.null()
+    if pa.types.is_integer(item) or item in (pa.string(), pa.large_string()):
+        lists = (["" if each is None else str(each) for each in own or ()] for own in column.to_pylist())
+        return pa.chunked_array([pa.array(map(joined_tokens, lists), pa.string())])
     if pa.types.is_boolean(column.type):
         column = column.cast(pa.int8())
     if pa.types.is_timestamp(column.type):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 ISO = "iso"
-_QUARTER = "quarter"
+_QUARTER, _HALF, _WEEK = "quarter", "half", "week"
 # These would pass for numbers.
 _IN_DIGITS = {
     "%Y%m": r"(19|20)\d{4}",
@@ -16,14 +16,26 @@ _IN_DIGITS = {
     "%m.%Y": r"\d\d\.(19|20)\d\d",
 }
 FORMS = (
-    *("", _QUARTER, "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日"),
+    *("", _QUARTER, _HALF, _WEEK, "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d. %m. %Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d/%b/%Y", "%d%b%Y", "%a, %d %b %Y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%A, %B %d, %Y", "%A, %d %B %Y"),
     *("%Y-%m", "%Y/%m", "%m/%Y", "%YM%m", "%b %Y", "%B %Y", "%b-%Y", "%b-%y"),
+    # These are how statistical offices, and R's packages for series, write months and days.
+    *("%Y-M%m", "%Y M%m", "%YM%mD%d", "%Y %b", "%Y %B", "%Y-%b", "%Y年%m月", "%b %y", "%b. %Y", "%B-%y", "%d-%m-%y"),
 )
 
-_QUARTERS = re.compile(r"\d{4}[ -]?Q[1-4]|Q[1-4][ /-]\d{4}")
+# Each has a year, and the number of a period in it. A quarter is `K` in Scandinavia, and `T` in France and Spain.
+_PERIODS = {
+    _QUARTER: (
+        r"(?P<year>\d{4})[ :/-]?(?:[QqKT]|Qtr ?|Quarter )(?P<number>[1-4])",
+        r"(?:[QT]|Qtr ?|Quarter )(?P<number>[1-4])[ /-]?(?P<year>\d{4})",
+        r"(?P<number>[1-4])Q ?(?P<year>\d{4})",
+    ),
+    _HALF: (r"(?P<year>\d{4})[ -]?[HS](?P<number>[12])", r"[HS](?P<number>[12])[ /-](?P<year>\d{4})"),
+    _WEEK: (r"(?P<year>\d{4})[ -]?[WU](?P<number>\d\d?)",),
+}
+_MONTHS = {_QUARTER: 3, _HALF: 6}
 _CLOCK = re.compile(r"(^|T|,? )\d\d?:\d\d(:\d\d)?([.,]\d+)?( ?[AaPp][Mm])?( ?(?:Z|[+-]\d\d:?\d\d))?( UTC| GMT)?$")
 
 
@@ -35,16 +47,31 @@ def forms_in_digits(typed: Sequence[str]) -> list[str]:
 
 def read_date(text: str, form: str) -> datetime:
     """Parse a date, or raise `ValueError` if it has another form."""
-    if form == ISO:
+    if form == ISO and not _period(
+        text, _WEEK
+    ):  # a week has a form of its own, so that later ones are written as weeks
         return datetime.fromisoformat(text)
-    if form == _QUARTER and _QUARTERS.fullmatch(text):
-        return datetime(int(re.findall(r"\d{4}", text)[0]), 3 * int(text[text.index("Q") + 1]) - 2, 1)
+    if period := _period(text, form):
+        year, number = int(period["year"]), int(period["number"])
+        return (
+            datetime.fromisocalendar(year, number, 1)
+            if form == _WEEK
+            else datetime(year, _MONTHS[form] * (number - 1) + 1, 1)
+        )
     return datetime.strptime(text, form + _clock_form(text) or "%H:%M")
 
 
+def _period(text: str, form: str) -> re.Match[str] | None:
+    return next(filter(None, (re.fullmatch(pattern, text) for pattern in _PERIODS.get(form, ()))), None)
+
+
 def written(date: datetime, form: str, like: str) -> str:
-    if form == _QUARTER:
-        return re.sub(r"Q\d", f"Q{(date.month + 2) // 3}", re.sub(r"\d{4}", str(date.year), like))
+    if period := _period(like, form):
+        year, number = date.isocalendar()[:2] if form == _WEEK else (date.year, (date.month - 1) // _MONTHS[form] + 1)
+        parts = {period.span("year"): str(year), period.span("number"): f"{number:0{len(period['number'])}}"}
+        for (start, end), part in sorted(parts.items(), reverse=True):
+            like = like[:start] + part + like[end:]
+        return like
     if form != ISO:
         return date.strftime(form + _clock_form(like))
     if len(like) <= len("2024-01-31"):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,16 @@ _SAMPLED_ROWS = 1000
 _BYTES_PER_PICK = 2**18
 
 nfc = partial(unicodedata.normalize, "NFC")
+
+
+class Declared(NamedTuple):
+    """`Declared` is what a format itself says of the roles of its columns, so that `init` need not guess them."""
+
+    group_by: str | None = None
+    target: str | None = None
+    type: Literal["values", "classes", "text"] | None = None  # of the target
+    horizon: int | None = None
+    source: str | None = None  # the column of texts to read
 
 
 @dataclass(frozen=True)
@@ -147,6 +157,7 @@ class Table:
         self, blocks: Iterable[Block], header: Location | None = None, delimiter: str = ",", in_memory: bool = False
     ) -> None:
         self.delimiter, self.in_memory = delimiter, in_memory
+        self.declared: Declared | None = None
         self.embedded: dict[str, Sequence[Callable[[], bytes] | None]] = {}  # by column, what reads each row's file
         self._spool = Spool(in_memory)
         positions: dict[tuple[str, int], dict[int, tuple[int, int]]] = defaultdict(dict)

@@ -69,10 +69,17 @@ class Classes(Categories[list[str]], DetectsDrift):
         return self.with_defaults(column=columns[0]).with_per(file, varies, findings)
 
     def read(self, file: DataFile, findings: Findings) -> Examples[list[str]]:
-        if self.reads_each_row(file) and self.column is not None:
+        if self.reads_each_row(file) and self.column is not None and not self._labels_words(file):
             return file.labels(self.column, findings, may_be_empty=self.allows_missing())
         texts = file.texts(self.column, findings, may_be_empty=self.per_step or self.allows_missing())
         return Examples([text.split() if self.per_step else [text] for text in texts.items], texts.places, texts.ids)
+
+    def _labels_words(self, file: DataFile) -> bool:
+        """Tell whether the labels of all steps share a cell or a line, as the words of a text do."""
+        assert self.column is not None
+        if not self.per_step or file.series_files:
+            return False
+        return file.format.lacks_names(self.column) or file.groups.are_single_rows
 
     def padded(self, item: list[str], before: int, after: int) -> list[str]:
         return [*[""] * before, *item, *[""] * after]

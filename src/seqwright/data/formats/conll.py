@@ -1,0 +1,114 @@
+"""This module reads CoNLL's columns: a word and its tags on each line, and a blank line after each sentence."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import groupby
+
+from seqwright.data.content import Content
+from seqwright.data.faults import Fault
+from seqwright.data.formats.base import ReadOptions, Row, blocks_of
+from seqwright.data.formats.lines import TextFormat
+from seqwright.data.labels import column_key
+from seqwright.data.tables.arrow import joined_tokens
+from seqwright.data.tables.numbers import is_numeric
+from seqwright.data.tables.table import Declared, Table, counted_columns
+from seqwright.findings import Code, Findings, counted, refusal
+
+_UNIVERSAL = ("index", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")  # of CoNLL-U
+_COMMENT = re.compile(r"#[^\t]*=[^\t]*|# new(doc|par)|-DOCSTART-(\s.*)?")  # a word may be `#` too
+_SAMPLED_LINES = 2000
+
+_Line = tuple[int, list[str]]  # its number and its cells
+
+
+def _sentences(lines: Iterable[tuple[int, str]], has_tabs: bool) -> Iterator[list[_Line]]:
+    for is_filled, run in groupby(lines, lambda pair: bool(pair[1].strip())):
+        words = ((number, line.strip()) for number, line in run if is_filled and not _COMMENT.fullmatch(line.strip()))
+        if sentence := [(number, re.split(" *\t *" if has_tabs else " +", line)) for number, line in words]:
+            yield sentence
+
+
+def _first_sentences(content: Content) -> list[list[_Line]]:
+    lines = content.first_lines(_SAMPLED_LINES)
+    return list(_sentences(enumerate(lines, 1), "\t" in content.first_text))
+
+
+def _usual_width(sentences: list[list[_Line]]) -> int:
+    return max(
+        widths := Counter(len(cells) for each in sentences for _, cells in each), key=widths.__getitem__, default=0
+    )
+
+
+class Conll(TextFormat):
+    """Each sentence is a row, and each of its cells holds the words or the tags of one column, parted by spaces."""
+
+    name = "conll"
+    description = "sentences in CoNLL's columns"
+    is_always_table = True
+    is_structured = True
+
+    @classmethod
+    def recognizes(cls, content: Content, options: ReadOptions) -> bool:
+        sentences = _first_sentences(content)
+        width, lines = _usual_width(sentences), sum(map(len, sentences))
+        rows = [cells for each in sentences for _, cells in each if len(cells) == width]
+        if not rows or not {*map(column_key, options.columns)}.isdisjoint(map(column_key, sentences[0][0][1])):
+            return False  # it has a header
+        is_named_so = any(suffix.startswith((".conll", ".iob", ".bio")) for suffix in content.path.suffixes)
+        if is_named_so or (width == len(_UNIVERSAL) and rows[0][0] in ("1", "1-2") and "_" in rows[0]):
+            return len(rows) > lines / 2 and (len(sentences) < lines or width > 1)
+        if width < 2 or len(sentences) < 2 or lines < 2 * len(sentences) or len(rows) < 0.95 * lines:
+            return False
+        # The words are single ones and no numbers, and they have few tags.
+        words = [cells[1 if width > 2 and cells[0].isdigit() else 0] for cells in rows]
+        tags = {cells[-1] for cells in rows}
+        are_words = sum(not (is_numeric(word) or " " in word or word[0].isdigit()) for word in words) > 0.7 * len(rows)
+        are_tags = len(tags) <= len(rows) / 2 and not any(" " in tag or re.search(r"\d[.,]\d", tag) for tag in tags)
+        return are_words and are_tags and len(set(words)) > len(sentences) ** 0.5 and not _are_ids(sentences)
+
+    def table(self, findings: Findings) -> Table:
+        if not len(table := Table(blocks_of(self._rows(), self.path))):
+            raise refusal(Code.NO_EXAMPLES, "this file holds no sentence", self.content.location, "check its path")
+        table.declared = Declared(source=self._words, target=self._tags, type="classes")
+        return table
+
+    def texts(self, findings: Findings) -> Table:
+        rows = (row._replace(cells={self.text_column: row.cells[self._words]}) for row in self._rows())
+        return Table(blocks_of(rows, self.path))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        sentences = _first_sentences(self.content)
+        width = max(_usual_width(sentences), 1)
+        is_universal = width == len(_UNIVERSAL) and sentences[0][0][1][0] in ("0", "1", "1-2", "1-3")
+        return list(_UNIVERSAL) if is_universal else counted_columns(width)
+
+    @cached_property
+    def _words(self) -> str:
+        """Return the column of the words: the first, unless that numbers them."""
+        firsts = (cells[0][:1] for each in _first_sentences(self.content) for _, cells in each)
+        return self._names[len(self._names) > 1 and all(map(str.isdigit, firsts))]
+
+    @property
+    def _tags(self) -> str | None:
+        return "upos" if "upos" in self._names else None if self._names[-1] == self._words else self._names[-1]
+
+    def _rows(self) -> Iterator[Row]:
+        names, is_universal = self._names, "upos" in self._names
+        for sentence in _sentences(self.content.lines(), "\t" in self.content.first_text):
+            number, fault = sentence[0][0], None
+            if ragged := next((line for line in sentence if len(line[1]) != len(names)), None):
+                message = f"this line has {counted(len(ragged[1]), 'column')}, but most have {len(names)}"
+                help = "give each word all its tags, and end each sentence with a blank line"
+                number, fault = ragged[0], Fault(Code.MALFORMED_LINE, message, help)
+            # CoNLL-U also has lines for contractions, as `1-2`, and for words that are not spoken, as `1.1`.
+            words = [cells for _, cells in sentence if not fault and (cells[0].isdigit() or not is_universal)]
+            cells = {name: joined_tokens(word[index] for word in words) for index, name in enumerate(names)}
+            yield Row(cells, self.path, number, fault)
+
+
+def _are_ids(sentences: list[list[_Line]]) -> bool:
+    """Tell a table with a blank line after each series, whose first column stays the same within each."""
+    return 2 * sum(len({cells[0] for _, cells in each}) == 1 for each in sentences) > len(sentences)
