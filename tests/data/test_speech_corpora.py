@@ -61,7 +61,18 @@ def test_init_finds_the_splits_and_reads_the_same_examples(layout, model):
     for index, each in enumerate(SPLITS["train"]):
         assert np.array_equal(report.plan.train[speech][index], each.samples / 2**15)
     trained, root = model
-    assert trained.evaluate(config["data"]["test"]) == trained.evaluate(root / "test.lst")
+    evaluation = trained.evaluate(config["data"]["test"])
+    assert evaluation.metrics == trained.evaluate(root / "test.lst").metrics
+    assert list(evaluation.speakers) == (["14", "15"] if layout in WITH_SPEAKERS else [])
+
+
+def test_each_speaker_is_scored_as_if_alone(cli, model):
+    trained, root = model
+    layouts.kaldi(Path(), "both", SPLITS["test"])
+    layouts.kaldi(Path(), "alone", SPLITS["test"][3:])
+    alone, among = trained.evaluate("data/alone").metrics, trained.evaluate("data/both").speakers["15"]
+    assert among == {"examples": 3, "wer": alone["wer"], "cer": alone["cer"]}
+    assert "speaker" in cli("evaluate", root / "run", "data/both")[1]
 
 
 @pytest.mark.parametrize("layout", WITH_SPEAKERS)

@@ -57,6 +57,8 @@ def evaluation_tables(evaluation: Evaluation) -> list[Table]:
     for key, title in (("steps", "rows ahead"), ("series", "series")):
         if 1 < len(detail := evaluation.metrics.get(key, {})) <= _MOST_DETAIL_ROWS:
             tables.append(metrics_table(title, detail))
+    if 1 < len(evaluation.speakers) <= _MOST_DETAIL_ROWS:
+        tables.append(metrics_table("speaker", evaluation.speakers))
     if 0 < len(confusion := evaluation.metrics.get("confusion", {})) <= _MOST_DETAIL_ROWS:
         counts = ([true, *(f"{guesses.get(name, 0):,}" for name in confusion)] for true, guesses in confusion.items())
         tables.append(_table(["true \\ predicted", *confusion], counts))

@@ -163,6 +163,10 @@ class DataFile:
         self._refuse_faults(Groups.each_row(table) if table.faults else None)
         return table
 
+    @property
+    def has_read_table(self) -> bool:
+        return "table" in vars(self)
+
     def require_columns(self, names: Mapping[Key, str]) -> None:
         """Refuse unknown columns at the settings that name them: for the training file, the config is the suspect."""
         findings = []

@@ -243,6 +243,7 @@ class Split:
     """A `Split` is a set of examples with all their fields, aligned by index."""
 
     fields: Mapping[str, Stored]
+    speakers: Array | None = None  # the name of each example's, where they are to be scored apart
 
     def __len__(self) -> int:
         return len(next(iter(self.fields.values())))
@@ -263,7 +264,8 @@ class Split:
         return next((field.ids for field in self.fields.values() if field.metadata.ids is not None), None)
 
     def take(self, indices: Indices) -> Self:
-        return type(self)({name: field.take(indices) for name, field in self.fields.items()})
+        speakers = None if self.speakers is None else self.speakers[indices]
+        return type(self)({name: field.take(indices) for name, field in self.fields.items()}, speakers)
 
     def where(self, kept: NDArray[np.bool_]) -> Self:
         return self if kept.all() else self.take(np.flatnonzero(kept))

@@ -49,6 +49,13 @@ def read_subjects(files: Sequence[DataFile], column: str) -> Subjects:
     return Subjects(column, np.unique(codes, return_inverse=True)[1])
 
 
+def speakers_of(file: DataFile) -> list[str] | None:
+    """Return the speaker of each example, if a column is named as holding them."""
+    named = (name for name in file.table.names if _SUBJECT.fullmatch(column_key(name)) and file.table.is_readable(name))
+    column = next(named, None)
+    return None if column is None else list(file.table.column(column).pick(file.groups.first_rows))
+
+
 def find_subjects(files: Sequence[DataFile], targets: Sequence[str], recordings: Sequence[str]) -> Subjects | None:
     """Find the column that names subjects, if there is one.
 

@@ -5,11 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from seqwright.data import OUTPUT, DataFile, Split
+import numpy as np
+
+from seqwright.data import OUTPUT, Array, DataFile, Split
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.python import IN_MEMORY, PythonExamples, by_input
 from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import ReadFields
+from seqwright.data.subjects import speakers_of
 from seqwright.findings import Code, Finding, Findings, Location, RefusedError, codes_named, log, refusal
 from seqwright.inference.long_inputs import overlong_texts
 from seqwright.model.dataset import DataFiles, divide, encode_fields, open_data, read_fields, with_history
@@ -86,11 +89,23 @@ def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] =
             findings.add(each.severity, each.code, each.message, each.at, each.help, cause=each.code)
         if windows:
             split = windows.cut(split, findings, step)
+        elif not is_part:
+            split = replace(split, speakers=_speakers(spec, opened, len(split)))
         check_alignment(architecture, split, findings)
         split = scorable(architecture, split, findings)
     if not len(split):
         raise refusal(Code.NO_EXAMPLES, "this file holds no examples", split.places.whole, "check its path")
     return split
+
+
+def _speakers(spec: ModelSpec, opened: Sequence[OpenPart], count: int) -> Array | None:
+    """Return who speaks in each of `count` recordings, if their corpus or their manifest says so."""
+    name, input = next(iter(spec.architecture.inputs.items()))
+    files = [part[name] for part in opened]
+    if not input.reads_recordings or not all(file.is_corpus or file.has_read_table for file in files):
+        return None
+    speakers = [each for file in files for each in speakers_of(file) or ()]
+    return np.array(speakers, object) if len(speakers) == count and any(speakers) else None
 
 
 def _after_training(spec: ModelSpec, opened: Sequence[OpenPart], fields: ReadFields, findings: Findings) -> ReadFields:

@@ -1,9 +1,9 @@
 """This module runs a network over a split, for predictions, the loss, and metrics beside the baselines."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -42,10 +42,12 @@ class Evaluation:
     """By name, with any detail under `columns`. What is undefined is `None`."""
     baselines: dict[str, Metrics]
     """The same for each trivial rule."""
+    speakers: dict[str, Metrics] = field(default_factory=dict)
+    """The model's scores on the recordings of each speaker, if the data names them."""
 
     def to_json(self) -> dict[str, Any]:
         """Return it as `seqwright evaluate --json` prints it."""
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "speakers" or value}
 
     def baseline_warnings(self, metric: str, sign: int, model: Location, advice: str | None = None) -> list[Finding]:
         """Warn if some baseline does as well as the model. A higher `metric` is better if `sign` is +1."""
@@ -91,8 +93,8 @@ def _encode(
 
 def _typed_tokens(spec: ModelSpec, split: Split, indices: Indices) -> Sequence[Sequence[str]]:
     name = spec.architecture.encoded[0]
-    field = spec.architecture.inputs[name]
-    return field.pieces(split[name].take(indices), spec.states[name]) if isinstance(field, TextField) else []
+    input = spec.architecture.inputs[name]
+    return input.pieces(split[name].take(indices), spec.states[name]) if isinstance(input, TextField) else []
 
 
 def too_long_at_once(spec: ModelSpec, split: Split) -> list[int]:
@@ -217,8 +219,13 @@ def _sampled(network: Network, spec: ModelSpec, split: Split, series: int) -> It
 
 
 @standard_torch_state()
-def score_split(network: Network, spec: ModelSpec, split: Split, only: str | None = None) -> Metrics:
-    """Return the metrics and the mean `loss`. With `only`, the work that this metric does not need is saved."""
+def score_split(
+    network: Network, spec: ModelSpec, split: Split, only: str | None = None, kept: list[Any] | None = None
+) -> Metrics:
+    """Return the metrics and the mean `loss`. With `only`, the work that this metric does not need is saved.
+
+    The predicted values are added to `kept`, if it is given.
+    """
     architecture, output = spec.architecture, spec.architecture.output
     predicts = only not in ("loss", *output.metric_set().of_loss)
     losses = np.zeros(2)  # their sum, and its weight
@@ -243,6 +250,9 @@ def score_split(network: Network, spec: ModelSpec, split: Split, only: str | Non
         split.take, np.array_split(np.arange(len(split)), min(1 + numbers // _NUMBERS_HELD, max(len(split), 1)))
     )
     predicted = chain.from_iterable(map(values, parts))
+    if kept is not None:
+        kept.extend(predicted)
+        predicted = chain(kept)
     metrics = output.score(predicted, split[OUTPUT], spec.states[OUTPUT], only) if predicts else {}
     deque(predicted, 0)  # the losses are summed as it runs, so it must reach its end
     loss = losses[0] / losses[1] if losses[1] else math.nan
@@ -250,7 +260,23 @@ def score_split(network: Network, spec: ModelSpec, split: Split, only: str | Non
 
 
 def evaluate_split(network: Network, spec: ModelSpec, split: Split, only: str | None = None) -> Evaluation:
-    return Evaluation(len(split), score_split(network, spec, split, only), score_baselines(spec, split, only))
+    values: list[Any] | None = None if split.speakers is None else []
+    metrics = score_split(network, spec, split, only, values)
+    speakers = _score_speakers(spec, split, values) if values else {}
+    return Evaluation(len(split), metrics, score_baselines(spec, split, only), speakers)
+
+
+def _score_speakers(spec: ModelSpec, split: Split, values: Sequence[Any]) -> dict[str, Metrics]:
+    assert split.speakers is not None
+    indices, scores = defaultdict[str, list[int]](list), {}
+    for index, speaker in enumerate(split.speakers):
+        indices[speaker].append(index)
+    for speaker, own in indices.items():
+        targets = split[OUTPUT].take(np.array(own))
+        metrics = spec.architecture.output.score([values[index] for index in own], targets, spec.states[OUTPUT])
+        numbers = {name: value for name, value in _as_json(metrics).items() if not isinstance(value, dict)}
+        scores[speaker] = {"examples": len(own)} | numbers
+    return scores
 
 
 def score_baselines(spec: ModelSpec, split: Split, only: str | None = None) -> dict[str, Metrics]:
