@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import soundfile
 import torch
@@ -175,3 +176,51 @@ def test_eight_threads_get_the_answers_of_one_and_write_no_file(trained, toy, mo
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(answers, shares)) == expected
     assert written == []
+
+
+@pytest.fixture(scope="module")
+def regressor(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("regressor")
+    data = {"train": panel(0, gaps=0), "group_by": "id", "time": "day"}
+    return train(data, {"type": "series", "columns": ["v"]}, {"type": "values", "columns": ["y"]}, run_dir=folder)
+
+
+def test_columns_that_are_not_read_may_hold_anything(regressor):
+    frame = panel(1, gaps=0).query("id == 's0'")
+    odd = [[2**70] * 40, [pd.NA, 1, "a", None] * 10, [np.ones(2), "a"] * 20, [{"k": 1, "j": 2}] * 40, [{"k": 1}] * 40]
+    frames = [frame.assign(other=cells) for cells in odd]
+    frames += [pd.concat([frame, frame.y], axis=1), frame.set_index("day", drop=False).set_index("id", append=True)]
+    frames += [pa.RecordBatch.from_pandas(frame), list(torch.tensor(frame[["v"]].to_numpy(), requires_grad=True))]
+    expected, *others = regressor.predict([frame, *frames])
+    for other in others:
+        np.testing.assert_allclose(other.value, expected.value, rtol=1e-5)
+
+
+def test_the_text_of_one_frame_does_not_change_the_numbers_of_another(regressor):
+    frame = panel(1).query("id == 's0'").assign(v=1.234)
+    [alone], [beside, _] = regressor.predict([frame]), regressor.predict([frame, frame.assign(v="1,5")])
+    np.testing.assert_allclose(beside.value, alone.value, rtol=1e-5)
+
+
+@pytest.mark.parametrize("index", ["day", "date", None])
+@pytest.mark.parametrize("columns", ["v", ["v"]])
+def test_an_index_of_dates_is_checked_as_the_time(regressor, index, columns):
+    rows = panel(1, gaps=0).query("id == 's0'").set_index("day").rename_axis(index)[columns]
+    sound, periods, *faulty = regressor.predict([rows, rows.to_period(), rows[::-1], rows[::7]], keep_going=True)
+    assert (sound.times[0], periods.times[0]) == ("2024-01-01 00:00:00", "2024-01-01")
+    assert [each.error.code for each in faulty] == ["time-order", "other-frequency"]
+
+
+def test_the_rows_of_one_example_are_not_taken_for_examples(regressor):
+    with pytest.raises(TypeError, match=r"\(3, 1\), write `\[array\]`"):
+        regressor.predict([[50.0], [51.0], [52.0]])
+    assert regressor.predict([np.full(3, 50 + 1j)], keep_going=True)[0].error.code == "invalid-example"
+
+
+def test_an_error_of_all_examples_together_is_raised(here):
+    lines = write_lines(Path("train.txt"), [f"w{index} w{index % 7}" for index in range(40)])
+    text = {"type": "text", "tokenizer": "space"}
+    output = text | {"decoder": {"depth": 1, "heads": 2}}
+    model = train({"train": {"x": lines, "output": lines}}, text | {"embedding": 4}, output)
+    with pytest.raises(seqwright.RefusedError, match="empty"):
+        model.score(["w1"], [""])

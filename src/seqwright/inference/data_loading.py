@@ -31,7 +31,8 @@ def open_sources(spec: ModelSpec, data: DataFiles, with_targets: bool, keep_goin
 def open_examples(spec: ModelSpec, examples: Sequence[Any], texts: Sequence[str] | None = None) -> list[OpenPart]:
     """Open examples from Python as if they were files, and with them the `texts` that are their targets."""
     inputs, parts = spec.architecture.inputs, list[OpenPart]()
-    for run in by_input(examples, list(inputs)):
+    columns = {name: input.columns_read() if input.by_rows else () for name, input in inputs.items()}
+    for run in by_input(examples, columns, spec.data.time_columns):
         formats = {name: inputs[name].from_python(given, spec.data) for name, given in run.items()}
         if texts is not None:
             first = next(iter(run.values()))

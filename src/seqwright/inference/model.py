@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -69,17 +70,13 @@ class Model:
         of those by input name. With `keep_going`, a faulty one raises nothing: its `value` is None, and its `error`
         says why.
         """
-        if (shape := list(getattr(examples, "shape", [])))[1:] == [1]:
-            raise TypeError(
-                f"`predict` takes a list of examples; to pass one of the shape {tuple(shape)}, write `[array]`"
-            )
-        examples = as_list(examples, "`predict` takes a list of examples")
+        examples = _listed_examples(examples, "`predict` takes a list of examples")
         return _gathered(Predictor(self.network, self.spec, n_best, keep_going).for_examples(examples))
 
     def score(self, examples: Iterable[Any], texts: Iterable[str]) -> list[Prediction]:
         """Return each of `texts` as the prediction for its example, with its log-probability, the end included."""
         self._require_scores()
-        examples = as_list(examples, "`score` takes a list of examples")
+        examples = _listed_examples(examples, "`score` takes a list of examples")
         texts = as_list(texts, "`score` takes a list of texts")
         if len(texts) != len(examples):
             raise ValueError(f"there are {len(texts)} texts for {len(examples)} examples")
@@ -116,9 +113,25 @@ class Model:
         return evaluation
 
 
+def _listed_examples(examples: Iterable[Any], wanted: str) -> list[Any]:
+    """Refuse one (steps, 1) array, whose rows would pass for many examples of one step."""
+    listed = as_list(examples, wanted)
+    is_array = list(getattr(examples, "shape", []))[1:] == [1]
+    if is_array or (len(listed) > 1 and all(map(_is_one_number, listed))):
+        raise TypeError(f"{wanted}; to pass one of the shape ({len(listed)}, 1), write `[array]`")
+    return listed
+
+
+def _is_one_number(row: Any) -> bool:
+    return isinstance(row, list | tuple) and len(row) == 1 and isinstance(row[0], Real)
+
+
 def _gathered(predictions: Predictions) -> list[Prediction]:
     found = list(predictions)
-    log(predictions.findings)
+    if predictions.keeps_going:
+        log(predictions.findings)
+    else:
+        predictions.conclude()
     return found
 
 

@@ -119,7 +119,7 @@ class Predictions(Iterator[Prediction]):
 
     def __init__(self, predictor: Predictor, parts: Sequence[OpenPart], names_rows: bool) -> None:
         self._predictor, self._spec, self._architecture = predictor, predictor.spec, predictor.spec.architecture
-        self._names_rows = names_rows
+        self._names_rows, self.keeps_going = names_rows, predictor.keep_going
         self._windows = self._architecture.windows(self._spec.data)
         self._whole = next(iter(parts[0].values())).location if parts else Location("examples")
         self._log = FaultLog(predictor.allow)  # of remarks; each source keeps its own faults

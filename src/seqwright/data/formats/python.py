@@ -15,13 +15,15 @@ from seqwright.data.content import Content
 from seqwright.data.examples import Examples, Indices, Places
 from seqwright.data.faults import Fault, report_fault
 from seqwright.data.formats.base import PATH, TEXT, Format, ReadOptions, VectorFormat
+from seqwright.data.labels import column_key
 from seqwright.data.memmap import Array
-from seqwright.data.tables.arrow import as_text, frame_as_text
+from seqwright.data.tables.arrow import as_text
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.table import Block, Table
 from seqwright.findings import Code, Findings, Location, counted, listed, refusal
 
 IN_MEMORY = "<passed from Python>"  # what stands in a model's config in place of a path
+_INDEX = "(index)"  # the column that a frame's index makes if it has no name
 
 
 class Given:
@@ -58,6 +60,46 @@ def is_frame(value: Any) -> bool:
     return hasattr(value, "columns")
 
 
+def frame_as_text(frame: Any) -> pa.Table:
+    """Cast a data frame to strings, with any index that has a name or holds times."""
+    if isinstance(frame, pa.Table | pa.RecordBatch):
+        return as_text(pa.table(frame))
+    if not hasattr(frame, "index"):
+        named = [(name, frame[name]) for name in frame.columns]
+    else:
+        levels = enumerate(frame.index.names)
+        own = [(name, level) for level, name in levels if name is not None and name not in frame.columns]
+        named = [*((name, frame.index.get_level_values(level)) for name, level in own), *frame.items()]
+        if _has_time_index(frame) and frame.index.name is None:
+            named.append((_INDEX, frame.index))
+    return as_text(pa.table([_arrow_column(cells) for _, cells in named], [str(name) for name, _ in named]))
+
+
+def _arrow_column(cells: Any) -> pa.Array:
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):  # they are of several types, or of none that Arrow has
+        absent = cells.isna() if hasattr(cells, "isna") else [cell is None for cell in cells]
+        return pa.array([None if is_absent else str(cell) for cell, is_absent in zip(cells, absent, strict=True)])
+
+
+def _has_time_index(value: Any) -> bool:
+    dtype = getattr(getattr(value, "index", None), "dtype", None)
+    return getattr(dtype, "kind", None) == "M" or hasattr(dtype, "freq")
+
+
+def _with_time_column(example: Any, columns: Sequence[str], time: Sequence[str]) -> Any:
+    """Return a pandas object whose index holds times as a frame of the `columns` that has them as its `time`."""
+    if not _has_time_index(example):
+        return example
+    if not is_frame(example):
+        if len(columns) != 1:
+            return example
+        example = example.to_frame(columns[0])
+    is_named = any(column_key(str(name)) in map(column_key, time) for name in example.columns)
+    return example.rename_axis(time[0]) if len(time) == 1 and not is_named else example
+
+
 def as_array(value: Any) -> Array:
     """Return a tensor or anything else as an array, in which what a mask hides is missing."""
     if hasattr(value, "detach"):
@@ -65,6 +107,8 @@ def as_array(value: Any) -> Array:
         value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
     elif isinstance(value, list | tuple) and any(map(np.ma.isMaskedArray, value)):
         value = np.ma.stack(value)
+    elif isinstance(value, list | tuple) and any(hasattr(row, "detach") for row in value):
+        value = list(map(as_array, value))
     if np.ma.is_masked(value):
         return np.where(np.ma.getmaskarray(value), np.nan if value.dtype.kind in "biuf" else "", value.data)
     return np.asarray(value)
@@ -128,7 +172,7 @@ class PythonData(_InMemory):
         except (TypeError, ValueError, pa.ArrowException) as error:
             help = "pass a data frame, or a (steps, channels) array for each example"
             raise refusal(Code.INVALID_EXAMPLE, f"this data cannot be read: {error}", whole, help) from None
-        if not parts:
+        if not parts or not (self.has_sequences or len(parts[0])):
             raise refusal(Code.NO_EXAMPLES, "this holds no examples", whole, "pass some")
         for index, part in enumerate(parts):
             if not len(part) or sorted(part.column_names) != sorted(parts[0].column_names):
@@ -202,11 +246,13 @@ class PythonFrames(PythonExamples):
         header = Table([Block.of_rows(frames[0].column_names, [], self._given.places.take(slice(0)))], in_memory=True)
         lacking = [name for name in self._columns if len(header.matches(name)) != 1]
         names = list(self._columns) if lacking else frames[0].column_names
-        ids = [index for name in self._group_by for index in header.matches(name)[:1]]
+        ids = [frames[0].column_names[index] for name in self._group_by for index in header.matches(name)[:1]]
         faults, first = {}, 0
         for index, frame in enumerate(frames):
             if fault := self._fault_of(frame, lacking, ids):
                 faults[first], frames[index] = fault, Block.of_rows(names, [[]], self._given.places).cells
+            elif frame.column_names != names:  # a column that holds dicts has made one for each of its own keys
+                frames[index] = _with_columns(frame, names)
             first += len(frames[index])
         # Columns that are not text are not read, and need not agree.
         is_text = [all(frame.schema.types[index] == pa.string() for frame in frames) for index in range(len(names))]
@@ -219,16 +265,21 @@ class PythonFrames(PythonExamples):
         places = self._given.places.take(np.repeat(np.arange(len(frames)), list(map(len, frames))))
         return Table([Block(pa.table(columns, names), places, faults)], in_memory=True)
 
-    def _fault_of(self, frame: pa.Table, lacking: Sequence[str], ids: Sequence[int]) -> Fault | None:
+    def _fault_of(self, frame: pa.Table, lacking: Sequence[str], ids: Sequence[str]) -> Fault | None:
         if lacking:
             help = f"pass a data frame of {listed(self._columns)}, each of them once"
             return Fault(Code.INVALID_EXAMPLE, f"this data frame lacks {listed(lacking)}", help)
         if not len(frame):
             return Fault(Code.INPUT_TOO_SHORT, "this example is empty", "give each example some rows")
-        if (count := max((len(frame.column(index).unique()) for index in ids), default=1)) > 1:
+        if (count := max((len(own.unique()) for own in _with_columns(frame, ids).columns), default=1)) > 1:
             message = f"this example holds {count:,} sequences, by its column {listed(self._group_by)}"
             return Fault(Code.INVALID_EXAMPLE, message, "pass a frame for each, or the whole frame to `predict_file`")
         return None
+
+
+def _with_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
+    own, empty = dict(zip(table.column_names, table.columns, strict=True)), pa.repeat("", len(table))
+    return pa.table([own.get(name, empty) for name in names], names)
 
 
 class PythonArrays(VectorFormat, PythonExamples):
@@ -272,7 +323,9 @@ class PythonArrays(VectorFormat, PythonExamples):
             return self._fault("an array cannot name categories")
         try:
             with np.errstate(over="ignore"):
-                rows = np.asarray(as_array(example), np.float32)
+                if (given := as_array(example)).dtype.kind in "cM":
+                    return self._fault(f"this example holds `{given.dtype}`, and no real numbers")
+                rows = np.asarray(given, np.float32)
         except (TypeError, ValueError, RuntimeError) as error:
             return self._fault(str(error))
         rows = rows[:, None] if rows.ndim == 1 and len(self._numeric) == 1 else rows
@@ -286,22 +339,32 @@ class PythonArrays(VectorFormat, PythonExamples):
         return Fault(Code.INVALID_EXAMPLE, message, help)
 
 
-def by_input(examples: Sequence[Any], names: Sequence[str]) -> Iterator[dict[str, Examples[Any]]]:
-    """Part the examples among the inputs `names`, in runs within which each input's examples are of one form."""
+def by_input(
+    examples: Sequence[Any], columns: Mapping[str, Sequence[str]], time: Sequence[str]
+) -> Iterator[dict[str, Examples[Any]]]:
+    """Part the examples among the inputs, in runs within which each input's examples are of one form.
+
+    `columns` are those that each input reads. A run is read as one table, so the types of a frame belong to its form:
+    `1,5` in the text of one would turn another's 1.234 into 1234.
+    """
+    names = list(columns)
     unnamed = Fault(
         Code.INVALID_EXAMPLE, "this example does not name every input", f"pass a dict with the keys {listed(names)}"
     )
 
     def values(example: Any) -> list[Any]:
         if isinstance(example, Mapping) and all(name in example for name in names):
-            return [example[name] for name in names]
-        return [example] if len(names) == 1 else [unnamed] * len(names)
+            return [_with_time_column(example[name], columns[name], time) for name in names]
+        return [_with_time_column(example, columns[names[0]], time)] if len(names) == 1 else [unnamed] * len(names)
 
     def form(value: Any) -> Any:
         if not is_frame(value):
             return None
-        columns = value.column_names if isinstance(value, pa.Table) else value.columns
-        return [*map(str, columns), *getattr(getattr(value, "index", None), "names", ())]
+        if isinstance(value, pa.Table | pa.RecordBatch):
+            return [*value.column_names, *map(str, value.schema.types)]
+        kinds = [str(getattr(each, "kind", each)).replace("i", "f") for each in getattr(value, "dtypes", ())]
+        index = getattr(getattr(value, "index", None), "names", ())
+        return [*map(str, value.columns), *kinds, *index, _has_time_index(value)]
 
     for _, same in groupby(enumerate(map(values, examples)), lambda pair: list(map(form, pair[1]))):
         indices, rows = zip(*same, strict=True)

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,23 +29,6 @@ def as_text(typed: pa.Table) -> pa.Table:
 def joined_tokens(tokens: Iterable[str]) -> str:
     """Write tokens as a text with as many words. A space within one, or an empty one, becomes `_`."""
     return " ".join("_".join(token.split()) or "_" for token in tokens)
-
-
-def frame_as_text(frame: Any) -> pa.Table:
-    """Cast a data frame to strings, with any index that has a name."""
-    if isinstance(frame, pa.Table):
-        return as_text(frame)
-    if any(
-        name is not None and name not in frame.columns for name in getattr(getattr(frame, "index", None), "names", ())
-    ):
-        frame = frame.reset_index()
-    columns = {}
-    for name in frame.columns:
-        try:
-            columns[str(name)] = pa.array(frame[name], from_pandas=True)
-        except pa.ArrowException:  # its cells are of several types
-            columns[str(name)] = pa.array([None if cell is None or cell != cell else str(cell) for cell in frame[name]])
-    return as_text(pa.table(columns))
 
 
 def _column_as_text(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
