@@ -130,7 +130,7 @@ def test_the_latest_rows_are_learnt_last_and_a_finished_run_ends_the_same_again(
     again = seqwright.train(settings, quiet=True).network.weights()
     torch.testing.assert_close(again, final, atol=0, rtol=0)
     chosen = seqwright.train(settings, overrides=["train.refit=0"], quiet=True).network.weights()
-    assert torch.equal(chosen["head.widths"], final["head.widths"])
+    assert torch.equal(chosen["head.blend"], final["head.blend"])
     assert not torch.equal(chosen["head.network.last.weight"], final["head.network.last.weight"])
 
 
@@ -242,6 +242,8 @@ def test_evaluation_scores_only_the_rows_that_are_new(trained, here, caplog):
     pooled = seqwright.load("moved.safetensors").evaluate(table)
     assert pooled.examples == 6 and pooled.metrics["mase"] == pytest.approx(model.evaluate().metrics["mase"])
     assert model.evaluate(sales(seed=1)).examples > 6  # these are other series under the same names
+    with pytest.raises(seqwright.RefusedError, match="their history is not here"):
+        seqwright.load("moved.safetensors").evaluate(table[last(table)])
     with caplog.at_level("INFO", "seqwright"):
         model.evaluate(table[~last(table)])
     assert "trained or chosen on all these rows" in caplog.text

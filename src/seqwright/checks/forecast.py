@@ -26,7 +26,8 @@ def open_training_files(config: Config, findings: Findings) -> tuple[Config, lis
             for file in {file for part in files for file in part.values()}:
                 file.options = replace(file.options, targets=targets)
             times = None if data.absent else first.times
-            if times and times.frequency() and times.with_absent_rows(None) is not times:
+            rows = len(times.with_absent_rows(None).values) if times and times.frequency() else 0
+            if times and len(times.values) < rows <= 2 * len(times.values):  # more is likely a mistyped date
                 data = data.model_copy(update={"absent": "unknown"})
                 message = f"some times have no row in `{first.location}`, so the targets there count as unknown"
                 findings.add("note", Code.TIME_GAP, message, ("data", "time"), "if they are zero, set `absent: zero`")

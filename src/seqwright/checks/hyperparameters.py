@@ -134,6 +134,8 @@ def _check_batch_unit(plan: Plan, findings: Findings) -> None:
 def check_budget(plan: Plan, forecast: RunEstimate, findings: Findings) -> None:
     """Report a budget that was most likely meant in another unit, or for a corpus of another size."""
     settings, steps, per_epoch = plan.settings, forecast.steps, forecast.steps_per_epoch
+    if plan.spec.architecture.window_forecast and steps == settings.steps and ("train", "steps") not in plan.written:
+        return  # its windows overlap, so the default need not pass over them all
     if steps == settings.steps and forecast.epochs > _MANY_EPOCHS and not settings.patience:
         message = (
             f"{steps:,} steps are {forecast.epochs:,.0f} epochs of {counted(len(plan.train), 'example')}, "

@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn
@@ -450,10 +450,10 @@ class DataFile:
         groups = self.groups
         if not names or self.holds_vectors or not all(map(self.table.is_readable, names)):
             return np.zeros(len(groups), np.int64)
-        is_empty = np.ones(len(self.table), np.bool_)
-        for name in names:
-            if not (is_empty := is_empty & self.table.column(name).where(missing)).any():
-                return np.zeros(len(groups), np.int64)
+        columns, lasts = list(map(self.table.column, names)), groups.rows_at(groups.ends.astype(np.int64) - 1)
+        if not all(missing(column.take(lasts)).any() for column in columns):
+            return np.zeros(len(groups), np.int64)
+        is_empty = reduce(np.logical_and, (column.where(missing) for column in columns))
         known = np.append(-1, np.flatnonzero(~groups.in_order(is_empty)))
         return np.asarray(np.minimum(groups.ends - 1 - known[np.searchsorted(known, groups.ends) - 1], groups.lengths))
 

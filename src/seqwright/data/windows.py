@@ -71,7 +71,7 @@ class Windows:
                 chosen = np.sort(np.random.default_rng(0).choice(len(owners), _MOST_DEV_WINDOWS, replace=False))
                 owners, origins = owners[chosen], origins[chosen]
         # A sequence may well have no row for this part. It is too short if it has some, and no history for them.
-        short = np.flatnonzero((last < first) & (rows > leads) if len(owners) else last < first)
+        short = np.flatnonzero((last < first) & ((rows > leads) | (part == "train" or not len(owners))))
         self._report(split, short, first[short] + (1 if len(owners) else self.horizon), part, findings)
         lengths = np.minimum(origins, self.length)
         ahead = np.minimum(rows[owners] - origins, self.horizon)
@@ -127,7 +127,8 @@ class Windows:
             return split
         fields = {}
         for name, field in split.fields.items():
-            if len(short := np.flatnonzero(field.lengths < (self.shortest or self.length))):
+            # An empty one has a finding of its own.
+            if len(short := np.flatnonzero((field.lengths > 0) & (field.lengths < (self.shortest or self.length)))):
                 rows = counted(int(field.lengths[short[0]]), "row")
                 message = f"this sequence has {rows}, but the model learnt from windows of {self.length:,}"
                 if self.shortest:

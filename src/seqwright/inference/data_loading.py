@@ -117,10 +117,14 @@ def _after_training(spec: ModelSpec, opened: Sequence[OpenPart], fields: ReadFie
         return split
     written = {name: spec.config["data"][name] for name in ("train", "dev") if name in spec.data.splits}
     if IN_MEMORY in str(written) or any(map(spec.missing_data, written)):
+        if all(len(rows) <= spec.architecture.horizon for rows in fields[OUTPUT].items):
+            message = "these rows are only a horizon, and the training data that is their history is not here"
+            help = "give the history and these rows in one table: only the new ones are scored"
+            raise refusal(Code.INPUT_TOO_SHORT, message, fields[OUTPUT].places.whole, help)
         return fields
     earlier = [open_sources(spec, each, with_targets=True, keep_going=False) for each in written.values()]
     with Findings().scope():  # they may have changed in any way since
-        return with_history(spec.architecture, earlier, opened, fields)
+        return with_history(spec.architecture, earlier, opened, fields, findings)
     return fields
 
 

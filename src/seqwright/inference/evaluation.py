@@ -212,6 +212,14 @@ def calibrate(network: Network, spec: ModelSpec, dev: Split) -> str:
     return forecast.calibrate(network.head, _sampled(network, spec, dev, _NUMBERS_HELD // horizon), series, horizons)
 
 
+@standard_torch_state()
+def keep_widths(network: Network, earlier: Network, spec: ModelSpec, dev: Split) -> None:
+    """Give a forecast that has learnt from `dev` intervals as wide as those of the `earlier`, calibrated one."""
+    forecast = spec.architecture.window_forecast
+    assert forecast
+    forecast.keep_widths(network.head, earlier.head, _sampled(network, spec, dev, _MOST_FITTED))
+
+
 def _sampled(network: Network, spec: ModelSpec, split: Split, series: int) -> Iterator[Encoded]:
     """Encode windows at even steps, which hold up to so many `series` with all their columns."""
     step = math.ceil(len(split) * split[OUTPUT].values.shape[1] / series)

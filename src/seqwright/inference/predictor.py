@@ -274,7 +274,8 @@ class Predictions(Iterator[Prediction]):
             if times.groups.absent is not None and times.groups.absent[past.stop : past.stop + given].any():
                 given = 0
             known, frequency = slice(past.start, past.stop + given), self._spec.profile.frequency
-            return times.typed(slice(past.stop, known.stop)) + times.following(known, ahead - given, frequency)
+            typed = times.typed(slice(past.stop, known.stop)) if given else []
+            return typed + times.following(known, ahead - given, frequency)
         if self._spec.data.time or not self._names_rows:
             return None
         return list(map(str, range(rows, rows + ahead) if ahead else range(rows)))

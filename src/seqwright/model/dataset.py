@@ -85,15 +85,19 @@ def _require_same_rows(fields: ReadFields, findings: Findings) -> None:
 
 
 def with_history(
-    architecture: Architecture, earlier: Sequence[Sequence[OpenPart]], parts: Sequence[OpenPart], fields: ReadFields
+    architecture: Architecture,
+    earlier: Sequence[Sequence[OpenPart]],
+    parts: Sequence[OpenPart],
+    fields: ReadFields,
+    findings: Findings,
 ) -> ReadFields:
     """Return the `fields` of a forecast after the sequences of `earlier` splits that they go on from."""
     if not earlier:
         return fields
     *first, last = earlier
-    history = with_history(architecture, first, last, read_fields(architecture, last, Findings()))
-    joined = after_history(architecture.fields, (last, history), (parts, fields), architecture.horizon)
-    return with_history(architecture, first, parts, fields) if joined is fields else joined
+    history = with_history(architecture, first, last, read_fields(architecture, last, Findings()), Findings())
+    joined = after_history(architecture.fields, (last, history), (parts, fields), architecture.horizon, findings)
+    return with_history(architecture, first, parts, fields, findings) if joined is fields else joined
 
 
 def divide(

@@ -210,7 +210,7 @@ def _prepare_other(
     findings = Findings()
     fields = _with_room(architecture, _read(architecture, files, findings))
     seen = seen_rows(files, fields[OUTPUT], True) if earlier and name == "dev" and files[0][OUTPUT].layout.time else {}
-    fields = with_history(architecture, earlier, files, fields)
+    fields = with_history(architecture, earlier, files, fields, findings)
     split = encode_fields(architecture, states, fields, findings, partial(_stored_path, folder, name))
     watched = _watched([part for own in (*earlier, files) for part in own])
     return Manifest(watched, list(findings), {"fields": {name: list(split.fields)}, "seen": seen})

@@ -23,6 +23,7 @@ def after_history(
     earlier: tuple[Sequence[OpenPart], ReadFields],
     later: tuple[Sequence[OpenPart], ReadFields],
     horizon: int,
+    findings: Findings,
 ) -> ReadFields:
     """Put each `earlier` sequence before the `later` one that goes on from it, as its history.
 
@@ -32,12 +33,18 @@ def after_history(
     before, after = _extents(earlier_files), _extents(later_files)
     places = {name: index for index, name in enumerate(_names(history[OUTPUT]))}
     partners = np.array([places.get(name, -1) for name in _names(fields[OUTPUT])])
+    is_short = np.fromiter(map(len, fields[OUTPUT].items), np.int64) <= horizon
     if before is not None and after is not None:
         frequency, gaps = earlier_files[0][OUTPUT].frequency, after[:, 0] - before[partners, 1]
         longest = max(_NEXT * frequency.step, _WEEKEND * (frequency.step == _WEEKEND / 3)) if frequency else np.inf
         goes_on = (gaps > 0) & (gaps <= longest)
+        if len(apart := np.flatnonzero((partners >= 0) & (gaps > longest) & is_short)):
+            message = "this sequence starts after a gap, so the earlier file does not serve as its history"
+            help = "add the rows between the two, or give the history and these rows in one file"
+            at = fields[OUTPUT].places[int(apart[0])]
+            findings.add("warning", Code.TIME_GAP, message, at, help, cause="history", times=len(apart))
     else:
-        goes_on = np.fromiter(map(len, fields[OUTPUT].items), np.int64) <= horizon
+        goes_on = is_short
     if not (goes_on := goes_on & (partners >= 0)).any():
         return fields
     leads = np.fromiter(map(len, history[OUTPUT].items), np.int64)[partners] * goes_on

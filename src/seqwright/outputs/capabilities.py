@@ -114,6 +114,10 @@ class Forecasts(ABC):
     def calibrate(self, head: Head, batches: Iterable[Encoded], series: int, horizons: float) -> str:
         """Fit the rest to dev windows of so many `series` and `horizons` each, and return a line that says how."""
 
+    @abstractmethod
+    def keep_widths(self, head: Head, earlier: Head, batches: Iterable[Encoded]) -> None:
+        """Give a `head` that has since learnt from the dev windows intervals as wide as those that were calibrated."""
+
 
 class WritesText(ABC):
     """The output finds texts by a search.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from seqwright.findings import counted
 from seqwright.inference import Model
-from seqwright.inference.evaluation import calibrate, fit_closed_form
+from seqwright.inference.evaluation import calibrate, fit_closed_form, keep_widths
 from seqwright.inference.model import load_own
 from seqwright.training.learner import Learner
 from seqwright.training.plan import Plan, StepBatches, plan_batches, weigh_corpora
@@ -23,10 +23,12 @@ def finish_forecast(trainer: Trainer) -> Model:
     trainer.say(calibrate(model.network, plan.spec, plan.dev))
     network = model.network
     if plan.latest and plan.settings.refit:
-        steps = round(plan.settings.refit * trainer.state.step)
+        # An early best step shows that more would only be learnt by heart.
+        steps = round(plan.settings.refit * min(trainer.state.step, 2 * trainer.state.best_step))
         trainer.say(f"learning from the latest rows too, for {counted(steps, 'step')}; dev scores are from before that")
         network = _refitted(replace(plan, train=plan.latest, first_weights=model.network.weights()), steps).network
         fit_closed_form(network, plan.spec, plan.latest)
+        keep_widths(network, model.network, plan.spec, plan.dev)
     folder.save_refined(network.weights())
     return model
 

@@ -162,7 +162,7 @@ class Train(Settings):
     off."""
     refit: Annotated[NonNegative, Role.BOOKKEEPING] = 0.5
     """For a forecast with `scaling: window`, whose dev data follows its training data in time: the chosen model goes on
-    learning from both, for this share of the run's steps. 0 turns it off."""
+    learning from both, for this share of the run's steps, or of twice those up to the chosen one. 0 turns it off."""
 
     tensorboard: Annotated[bool, Role.BOOKKEEPING] = False
     """Also log to `RUN_DIR/tensorboard`. It needs the extra `tensorboard`."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count, islice
 from typing import Self
 
@@ -264,17 +264,21 @@ class Times:
             return [f"{recent[-1]}+{ahead}" for ahead in range(1, number + 1)]
         if not self.are_dates:
             return list(islice(_later_numbers(recent[-1], float(values[-1]), step), number))
-        dates = [read_date(text, self.form) for text in recent]
-        at_end, months = all((date + timedelta(days=1)).day == 1 for date in dates), round(step / _MONTH)
-        if months and (at_end or len({date.day for date in dates}) == 1):
-            later = (_months_later(dates[-1], months * ahead, at_end) for ahead in count(1))
-        else:
-            weekdays = np.unique((values // _DAY + 3) % 7)  # the first day of 1970 was a Thursday
-            skipped = (5, 6) if step == _DAY and weekdays.tolist() == [*range(5)] and len(values) > 5 else ()
-            every = (dates[-1] + timedelta(seconds=step * ahead) for ahead in count(1))
-            later = (date for date in every if date.weekday() not in skipped)
-        fullest = max(reversed(recent), key=len)  # midnight may lack its time
-        return [written(date, self.form, fullest) for date in islice(later, number)]
+        skips_weekends = _Clock.of(Frequency(step=step, is_in_seconds=True), values).skips_weekends
+        return list(_later_dates(tuple(recent), self.form, step, skips_weekends, number))
+
+
+@lru_cache(16)  # many sequences end together
+def _later_dates(recent: tuple[str, ...], form: str, step: float, skips_weekends: bool, number: int) -> list[str]:
+    dates = [read_date(text, form) for text in recent]
+    at_end, months = all((date + timedelta(days=1)).day == 1 for date in dates), round(step / _MONTH)
+    if months and (at_end or len({date.day for date in dates}) == 1):
+        later = (_months_later(dates[-1], months * ahead, at_end) for ahead in count(1))
+    else:
+        every = (dates[-1] + timedelta(seconds=step * ahead) for ahead in count(1))
+        later = (date for date in every if not skips_weekends or date.weekday() < 5)
+    fullest = max(reversed(recent), key=len)  # midnight may lack its time
+    return [written(date, form, fullest) for date in islice(later, number)]
 
 
 @dataclass(frozen=True)
@@ -287,7 +291,8 @@ class _Clock:
     @classmethod
     def of(cls, frequency: Frequency, times: Array) -> Self:
         is_daily = frequency.is_in_seconds and frequency.step == _DAY and len(times) > 5
-        return cls(frequency, is_daily and np.unique((times // _DAY + 3) % 7).tolist() == [*range(5)])
+        weekdays = (as_dates(times, "D").astype(np.int64) + 3) % 7  # the first day of 1970 was a Thursday
+        return cls(frequency, is_daily and np.flatnonzero(np.bincount(weekdays)).tolist() == [*range(5)])
 
     def ticks(self, times: Array) -> Array:
         if months := self.frequency.months:

@@ -31,8 +31,9 @@ _BLEND_STEPS = 10
 # Series of one stretch of time share their surprises, so more of them tell little more of which blend is best.
 _MOST_INDEPENDENT = 16
 _EVIDENCE, _MOST_EVIDENCE = 8, 300  # by how much a share of the dev loss counts, for each horizon and in all
-# With so many series, the network usually deserves this blend.
-_MANY_SERIES, _USUAL_BLEND, _BLEND_DEVIATIONS = 100, (0.75, 0.25, 0.0), (0.2, 0.2, 0.08)
+# With so many series, these blends usually do best. Without a season, the network has less to add to Theta.
+_MANY_SERIES, _BLEND_DEVIATIONS = 100, (0.2, 0.2, 0.08)
+_SEASONAL_BLEND, _PLAIN_BLEND = (0.75, 0.25, 0.0), (0.4, 0.6, 0.0)
 _CHANCE_WIDTH = 0.15  # the logarithm of the factor by which the errors of one stretch of time may differ from the next
 
 
@@ -258,10 +259,20 @@ class BlendHead(Head):
         # Every blend counts by how well it does. On little dev data, the very best is mostly luck.
         excess = (losses - losses.min()) / losses.min().abs().clamp(min=1e-9)
         evidence = min(_EVIDENCE * horizons * min(series, _MOST_INDEPENDENT) ** 0.5, _MOST_EVIDENCE)
-        unusual = ((grid - grid.new_tensor(_USUAL_BLEND)) / grid.new_tensor(_BLEND_DEVIATIONS)).square().sum(1) / 2
+        usual = grid.new_tensor(_SEASONAL_BLEND if self.fit.season > 1 else _PLAIN_BLEND)
+        unusual = ((grid - usual) / grid.new_tensor(_BLEND_DEVIATIONS)).square().sum(1) / 2
         self.blend.copy_((-evidence * excess - min(series / _MANY_SERIES, 1) * unusual).softmax(0) @ grid)
         median, offsets = self._median_and_offsets((points @ self.blend)[None], points[None], quantiles[None])
         self.widths.copy_(self._widths(wanted[:, None] - median[0], offsets[0], horizons))
+
+    def keep_widths(self, earlier: "BlendHead", batches: Iterable[Encoded]) -> None:
+        """Make the intervals as wide as those of the `earlier` head. They narrow on rows that have been learnt."""
+        sums = self.widths.new_zeros(2, len(self.levels))
+        for encoded in batches:
+            for index, head in enumerate((earlier, self)):
+                quantiles = head._learnt(encoded, head._window(encoded))[1].mean(0)
+                sums[index] += (quantiles - quantiles[:, :, [self.levels.index(0.5)]]).abs().sum((0, 1))
+        self.widths.copy_(earlier.widths * torch.where(sums[1] > 0, sums[0] / sums[1], 1))
 
     def _widths(self, errors: Tensor, offsets: Tensor, horizons: float) -> Tensor:
         """Return the factor on each quantile's offset with which its share of the `errors` lies beyond it.

@@ -45,7 +45,9 @@ def default_window(file: DataFile, horizon: int, season: int | None, history: in
     """Return several seasons and horizons, but no more than most sequences can fill."""
     found = [season] if season else seasons_of(file) or [_UNKNOWN_SEASON]
     wanted = max(_SEASONS * found[0], _LONG_SEASONS * found[-1], _HORIZONS * horizon, _SHORTEST_WINDOW)
-    rows = int(np.quantile(file.groups.lengths - file.future, 0.9)) - horizon
+    lengths = file.groups.lengths - file.future
+    # One short series must still give many more windows than a window has rows.
+    rows = min(int(np.quantile(lengths, 0.9)) - horizon, max(int(lengths.sum()) // 4, 4 * found[0]))
     return max(min(wanted, LONGEST_HISTORY, rows), horizon, season or 1, history or 1)
 
 

@@ -333,6 +333,10 @@ class Forecast(Numbers[ForecastState], Forecasts):
         shares = ", ".join(f"{share:.0%} {part}" for part, share in zip(PARTS, head.blend.tolist(), strict=True))
         return f"blend chosen on dev: {shares}" + "; the quantiles are calibrated on it" * bool(self.quantiles)
 
+    def keep_widths(self, head: Head, earlier: Head, batches: Iterable[Encoded]) -> None:
+        assert isinstance(head, BlendHead) and isinstance(earlier, BlendHead)
+        head.keep_widths(earlier, batches)
+
     def build_decoder(self, state: ForecastState, tables: Tables) -> ForecastDecoder:
         return ForecastDecoder(self.quantiles or (), state)
 
