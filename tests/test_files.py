@@ -79,6 +79,23 @@ def test_predict_replaces_only_what_is_neither_input_nor_model(tracks, cli):
         assert cli("predict", RUN, "new.csv", "--output", replaced)[0] == 0 and "t1" in replaced.read_text()
 
 
+@pytest.mark.parametrize("kept", ["corpus/inner/0.txt", "corpus/metadata.csv"])
+def test_predict_leaves_the_transcripts_of_the_training_corpus(here, cli, kept):
+    Path("corpus/inner").mkdir(parents=True)
+    texts = {f"inner/{index}": "ab"[index % 2] for index in range(20)}
+    for index, (name, text) in enumerate(texts.items()):
+        soundfile.write(f"corpus/{name}.wav", np.random.default_rng(index).normal(0, 0.1, 2000), 8000)
+        if kept.endswith(".txt"):
+            Path(f"corpus/{name}.txt").write_text(text)
+    if kept.endswith(".csv"):
+        Path(kept).write_text("file_name,text\n" + "".join(f"{name}.wav,{text}\n" for name, text in texts.items()))
+    config = {"data": {"train": "corpus"}, "inputs": {"x": {"type": "audio", "layers": []}}, "run_dir": "run"}
+    columns = ["inputs.x.column=file_name", "output.column=text"] if kept.endswith(".csv") else []
+    seqwright.train(config | {"output": {"type": "transcript"}, "train": {"steps": 1}}, overrides=columns, quiet=True)
+    before = Path(kept).read_bytes()
+    assert cli("predict", "run", "corpus/inner/1.wav", "--output", kept)[0] == 1 and Path(kept).read_bytes() == before
+
+
 def test_a_model_is_saved_over_an_earlier_one_but_not_over_what_a_run_keeps(tracks):
     model = train()
     train("run_dir=other")

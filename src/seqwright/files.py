@@ -141,7 +141,7 @@ _WEIGHTS_NAME = re.compile(r".*\.(safetensors|onnx|pt|pth|ckpt|h5|keras|gguf)|mo
 _SAFETENSORS = re.compile(rb'....\0\0\0\0\{\s*"', re.DOTALL)
 _RECORDING = re.compile(
     rb"(RIF[FX]|RF64)....WAVE|FORM....AIF|....ftyp|fLaC|OggS|ID3[\2-\4]|NIST_1A"
-    rb"|\.snd\0|caff\0|riff\.\x91|\xff[\xf2\xf3\xfa\xfb]",
+    rb"|\.snd\0|caff\0|riff\.\x91|\xff[\xf1-\xf3\xf9-\xfb]|\x1aE\xdf\xa3|#!AMR",
     re.DOTALL,
 )
 _CONFIGS = {
@@ -167,7 +167,7 @@ def protecting_inputs() -> Iterator[None]:
 
 def protect(path: Path, named: _Named = tuple) -> None:
     """Protect a file, and those `named` in it, until the end of `protecting_inputs`. They are listed only if needed."""
-    if (protected := _protected.get()) is not None:
+    if (protected := _protected.get()) is not None and protected.get(path, tuple) is tuple:
         protected[path] = named
 
 
@@ -187,7 +187,8 @@ def require_replaceable(path: Path, *, is_earlier_model: bool = False) -> None:
     """
     if not (head := file_head(path)):
         return
-    inputs = (file for read, named in (_protected.get() or {}).items() for file in (read, *named()))
+    protected = dict(_protected.get() or {})  # listing the named files may read others
+    inputs = (file for read, named in protected.items() for file in (read, *named()))
     if any(_is_same_file(path, file) for file in inputs):
         reason = "this command reads it, or the model's config names it"
     elif not is_earlier_model and (_SAFETENSORS.match(head) or _WEIGHTS_NAME.fullmatch(path.name)):

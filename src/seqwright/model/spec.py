@@ -1,6 +1,7 @@
 """A `ModelSpec` is all of a model but its weights."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from seqwright.data import OUTPUT, Data
-from seqwright.data.formats import is_read_whole
+from seqwright.data.content import Content
+from seqwright.data.formats import find_format, is_read_whole
+from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.folder import is_numbered, numbered_files
-from seqwright.findings import Code, Findings, Key, listed, refusal
+from seqwright.findings import Code, Findings, Key, RefusedError, listed, refusal
 from seqwright.model.architecture import Architecture, States
 from seqwright.model.custom_modules import module_files
 from seqwright.model.profile import DataProfile
@@ -109,8 +112,13 @@ class ModelSpec:
 
     def named_files(self) -> Iterator[Path]:
         """Yield the files that the config names: the data, those of the tokenizers and modules, and the run's log."""
+        reads_recordings = any(each.reads_recordings for each in self.architecture.inputs.values())
+        options = ReadOptions(holds_several_fields=True, reads_recordings=reads_recordings)
         for path in paths_in(self.data):
             yield from numbered_files(path).values() if is_numbered(path) else [path]
+            with suppress(RefusedError, OSError):  # it may have changed in any way
+                if path.is_dir() or path.is_file():  # a pipe is not to be read
+                    yield from find_format(Content(path), options).watched()  # such as the transcripts of a corpus
         yield from paths_in(self.architecture)
         yield from module_files(self.architecture)
         yield from (Path(self.config["run_dir"], name) for name in (LOG, REPORT, REPORT_FACTS))
