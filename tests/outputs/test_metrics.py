@@ -12,7 +12,7 @@ import seqwright
 from seqwright.data import Scaler
 from seqwright.outputs.metrics.classification import are_entity_tags, classification_metrics, entities, label_metrics
 from seqwright.outputs.metrics.regression import Errors, haversine_km
-from seqwright.outputs.metrics.text import SCORERS, character_error_rate, word_error_rate
+from seqwright.outputs.metrics.text import SCORERS, character_error_rate, joined_sentences, word_error_rate
 from seqwright.outputs.values import LeastSquares
 
 
@@ -111,6 +111,10 @@ def test_error_rates_pool_their_edits():
         ("B-PER I-PER O B-LOC B-LOC", {("PER", 0, 2), ("LOC", 3, 4), ("LOC", 4, 5)}),
         ("I-PER I-PER I-LOC O I-LOC", {("PER", 0, 2), ("LOC", 2, 3), ("LOC", 4, 5)}),
         ("B-A E-A I-A S-A U-B B-B L-B", {("A", 0, 2), ("A", 2, 3), ("A", 3, 4), ("B", 4, 5), ("B", 5, 7)}),
+        ("PER-B PER-I O LOC-B", {("PER", 0, 2), ("LOC", 3, 4)}),
+        ("b-per i-per o b-loc", {("per", 0, 2), ("loc", 3, 4)}),
+        ("[CLS] B-PER I-PER O X", {("PER", 1, 3)}),
+        ("B M E S", {("entity", 0, 3), ("entity", 3, 4)}),
         ("O B I B", {("entity", 1, 3), ("entity", 3, 4)}),
     ],
 )
@@ -119,7 +123,7 @@ def test_entities_are_read_as_by_conlls_scorer(tags, expected):
     assert entities(tags.split()) == expected
 
 
-@pytest.mark.parametrize("classes", ["A B O", "B O", "NOUN B-X O", "S-M L-XL", "O"])
+@pytest.mark.parametrize("classes", ["A B O", "B O", "NOUN B-X O", "S-M L-XL", "O", "type_B type_I", "b_cell m_cell"])
 def test_other_classes_are_not_taken_for_entity_tags(classes):
     assert not are_entity_tags(classes.split())
 
@@ -187,3 +191,17 @@ def test_the_storm_baselines_are_those_computed_with_the_data(shared, here):
     model = seqwright.train(config | {"output": output | {"metrics": ["haversine_km"]}}, quiet=True)
     kilometres = {name: scores["haversine_km"] for name, scores in model.evaluate().baselines.items()}
     assert kilometres == pytest.approx({"mean": 2169.2, "last_value": 497.6, "least_squares": 202.2}, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("texts", "joint"),
+    [
+        (["他说：“好。”", "2024年很好。"], ""),  # noqa: RUF001
+        (["今日は", "晴れです"], ""),
+        (["你好 世界", "今天 很 好"], " "),
+        (["วันนี้อากาศดี", "ไปเที่ยวกัน"], " "),
+        (["“Go.”", "He went."], " "),
+    ],
+)
+def test_sentences_are_joined_as_their_script_does(texts, joint):
+    assert joined_sentences(["", *texts]) == joint.join(texts)

@@ -12,7 +12,7 @@ from seqwright.data.field import Peer
 from seqwright.findings import Code, Findings, Severity, counted, quoted
 from seqwright.outputs.base import LineForm, Metrics, Output
 from seqwright.outputs.capabilities import FEWEST_TO_DIFFER, Previewable, SharesEmbedding, WritesText
-from seqwright.outputs.metrics.text import is_unspaced, word_error_rate
+from seqwright.outputs.metrics.text import joined_sentences, word_error_rate
 from seqwright.outputs.pictures import Picture, Sample, differences
 from seqwright.outputs.prediction import Prediction, Word
 from seqwright.settings import Role
@@ -120,11 +120,7 @@ def ranked(best_first: Sequence[Prediction], n_best: int) -> Prediction:
 
 def _concatenated(parts: Sequence[Prediction], offsets: Sequence[float], score: float) -> Prediction:
     words = [_shifted(word, offset) for part, offset in zip(parts, offsets, strict=True) for word in part.words]
-    text = ""
-    for part in filter(None, (part.value for part in parts)):
-        needs_space = text and not (is_unspaced(text[-1]) and is_unspaced(part[0]))
-        text += f" {part}" if needs_space else part
-    return Prediction(text, score, words=words)
+    return Prediction(joined_sentences([part.value or "" for part in parts]), score, words=words)
 
 
 def _shifted(word: Word, offset: float) -> Word:

@@ -27,6 +27,7 @@ from seqwright.outputs.metrics.classification import (
     EntityCounts,
     are_entity_tags,
     classification_metrics,
+    continuation_of,
     continues_entity,
     entities,
 )
@@ -175,7 +176,7 @@ class Classes(Categories[list[str]], DetectsDrift):
         """Return the one of two classes that is to be found: the second, as in DL4J and scikit-learn, but never `O`."""
         if len(state.classes) != 2:
             return None
-        return 0 if self.per_step and state.classes[1] == OUTSIDE else 1
+        return 0 if self.per_step and state.classes[1].upper() == OUTSIDE else 1
 
     def baselines(self, split: Split, state: ClassesState) -> dict[str, Iterable[Any]]:
         majority = state.classes[int(np.argmax(state.counts))]
@@ -215,8 +216,8 @@ def _true_tags(ids: Sequence[int], classes: Sequence[str]) -> list[str]:
             tags.append(classes[index])
         elif index == UNLABELLED:
             tags.append(OUTSIDE)
-        elif index == UNSEEN_INSIDE and tags and tags[-1] != OUTSIDE:
-            tags.append(f"I{tags[-1][1:]}")
+        elif index == UNSEEN_INSIDE and tags and (inside := continuation_of(tags[-1])):
+            tags.append(inside)
         else:
             tags.append(f"B-{UNSEEN_NAME}")
     return tags

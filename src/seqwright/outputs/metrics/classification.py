@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from statistics import fmean
 
 import numpy as np
@@ -14,7 +15,10 @@ SIGNS = {"accuracy": 1, "precision": 1, "recall": 1, "f1": 1}
 OUTSIDE = "O"  # the tag of a step that is in no entity
 
 # A tag begins an entity, is inside one (or in its middle), ends one (or is its last), or is a single one (a unit).
-_TAG = re.compile(r"([BIMELSU])(?:[-_](.+))?")
+_TAG = re.compile(r"(?P<role>[BIMELSU])(?:[-_](?P<kind>.+))?")
+# These other spellings could be the names of plain classes, and so count only beside an `O`.
+_OTHER_TAGS = (re.compile(r"(?P<kind>.+)[-_](?P<role>[BIMELSU])"), re.compile(r"(?P<role>[bimelsu])[-_](?P<kind>.+)"))
+_FILLER = re.compile(r"[Oo]|X|\[\w+\]|<\w+>")  # `X` marks the later pieces of a word, and `[CLS]` is no word
 _BEGINS, _ENDS = "BSU", "ELSU"
 _NO_TYPE = "entity"  # that of the bare tags `B` and `I`
 
@@ -52,18 +56,30 @@ def label_metrics(predicted: Array, actual: Array, classes: Sequence[str]) -> Me
 
 def are_entity_tags(classes: Sequence[str]) -> bool:
     """Return whether `classes` follow BIO or one of its relatives: IOB1, IO, BIOES, BILOU or BMES."""
-    tags = [_TAG.fullmatch(name) for name in classes if name != OUTSIDE]
-    if not all(tags):
+    names = [name for name in classes if not _FILLER.fullmatch(name)]
+    tags = list(filter(None, map(_role_and_type, names)))
+    if len(tags) < len(names) or not (all(map(_TAG.fullmatch, names)) or OUTSIDE in map(str.upper, classes)):
         return False
-    if all(tag and tag[2] for tag in tags):
-        return any(tag and tag[1] in "BI" for tag in tags)
+    if all(len(name) > 1 for name in names):
+        return any(role in "BI" for role, _ in tags)
     # Bare letters may well be classes of another kind, so they count only as a whole scheme.
-    return set(classes) in ({*"BIO"}, {*"BIOES"}, {*"BILOU"})
+    return set(classes) in ({*"BIO"}, {*"BIOES"}, {*"BILOU"}, {*"BMES"}, {*"BMESO"})
+
+
+@lru_cache(maxsize=4096)
+def _role_and_type(tag: str) -> tuple[str, str] | None:
+    match = next(filter(None, (form.fullmatch(tag) for form in (_TAG, *_OTHER_TAGS))), None)
+    return (match["role"].upper(), match["kind"] or _NO_TYPE) if match else None
 
 
 def continues_entity(tag: str) -> bool:
     """Return whether `tag` goes on with an entity that an earlier one has begun."""
-    return bool((match := _TAG.fullmatch(tag)) and match[1] not in _BEGINS)
+    return bool((parts := _role_and_type(tag)) and parts[0] not in _BEGINS)
+
+
+def continuation_of(tag: str) -> str | None:
+    """Return a tag that goes on with the entity of `tag`, if that is in one."""
+    return f"I-{parts[1]}" if (parts := _role_and_type(tag)) else None
 
 
 def entities(tags: Iterable[str]) -> set[Entity]:
@@ -71,10 +87,10 @@ def entities(tags: Iterable[str]) -> set[Entity]:
     found: list[Entity] = []
     is_open = False
     for step, tag in enumerate(tags):
-        if not (match := _TAG.fullmatch(tag)):
+        if not (parts := _role_and_type(tag)):
             is_open = False
             continue
-        role, kind = match[1], match[2] or _NO_TYPE
+        role, kind = parts
         goes_on = is_open and role not in _BEGINS and found[-1][0] == kind
         found.append((kind, found.pop()[1] if goes_on else step, step + 1))
         is_open = role not in _ENDS

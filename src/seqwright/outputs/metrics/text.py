@@ -27,6 +27,9 @@ _PUNCTUATION = "\u3001-\u3004\u3008-\u303f\uff01-\uff0f\uff1a-\uff20\uff3b-\uff4
 _UNSPACED = re.compile(f"[{_HAN}{_OTHERS}{_PUNCTUATION}]")
 _UNSPACED_RUN = re.compile(f"[{_HAN}{_OTHERS}]+")
 _NOT_CHINESE = re.compile(f"[{_OTHERS}]")
+_CJK = f"[{_HAN}\u3040-\u312f\u31f0-\u31ff\uff66-\uff9f{_PUNCTUATION}]"
+_SEGMENTED = re.compile(f"{_CJK} {_CJK}")
+_CLOSE_JOINT = re.compile(f"{_CJK}\u201d?\n\u201c?{_CJK}|[{_PUNCTUATION}]\u201d?\n[0-9\u201c]")
 _LONGEST_MEAN_WORD = 3.5  # letters, in such a script once another tool has put spaces between its words
 _LEAST_UNSPACED = 0.02  # of a corpus's characters; fewer are names and quotations in another language
 
@@ -35,9 +38,14 @@ _LONGEST_SENTENCE = 50  # words
 _LONGEST_SHIFT, _FURTHEST_SHIFT, _MOST_SHIFTS_TRIED = 10, 50, 1000
 
 
-def is_unspaced(character: str) -> bool:
-    """Return whether `character` belongs to a script that puts no spaces between words or sentences."""
-    return bool(_UNSPACED.fullmatch(character))
+def joined_sentences(texts: Texts) -> str:
+    """Join texts with spaces, but for Chinese and Japanese as it is written. Thai and its like do part sentences."""
+    is_segmented = any(map(_SEGMENTED.search, texts))
+    joined = ""
+    for text in filter(None, texts):
+        is_close = not joined or (not is_segmented and _CLOSE_JOINT.search(f"{joined[-2:]}\n{text[:2]}"))
+        joined += text if is_close else f" {text}"
+    return joined
 
 
 def _lacks_spaces(references: Texts) -> bool:
