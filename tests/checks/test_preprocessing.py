@@ -56,7 +56,7 @@ def test_overlapping_pieces_of_one_recording_get_a_warning():
     assert places(found(config | {"output": {"type": "transcript"}})) == ["warning repeated-examples dev.lst:1"]
 
 
-@pytest.mark.parametrize("cut", ["w@@ ", "w ##", "w￭ "])
+@pytest.mark.parametrize("cut", ["w@@ ", "w ##", "w￭ ", "Ġw", "w</w> "])
 @pytest.mark.parametrize(("tokenizer", "severity"), [("space", "note"), ("characters", "warning")])
 def test_targets_in_subwords_are_reported(cut, tokenizer, severity):
     for seed, (name, count) in enumerate({"train": 100, "dev": 20}.items()):

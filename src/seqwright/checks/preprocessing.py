@@ -26,6 +26,8 @@ _SUBWORD_MARKS = {
     "@@": re.compile(r"[^\s@]@@(?!\S)"),  # subword-nmt and fastBPE
     "￭": re.compile("￭"),  # OpenNMT
     "##": re.compile(r"[^\s#] ##[^\W_]"),  # WordPiece
+    "Ġ": re.compile(r"(?<!\S)Ġ\S+ Ġ\S+ Ġ"),  # byte-level BPE; three in a row, as it is also a Maltese letter
+    "</w>": re.compile(r"[^\s>]</w>(?!\S)"),  # the first BPE, and CLIP's
 }
 
 
