@@ -85,12 +85,22 @@ def refusal_of(path):
         ("a.arff", arff(2), 2),
         ("Toy_TRAIN.tsv", ucr("\t", "d"), 1),
         ("Toy_TRAIN.txt", ucr("  ", ".7e"), 1),
+        ("Toy_TEST.csv", ["Saved again", "", *(f"{line.replace('.', ',')};" for line in ucr(";", "d"))], 1),
         ("unnamed.csv", ucr(",", "d"), 1),
         ("wide.csv", wide(), 1),
     ],
 )
 def test_each_line_is_a_series_without_its_padding(name, lines, channels):
     assert examples(drafted(write_lines(Path(name), lines))) == expected(SERIES, channels)
+
+
+def test_a_model_of_a_table_scores_an_archive():
+    rows = [f"{n},{x},{y},{LABELS[n]}" for n, own in enumerate(SERIES) for x, y in own]
+    table = write_lines(Path("a.csv"), ["trial,x,y,class", *rows])
+    model = seqwright.train(drafted(table) | {"train": {"steps": 1}}, quiet=True)
+    assert model.evaluate(write_lines(Path("a.ts"), ts(2))) == model.evaluate(table)
+    with pytest.raises(RefusedError, match="missing-column"):
+        model.evaluate(write_lines(Path("a.ts"), ts(1)))
 
 
 def test_init_takes_one_format_of_an_archives_folder():

@@ -89,6 +89,12 @@ def test_init_says_what_it_took_each_thing_for():
     assert "# Not named here: `lang_test`." in config
 
 
+def test_without_a_training_split_the_test_split_is_still_kept_apart():
+    layouts.librispeech(Path(), "dev", SPLITS["train"])
+    layouts.librispeech(Path(), "test", SPLITS["test"])
+    assert drafted("LibriSpeech")["data"] == {"train": "LibriSpeech/dev-clean", "test": "LibriSpeech/test-clean"}
+
+
 def test_the_files_of_a_kaldi_folder_stand_for_it():
     folder = laid_out(layouts.kaldi) / "data/train"
     assert drafted(folder / "wav.scp", folder / "text") == drafted(folder)

@@ -63,6 +63,7 @@ FILES = {
     "tsv": "".join(f"{en}\t{de}\n" for en, de in PAIRS).encode(),
     "tsv with credits": "".join(f"{en}\t{de}\tCC-BY 2.0, by #{n}\n" for n, (en, de) in enumerate(PAIRS)).encode(),
     "json": json.dumps([{"translation": {"en": en, "de": de}} for en, de in PAIRS], indent=2).encode(),
+    "json in a fence": f"```json\n{json.dumps([{'en': en, 'de': de} for en, de in PAIRS])[:-1]},]\n```\n".encode(),
     "json of arrays": json.dumps(PAIRS).encode(),
 }
 
@@ -103,6 +104,11 @@ def test_a_model_of_a_table_translates_lines_also_from_standard_input(cli, trans
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(lines.read_bytes())))
     assert cli("predict", run, lines, "--json")[:2] == cli("predict", run, translator[1], "--json")[:2]
     assert cli("predict", run, "-", "--json")[:2] == cli("predict", run, lines, "--json")[:2]
+
+
+def test_a_glossary_is_a_table_of_texts():
+    config = drafted(write_lines(Path("a.tsv"), [f"cat{n}\tKatze{n}" for n in range(30)]), target=["c1"])
+    assert (config["inputs"], config["output"]["type"]) == ({"c0": {"type": "text", "column": "c0"}}, "text")
 
 
 def test_a_memory_of_other_languages_is_not_taken_for_the_models(translator):

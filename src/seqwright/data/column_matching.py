@@ -84,7 +84,7 @@ def _by_role(name: str, field: Field[Any, Any], sharing: Mapping[str, Field[Any,
         return found[0] if len(found := recording_columns(table)) == 1 else None
     inputs = [other for other in sharing if other != OUTPUT]
     if len(inputs) > 1 or any(sharing[other].by_rows for other in inputs):
-        return None
+        return table.declared.target if table.declared and name == OUTPUT else None
     is_spoken = any(sharing[other].reads_recordings for other in inputs)
     usual: tuple[str, ...]
     if name != OUTPUT:

@@ -223,6 +223,7 @@ def _options_for(
     """Say how the fields that share one file read it."""
     fields = list(named.values())
     columns = [name for field in fields for name in field.columns_read()]
+    series = [field for name, field in named.items() if field.by_rows and name != OUTPUT]
     are_single_rows = not (data.group_by or any(field.by_rows for field in fields))
     empty_rows: Literal["skip", "keep", "inner"] = "skip"
     if not (data.group_by or data.time) and all(field.allows_missing() for field in fields):
@@ -238,7 +239,8 @@ def _options_for(
         holds_several_fields=len(fields) > 1 and (not is_named_apart or any(field.reads_table() for field in fields)),
         reads_recordings=any(field.reads_recordings for field in fields),
         may_be_lines=common.may_be_lines and len(fields) == 1 and fields[0].unit == "tokens",
-        reads_rows=any(field.by_rows for name, field in named.items() if name != OUTPUT),
+        reads_rows=bool(series),
+        channels=[name for field in series for name in field.columns_read()],
         reads_targets=OUTPUT in named,
         empty_rows=empty_rows,
         forecasts=common.forecasts and not is_named_apart,

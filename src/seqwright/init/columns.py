@@ -16,7 +16,7 @@ from seqwright.data.labels import column_key
 from seqwright.data.storage import Array
 from seqwright.data.tables.calendar import TIME_PARTS, part_named, time_column
 from seqwright.data.tables.groups import Groups, key_column
-from seqwright.data.tables.numbers import NumberParser, is_numeric_column, missing
+from seqwright.data.tables.numbers import NumberParser, is_numeric_column, missing, numeric_names
 from seqwright.data.tables.table import Column as Cells
 from seqwright.data.tables.table import Table
 from seqwright.data.tables.times import TIME_NAMES, Times
@@ -96,6 +96,10 @@ class Column:
         if self.table.declared and self.table.declared.source:
             return True
         is_wordy = 2 * sum(bool(_WORDY.search(cell)) for cell in self.sample) > len(self.sample)
+        # Single words are texts too in a glossary, where nothing else could be an input.
+        is_wordy = is_wordy or (
+            len(self.table.names) == 2 and not numeric_names(self.table) and 2 * self.distinct > len(self.table)
+        )
         return is_wordy and not (self.is_numeric or self.holds_recordings or are_labels(self.sample) or self._is_dates)
 
     @property

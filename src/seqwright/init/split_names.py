@@ -37,6 +37,8 @@ def sort_into_splits(paths: Sequence[Path], dev: Sequence[Path], test: Sequence[
         raise refusal(Code.NO_EXAMPLES, "nothing is left to train on", Location.of(paths[0]), help)
     for path, words in zip(found, own_words(found), strict=True):
         splits.setdefault(_split_of(words) or "train", []).append(path)
+    if splits.keys() == {"dev", "test"}:  # as when only the small parts of a corpus were downloaded
+        splits["train"] = splits.pop("dev")
     if "train" not in splits:
         splits = {"train": found}
     splits = listed_splits(splits["train"]) | splits | said
@@ -104,6 +106,8 @@ def _splits_in(folder: Path, levels: int) -> list[Path]:
         is_class = is_sorted_by_class(folder, [each for each in marked if each.is_dir()])
         return [] if is_numbered_split or is_class else list(marked)
     folders = [entry for entry in entries if entry.is_dir()]
+    if set(marked) == set(folders) and set(marked.values()) == {"dev", "test"}:
+        return folders
     if levels == 1 or len(folders) > _MOST_SEARCHED or len(entries) > 5 * _MOST_SEARCHED:
         return []
     found = {each.name: splits for each in folders if (splits := _splits_in(each, levels - 1))}

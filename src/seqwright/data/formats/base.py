@@ -33,7 +33,8 @@ class ReadOptions:
     format: str | None = None  # the name of one that the config has chosen
     holds_several_fields: bool = False
     reads_recordings: bool | None = None  # none if the fields are not known yet
-    reads_rows: bool = False  # whether a field takes numbers, row by row
+    reads_rows: bool = False  # whether an input takes numbers, row by row
+    channels: Sequence[str] = ()  # the columns that it names
     reads_targets: bool = True  # false where only inputs are read, as for predictions
     may_be_lines: bool = False  # only one text of a trained model is read
     # What becomes of a row of empty cells. With `inner`, only those at the end of the file are skipped.

@@ -119,7 +119,7 @@ def _named_header(rows: Sequence[_Row], wanted: Collection[str], width: int) -> 
 def _likely_header(rows: Sequence[_Row], width: int) -> int | None:
     for index, row in enumerate(rows):
         if len(row.cells) == width and 2 * row.filled > width and not row.is_comment:
-            below = [cell for other in rows[index + 1 : index + 3] for cell in other.cells]
+            below = [cell for other in rows[index + 1 : index + 2 + _MOST_LEVELS] for cell in other.cells]
             numbers = list(filter(is_numeric, row.cells))
             return index if (not numbers or are_years(numbers)) and any(map(is_numeric, below)) else None
     return None
@@ -197,7 +197,7 @@ def with_lower_headers(names: list[str], rows: Block, findings: Findings) -> tup
         return names, rows
     levels, keys = list(takewhile(is_level, top[:-1])), values[0]  # the columns before the values are the index
     last = top[len(levels)]
-    names_index = all(last[:keys]) and not any(last[keys:]) and not any(re.search(r"\d", cell) for cell in last)
+    names_index = all(last[:keys]) and not any(last[index] for index in values) and not re.search(r"\d", last[0])
     if not levels:
         is_header = names_index and column_key(last[0]) in TIME_NAMES and column_key(names[0]) not in TIME_NAMES
     else:
@@ -209,8 +209,9 @@ def with_lower_headers(names: list[str], rows: Block, findings: Findings) -> tup
         return names, rows
     telling = [row for row in (names, *levels) if len({row[index] for index in values}) > 1] or [names]
     joined = [".".join(filter(None, (row[index] for row in telling))) or names[index] for index in range(len(names))]
-    # What stands above an index is the name of a level.
-    joined[:keys] = last[:keys] if names_index else [name or f"c{index}" for index, name in enumerate(names[:keys])]
+    # What stands above the name of an index is that of a level.
+    lowest = [next(filter(None, reversed(own)), "") for own in zip(names, *levels, strict=True)]
+    joined[:keys] = last[:keys] if names_index else [name or f"c{index}" for index, name in enumerate(lowest[:keys])]
     count = len(levels) + names_index
     message = f"the header has {count + 1} rows, which give the columns {listed(joined, 6)}"
     findings.add("note", Code.INFERRED_SETTING, message, rows.places[0], _UNLESS_DATA)

@@ -14,8 +14,8 @@ from seqwright.data.tables.table import Table, counted_columns
 from seqwright.files import read_text
 from seqwright.findings import Code, Findings, Location, refusal
 
-_START = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*(\{\s*"|\[\s*")')
-_BETWEEN = re.compile(r"\s*([,\]]?)\s*")
+_START = re.compile(r'\ufeff?\s*+(?:(?://|```).*+\s*+)*+\[\s*+(?=[{[]\s*")')  # it may follow comments, or a fence
+_BETWEEN = re.compile(r"\s*+(?:(?P<end>(?:,\s*+)?\]\s*+(?:```\s*+)?\Z)|,\s*+)")
 _HELP = "write one array of objects, or one object on each line"
 
 
@@ -27,7 +27,7 @@ class JsonArray(Format):
 
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:
-        return options.format != "lines" and bool(_START.match(content.head))
+        return options.format != "lines" and bool(_START.match(content.head.decode(errors="replace")))
 
     def table(self, findings: Findings) -> Table:
         return read_jsonl(self._text_blocks(), self.content.location)
@@ -45,13 +45,13 @@ class JsonArray(Format):
     def _items(self) -> Iterator[tuple[int, str]]:
         """Yield the line on which each item starts, and its text as an object."""
         text, decoder = read_text(self.content.regular_file), json.JSONDecoder(parse_int=str, parse_float=str)
-        position, counted_to, line = len(text) - len(text.partition("[")[2].lstrip()), 0, 1
+        start = _START.match(text)
+        position, counted_to, line = start.end() if start else 0, 0, 1
         while True:
             line, counted_to = line + text.count("\n", counted_to, position), position
             try:
                 item, end = decoder.raw_decode(text, position)
-                after = _BETWEEN.match(text, end)
-                if not after or not after[1] or (after[1] == "]" and after.end() < len(text)):
+                if not (after := _BETWEEN.match(text, end)):
                     raise json.JSONDecodeError("Expecting `,`, or `]` at the very end", text, end)
             except json.JSONDecodeError as error:
                 message = f"this is not whole JSON: {error.msg[0].lower()}{error.msg[1:]}"
@@ -64,6 +64,6 @@ class JsonArray(Format):
                 yield line, json.dumps(dict(zip(counted_columns(len(item)), item, strict=True)))
             else:
                 yield line, text[position:end]
-            if after[1] == "]":
+            if after["end"]:
                 return
             position = after.end()

@@ -12,7 +12,7 @@ from seqwright.data.formats.base import Format
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.table import Declared, Table
 from seqwright.data.tables.wide import SERIES, VALUE, Series, long_blocks
-from seqwright.findings import Code, Findings, Location, RefusedError, counted, refusal
+from seqwright.findings import Code, Findings, Location, RefusedError, counted, listed, refusal
 
 LABEL = "label"
 
@@ -42,7 +42,7 @@ class SeriesArchive(Format):
         declared, numbers = self.declared(), np.fromiter((number for number, _ in self.data_lines()), np.int64)
         if not len(numbers):
             raise refusal(Code.NO_EXAMPLES, "this file has no line of data", self.content.location, "copy it again")
-        table = Table(long_blocks(self._series(), Places.within(self.path, numbers)))
+        table = Table(long_blocks(self._with_model_names(self._series(), findings), Places.within(self.path, numbers)))
         table.declared = declared
         return table
 
@@ -76,6 +76,16 @@ class SeriesArchive(Format):
         # Comments are often in another encoding than UTF-8.
         lines = self.content.lines(lambda line: is_comment(line, self.comment))
         return ((number, line.strip()) for number, line in lines if line.strip())
+
+    def _with_model_names(self, series: Iterable[Series], findings: Findings) -> Iterator[Series]:
+        """Name the channels as a trained model does, in their order, since these formats have no names for them."""
+        wanted = self.options.channels if self.options.model_columns is not None else ()
+        for each in series:
+            if wanted and len(each.channels) == len(wanted) and {*each.channels, *each.constants}.isdisjoint(wanted):
+                message = f"the dimensions are read as the model's columns, in their order: {listed(wanted, 6)}"
+                findings.add("note", Code.INFERRED_SETTING, message, self.content.location, "check that order")
+                each = each._replace(channels=dict(zip(wanted, each.channels.values(), strict=True)))
+            yield each
 
     def _series(self) -> Iterator[Series]:
         channels = 0
