@@ -67,6 +67,16 @@ def test_a_file_that_is_cut_short_gets_one_warning_and_a_whole_one_none(name):
     assert found == [("warning", 3)]
 
 
+def test_a_segment_of_a_thin_mp3_starts_as_the_whole_has_it():
+    noise = np.random.default_rng(0).normal(0, 0.1, 8000 * 30)
+    soundfile.write(path := Path("thin.mp3"), noise, 8000, compression_level=0.99, bitrate_mode="CONSTANT")
+    whole = np.concatenate([*read_audio(Recording(path), 8000)])
+    with AudioReader() as reader:
+        for offset in (20, 21, 23, 4):
+            part = np.concatenate([*reader.read(Recording(path, offset, 1), 8000)])
+            assert np.allclose(part, whole[8000 * offset :][:8000], atol=1e-4)
+
+
 def test_a_playlist_is_not_followed():
     write_lines(Path("list.m4a"), ["ffconcat version 1.0", f"file {recorded('a.wav')}"])
     with pytest.raises(AudioError):

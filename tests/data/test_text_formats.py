@@ -106,6 +106,18 @@ def test_a_model_of_a_table_translates_lines_also_from_standard_input(cli, trans
     assert cli("predict", run, "-", "--json")[:2] == cli("predict", run, lines, "--json")[:2]
 
 
+@pytest.mark.parametrize(
+    "lines", [["<html> is a tag", "b"], ["%PDF-1.4 is old", "b"], ["你好,世界", "今天,很好", "再见"]]
+)
+def test_sentences_that_resemble_another_format_are_lines(translator, lines):
+    assert len(list(translator[0].predict_file(write_lines(Path("new"), lines)))) == len(lines)
+
+
+def test_short_words_are_not_taken_for_a_header_of_languages(translator):
+    with pytest.raises(RefusedError, match="missing-column"):
+        list(translator[0].predict_file(write_lines(Path("new"), ["the;cat", "a;dog"])))
+
+
 def test_a_glossary_is_a_table_of_texts():
     config = drafted(write_lines(Path("a.tsv"), [f"cat{n}\tKatze{n}" for n in range(30)]), target=["c1"])
     assert (config["inputs"], config["output"]["type"]) == ({"c0": {"type": "text", "column": "c0"}}, "text")

@@ -64,6 +64,13 @@ class _Header(NamedTuple):
     is_cut_short: bool
 
 
+class _Stream(soundfile.SoundFile):  # type: ignore[misc]
+    """soundfile seeks after each read of a file that it takes for seekable, which spoils the next frames of an MP3."""
+
+    def seekable(self) -> bool:
+        return False
+
+
 class _PlainSound:
     """A `_PlainSound` is a file that libsndfile reads, with the methods of a `MediaSound`."""
 
@@ -71,9 +78,10 @@ class _PlainSound:
         self._head, self._size = file.read(2**12), file.seek(0, io.SEEK_END)
         file.seek(0)
         # By descriptor, so that the content decides the format and not the suffix.
-        self._sound = soundfile.SoundFile(file if isinstance(file, io.BytesIO) else file.fileno(), closefd=False)
+        self._sound = _Stream(file if isinstance(file, io.BytesIO) else file.fileno(), closefd=False)
         self.sample_rate: int = self._sound.samplerate
         self.channels: int = self._sound.channels
+        self._position = 0  # of the next frame
         # A stream's header may claim any length, so we believe no more than a byte for 1,000 samples.
         self.frames: int = min(self._sound.frames, 1000 * self._size)
 
@@ -89,18 +97,19 @@ class _PlainSound:
         return chunk is not None and int(chunk[2]) < 0.98 * int(chunk[1]) and int(chunk[1]) < _UNKNOWN_SIZE
 
     def seek(self, frame: int) -> None:
-        if not self._sound.seekable():
-            raise ValueError("its format allows no segments")
-        ahead = frame - self._sound.tell()
-        if 0 < ahead <= _NEAR * self.sample_rate and self._sound.format in ("OGG", "MP3"):
-            self.read(ahead)
-        elif ahead:
+        is_packed = self._sound.format in ("OGG", "MP3")
+        if not 0 <= frame - self._position <= _NEAR * self.sample_rate * is_packed:
             if self._sound.format == "OGG":  # libsndfile misses the place if it seeks a little way from another one
                 self._sound.seek(0)
-            self._sound.seek(frame)
+            # A frame of an MP3 borrows bits from those before it.
+            self._position = self._sound.seek(max(frame - self.sample_rate * is_packed, 0))
+        self.read(frame - self._position)
 
     def read(self, count: int) -> NDArray[np.float32]:
-        return np.asarray(self._sound.read(count, "float32", always_2d=True))
+        count = min(count, max(self._sound.frames - self._position, 0))
+        block = np.asarray(self._sound.read(count, "float32", always_2d=True))
+        self._position += len(block)
+        return block
 
     def close(self) -> None:
         self._sound.close()

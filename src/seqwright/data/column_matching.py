@@ -20,7 +20,13 @@ _LABEL_NAMES = ("label", "labels", "class", "category", "intent")
 _TAG_NAMES = ("tags", "ner tags", "labels")
 _SOURCE_NAMES = ("source", "src", "input", "tokens", "words", "text", "sentence")
 _TARGET_NAMES = ("target", "tgt", "trg", "output", "translation", "reference")
-_LANGUAGE = re.compile(r"(?:.*\.)?([a-z]{2,3})(?:[- ][a-z]{2,4})?")  # as in `translation.en` and `en-us`
+# These are the usual codes of ISO 639-1, less those that more often mean something else, such as `id` and `no`.
+_LANGUAGES = re.findall(
+    r"\w+",
+    "af ar az bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu ha he hi hr hu hy is it ja ka kk km kn ko lt "
+    "lv mk ml mn mr ms mt nb ne nl nn pa pl ps pt ro ru si sk sl sq sr sv sw ta te th tl tr uk ur uz vi xh yo zh zu",
+)
+_LANGUAGE = re.compile(r"(?:.*\.)?([a-z]{2})(?:[- ][a-z]{2,4})?")  # as in `translation.en` and `en-us`
 
 
 def recording_columns(table: Table) -> list[str]:
@@ -70,7 +76,7 @@ def _is_table(field: ColumnField[Any, Any], file: DataFile) -> bool:
 
 def _language(name: str) -> str | None:
     found = _LANGUAGE.fullmatch(column_key(name))
-    return found[1] if found and found[1] not in ("id", "src", "tgt", "trg") else None
+    return found[1] if found and found[1] in _LANGUAGES else None
 
 
 def _by_language(name: str, field: ColumnField[Any, Any], table: Table) -> str | None:

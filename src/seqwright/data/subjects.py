@@ -17,8 +17,8 @@ from seqwright.data.reader import DataFile
 from seqwright.data.tables.numbers import is_numeric_column
 
 _SUBJECT = re.compile(
-    r"(speaker|spk|spkr|talker|patient|subject|subj|participant|person|user|client|author|writer|signer|animal)"
-    r" ?(id|name|no|number|code)?"
+    r"(.*\.)?(speaker|spk|spkr|talker|patient|subject|subj|participant|person|user|client|customer|student|child|author"
+    r"|writer|signer|animal|mouse|rat|pid|mrn) ?(id|name|no|nr|nbr|num|number|code|idx|index|key|#)?"
 )
 _FEWEST_NAMED = 3  # subjects, in a column whose name says that it holds them
 _FEWEST_UNNAMED = 10  # in any other column, which could well hold a kind, such as a sex or a season

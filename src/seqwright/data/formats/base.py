@@ -91,7 +91,7 @@ class Format(ABC):
     """This is true if other text can look like it, so that `data.format` may overrule `recognizes`."""
     is_always_table: ClassVar[bool] = True
     """This is false if the file may just as well be plain lines of text."""
-    is_structured: ClassVar[bool] = False
+    is_structured: bool = False
     """This is true if its lines, although they are text, are unlikely to be meant as they stand."""
     text_column: ClassVar[str] = TEXT
     """This is the column of `texts`."""

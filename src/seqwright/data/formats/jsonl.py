@@ -30,7 +30,10 @@ class JsonLines(TextFormat):
 
     name = "jsonl"
     description = "a table in JSONL"
-    is_structured = True
+
+    def __init__(self, content: Content, options: ReadOptions) -> None:
+        super().__init__(content, options)
+        self.is_structured = content.first_text.lstrip().partition("\n")[0].rstrip().endswith("}")
 
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:

@@ -19,6 +19,7 @@ _SAMPLED_LINES = 500
 _MOST_TITLE_LINES = 20
 # A writer of cells puts no space after its delimiter, as prose does, and its commas do not part thousands.
 _BETWEEN_CELLS = re.compile(r'\t|[;|](?! )|,(?! )(?<!\d,(?=\d{3}\b))|" *[,;|]|[,;|] *"(?=[^"]*"(?:$|[,;|]))')
+_UNSPACED_COMMA = re.compile("(?<=[\u3040-\u9fff])[,;](?=[\u3040-\u9fff])")  # in Chinese or Japanese prose
 
 
 class TextFormat(Format):
@@ -49,10 +50,12 @@ class Lines(TextFormat):
 
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:
-        if not options.may_be_lines or has_cells(content.first_text):
+        if not options.may_be_lines or not options.columns:
             return False
-        if not options.columns or are_counted(options.columns):
-            return bool(options.columns)
+        if are_counted(options.columns):
+            return not has_cells(content.first_text)
+        if has_cells(_UNSPACED_COMMA.sub(" ", content.first_text)):
+            return False
         # A table of one column has no delimiter either, but it has a header, or a name that says what it is.
         first = content.first_text.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
         cells = {column_key(cell.strip('" ')) for line in first for cell in re.split("[,;|\t]", line)}

@@ -70,7 +70,8 @@ class Ucr(SeriesArchive):
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:
         if any(re.fullmatch(r"c[1-9]\d*", name) for name in options.columns):
             return False
-        if (start := _start(content)) is None:
+        is_for_texts = options.reads_recordings is not None and not options.reads_rows and not options.columns
+        if is_for_texts or (start := _start(content)) is None:
             return False
         if VALUE in options.columns or _NAME.fullmatch(content.path.name):
             return True

@@ -26,7 +26,7 @@ _KINDS = (
         "unpack it; only gzip is read as it is",
     ),
     (rb"\xd0\xcf\x11\xe0", "an Office file of the old kind, or one with a password", "save it as `.xlsx` or CSV"),
-    (rb"%PDF-", "a PDF document", _TEXT),
+    (rb"%PDF-\d\.\d ?[\r\n]", "a PDF document", _TEXT),
     (rb"\{\\rtf1", "an RTF document", _TEXT),
     (rb"SQLite format 3\0", "an SQLite database", _EXPORT),
     (rb"MATLAB \d\.\d MAT-file", "a MATLAB file", _EXPORT),
@@ -38,8 +38,12 @@ _KINDS = (
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|....ftyp(heic|heix|mif1|avif)", "a picture", _OTHER),
     (rb"MThd\0", "a MIDI file", "list its notes in a table, or render it as a recording"),
     (rb"\S+ \0B[CFD]M", "a Kaldi archive of features", "name the data folder, with its `wav.scp`"),
-    (rb"(\xef\xbb\xbf)?\s*(?i:<!doctype html|<html)", "a web page", "if a download gave you this, download it again"),
-    (rb"(\xef\xbb\xbf)?\s*<\?xml", "XML, but neither TMX nor XLIFF", _EXPORT),
+    (
+        rb"(\xef\xbb\xbf)?\s*(?i:<!doctype html|<html.*<(head|body))",
+        "a web page",
+        "if a download gave you this, download it again",
+    ),
+    (rb"(\xef\xbb\xbf)?\s*<\?xml\s+version", "XML, but neither TMX nor XLIFF", _EXPORT),
     (
         rb"version https://git-lfs",
         "a Git LFS pointer, and not the file that it stands for",
