@@ -22,7 +22,7 @@ from seqwright.model.spec import ModelSpec
 from seqwright.ops.torch_state import standard_torch_state
 from seqwright.outputs import Encoded, Metrics, OutputDecoder, Prediction
 from seqwright.outputs.capabilities import Autoregressive, Forecasts, HasClasses, Previewable, UsesTables, WritesText
-from seqwright.outputs.pictures import Picture, Sample, example_names
+from seqwright.outputs.plot_data import Picture, Sample, example_names
 from seqwright.tokenizers import TextField
 
 _STEPS_PER_BATCH = 3000  # padded; enough to keep a processor busy, and less memory than a training step

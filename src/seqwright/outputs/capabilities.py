@@ -16,7 +16,7 @@ from seqwright.data.examples import Indices
 from seqwright.findings import Findings, Key, Severity
 from seqwright.layers import Bounds
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
-from seqwright.outputs.pictures import Picture, Sample
+from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.prediction import Prediction
 from seqwright.settings import Choice, Record
 

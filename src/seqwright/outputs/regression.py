@@ -21,7 +21,7 @@ from seqwright.outputs.capabilities import FEWEST_TO_DIFFER
 from seqwright.outputs.head import DirectDecoder, Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.labelling import Labelling
 from seqwright.outputs.metrics.regression import SIGNS, Errors, haversine_km
-from seqwright.outputs.pictures import Curves, Line, Picture, Sample, first_of, plain_numbers
+from seqwright.outputs.plot_data import Curves, Line, Picture, Sample, first_of, plain_numbers
 from seqwright.outputs.prediction import Prediction
 from seqwright.settings import Count, Names, Record, Role
 

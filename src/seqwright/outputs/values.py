@@ -18,7 +18,7 @@ from seqwright.outputs.base import Source
 from seqwright.outputs.capabilities import Objection
 from seqwright.outputs.forecast import Forecast
 from seqwright.outputs.head import Encoded, Head
-from seqwright.outputs.pictures import Picture, Sample
+from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.readout import Readout, for_numbers, readout_shape
 from seqwright.outputs.regression import (
     Anchor,

@@ -13,7 +13,7 @@ from seqwright.findings import Code, Findings, Severity, counted, quoted
 from seqwright.outputs.base import LineForm, Metrics, Output
 from seqwright.outputs.capabilities import FEWEST_TO_DIFFER, Previewable, SharesEmbedding, WritesText
 from seqwright.outputs.metrics.text import joined_sentences, word_error_rate
-from seqwright.outputs.pictures import Picture, Sample, differences
+from seqwright.outputs.plot_data import Picture, Sample, differences
 from seqwright.outputs.prediction import Prediction, Word
 from seqwright.settings import Role
 from seqwright.tokenizers import TextField, TextState

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from seqwright.files import read_bytes, write_atomically
 from seqwright.findings import Code, Finding, Location, Severity, dotted, refusal
 from seqwright.model import LayerSummary
-from seqwright.outputs.pictures import Picture
+from seqwright.outputs.plot_data import Picture
 from seqwright.settings import Record
 
 Numbers = dict[str, float | None]  # by metric

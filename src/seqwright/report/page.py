@@ -14,7 +14,7 @@ from seqwright.files import write_atomically
 from seqwright.findings import Code, Finding, Location, RefusedError, duration, log, number, refusal
 from seqwright.model.run_files import LOG, REPORT, REPORT_FACTS
 from seqwright.model.summary import LAYER_COLUMNS
-from seqwright.outputs.pictures import Curves, Differences, Matrix
+from seqwright.outputs.plot_data import Curves, Differences, Matrix
 from seqwright.report.charts import Chart, Sparkline, Trace, axes_for
 from seqwright.report.facts import Facts, Numbers, Remark
 from seqwright.training.metrics_log import History, Series

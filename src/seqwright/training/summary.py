@@ -7,7 +7,7 @@ from seqwright.findings import Location, number, printable
 from seqwright.inference import Evaluation, Model
 from seqwright.inference.evaluation import evaluate_split, predict_split
 from seqwright.outputs.capabilities import Previewable, WritesText
-from seqwright.outputs.pictures import example_names
+from seqwright.outputs.plot_data import example_names
 from seqwright.training.callbacks import Callback, TrainingResult
 from seqwright.training.health_warnings import dev_sample, dev_sample_indices
 from seqwright.training.metrics_log import History

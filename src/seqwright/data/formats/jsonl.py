@@ -12,7 +12,7 @@ from seqwright.data.content import Content, TextBlock
 from seqwright.data.faults import Fault
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.lines import TextFormat
-from seqwright.data.tables.arrow import joined_tokens
+from seqwright.data.tables.cast_to_text import joined_tokens
 from seqwright.data.tables.table import Block, Table
 from seqwright.findings import Code, Findings, Location, quoted, refusal
 

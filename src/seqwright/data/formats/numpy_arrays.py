@@ -16,7 +16,7 @@ from seqwright.data.formats.base import Format, ReadOptions
 from seqwright.data.formats.zipped import unzipping
 from seqwright.data.labels import column_key
 from seqwright.data.memmap import Array
-from seqwright.data.tables.arrow import as_text
+from seqwright.data.tables.cast_to_text import as_text
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.table import Block, Declared, Table, counted_columns
 from seqwright.data.tables.wide import SERIES, VALUE, rows_are_series

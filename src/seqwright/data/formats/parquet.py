@@ -15,7 +15,7 @@ from seqwright.data.examples import Places
 from seqwright.data.formats.base import Format, ReadOptions
 from seqwright.data.labels import column_key
 from seqwright.data.lazy import Mapped
-from seqwright.data.tables.arrow import as_text
+from seqwright.data.tables.cast_to_text import as_text
 from seqwright.data.tables.spool import Spool
 from seqwright.data.tables.table import Block, Table
 from seqwright.findings import Code, Findings, natural_order, refusal

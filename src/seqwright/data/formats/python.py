@@ -17,7 +17,7 @@ from seqwright.data.faults import Fault, report_fault
 from seqwright.data.formats.base import PATH, TEXT, Format, ReadOptions, VectorFormat
 from seqwright.data.labels import column_key
 from seqwright.data.memmap import Array
-from seqwright.data.tables.arrow import as_text
+from seqwright.data.tables.cast_to_text import as_text
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.table import Block, Table
 from seqwright.findings import Code, Findings, Location, counted, listed, refusal

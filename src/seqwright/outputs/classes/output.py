@@ -31,7 +31,7 @@ from seqwright.outputs.metrics.classification import (
     continues_entity,
     entities,
 )
-from seqwright.outputs.pictures import Picture, Sample
+from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.readout import for_softmax
 from seqwright.settings import Choice
 

@@ -19,7 +19,7 @@ from seqwright.outputs.classes.base import UNSEEN_NAME, Categories, ClassesState
 from seqwright.outputs.classes.head import UNLABELLED, SetsHead
 from seqwright.outputs.head import Head
 from seqwright.outputs.metrics.classification import label_metrics
-from seqwright.outputs.pictures import Picture, Sample
+from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.readout import for_sigmoid
 
 Steps = list[tuple[str, ...] | None]  # the classes of each step; none where its target is missing

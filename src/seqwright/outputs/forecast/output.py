@@ -25,7 +25,7 @@ from seqwright.outputs.forecast.head import ForecastHead
 from seqwright.outputs.forecast.network import OwnPast
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.metrics.forecast import ForecastErrors, naive_errors
-from seqwright.outputs.pictures import Picture, Sample
+from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import Readout
 from seqwright.outputs.regression import Anchor, Loss, Numbers, NumbersState, channels_of, filled, forecast_curves

@@ -17,7 +17,7 @@ from seqwright.outputs.base import Metrics, MetricSet, Source
 from seqwright.outputs.capabilities import Autoregressive, SharesEmbedding
 from seqwright.outputs.head import Encoded, Head, Tables
 from seqwright.outputs.metrics.text import SCORERS
-from seqwright.outputs.pictures import Matrix, Picture, Sample, first_of, plain_numbers
+from seqwright.outputs.plot_data import Matrix, Picture, Sample, first_of, plain_numbers
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.text.head import DecoderSettings, Projection, TextHead
 from seqwright.outputs.text.lstm import Lstm
