@@ -224,3 +224,17 @@ def test_an_error_of_all_examples_together_is_raised(here):
     model = train({"train": {"x": lines, "output": lines}}, text | {"embedding": 4}, output)
     with pytest.raises(seqwright.RefusedError, match="empty"):
         model.score(["w1"], [""])
+
+
+def test_the_dates_of_one_frame_do_not_spoil_those_of_another(regressor):
+    frame = panel(1, gaps=0).query("id == 's0'")
+    frames = [frame.assign(day=frame.day.dt.strftime(form)) for form in ("%Y-%m-%d", "%d/%m/%Y", "%d.%m.%Y")]
+    frames.insert(1, frames[1][:5])  # its days could be months
+    first, doubtful, _, last = regressor.predict([*frames[:2], frame, frames[3]], keep_going=True)
+    assert (doubtful.error.code, doubtful.error.file) == ("invalid-time", "examples[1]")
+    assert [each.times[0] for each in regressor.predict(frames[::2])] == ["2024-01-01", "01/01/2024"]
+    np.testing.assert_allclose(last.value, first.value, rtol=1e-5)
+    american = frame.assign(day=frame.day.dt.strftime("%m/%d/%Y"))
+    for make in (pd.DataFrame, pa.Table.from_pandas):
+        both = regressor.predict([make(frames[2]), make(american)])
+        assert [each.times[-1] for each in both] == ["09/02/2024", "02/09/2024"]

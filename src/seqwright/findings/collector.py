@@ -98,6 +98,12 @@ class Findings:
         if not self.ok:
             raise RefusedError(self)
 
+    def forget_errors(self) -> None:
+        """Drop the errors, once they have been reported in another way."""
+        for identity, finding in list(self._first.items()):
+            if overruled(finding, self._allow).severity == "error":
+                del self._first[identity], self._repeats[identity]
+
     def raise_fatal(self) -> None:
         """Stop only at errors that no `allow` could overrule."""
         if any(finding.severity == "error" and finding.code not in OVERRULABLE_ERRORS for finding in self):

@@ -3,21 +3,25 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from seqwright.data import OUTPUT, Array, DataFile, Split, Stored
-from seqwright.data.examples import Indices
+from seqwright.data.examples import Examples, Indices
 from seqwright.data.faults import FaultLog, Faults
 from seqwright.data.formats.corpus import Corpus
 from seqwright.data.formats.folder import Folder
+from seqwright.data.formats.python import PythonExamples
 from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import ReadFields
 from seqwright.findings import Code, Finding, Location, RefusedError, counted
 from seqwright.inference.data_loading import on_data, open_examples, open_sources, raise_or_log
 from seqwright.inference.evaluation import predict_split, score_targets
 from seqwright.inference.long_inputs import overlong_texts
+from seqwright.layers.shape import Shape
 from seqwright.model.architecture import key_of
 from seqwright.model.dataset import DataFiles, read_fields, typed_texts
 from seqwright.model.lengths import check_alignment, encoded_steps, shortfall
@@ -126,10 +130,12 @@ class Predictions(Iterator[Prediction]):
         self._first_faults: dict[Hashable, Finding] = {}
         self._fault_counts = Counter[Hashable]()
         self.count = self.failed = 0  # examples so far
-        sources = list(map(self._read, parts))
-        self.sources, self._sources = len(sources), sources
-        self.has_times = all(self._has_rows and source.file.times for source in sources)
-        self._answers = (answer for source in sources for answer in self._answer_source(source))
+        read = list(map(self._read_or_fail, parts))
+        self.sources, self._sources = len(read), [each for each in read if isinstance(each, _Source)]
+        self.has_times = all(self._has_rows and source.file.times for source in self._sources)
+        self._answers = chain.from_iterable(
+            self._answer_source(each) if isinstance(each, _Source) else each for each in read
+        )
 
     def __next__(self) -> Prediction:
         return next(self._answers)
@@ -164,6 +170,27 @@ class Predictions(Iterator[Prediction]):
     @property
     def _has_rows(self) -> bool:
         return next(iter(self._architecture.inputs.values())).by_rows
+
+    @cached_property
+    def _encoded_shape(self) -> Shape:
+        return self._architecture.shapes(next(iter(self._architecture.inputs)))[-1]
+
+    def _read_or_fail(self, files: OpenPart) -> _Source | Iterator[Prediction]:
+        """Read a part. What would refuse a whole file is only a fault of these examples, if they come from Python."""
+        try:
+            return self._read(files)
+        except RefusedError as refused:
+            format = next(iter(files.values())).format
+            if not (self.keeps_going and isinstance(format, PythonExamples)):
+                raise
+            self._log.forget_errors()  # or they would refuse the next part too
+            return self._failures(next(each for each in refused.findings if each.severity == "error"), format.given)
+
+    def _failures(self, error: Finding, examples: Examples[Any]) -> Iterator[Prediction]:
+        for index in range(len(examples)):
+            own = replace(error, at=examples.places[index])
+            self._count(1, {0: [((error.code, error.help), own)]})
+            yield Prediction(None, error=own)
 
     def _read(self, files: OpenPart) -> _Source:
         log, first = self._log.sharing_remarks(), next(iter(files.values()))
@@ -261,11 +288,10 @@ class Predictions(Iterator[Prediction]):
 
     def _times(self, source: _Source, example: int, rows: int) -> list[str] | None:
         """Name the rows that a prediction is for, if it is for rows: by their times, or else by their numbers."""
-        output, name = self._architecture.output, next(iter(self._architecture.inputs))
-        ahead = self._architecture.horizon
+        output, ahead = self._architecture.output, self._architecture.horizon
         if not self._has_rows or not (ahead or output.purpose == "steps"):
             return None
-        if not ahead and self._architecture.shapes(name)[-1].lengths(rows) != rows:
+        if not ahead and self._encoded_shape.lengths(rows) != rows:
             return None
         if times := source.file.times:
             if not ahead:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -203,7 +204,7 @@ class PythonExamples(_InMemory):
 
     def __init__(self, given: Examples[Any]) -> None:
         super().__init__(given.places.name)
-        self._given = given
+        self.given = given
 
     def table(self, findings: Findings) -> Table:
         raise NotImplementedError
@@ -219,7 +220,7 @@ class PythonExamples(_InMemory):
 
     def _strings(self, name: str, types: tuple[type, ...], help: str) -> Table:
         rows, faults = [], {}
-        for index, example in enumerate(self._given.items):
+        for index, example in enumerate(self.given.items):
             text = str(example) if isinstance(example, types) else None
             if text is None:
                 message = f"this example is of type `{type(example).__name__}`"
@@ -228,7 +229,7 @@ class PythonExamples(_InMemory):
                 message = "this example holds half of a character: a lone surrogate"
                 text, faults[index] = None, Fault(Code.NOT_UTF8, message, "decode it as UTF-8")
             rows.append([(text.strip() if name == TEXT else text) if text else ""])
-        return Table([Block.of_rows([name], rows, self._given.places, faults)], in_memory=True)
+        return Table([Block.of_rows([name], rows, self.given.places, faults)], in_memory=True)
 
 
 class PythonFrames(PythonExamples):
@@ -242,15 +243,15 @@ class PythonFrames(PythonExamples):
         return False
 
     def table(self, findings: Findings) -> Table:
-        frames = list(map(frame_as_text, self._given.items))
-        header = Table([Block.of_rows(frames[0].column_names, [], self._given.places.take(slice(0)))], in_memory=True)
+        frames = list(map(frame_as_text, self.given.items))
+        header = Table([Block.of_rows(frames[0].column_names, [], self.given.places.take(slice(0)))], in_memory=True)
         lacking = [name for name in self._columns if len(header.matches(name)) != 1]
         names = list(self._columns) if lacking else frames[0].column_names
         ids = [frames[0].column_names[index] for name in self._group_by for index in header.matches(name)[:1]]
         faults, first = {}, 0
         for index, frame in enumerate(frames):
             if fault := self._fault_of(frame, lacking, ids):
-                faults[first], frames[index] = fault, Block.of_rows(names, [[]], self._given.places).cells
+                faults[first], frames[index] = fault, Block.of_rows(names, [[]], self.given.places).cells
             elif frame.column_names != names:  # a column that holds dicts has made one for each of its own keys
                 frames[index] = _with_columns(frame, names)
             first += len(frames[index])
@@ -262,7 +263,7 @@ class PythonFrames(PythonExamples):
             else pa.nulls(first, pa.list_(pa.string()))
             for index in range(len(names))
         ]
-        places = self._given.places.take(np.repeat(np.arange(len(frames)), list(map(len, frames))))
+        places = self.given.places.take(np.repeat(np.arange(len(frames)), list(map(len, frames))))
         return Table([Block(pa.table(columns, names), places, faults)], in_memory=True)
 
     def _fault_of(self, frame: pa.Table, lacking: Sequence[str], ids: Sequence[str]) -> Fault | None:
@@ -290,10 +291,10 @@ class PythonArrays(VectorFormat, PythonExamples):
         self._numeric, self._categorical = numeric, categorical
 
     def table(self, findings: Findings) -> Table:
-        return Table([Block.of_rows(self._numeric, [], self._given.places.take(slice(0)))], in_memory=True)
+        return Table([Block.of_rows(self._numeric, [], self.given.places.take(slice(0)))], in_memory=True)
 
     def places(self, count: int) -> Places:
-        return self._given.places
+        return self.given.places
 
     def lengths(self) -> Iterator[int]:
         return (0 if isinstance(each, Fault) else len(each) for each in self._arrays)
@@ -307,14 +308,14 @@ class PythonArrays(VectorFormat, PythonExamples):
                 step, column = np.argwhere(faulty)[0]
                 rows = self._fault(f"step {step} of `{self._numeric[column]}` is not a finite number")
             if isinstance(rows, Fault):
-                report_fault(rows, index, self._given.places, findings)
+                report_fault(rows, index, self.given.places, findings)
                 rows = np.zeros((0, len(self._numeric)), np.float32)
             arrays.append(rows)
-        return Examples(arrays, self._given.places)
+        return Examples(arrays, self.given.places)
 
     @cached_property
     def _arrays(self) -> list[Array | Fault]:
-        return list(map(self._converted, self._given.items))
+        return list(map(self._converted, self.given.items))
 
     def _converted(self, example: Any) -> Array | Fault:
         if isinstance(example, Fault):
@@ -339,13 +340,26 @@ class PythonArrays(VectorFormat, PythonExamples):
         return Fault(Code.INVALID_EXAMPLE, message, help)
 
 
+def _spellings(frame: Any, time: Sequence[str]) -> Iterator[object]:
+    """Yield how the first of a frame's times is written, if as text: `0000-00-00` for `2024-01-31`.
+
+    One whose day or month may come first equals no other, as only the frame's own rows can tell which.
+    """
+    is_arrow = isinstance(frame, pa.Table | pa.RecordBatch)
+    for index, name in enumerate(frame.column_names if is_arrow else frame.columns):
+        if not len(frame) or column_key(str(name)) not in map(column_key, time):
+            continue
+        if isinstance(first := frame[index][0].as_py() if is_arrow else next(iter(frame[name])), str):
+            yield re.sub(r"\d", "0", first) if re.match(r"\d{4}|\d+$", first) else object()
+
+
 def by_input(
     examples: Sequence[Any], columns: Mapping[str, Sequence[str]], time: Sequence[str]
 ) -> Iterator[dict[str, Examples[Any]]]:
     """Part the examples among the inputs, in runs within which each input's examples are of one form.
 
-    `columns` are those that each input reads. A run is read as one table, so the types of a frame belong to its form:
-    `1,5` in the text of one would turn another's 1.234 into 1234.
+    `columns` are those that each input reads. A run is read as one table, so a frame's types and its way with dates
+    belong to its form: `1,5` in the text of one would turn another's 1.234 into 1234.
     """
     names = list(columns)
     unnamed = Fault(
@@ -361,10 +375,10 @@ def by_input(
         if not is_frame(value):
             return None
         if isinstance(value, pa.Table | pa.RecordBatch):
-            return [*value.column_names, *map(str, value.schema.types)]
+            return [*value.column_names, *map(str, value.schema.types), *_spellings(value, time)]
         kinds = [str(getattr(each, "kind", each)).replace("i", "f") for each in getattr(value, "dtypes", ())]
         index = getattr(getattr(value, "index", None), "names", ())
-        return [*map(str, value.columns), *kinds, *index, _has_time_index(value)]
+        return [*map(str, value.columns), *kinds, *index, _has_time_index(value), *_spellings(value, time)]
 
     for _, same in groupby(enumerate(map(values, examples)), lambda pair: list(map(form, pair[1]))):
         indices, rows = zip(*same, strict=True)
