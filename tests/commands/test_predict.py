@@ -349,6 +349,7 @@ def test_a_data_frame_is_matched_as_a_header_is(trained, toy):
 def test_memory_does_not_grow_with_the_examples(trained, here, monkeypatch, input_type, line):
     monkeypatch.setattr("seqwright.inference.predictor.EXAMPLES_PER_PIECE", 100)
     monkeypatch.setattr("seqwright.data.content.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("seqwright.tokenizers.field._CHUNK", 100)
     monkeypatch.setattr("seqwright.data.tables.spool.MOST_IN_MEMORY", 2000)
     monkeypatch.setattr("seqwright.data.lazy._CHUNK", 100)
     monkeypatch.setattr("seqwright.data.tables.groups._MOST_COMPARED_IDS", 100)
