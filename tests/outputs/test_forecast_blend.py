@@ -236,6 +236,13 @@ def test_the_metrics_are_those_of_utilsforecast(trained):
     assert np.mean([each["mase"] for each in metrics["steps"].values()]) == pytest.approx(mase.mean(), rel=1e-4)
 
 
+def test_the_scale_of_mase_is_the_same_in_blocks_of_any_size(trained, monkeypatch):
+    model, table = seqwright.load(trained), sales(seed=1)
+    whole = model.evaluate(table).metrics["mase"]
+    monkeypatch.setattr("seqwright.outputs.metrics.forecast._NUMBERS_PER_BLOCK", 5)
+    assert model.evaluate(table).metrics["mase"] == pytest.approx(whole, rel=1e-9)
+
+
 def test_evaluation_scores_only_the_rows_that_are_new(trained, here, caplog):
     model, table = seqwright.load(trained), sales()
     shutil.copy(trained / "model.safetensors", "moved.safetensors")

@@ -152,7 +152,6 @@ def _balanced_origins(first: Indices, last: Indices, step: int) -> tuple[Indices
     usable = np.flatnonzero(last >= first)
     counts = (last - first)[usable] // step + 1
     each = max(1, min(int(np.median(counts)) if len(usable) else 0, _MOST_TRAINING_WINDOWS // max(len(usable), 1)))
-    each = int(counts[0]) if len(usable) == 1 else each
     shares = (np.arange(each) + np.random.default_rng(0).random((len(usable), 1))) / each
     origins = first[usable, None] + step * (shares * counts[:, None]).astype(np.int64)
     return usable.repeat(each), origins.ravel()

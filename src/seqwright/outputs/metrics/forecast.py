@@ -8,20 +8,25 @@ from seqwright.data import Array, Stored
 from seqwright.data.examples import Indices
 from seqwright.outputs.base import Metrics
 
+_NUMBERS_PER_BLOCK = 2**20
 _SUMS = ("count", "error", "size", "scaled", "scaled_count", "relative", "pinball", "covered")
 
 
 def naive_errors(targets: Stored, season: int) -> Array:
     """Return (windows, columns): the mean change over a season in all the rows before each window's targets."""
-    sequences, offsets = targets.sequences, targets.offsets
-    errors = np.full((len(targets), targets.values.shape[1]), np.nan)
+    sequences, offsets, width = targets.sequences, targets.offsets, targets.values.shape[1]
+    errors, size = np.full((len(targets), width), np.nan), max(1, _NUMBERS_PER_BLOCK // width)
     for own in np.split(np.arange(len(targets)), np.flatnonzero(np.diff(sequences)) + 1) if len(targets) else ():
         start = int(targets.starts[own[0]] - offsets[own[0]])
-        rows = targets.values.read(start, start + int(offsets[own].max())).astype(np.float64)
-        if len(changes := np.abs(rows[season:] - rows[:-season])):
-            totals, counts = np.nancumsum(changes, 0), np.cumsum(~np.isnan(changes), 0)
-            own = own[offsets[own] > season]
-            errors[own] = (totals / np.maximum(counts, 1))[offsets[own] - season - 1]
+        own = own[np.argsort(offsets[own], kind="stable")]
+        lasts = offsets[own] - season - 1  # of the changes before each window's targets
+        totals = counts = np.zeros((1, width))
+        for first in range(0, end := int(lasts[-1]) + 1, size):
+            rows = targets.values.read(start + first, start + min(first + size, end) + season).astype(np.float64)
+            changes = np.abs(rows[season:] - rows[:-season])
+            totals, counts = totals[-1] + np.nancumsum(changes, 0), counts[-1] + np.cumsum(~np.isnan(changes), 0)
+            within = slice(*np.searchsorted(lasts, [first, first + size]))
+            errors[own[within]] = (totals / np.maximum(counts, 1))[lasts[within] - first]
     return np.where(errors > 0, errors, np.nan)
 
 
