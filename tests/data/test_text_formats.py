@@ -180,6 +180,21 @@ def test_a_table_with_blank_lines_between_its_series_is_no_conll():
     assert opened(write_lines(Path("a.tsv"), rows)).format.name == "csv"
 
 
+@pytest.mark.parametrize(("count", "ends"), [(30, "w"), (300, "end")])
+def test_equally_long_sentences_around_a_blank_line_are_no_conll(count, ends):
+    lines = [f"w{n % 7} w{n % 5} {ends}{n % 3}" * (n != 8) for n in range(count)]
+    assert opened(write_lines(Path("a.txt"), lines)).format.name != "conll"
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+def test_a_list_of_numbers_is_not_one_number_with_spaces_for_thousands(name):
+    frame = pd.DataFrame({"sales": [[112, 118], [132, 129]]})
+    frame.to_json("a.jsonl", orient="records", lines=True)
+    frame.to_parquet("a.parquet")
+    opened(Path(name)).numbers(["sales"], findings := Findings())
+    assert [each.message for each in findings] == ["column `sales` is of the type `list`"]
+
+
 @pytest.mark.parametrize("entity", ['"text"', 'SYSTEM "secret.txt"'])
 def test_no_entity_is_expanded(entity):
     Path("secret.txt").write_text("text")

@@ -19,6 +19,7 @@ from seqwright.findings import Code, Findings, counted, refusal
 _UNIVERSAL = ("index", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")  # of CoNLL-U
 _COMMENT = re.compile(r"#[^\t]*=[^\t]*|# new(doc|par)|-DOCSTART-(\s.*)?")  # a word may be `#` too
 _SAMPLED_LINES = 2000
+_LONGEST_MEAN = 100  # words in a sentence; rarer blank lines are mere gaps in a text
 
 _Line = tuple[int, list[str]]  # its number and its cells
 
@@ -59,14 +60,16 @@ class Conll(TextFormat):
         is_named_so = any(suffix.startswith((".conll", ".iob", ".bio")) for suffix in content.path.suffixes)
         if is_named_so or (width == len(_UNIVERSAL) and rows[0][0] in ("1", "1-2") and "_" in rows[0]):
             return len(rows) > lines / 2 and (len(sentences) < lines or width > 1)
-        if width < 2 or len(sentences) < 2 or lines < 2 * len(sentences) or len(rows) < 0.95 * lines:
+        is_parted = len(sentences) > 1 and 2 <= lines / len(sentences) <= _LONGEST_MEAN
+        if width < 2 or not is_parted or len(rows) < 0.95 * lines:
             return False
         # The words are single ones and no numbers, and they have few tags.
         words = [cells[1 if width > 2 and cells[0].isdigit() else 0] for cells in rows]
-        tags = {cells[-1] for cells in rows}
+        tags, distinct = {cells[-1] for cells in rows}, set(words)
         are_words = sum(not (is_numeric(word) or " " in word or word[0].isdigit()) for word in words) > 0.7 * len(rows)
         are_tags = len(tags) <= len(rows) / 2 and not any(" " in tag or re.search(r"\d[.,]\d", tag) for tag in tags)
-        return are_words and are_tags and len(set(words)) > len(sentences) ** 0.5 and not _are_ids(sentences)
+        are_tags = are_tags and 2 * sum(cells[-1] in distinct for cells in rows) < len(rows)  # else they are words too
+        return are_words and are_tags and len(distinct) > len(sentences) ** 0.5 and not _are_ids(sentences)
 
     def table(self, findings: Findings) -> Table:
         if not len(table := Table(blocks_of(self._rows(), self.path))):

@@ -13,7 +13,7 @@ from seqwright.data.faults import Fault
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.lines import TextFormat
 from seqwright.data.tables.cast_to_text import joined_tokens
-from seqwright.data.tables.table import Block, Table
+from seqwright.data.tables.table import TOKEN_LISTS, Block, Table
 from seqwright.findings import Code, Findings, Location, quoted, refusal
 
 _HELP = "write one JSON object on each line"
@@ -89,6 +89,9 @@ def _block(text: TextBlock, keys: dict[str, None]) -> Block:
             numbers.append(number)
             cells.append(cell)
     table = pa.table({key: _column(numbers, cells, len(rows)) for key, (numbers, cells) in columns.items()})
+    lists = {key for key, (_, cells) in columns.items() if _Tokens in map(type, cells)}
+    fields = [each.with_metadata(TOKEN_LISTS) if each.name in lists else each for each in table.schema]
+    table = pa.table(table.columns, schema=pa.schema(fields))
     return Block(table, text.places.take(np.array(kept, np.int64)), faults)
 
 
@@ -127,10 +130,14 @@ def _flattened(pairs: list[tuple[str, Any]]) -> Row:
         elif isinstance(value, bool):
             row[key] = str(int(value))
         elif isinstance(value, list) and all(type(item) is str for item in value):
-            row[key] = joined_tokens(value)
+            row[key] = _Tokens(joined_tokens(value))
         else:
             row[key] = value.strip() if isinstance(value, str) else "" if value is None else value
     return row
+
+
+class _Tokens(str):
+    """This text was a list of tokens."""
 
 
 class _Fraction(str):

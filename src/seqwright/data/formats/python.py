@@ -264,7 +264,8 @@ class PythonFrames(PythonExamples):
             for index in range(len(names))
         ]
         places = self.given.places.take(np.repeat(np.arange(len(frames)), list(map(len, frames))))
-        return Table([Block(pa.table(columns, names), places, faults)], in_memory=True)
+        fields = [field.with_type(column.type) for field, column in zip(frames[0].schema, columns, strict=True)]
+        return Table([Block(pa.table(columns, schema=pa.schema(fields)), places, faults)], in_memory=True)
 
     def _fault_of(self, frame: pa.Table, lacking: Sequence[str], ids: Sequence[str]) -> Fault | None:
         if lacking:

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqwright.data.tables.table import TOKEN_LISTS
+
 # NumPy's units for those of pandas' periods, which are stored as their count since 1970.
 _UNITS = {"Y": "M", "A": "M", "H": "m", "h": "m", "T": "m", "min": "m", "S": "s"}
 _UNITS |= {unit: unit for unit in ("M", "D", "s", "ms", "us", "ns")}
@@ -23,7 +25,12 @@ def as_text(typed: pa.Table) -> pa.Table:
     """
     while any(map(pa.types.is_struct, typed.schema.types)):
         typed = typed.flatten()
-    return pa.table(list(map(_column_as_text, typed.schema, typed.columns)), typed.column_names)
+    columns = list(map(_column_as_text, typed.schema, typed.columns))
+    fields = [
+        pa.field(field.name, column.type, metadata=TOKEN_LISTS if _holds_tokens(field.type) else None)
+        for field, column in zip(typed.schema, columns, strict=True)
+    ]
+    return pa.table(columns, schema=pa.schema(fields))
 
 
 def joined_tokens(tokens: Iterable[str]) -> str:
@@ -31,11 +38,15 @@ def joined_tokens(tokens: Iterable[str]) -> str:
     return " ".join("_".join(token.split()) or "_" for token in tokens)
 
 
+def _holds_tokens(type: pa.DataType) -> bool:
+    item = type.value_type if pa.types.is_list(type) or pa.types.is_large_list(type) else pa.null()
+    return bool(pa.types.is_integer(item) or item in (pa.string(), pa.large_string()))
+
+
 def _column_as_text(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
     if frequency := _frequency(field):
         column = _periods(column.cast(pa.int64()), frequency)
-    item = column.type.value_type if pa.types.is_list(column.type) or pa.types.is_large_list(column.type) else pa.null()
-    if pa.types.is_integer(item) or item in (pa.string(), pa.large_string()):
+    if _holds_tokens(column.type):
         lists = (["" if each is None else str(each) for each in own or ()] for own in column.to_pylist())
         return pa.chunked_array([pa.array(map(joined_tokens, lists), pa.string())])
     if pa.types.is_boolean(column.type):

@@ -171,7 +171,7 @@ def read_numbers(
 
     def read_column(name: str) -> NDArray[np.float32]:
         with findings.scope():
-            column = table.column(name)
+            column = table.column(name, of_numbers=True)
             values = _checked(parser.parse(column), column, groups, findings, keep_missing or excused)
             if are_flags:
                 faulty = (values != 0) & (values != 1) & ~np.isnan(values)

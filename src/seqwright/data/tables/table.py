@@ -28,6 +28,8 @@ from seqwright.findings import Code, Location, quoted, refusal, suggestion
 
 Mask = NDArray[np.bool_]
 
+TOKEN_LISTS = {b"tokens": b""}  # the metadata of a block's column whose texts were lists, and so are no numbers
+
 _SAMPLED_ROWS = 1000
 _BYTES_PER_PICK = 2**18
 
@@ -159,7 +161,7 @@ class Table:
         self.delimiter, self.in_memory = delimiter, in_memory
         self.declared: Declared | None = None
         self.embedded: dict[str, Sequence[Callable[[], bytes] | None]] = {}  # by column, what reads each row's file
-        self._spool = Spool(in_memory)
+        self._spool, self._token_lists = Spool(in_memory), set[str]()
         positions: dict[tuple[str, int], dict[int, tuple[int, int]]] = defaultdict(dict)
         faulty_rows: dict[Fault, array[int]] = defaultdict(lambda: array("q"))
         places, bounds, unreadable = [], [0], {}
@@ -172,6 +174,7 @@ class Table:
                     own[number] = self._write(cells.combine_chunks())
                 else:
                     unreadable[key] = "list" if pa.types.is_list(cells.type) else str(cells.type)
+            self._token_lists |= {nfc(each.name.strip()) for each in block.cells.schema if each.metadata == TOKEN_LISTS}
             for row, fault in block.faults.items():
                 faulty_rows[fault].append(bounds[-1] + row)
             places.append(block.places.narrowed())
@@ -227,7 +230,7 @@ class Table:
         """Tell whether there is one column called `name`, and it holds numbers or texts."""
         return len(matches := self.matches(name)) == 1 and matches[0] not in self._unreadable
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str, of_numbers: bool = False) -> Column:
         """Return the one column called `name`, or refuse the table."""
         matches = self.matches(name)
         if not matches:
@@ -236,7 +239,8 @@ class Table:
         if len(matches) > 1:
             message = f"{len(matches)} columns are called {quoted(name)}"
             raise refusal(Code.MALFORMED_LINE, message, self.header, "give each column its own name")
-        if kind := self._unreadable.get(matches[0]):
+        is_list = of_numbers and self.names[matches[0]] in self._token_lists  # `[112, 118]` would pass for 112 118
+        if kind := "list" if is_list else self._unreadable.get(matches[0]):
             message = f"column {quoted(name)} is of the type {quoted(kind)}"
             help = "give each cell one number or text: a row for each step, and the path of each recording"
             raise refusal(Code.NOT_SUPPORTED, message, self.header, help)
