@@ -68,14 +68,18 @@ def refused(here, cli, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("extra", EXTRAS)
+def test_every_extra_is_tried():
+    assert EXTRAS.keys() - NATIVE.keys() == {"media"}  # a recording asks for it, in `tests/data/test_media.py`
+
+
+@pytest.mark.parametrize("extra", NATIVE)
 @pytest.mark.parametrize("command", ["check", "train"])
 def test_a_config_names_its_missing_extra(refused, command, extra):
     Path("run.yaml").write_text(CONFIG)
     assert refused(extra, command, "run.yaml", "--set", NATIVE[extra]).startswith("--set ")
 
 
-@pytest.mark.parametrize("extra", EXTRAS)
+@pytest.mark.parametrize("extra", FOREIGN)
 def test_opennmts_files_name_their_missing_extra(refused, extra):
     flags, settings = FOREIGN[extra]
     Path("more.yml").write_text(settings)

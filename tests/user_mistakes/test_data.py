@@ -49,6 +49,9 @@ def test_a_recording_cut_off_behind_a_sound_header_gets_a_warning(check):
     swap("train.lst", "7.wav 370 cad cab", "7.wav 3000 cad cab")
     Path("7.wav").write_bytes(Path("7.wav").read_bytes()[:8044])
     found = check(arguments)
+    assert found.faults == ["warning suspect-audio train.lst:8"] and "is cut short" in found.said
+    record("7.wav", 0.5)  # a whole file, so that only the list tells
+    found = check(arguments)
     assert found.faults == ["warning suspect-audio train.lst:8"] and "0.5 s, but the list says 3 s" in found.said
 
 

@@ -51,7 +51,7 @@ def test_a_wrong_path_that_only_a_late_evaluation_would_open_is_refused(check):
     ],
 )
 def test_a_wrong_setting_is_found_before_any_data_is_opened(monkeypatch, wrong):
-    monkeypatch.setattr(stages, "open_files", lambda *_: pytest.fail("the data was opened"))
+    monkeypatch.setattr(stages, "open_training_files", lambda *_: pytest.fail("the data was opened"))
     assert not seqwright.check(*speech(), overrides=[wrong]).ok
 
 

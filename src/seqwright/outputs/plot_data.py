@@ -8,11 +8,14 @@ from typing import Literal
 
 from rapidfuzz.distance import Levenshtein
 
-from seqwright.data import OUTPUT, Split, Stored
+from seqwright.data import OUTPUT, Array, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.outputs.prediction import Prediction
 from seqwright.settings import Record
 
+MOST_COLUMNS = 3
+MOST_STEPS = 400
+_LEAST_PAST = 24  # rows before a forecast
 _MOST_WORDS = 150  # of one text
 
 
@@ -100,6 +103,31 @@ def plain_numbers(values: Iterable[float]) -> list[float | None]:
 def first_of(shown: int, total: int, plural: str) -> str:
     """Return a note on what a picture leaves out, if it does."""
     return f"The first {shown:,} of {total:,} {plural}. " * (shown < total)
+
+
+def forecast_curves(title: str, prediction: Prediction, columns: Sequence[str], truth: Array | None) -> list[Curves]:
+    """Picture a detailed forecast of each column: its history, its band, and the `truth` if that is known."""
+    assert prediction.history is not None
+    pictures, shown, value = [], columns[:MOST_COLUMNS], prediction.value[:MOST_STEPS]
+    history = prediction.history[-min(max(3 * len(value), _LEAST_PAST), MOST_STEPS) :]
+    for column, name in enumerate(shown):
+        lines = [line_of("past", "context", history[:, column], 1 - len(history))]
+        if len(levels := sorted(quantiles := prediction.quantiles or {})) > 1:
+            low, high = (quantiles[level][:MOST_STEPS, column] for level in (levels[0], levels[-1]))
+            band = line_of(f"{100 * (levels[-1] - levels[0]):.3g}% interval", "band", high, 1)
+            lines.append(band.model_copy(update={"low": plain_numbers(low)}))
+        if truth is not None:
+            lines.append(line_of("truth", "truth", truth[:MOST_STEPS, column], 1))
+        lines.append(line_of("model", "model", value[:, column], 1))
+        note = first_of(len(value), len(prediction.value), "steps") + first_of(len(shown), len(columns), "columns")
+        pictures.append(
+            Curves(title=f"{name}: {title}" if title else name, note=note, x_name="steps ahead", lines=lines)
+        )
+    return pictures
+
+
+def line_of(name: str, role: Literal["model", "truth", "context", "band"], values: Array, first: int) -> Line:
+    return Line(name=name, role=role, x=list(range(first, first + len(values))), y=plain_numbers(values))
 
 
 def differences(sample: Sample) -> Differences:

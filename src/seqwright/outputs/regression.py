@@ -21,7 +21,17 @@ from seqwright.outputs.capabilities import FEWEST_TO_DIFFER
 from seqwright.outputs.head import DirectDecoder, Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.labelling import Labelling
 from seqwright.outputs.metrics.regression import SIGNS, Errors, haversine_km
-from seqwright.outputs.plot_data import Curves, Line, Picture, Sample, first_of, plain_numbers
+from seqwright.outputs.plot_data import (
+    MOST_COLUMNS,
+    MOST_STEPS,
+    Curves,
+    Line,
+    Picture,
+    Sample,
+    first_of,
+    line_of,
+    plain_numbers,
+)
 from seqwright.outputs.prediction import Prediction
 from seqwright.settings import Count, Names, Record, Role
 
@@ -188,16 +198,11 @@ def filled(arrays: Sequence[Array]) -> Sequence[Array]:
     return Mapped(Scaler.fit(arrays, arrays[0].shape[1]).filled, arrays)
 
 
-_MOST_COLUMNS = 3
-_MOST_STEPS = 400
-_LEAST_PAST = 24  # rows before a forecast
-
-
 def scatters(sample: Sample, columns: Sequence[str]) -> list[Picture]:
     """Picture one value a sequence against the truth."""
     predicted, actual = np.stack([each.value for each in sample.predictions]), sample.targets.rows()
     pictures: list[Picture] = []
-    for column, name in enumerate(shown := columns[: 2 * _MOST_COLUMNS]):
+    for column, name in enumerate(shown := columns[: 2 * MOST_COLUMNS]):
         truths = plain_numbers(actual[:, column])
         known = sorted(value for value in truths if value is not None)
         ends: list[float | None] = [*known[:1], *known[-1:]]
@@ -213,35 +218,13 @@ def scatters(sample: Sample, columns: Sequence[str]) -> list[Picture]:
 def courses(sample: Sample, columns: Sequence[str]) -> list[Picture]:
     """Picture values at each step."""
     pictures: list[Picture] = []
-    shown = columns[:_MOST_COLUMNS]
+    shown = columns[:MOST_COLUMNS]
     for (column, name), (index, prediction) in product(enumerate(shown), enumerate(sample.predictions)):
-        truth = sample.targets[index][:_MOST_STEPS, column]
-        lines = [_line("truth", "truth", truth, 0), _line("model", "model", prediction.value[:_MOST_STEPS, column], 0)]
+        truth = sample.targets[index][:MOST_STEPS, column]
+        lines = [
+            line_of("truth", "truth", truth, 0),
+            line_of("model", "model", prediction.value[:MOST_STEPS, column], 0),
+        ]
         note = first_of(len(truth), len(prediction.value), "steps") + first_of(len(shown), len(columns), "columns")
         pictures.append(Curves(title=f"{name}: {sample.names[index]}", note=note, x_name="step", lines=lines))
     return pictures
-
-
-def forecast_curves(title: str, prediction: Prediction, columns: Sequence[str], truth: Array | None) -> list[Curves]:
-    """Picture a detailed forecast of each column: its history, its band, and the `truth` if that is known."""
-    assert prediction.history is not None
-    pictures, shown, value = [], columns[:_MOST_COLUMNS], prediction.value[:_MOST_STEPS]
-    history = prediction.history[-min(max(3 * len(value), _LEAST_PAST), _MOST_STEPS) :]
-    for column, name in enumerate(shown):
-        lines = [_line("past", "context", history[:, column], 1 - len(history))]
-        if len(levels := sorted(quantiles := prediction.quantiles or {})) > 1:
-            low, high = (quantiles[level][:_MOST_STEPS, column] for level in (levels[0], levels[-1]))
-            band = _line(f"{100 * (levels[-1] - levels[0]):.3g}% interval", "band", high, 1)
-            lines.append(band.model_copy(update={"low": plain_numbers(low)}))
-        if truth is not None:
-            lines.append(_line("truth", "truth", truth[:_MOST_STEPS, column], 1))
-        lines.append(_line("model", "model", value[:, column], 1))
-        note = first_of(len(value), len(prediction.value), "steps") + first_of(len(shown), len(columns), "columns")
-        pictures.append(
-            Curves(title=f"{name}: {title}" if title else name, note=note, x_name="steps ahead", lines=lines)
-        )
-    return pictures
-
-
-def _line(name: str, role: Literal["model", "truth", "context", "band"], values: Array, first: int) -> Line:
-    return Line(name=name, role=role, x=list(range(first, first + len(values))), y=plain_numbers(values))

@@ -7,8 +7,7 @@ import numpy as np
 
 from seqwright.files import write_atomically
 from seqwright.outputs import Prediction
-from seqwright.outputs.plot_data import first_of
-from seqwright.outputs.regression import forecast_curves
+from seqwright.outputs.plot_data import first_of, forecast_curves
 from seqwright.report.charts import Chart
 from seqwright.report.page import curves_chart, render
 

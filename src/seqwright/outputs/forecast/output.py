@@ -25,10 +25,10 @@ from seqwright.outputs.forecast.head import ForecastHead
 from seqwright.outputs.forecast.network import OwnPast
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.metrics.forecast import ForecastErrors, naive_errors
-from seqwright.outputs.plot_data import Picture, Sample
+from seqwright.outputs.plot_data import Picture, Sample, forecast_curves
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import Readout
-from seqwright.outputs.regression import Anchor, Loss, Numbers, NumbersState, channels_of, filled, forecast_curves
+from seqwright.outputs.regression import Anchor, Loss, Numbers, NumbersState, channels_of, filled
 from seqwright.settings import Count, Role
 
 _LARGEST_FIT = 10_000  # rows of history and horizon
