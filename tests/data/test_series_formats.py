@@ -111,6 +111,10 @@ def test_init_takes_one_format_of_an_archives_folder():
     assert drafted("Toy")["data"] == {"train": "Toy/Toy_TRAIN.ts", "test": "Toy/Toy_TEST.ts", "group_by": "id"}
 
 
+def test_a_suffix_tells_the_format_in_any_case():
+    assert opened(write_lines(Path("Toy_TRAIN.TSV"), ucr("\t", "d"))).format.name == "ucr"
+
+
 def test_a_long_series_with_a_class_in_front_is_not_taken_for_ucr():
     steps = np.c_[np.arange(200) // 50, RANDOM.normal(size=(200, 20)).cumsum(0)]
     np.savetxt("steps.tsv", steps, "%.4g", "\t")

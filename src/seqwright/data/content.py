@@ -104,6 +104,11 @@ class Content:
         return self.path != STANDARD_INPUT and not os.path.lexists(self.path)
 
     @property
+    def suffixes(self) -> list[str]:
+        """Return those of the name in lower case, as Windows may write them in any."""
+        return [suffix.lower() for suffix in self.path.suffixes]
+
+    @property
     def is_pipe(self) -> bool:
         if self.path == STANDARD_INPUT:
             return True

@@ -57,7 +57,7 @@ class Conll(TextFormat):
         rows = [cells for each in sentences for _, cells in each if len(cells) == width]
         if not rows or not {*map(column_key, options.columns)}.isdisjoint(map(column_key, sentences[0][0][1])):
             return False  # it has a header
-        is_named_so = any(suffix.startswith((".conll", ".iob", ".bio")) for suffix in content.path.suffixes)
+        is_named_so = any(suffix.startswith((".conll", ".iob", ".bio")) for suffix in content.suffixes)
         if is_named_so or (width == len(_UNIVERSAL) and rows[0][0] in ("1", "1-2") and "_" in rows[0]):
             return len(rows) > lines / 2 and (len(sentences) < lines or width > 1)
         is_parted = len(sentences) > 1 and 2 <= lines / len(sentences) <= _LONGEST_MEAN

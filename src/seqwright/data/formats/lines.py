@@ -59,7 +59,7 @@ class Lines(TextFormat):
         # A table of one column has no delimiter either, but it has a header, or a name that says what it is.
         first = content.first_text.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
         cells = {column_key(cell.strip('" ')) for line in first for cell in re.split("[,;|\t]", line)}
-        return cells.isdisjoint(map(column_key, options.columns)) and {".csv", ".tsv"}.isdisjoint(content.path.suffixes)
+        return cells.isdisjoint(map(column_key, options.columns)) and {".csv", ".tsv"}.isdisjoint(content.suffixes)
 
     def table(self, findings: Findings) -> Table:
         return self._lines(counted_columns(1)[0])

@@ -31,7 +31,7 @@ class Tsf(SeriesArchive):
         keywords = header_keywords(content.first_text)
         # ARFF has attributes too, but none of these.
         is_own = not keywords.isdisjoint({"frequency", "horizon", "missing", "equallength"})
-        return {"attribute", "data"} <= keywords and (is_own or ".tsf" in content.path.suffixes)
+        return {"attribute", "data"} <= keywords and (is_own or ".tsf" in content.suffixes)
 
     def declared(self) -> Declared:
         horizon = self.setting("horizon")

@@ -19,7 +19,7 @@ from seqwright.data.tables.table import Declared, Table
 from seqwright.data.tables.wide import FEWEST_STEPS, SERIES, VALUE, Series, are_years, rows_are_series
 from seqwright.findings import Code, Findings
 
-_NAME = re.compile(r".*_(TRAIN|TEST)(\.(tsv|txt|csv))?(\.gz)?")
+_NAME = re.compile(r".*_(TRAIN|TEST)(?i:\.(tsv|txt|csv))?(?i:\.gz)?")
 _SAMPLED_LINES = 200
 _MOST_TITLE_LINES = 20
 

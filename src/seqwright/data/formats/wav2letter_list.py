@@ -42,7 +42,7 @@ class Wav2letterList(TextFormat):
             # Where recordings must be listed and nothing names a column, any text but a table is a faulty list.
             is_table = re.match(r"\S*[,;]", text) or is_jsonl(text) or has_tabbed_header(text)
             return bool(options.reads_recordings and not options.columns and not is_table)
-        if options.reads_recordings or ".lst" in content.path.suffixes:
+        if options.reads_recordings or ".lst" in content.suffixes:
             return True
         # A sentence can have the form of an entry too: "Please play intro.mp3 3 times".
         lines = _first_lines(text)
