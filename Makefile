@@ -11,8 +11,11 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.core
 	$(BIN)/seqwright demo
 
+# Both cores already run tests, so a second thread of BLAS, or of a command that a test starts, would only spin.
+test test-quick test-lowest: export OMP_NUM_THREADS := 1
+
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --durations 30
 
 # The tests that lean hardest on other packages, with the lowest versions that pyproject.toml allows put first on the path.
 # Plugins stay out, as those of the newer versions beneath would be found too.

@@ -12,6 +12,7 @@ import torch
 import seqwright
 from seqwright.inference import evaluation as inference
 from seqwright.inference.data_loading import read_split
+from seqwright.inference.evaluation import score_baselines
 from seqwright.model import Network
 from seqwright.outputs.forecast.autoregression import Autoregression
 
@@ -192,15 +193,13 @@ def test_a_split_or_window_that_cannot_work_is_refused(here, output, data, code,
 def test_the_transformer_stations_baselines_are_those_computed_with_the_data(shared, here):
     data = {"train": shared / "data/etth1/ETTh1.csv", "window": 336, "split": [8640, 2880, 2880]}
     output = {"type": "values", "horizon": 96, "metrics": ["scaled_mse", "scaled_mae"]}
-    evaluation = seqwright.train(config(output, data, {"steps": 1}, layers=[]), quiet=True).evaluate()
+    small = {"own_past": {"size": 0, "members": 1}}
+    spec = seqwright.check(config(output | small, data, {"steps": 1}, layers=[])).plan.spec
+    baselines = score_baselines(spec, test := read_split(spec))
     found = [
-        evaluation.baselines[name][metric]
-        for name in ("last_value", "seasonal", "least_squares")
-        for metric in output["metrics"]
+        baselines[name][metric] for name in ("last_value", "seasonal", "least_squares") for metric in output["metrics"]
     ]
-    assert evaluation.examples == 2785 and found == pytest.approx(
-        [1.2944, 0.7132, 0.5122, 0.4333, 0.3702, 0.3915], abs=1e-4
-    )
+    assert len(test) == 2785 and found == pytest.approx([1.2944, 0.7132, 0.5122, 0.4333, 0.3702, 0.3915], abs=1e-4)
 
 
 @pytest.mark.parametrize("key", ["season", "history"])
