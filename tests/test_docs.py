@@ -101,6 +101,7 @@ def speech_files(toy):
         pairs = zip(toy.examples[split]["audio"], texts, strict=True)
         write_lines(Path(f"{split}.lst"), [f"{path.stem} {path} 0 {text}" for path, text in pairs])
     shutil.copy(toy.examples["test"]["audio"][0], "meeting.wav")
+    write_lines(Path("meeting.txt"), toy.path("test", "text-in").read_text().splitlines()[:1])
     words = ["-1.0\t</s>", "-99\t<s>", *(f"-0.7\t{word}" for word in "abcd")]
     write_lines(Path("news.arpa"), ["\\data\\", "ngram 1=6", "", "\\1-grams:", *words, "", "\\end\\"])
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from seqwright.data.formats.tfrecord import write_records
     from seqwright.export import export_model
     from seqwright.findings import Finding, RefusedError
-    from seqwright.inference import Evaluation, Model
+    from seqwright.inference import Evaluation, Model, Stream
     from seqwright.outputs import Prediction, Word
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Prediction",
     "RefusedError",
     "Report",
+    "Stream",
     "Word",
     "check",
     "export_model",
@@ -38,6 +39,7 @@ _MODULES = {
     "Prediction": "outputs",
     "RefusedError": "findings",
     "Report": "checks",
+    "Stream": "inference",
     "Word": "outputs",
     "check": "api",
     "export_model": "export",

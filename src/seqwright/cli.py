@@ -14,6 +14,7 @@ from seqwright.commands import terminal
 from seqwright.commands.explain import explanation, overview
 from seqwright.files import protecting_inputs
 from seqwright.findings import Findings, RefusedError, certain_match, quoted, safe_console, suggestion
+from seqwright.serving.limits import Limits
 
 _WIDEST_ERROR = 120
 
@@ -37,11 +38,13 @@ TrustCode = Annotated[bool, Parameter(help="Let the model import the modules tha
 Flag = Annotated[bool, Parameter(show_default=False)]
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
 Size = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lt=2**31))]
+Most = Annotated[int, Parameter(validator=validators.Number(gte=1, lt=2**31))]
 ModelType = Annotated[str | None, Parameter(help="For OpenNMT-tf's files, a model of its catalog.")]
 ModelFile = Annotated[Path | None, Parameter(name="--model", help="For OpenNMT-tf's files, the model's Python file.")]
 AutoConfig = Annotated[
     bool, Parameter(help="For OpenNMT-tf's files, add the model's own settings.", show_default=False)
 ]
+Subtitles = Annotated[Literal["srt", "vtt"] | None, Parameter(help="Write subtitles. `--output NAME.srt` implies it.")]
 
 Rows = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**31))]
 Paths = Annotated[Sequence[Path], Parameter(consume_multiple=True, show_default=False)]
@@ -86,6 +89,7 @@ def init(
     window: Size = None,
     known_ahead: Annotated[Sequence[str], Parameter(consume_multiple=True, show_default=False)] = (),
     absent: Literal["zero", "unknown"] | None = None,
+    streaming: Flag = False,
 ) -> int:
     """Look at your data, write a first config, and check it. It asks only what the files cannot tell.
 
@@ -102,6 +106,7 @@ def init(
         window: Cut the series into examples of so many rows.
         known_ahead: For a forecast, the columns whose future is known.
         absent: For a forecast, what the targets are at a time that has no row.
+        streaming: For recordings, write a network that answers live with little delay.
     """
     if not data:
         raise terminal.UsageError("name the files or folders that hold your data")
@@ -110,7 +115,9 @@ def init(
     from seqwright.commands import init
     from seqwright.init import Questions
 
-    questions = Questions(init.ask, target, type, group_by, time, horizon, window, tuple(known_ahead), absent)
+    questions = Questions(
+        init.ask, target, type, group_by, time, horizon, window, tuple(known_ahead), absent, streaming=streaming
+    )
     return init.init(data, dev, test, questions, output)
 
 
@@ -236,7 +243,9 @@ def predict(
     n_best: Count = 1,
     probabilities: Flag = False,
     words: Flag = False,
+    format: Subtitles = None,
     plot: Path | None = None,
+    stream: Flag = False,
     trust_code: TrustCode = False,
     overrides: Overrides = (),
     allow: Allow = (),
@@ -251,10 +260,21 @@ def predict(
         probabilities: Add the probability of each class.
         words: Give each word of a transcript with its start, end and confidence.
         plot: Also draw each forecast with its history and its band, in this .html or .svg file.
+        stream: Follow a pipe of WAV or CSV, and answer while it is open.
     """
     if not inputs:
         raise terminal.UsageError("name the file to predict for, after the model")
     codes = terminal.codes(allow)
+    if stream:
+        if len(inputs) > 1 or output or format or plot or n_best > 1:
+            raise terminal.UsageError(
+                "`--stream` takes one input, and no `--output`, `--format`, `--plot` or `--n-best`"
+            )
+        from seqwright.commands.arguments import load_model
+        from seqwright.commands.live import follow
+        from seqwright.commands.predict import Wanted
+
+        return follow(load_model(model, overrides, trust_code), inputs[0], Wanted(json, 1, probabilities, words))
     from seqwright.commands.predict import predict
 
     return predict(
@@ -267,9 +287,35 @@ def predict(
         n_best=n_best,
         probabilities=probabilities,
         words=words,
+        format=format,
         plot=plot,
         trust_code=trust_code,
     )
+
+
+@command
+def align(
+    model: Path,
+    audio: Path,
+    text: Path,
+    /,
+    *,
+    output: Path | None = None,
+    format: Subtitles = None,
+    json: Json = False,
+    trust_code: TrustCode = False,
+) -> int:
+    """Find when each word of a known transcript was spoken.
+
+    Args:
+        model: A model file, or the folder of a run.
+        audio: A recording of any length.
+        text: A file with what is said in it.
+        output: Write to this file instead of standard output.
+    """
+    from seqwright.commands.align import align
+
+    return align(model, audio, text, output, format, as_json=json, trust_code=trust_code)
 
 
 @command
@@ -292,6 +338,45 @@ def score(
     from seqwright.commands.predict import score
 
     return score(model, data, overrides, codes, as_json=json, trust_code=trust_code)
+
+
+@command
+def serve(
+    *models: str,
+    host: str = "127.0.0.1",
+    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**16))] = 8000,
+    no_key: Flag = False,
+    max_megabytes: Most = Limits.megabytes,
+    max_seconds: Most = Limits.seconds,
+    max_examples: Most = Limits.examples,
+    max_rows: Most = Limits.rows,
+    max_characters: Most = Limits.characters,
+    max_queue: Count = Limits.queue,
+    max_streams: Count = Limits.streams,
+    trust_code: TrustCode = False,
+    overrides: Overrides = (),
+) -> int:
+    """Answer over HTTP, also as OpenAI and TensorFlow Serving do, with a page to try the model.
+
+    Args:
+        models: Model files or folders of runs, each perhaps as NAME=MODEL.
+        host: The address to listen on. Any but loopback needs a key in SEQWRIGHT_API_KEY.
+        port: The port; 0 takes any free one.
+        no_key: Answer whoever can reach the address.
+        max_megabytes: The size of a request.
+        max_seconds: The audio in a request or a stream.
+        max_examples: The examples in a request.
+        max_rows: The rows in a request or a stream.
+        max_characters: The text in a request.
+        max_queue: The requests under way; further ones get status 503.
+        max_streams: The streams that are open.
+    """
+    if not models:
+        raise terminal.UsageError("name the model to serve")
+    from seqwright.commands.serve import serve
+
+    limits = Limits(max_megabytes, max_seconds, max_examples, max_rows, max_characters, max_queue, max_streams)
+    return serve(models, host, port, limits, overrides, no_key=no_key, trust_code=trust_code)
 
 
 @command

@@ -1,6 +1,8 @@
 """These are what a user runs in a set-up's folder. Each returns all that it finds: reported, logged or raised."""
 
 import logging
+import socket
+from contextlib import closing
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
@@ -53,6 +55,35 @@ def predict(width=2):
 
 def evaluate():
     return _told(lambda: seqwright.load(RUN).evaluate(allow=["worse-than-baseline"]))
+
+
+def align():
+    """Align `said.txt`, if there is one, to a recording of a single word."""
+    model, text = seqwright.train(config_file(), overrides=["train.steps=1"], quiet=True), Path("said.txt")
+    return _told(lambda: model.align("1.wav", text.read_text() if text.exists() else "yes"))
+
+
+def listen():
+    """Take a free port or, if there is a file `port`, one that is in use."""
+    from seqwright.serving.server import Access, bind
+
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        return _told(lambda: bind("127.0.0.1", other.getsockname()[1] * Path("port").exists(), Access()).close())
+
+
+def request():
+    """Send the file `body`, if there is one, to a server that takes two examples at a time."""
+    from seqwright.serving.limits import Limits, RequestError
+    from seqwright.serving.predict_route import predict
+    from seqwright.serving.service import Service
+
+    model = seqwright.train(config_file(), overrides=["train.epochs=1"], quiet=True)
+    with closing(Service({"run": model}, Limits(examples=2))) as service:
+        try:
+            predict(service, Path("body").read_bytes() if Path("body").exists() else b'{"examples": [[[1, 2]]]}')
+        except RequestError as error:
+            return [error.finding]
+    return []
 
 
 def _told(call):

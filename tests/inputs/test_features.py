@@ -116,7 +116,7 @@ def test_a_recording_read_in_blocks_equals_one_resampled_whole(tmp_path):
 def test_cuts_fall_in_pauses_and_lose_no_sound(noise):
     random, rate = np.random.default_rng(0), 1000
     loud = np.concatenate([np.r_[np.ones(random.integers(900, 3000)), np.zeros(500)] for _ in range(40)])
-    pieces = cut_at_pauses(random.normal(size=len(loud)) * np.maximum(0.2 * loud, noise), rate, longest=4 * rate)
+    pieces, _ = cut_at_pauses(random.normal(size=len(loud)) * np.maximum(0.2 * loud, noise), rate, longest=4 * rate)
     covered = np.zeros(len(loud))
     for piece in pieces:
         covered[piece] += 1
@@ -124,4 +124,4 @@ def test_cuts_fall_in_pauses_and_lose_no_sound(noise):
         assert not loud[max(piece.start - 10, 0) : piece.start].any() and not loud[piece.stop : piece.stop + 10].any()
     assert covered.max() == 1 and covered[loud > 0].all()
     assert pieces == sorted(pieces, key=lambda piece: piece.start)
-    assert cut_at_pauses(np.zeros(50_000), rate, 4 * rate) == []
+    assert cut_at_pauses(np.zeros(50_000), rate, 4 * rate)[0] == []

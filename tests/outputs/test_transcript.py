@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pysubs2
 import pytest
 import soundfile
 import torch
@@ -105,7 +106,7 @@ def test_words_are_found_at_their_times(run, folder, tmp_path, name, overrides):
     [prediction] = model.predict([tmp_path / "new.wav"])
     assert prediction.value.split() == [word.word for word in prediction.words] == said
     for word, (start, end) in zip(prediction.words, spans, strict=True):
-        assert start - 0.12 < word.start < word.end < end + 0.12 and 0.3 < word.confidence <= 1
+        assert (word.start, word.end) == pytest.approx((start, end), abs=0.05) and 0.3 < word.confidence <= 1
 
 
 @pytest.mark.parametrize("name", ["ctc", "asg"])
@@ -238,3 +239,58 @@ def test_a_folder_gives_all_its_recordings_and_names_the_rest(run, cli, here):
     _, out, err = cli("predict", run("asg"), "new", "--json")
     assert [json.loads(line)["id"] for line in out.splitlines()] == ["other", "take7", "take12"]
     assert "leaving out `other.flac.txt`" in err
+
+
+def test_a_recording_may_be_its_path_its_bytes_or_its_samples(run, here):
+    record(path := Path("new.wav"), ["cab", "ab"])
+    forms = [path, path.read_bytes(), soundfile.read(path)[0], soundfile.read(path, dtype="int16", always_2d=True)[0]]
+    faulty = [b"no sound", np.full(900, 3000), np.zeros((900, 2)), 7]
+    found = seqwright.load(run("ctc")).predict(forms + faulty, keep_going=True)
+    assert found[0].value == "cab ab" and all(each.words == found[0].words for each in found[:4])
+    assert [each.error.code for each in found[4:]] == ["unreadable-audio", *["invalid-example"] * 3]
+
+
+@pytest.mark.parametrize("name", SET_UPS)
+def test_a_hot_word_is_found_although_no_table_has_it(run, cli, here, name):
+    record(Path("new.wav"), ["ab", "bcab", "ca"])
+    assert "bcab" not in cli("predict", run(name), "new.wav")[1]
+    status, out, err = cli("predict", run(name), "new.wav", "--set", "output.search.hot_words=[BCAB, xyz]")
+    assert (status, out) == (0, "ab bcab ca\n") and "cannot spell `xyz`" in err
+
+
+def test_subtitles_follow_from_the_name_of_the_output(run, cli, here):
+    said = np.random.default_rng(0).choice(WORDS, 60).tolist()
+    spans = record(Path("talk.wav"), said)
+    assert cli("predict", run("ctc"), "talk.wav", "--output", "talk.srt")[0] == 0
+    cues = pysubs2.load("talk.srt")
+    assert " ".join(cue.plaintext for cue in cues).split() == cli("predict", run("ctc"), "talk.wav")[1].split()
+    assert len(cues) > 2 and (cues[0].start, cues[-1].end) == pytest.approx((200, 1000 * spans[-1][1]), abs=60)
+    assert cli("predict", run("ctc"), "talk.wav", "--format", "vtt")[1].startswith("WEBVTT\n\n00:00:00.")
+    assert cli("predict", run("ctc"), "talk.wav", "talk.wav", "--format", "vtt")[0] == 2
+
+
+@pytest.mark.parametrize("name", SET_UPS)
+def test_a_long_text_is_aligned_as_it_was_typed(run, cli, here, name):
+    said = np.random.default_rng(0).choice(WORDS, 150).tolist()
+    spans = record(Path("long.wav"), said)
+    typed = [f"\u201c{said[0].title()},", f"{said[1]} \u2013", "1999", *said[3:]]
+    write_lines(Path("long.txt"), [" ".join(typed[start : start + 10]) for start in range(0, 150, 10)])
+    status, out, err = cli("align", run(name), "long.wav", "long.txt")
+    rows = list(csv.DictReader(io.StringIO(out)))
+    assert (status, [row["word"] for row in rows]) == (0, typed) and "warning" not in err
+    errors = np.abs(np.array([(row["start"], row["end"]) for row in rows], float) - spans).max(1)
+    assert np.mean(errors < 0.05) > 0.97
+
+
+def test_alignment_says_where_text_and_audio_part_and_times_the_rest(run, cli, here):
+    random = np.random.default_rng(1)
+    said = random.choice(WORDS, 150).tolist()
+    spans = record(Path("long.wav"), said)
+    write_lines(Path("long.txt"), map(" ".join, [said[:40], ["abcba"] * 30, said[40:80], said[110:]]))
+    _, out, err = cli("align", run("ctc"), "long.wav", "long.txt", "--json")
+    assert err.count("warning[unaligned-text]") == 2 and "are not heard" in err and "the text lacks" in err
+    assert "long.txt:2" in err
+    starts = np.array([word["start"] for word in json.loads(out)["words"]])
+    assert (np.diff(starts) >= 0).all()
+    errors = np.r_[starts[:40], starts[70:]] - np.array(spans)[np.r_[:80, 110:150], 0]
+    assert np.mean(np.abs(errors) < 0.05) > 0.95

@@ -6,6 +6,7 @@ from typing import Any
 from seqwright.checks.dry_run import RunEstimate
 from seqwright.findings import Code, Finding, overruled
 from seqwright.model import LayerSummary
+from seqwright.model.streaming import Latency
 from seqwright.settings import Origins
 from seqwright.training import Plan
 
@@ -17,6 +18,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     layers: list[LayerSummary] = field(default_factory=list)
     forecast: RunEstimate | None = None
+    latency: Latency | None = None
     plan: Plan | None = field(default=None, repr=False)
     origins: Origins | None = field(default=None, repr=False)
     written_origins: Origins | None = field(default=None, repr=False)  # before `.arch` files were expanded
@@ -42,6 +44,7 @@ class Report:
             "ok": self.ok,
             "parameters": self.parameters,
             "layers": [asdict(layer) for layer in self.layers],
+            "latency": self.latency and self.latency.to_json(),
             "findings": [finding.to_json() for finding in self.findings],
             "forecast": self.forecast and asdict(self.forecast),
         }

@@ -27,6 +27,7 @@ from seqwright.model.lengths import check_alignment, long_enough, report_short, 
 from seqwright.model.preparation import gather_categories, prepare
 from seqwright.model.profile import DataProfile
 from seqwright.model.run_files import CHECKPOINT
+from seqwright.model.streaming import Latency
 from seqwright.model.summary import summarize
 from seqwright.ops.memory import keep_freed_memory
 from seqwright.ops.torch_state import forked_random_state, standard_torch_state
@@ -77,6 +78,7 @@ def run_checks(
             config, _ = _complete(written, files[0], config.output_width(states), report, findings)
         config.check_last_width(states)
         report.layers = summarize(config, states, splits["train"])
+        report.latency = Latency.of(config, states, config.data.window)
         weights = first_weights(config, states, start, findings)
         assert report.origins
         plan = _plan(config, states, splits, prepared.profile, weights, frozenset(report.origins.written), findings)

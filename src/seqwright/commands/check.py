@@ -42,6 +42,6 @@ def check_first(
 def _show_report(report: Report, *, stderr: bool) -> None:
     show = terminal.say if stderr else terminal.show
     if report.layers:
-        show(tables.layer_table(report.layers), "")
+        show(tables.layer_table(report.layers), *map(str, filter(None, [report.latency])), "")
     terminal.show_findings(report.findings)
     show(tables.conclusion(report))

@@ -12,6 +12,7 @@ from seqwright.data import OUTPUT, Field
 from seqwright.findings import Code, RefusedError, in_bytes, listed
 from seqwright.model import LayerSummary, ModelSpec
 from seqwright.model.file import model_file, read_model_file, read_without_code
+from seqwright.model.streaming import Latency
 from seqwright.model.summary import summarize
 from seqwright.settings import Record
 from seqwright.settings.yaml import as_yaml
@@ -26,6 +27,7 @@ def inspect(path: Path, *, as_json: bool, trust_code: bool) -> int:
     contents = read_model_file(file, trust_code=True) if trust_code else read_without_code(file)
     spec, layers = contents.spec, _layers(contents.spec)
     fields = {name: _expects(field, spec.states[name]) for name, field in spec.architecture.fields.items()}
+    latency = Latency.of(spec.architecture, spec.states, spec.data.window) if layers else None
     facts = {
         "format_version": contents.format_version,
         "bytes": file.stat().st_size,
@@ -35,13 +37,14 @@ def inspect(path: Path, *, as_json: bool, trust_code: bool) -> int:
         "inputs": {name: fields[name] for name in spec.architecture.inputs},
         OUTPUT: fields[OUTPUT],
         "tables": list(spec.tables),
+        "latency": latency and latency.to_json(),
     }
     if as_json:
         terminal.print_lines([json.dumps(facts | {"layers": list(map(asdict, layers)), "config": spec.config})])
         return 0
     terminal.show(*_overview(file, facts))
     if layers:
-        terminal.show(tables.layer_table(layers))
+        terminal.show(tables.layer_table(layers), *map(str, filter(None, [latency])))
     else:
         terminal.show("It holds modules of its own: pass `--trust-code` to import them and list its layers.")
     terminal.show("", "trained with:", textwrap.indent(as_yaml(spec.config).rstrip(), "  "))

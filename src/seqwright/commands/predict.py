@@ -19,6 +19,7 @@ from seqwright.outputs import Prediction
 from seqwright.outputs.base import LineForm
 from seqwright.outputs.capabilities import AlignsToFrames, Autoregressive, HasClasses, WritesText
 from seqwright.outputs.prediction import word_lines
+from seqwright.outputs.subtitles import SubtitleFormat, subtitle_lines
 from seqwright.report.plot import PLOT_SUFFIXES, ForecastPlot
 
 
@@ -30,6 +31,7 @@ class Wanted:
     n_best: int = 1
     probabilities: bool = False
     words: bool = False
+    subtitles: SubtitleFormat | None = None
 
     def require_of(self, model: Model) -> None:
         output = model.spec.architecture.output
@@ -40,16 +42,21 @@ class Wanted:
         }
         for flag in (flag for flag, is_idle in flags.items() if is_idle):
             raise terminal.UsageError(f"`{flag}` does not apply to a `{output.kind}` output")
+        if self.subtitles and not (isinstance(output, AlignsToFrames) and model.spec.architecture.reads_one_recording):
+            raise terminal.UsageError("subtitles need a model that times the words of a recording")
+        if self.subtitles and (self.as_json or self.words or self.n_best > 1):
+            raise terminal.UsageError("subtitles cannot be written with `--json`, `--words` or `--n-best`")
         if self.words and self.n_best > 1 and not self.as_json:
             raise terminal.UsageError("with `--n-best`, `--words` needs `--json`")
 
     def of(self, prediction: Prediction) -> Prediction:
-        return replace(
-            prediction,
-            alternatives=list(map(self.of, prediction.alternatives)),
-            probabilities=prediction.probabilities if self.probabilities else None,
-            words=prediction.words if self.words else [],
-        )
+        return prediction.keeping(self.probabilities, self.words)
+
+
+def subtitle_format(format: SubtitleFormat | None, output: Path | None) -> SubtitleFormat | None:
+    """Return the format that `--format` names, or else the name of the `output`."""
+    by_suffix: dict[str, SubtitleFormat] = {".srt": "srt", ".vtt": "vtt"}
+    return format or by_suffix.get(output.suffix.lower() if output else "")
 
 
 def predict(
@@ -63,10 +70,13 @@ def predict(
     n_best: int,
     probabilities: bool,
     words: bool,
+    format: SubtitleFormat | None,
     plot: Path | None,
     trust_code: bool,
 ) -> int:
-    model, wanted = load_model(path, overrides, trust_code), Wanted(as_json, n_best, probabilities, words)
+    model = load_model(path, overrides, trust_code)
+    subtitles = subtitle_format(format, output if model.spec.architecture.reads_one_recording else None)
+    wanted = Wanted(as_json, n_best, probabilities, words, subtitles)
     wanted.require_of(model)
     sources = data_files(inputs, model.spec.architecture.inputs)
     require_other_output(output, [*sources, model_file(path)])
@@ -95,9 +105,16 @@ def prediction_lines(
 ) -> Iterator[str]:
     """Format the `predictions` as `seqwright predict` writes them. An example without an id goes by its number."""
     architecture, layout = model.spec.architecture, model.spec.data
+    if wanted.subtitles and predictions.sequences > 1:
+        raise terminal.UsageError(f"subtitles are those of one recording, but there are {predictions.sequences:,}")
     first = list(islice(predictions, 1))  # whatever refuses the first piece does so before a header is written
+    if wanted.subtitles:
+        return (line for each in first if not each.error for line in subtitle_lines(each.words, wanted.subtitles))
     named = (
-        (str(number) if prediction.id is None else prediction.id, wanted.of(see(prediction)))
+        (
+            str(number) if prediction.id is None else prediction.id,
+            wanted.of(see(prediction)),
+        )
         for number, prediction in enumerate(chain(first, predictions), 1)
     )
     if wanted.as_json:

@@ -118,6 +118,28 @@ class _PlainSound:
 _Sound = _PlainSound | MediaSound
 
 
+class Converter:
+    """A `Converter` mixes the blocks of one recording down to one channel, and brings them to another rate."""
+
+    def __init__(self, rate: int, target_rate: int) -> None:
+        self._resampler = None if rate == target_rate else soxr.ResampleStream(rate, target_rate, 1)
+        self._signs: NDArray[np.float32] | None = None
+
+    def convert(self, block: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Map the next (frames, channels) to samples."""
+        if not np.isfinite(block).all():
+            raise AudioError("it holds samples that are not finite")
+        if self._signs is None and block.shape[1] > 1 and np.ptp(block, axis=0).any():
+            self._signs = _polarities(block)
+        samples = (block if self._signs is None else block * self._signs).mean(axis=1)
+        return np.asarray(self._resampler.resample_chunk(samples) if self._resampler else samples)
+
+    def flush(self) -> NDArray[np.float32]:
+        """Return the samples that are still held back at the end."""
+        nothing = np.zeros(0, np.float32)
+        return np.asarray(self._resampler.resample_chunk(nothing, last=True) if self._resampler else nothing)
+
+
 class AudioReader:
     """An `AudioReader` reads many recordings in turn.
 
@@ -155,20 +177,12 @@ class AudioReader:
             if recording.offset or recording.duration is not None or recording.channel is not None:
                 start, stop = _span(recording, self._header(recording, sound))
                 sound.seek(start)
-            rate, channel = sound.sample_rate, recording.channel
-            resampler = None if rate == sample_rate else soxr.ResampleStream(rate, sample_rate, 1)
-            size, signs = max(1, _BLOCK * min(rate, sample_rate) // sample_rate), None
+            channel, converter = recording.channel, Converter(sound.sample_rate, sample_rate)
+            size = max(1, _BLOCK * min(sound.sample_rate, sample_rate) // sample_rate)
             while len(block := sound.read(size if stop is None else min(size, stop - start))):
                 start += len(block)
-                block = block if channel is None else block[:, channel : channel + 1]
-                if not np.isfinite(block).all():
-                    raise AudioError("it holds samples that are not finite")
-                if signs is None and block.shape[1] > 1 and np.ptp(block, axis=0).any():
-                    signs = _polarities(block)
-                samples = (block if signs is None else block * signs).mean(axis=1)
-                yield resampler.resample_chunk(samples) if resampler else samples
-            last = np.zeros(0, np.float32)
-            yield resampler.resample_chunk(last, last=True) if resampler else last
+                yield converter.convert(block if channel is None else block[:, channel : channel + 1])
+            yield converter.flush()
 
     def _header(self, recording: Recording, sound: _Sound) -> _Header:
         header = self._headers.get(recording.path)
@@ -237,6 +251,12 @@ def read_audio(recording: Recording, sample_rate: int) -> Iterator[NDArray[np.fl
     """Decode a single recording, as `AudioReader.read` does."""
     with AudioReader() as reader:
         yield from reader.read(recording, sample_rate)
+
+
+def as_wav(samples: NDArray[np.float32], sample_rate: int) -> bytes:
+    """Return the content of a file that gives these very `samples` back."""
+    soundfile.write(file := io.BytesIO(), samples, sample_rate, "FLOAT", format="WAV")
+    return file.getvalue()
 
 
 def _polarities(block: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 import numpy as np
 from pydantic import Field
 
+from seqwright.decoding.hot_words import NO_HOT_WORDS
 from seqwright.decoding.kernels.layout import (
+    HOT_SHIFT,
     HYPOTHESIS,
     NO_WORD,
     NONE,
@@ -18,6 +20,7 @@ from seqwright.decoding.kernels.layout import (
     UNKNOWN_WORD,
     Array,
     Graph,
+    HotWords,
     Options,
     Workspace,
     frozen,
@@ -105,9 +108,9 @@ class Beam:
 
     def __init__(self, graph: Graph, options: Options, context: int, last: int) -> None:
         """Start at the root, in the model's `context`, as if after a frame of the class `last`."""
-        self._graph, self._options = graph, options
+        self._graph, self.options = graph, options
         first = np.zeros(1, HYPOTHESIS)
-        first["key"] = first["context"] = context
+        first["key"], first["context"] = context | graph.hot_words.first << HOT_SHIFT, context
         first["last"] = last
         tally = np.zeros(1, TALLY)
         tally["hypotheses"] = tally["steps"] = 1
@@ -126,7 +129,7 @@ class Beam:
         for start in range(0, len(scores), frames):
             block = finite(scores[start : start + frames])
             rankings = frozen(block.argsort(1), np.int64)
-            while (done := search(self._graph, self._options, self._work, block, rankings)) < len(block):
+            while (done := search(self._graph, self.options, self._work, block, rankings)) < len(block):
                 block, rankings = block[done:], rankings[done:]
                 self._make_room()
 
@@ -148,7 +151,7 @@ class Beam:
         # Paths that merge by context soon run together, so little more than one step a frame stays.
         steps = self._count("steps")
         work.tally["steps"] = steps = drop_dead_ends(work.trail[:steps], self.hypotheses, np.zeros(steps, np.int32))
-        needed = 2 * (steps + min(self._options.beam, len(work.pool)))
+        needed = 2 * (steps + min(self.options.beam, len(work.pool)))
         if needed > len(work.trail):
             self._work = work._replace(trail=_enlarged(work.trail[:steps], needed))
 
@@ -188,6 +191,7 @@ class FrameDecoder:
         model: NgramModel | None = None,
         model_ids: Array | None = None,
         unit: Literal["word", "token"] = "word",
+        hot_words: HotWords = NO_HOT_WORDS,
     ) -> None:
         _check_classes(classes, blank, separator, transitions)
         free = spellings is None
@@ -202,6 +206,7 @@ class FrameDecoder:
         self._graph = Graph(
             lexicon=self._tree.lexicon,
             ngrams=model.ngrams if model else NO_NGRAMS,
+            hot_words=hot_words,
             model_ids=_checked_ids(model, model_ids, classes if by_token else int(spellings.words.max()) + 1),
             **_transition_fields(transitions),
             unknown_id=model.unknown if model else NONE,
@@ -238,17 +243,37 @@ class FrameDecoder:
             distinct.setdefault(self._content(path), path)
         return list(distinct.values())[:n_best]
 
+    def begin(self, search: FrameSearch) -> Beam:
+        """Start a search that takes its frames as they come, in `Beam.advance`."""
+        return self._begin(self._options(search))
+
+    def leading(self, beam: Beam) -> FramePath:
+        """Return the path that leads in a search under way. It may end inside a word, which then is no word yet."""
+        best = beam.hypotheses[0]
+        return self._path(float(best["score"]), *beam.trace(int(best["step"])), unfinished=False)
+
+    def conclude(self, beam: Beam) -> FramePath:
+        """Return the path that `decode` gives for all the frames of this search."""
+        return self._ending(beam, 1)[0]
+
     def _best_paths(self, scores: Array, options: Options, count: int) -> list[FramePath]:
+        beam = self._begin(options)
+        beam.advance(scores)
+        return self._ending(beam, count)
+
+    def _begin(self, options: Options) -> Beam:
         graph = self._graph
         # As in wav2letter, an utterance begins as if after a separator; unless a word may need one to begin with.
         last = graph.separator if graph.separator != NONE and (graph.closed or graph.free) else graph.blank
-        beam = Beam(graph, options, self._model.first_context if self._model else ROOT, last)
-        beam.advance(scores)
+        return Beam(graph, options, self._model.first_context if self._model else ROOT, last)
 
-        hypotheses = beam.hypotheses
+    def _ending(self, beam: Beam, count: int) -> list[FramePath]:
+        hypotheses, options, hot_words = beam.hypotheses, beam.options, self._graph.hot_words
         if (finished := hypotheses["node"] == ROOT).any():
             hypotheses = hypotheses[finished]
         totals = hypotheses["score"]
+        if len(hot_words.columns):
+            totals = totals + hot_words.at_end[hypotheses["key"] >> HOT_SHIFT]
         if self._model:
             totals = totals + options.lm_weight * self._model.look_up(hypotheses["context"], self._model.end)[0]
         return [

@@ -89,6 +89,7 @@ class Code(StrEnum):
     TARGET_TOO_LONG = "target-too-long"
     LENGTH_MISMATCH = "length-mismatch"
     LEFT_OUT = "left-out"
+    UNALIGNED_TEXT = "unaligned-text"
 
     # Runs and model files
     OUT_OF_MEMORY = "out-of-memory"
@@ -109,6 +110,11 @@ class Code(StrEnum):
     BAD_MODEL_FILE = "bad-model-file"
     NOT_EXPORTABLE = "not-exportable"
     EXPORT_DIFFERS = "export-differs"
+
+    # The server
+    CANNOT_LISTEN = "cannot-listen"
+    BAD_REQUEST = "bad-request"
+    OVER_LIMIT = "over-limit"
 
 
 # Errors that are a judgement: the run can go on if the user insists. Past any other there is nothing to run.

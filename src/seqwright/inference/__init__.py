@@ -2,5 +2,6 @@
 
 from seqwright.inference.evaluation import Evaluation
 from seqwright.inference.model import Model
+from seqwright.inference.streams import Stream
 
-__all__ = ["Evaluation", "Model"]
+__all__ = ["Evaluation", "Model", "Stream"]

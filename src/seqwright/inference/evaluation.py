@@ -20,8 +20,16 @@ from seqwright.model.lengths import front_steps, long_enough
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.ops.torch_state import standard_torch_state
-from seqwright.outputs import Encoded, Metrics, OutputDecoder, Prediction
-from seqwright.outputs.capabilities import Autoregressive, Forecasts, HasClasses, Previewable, UsesTables, WritesText
+from seqwright.outputs import Encoded, Metrics, OutputDecoder, Prediction, Word
+from seqwright.outputs.capabilities import (
+    AlignsToFrames,
+    Autoregressive,
+    Forecasts,
+    HasClasses,
+    Previewable,
+    UsesTables,
+    WritesText,
+)
 from seqwright.outputs.plot_data import Picture, Sample, example_names
 from seqwright.tokenizers import TextField
 
@@ -73,7 +81,7 @@ def _is_tie(first: float, second: float) -> bool:
     return math.isclose(first, second, rel_tol=1e-3)
 
 
-def _encode(
+def encode_split(
     network: Network, spec: ModelSpec, split: Split, skipped: Collection[int] = ()
 ) -> Iterator[tuple[Indices, Encoded]]:
     """Run the encoders on the examples that are long enough, a batch at a time."""
@@ -118,9 +126,22 @@ def _decode(
     skipped: Collection[int] = (),
 ) -> dict[int, Prediction]:
     found: dict[int, Prediction] = {}
-    for indices, encoded in _encode(network, spec, split, skipped):
+    for indices, encoded in encode_split(network, spec, split, skipped):
         found.update(zip(indices.tolist(), decoder.decode(network.head, encoded, n_best), strict=True))
-    return found
+    return {index: spanning(spec, prediction, split, index) for index, prediction in found.items()}
+
+
+def spanning(spec: ModelSpec, prediction: Prediction, split: Split, index: int) -> Prediction:
+    """Return the prediction for that example of `split`, with words that span all that was said of each."""
+    if not isinstance(spec.architecture.output, AlignsToFrames) or not (prediction.words or prediction.alternatives):
+        return prediction
+    name = spec.architecture.encoded[0]
+    spans = np.array([(word.start, word.end) for word in prediction.words], float).reshape(-1, 2)
+    spans = spec.architecture.inputs[name].word_spans(spans, split[name][index])
+    pairs = zip(prediction.words, spans.tolist(), strict=True)
+    words = [Word(word.word, start, end, word.confidence) for word, (start, end) in pairs]
+    alternatives = [spanning(spec, each, split, index) for each in prediction.alternatives]
+    return replace(prediction, words=words, alternatives=alternatives)
 
 
 def _in_order(
@@ -170,7 +191,7 @@ def score_targets(network: Network, spec: ModelSpec, split: Split) -> list[Predi
     """Return each target with its log-probability. One whose input is too short for the network has none."""
     assert isinstance(spec.architecture.output, Autoregressive)
     texts, found = split[OUTPUT].text_list(), dict[int, Prediction]()
-    for indices, encoded in _encode(network, spec, split):
+    for indices, encoded in encode_split(network, spec, split):
         scored = spec.architecture.output.score_targets(network.head, encoded, spec.states[OUTPUT])
         found.update(zip(indices.tolist(), scored, strict=True))
     return [replace(found.get(index, Prediction(text)), value=text) for index, text in enumerate(texts)]
@@ -186,7 +207,7 @@ def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpe
         order = np.random.default_rng(0).permutation(len(dev))
         for share in np.array_split(order, math.ceil(len(dev) / _EXAMPLES_PER_SHARE)):
             part = dev.take(share)
-            for indices, encoded in _encode(network, spec, part, skipped=too_long_at_once(spec, part)):
+            for indices, encoded in encode_split(network, spec, part, skipped=too_long_at_once(spec, part)):
                 yield share[indices], encoded
 
     assert isinstance(architecture.output, UsesTables)
@@ -223,7 +244,7 @@ def keep_widths(network: Network, earlier: Network, spec: ModelSpec, dev: Split)
 def _sampled(network: Network, spec: ModelSpec, split: Split, series: int) -> Iterator[Encoded]:
     """Encode windows at even steps, which hold up to so many `series` with all their columns."""
     step = math.ceil(len(split) * split[OUTPUT].values.shape[1] / series)
-    return (encoded for _, encoded in _encode(network, spec, split.take(np.arange(0, len(split), step))))
+    return (encoded for _, encoded in encode_split(network, spec, split.take(np.arange(0, len(split), step))))
 
 
 @standard_torch_state()
@@ -241,7 +262,7 @@ def score_split(
     def values(part: Split) -> Iterator[Any]:
         long, found = cut_long_inputs(spec, part), dict[int, Prediction]()
         without_loss = [index for index, pieces in long.items() if not pieces.fits_whole]  # targets cannot be cut
-        for indices, encoded in _encode(network, spec, part, skipped=without_loss):
+        for indices, encoded in encode_split(network, spec, part, skipped=without_loss):
             losses[:] += list(map(float, network.head.loss(encoded, encoded.inputs[OUTPUT])))
             if predicts:
                 decoded = spec.decoder.decode(network.head, encoded)

@@ -32,7 +32,8 @@ def cut_long_inputs(spec: ModelSpec, split: Split) -> dict[int, Pieces]:
     if others or not isinstance(spec.architecture.output, WritesText):
         return {}
     stored, found = split[name], {}
-    for index, spans in input.cuts(stored, spec.states[name]).items():
+    for index in np.flatnonzero(stored.lengths > (input.longest_uncut(spec.states[name]) or np.inf)).tolist():
+        spans, _ = input.cut(stored[index], spec.states[name])
         starts, stops = np.array([[span.start, span.stop] for span in spans], np.int64).reshape(-1, 2).T
         views = stored.views(np.full_like(starts, index), starts, stops - starts)
         found[index] = Pieces(Split({name: views}), (starts * input.step_duration()).tolist())

@@ -10,9 +10,13 @@ import torch
 
 from seqwright.data import OUTPUT
 from seqwright.findings import Location, as_list, codes_named, log, overruled
-from seqwright.inference.data_loading import read_split, reporting
+from seqwright.inference.alignment import align_text
+from seqwright.inference.audio_stream import AudioStream
+from seqwright.inference.data_loading import open_examples, read_split, reporting
 from seqwright.inference.evaluation import Evaluation, evaluate_split, score_targets
 from seqwright.inference.predictor import Predictions, Predictor
+from seqwright.inference.series_stream import SeriesStream
+from seqwright.inference.streams import Stream, Tell
 from seqwright.layers.user_module import Given
 from seqwright.model.custom_modules import given_modules
 from seqwright.model.dataset import DataFiles
@@ -21,7 +25,7 @@ from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec, Override
 from seqwright.ops.torch_state import standard_torch_state
 from seqwright.outputs import Prediction
-from seqwright.outputs.capabilities import Autoregressive
+from seqwright.outputs.capabilities import AlignsToFrames, Autoregressive
 
 PathLike = str | os.PathLike[str]
 
@@ -66,9 +70,9 @@ class Model:
     def predict(self, examples: Iterable[Any], *, n_best: int = 1, keep_going: bool = False) -> list[Prediction]:
         """Return one prediction for each example, in order. Several threads may call this at once.
 
-        An example is a (steps, channels) array, a data frame, a string or an audio path; with several inputs, a dict
-        of those by input name. With `keep_going`, a faulty one raises nothing: its `value` is None, and its `error`
-        says why.
+        An example is a (steps, channels) array, a data frame, a string, or a recording as a path, bytes or samples;
+        with several inputs, a dict of those by input name. With `keep_going`, a faulty one raises nothing: its `value`
+        is None, and its `error` says why.
         """
         examples = _listed_examples(examples, "`predict` takes a list of examples")
         return _gathered(Predictor(self.network, self.spec, n_best, keep_going).for_examples(examples))
@@ -86,6 +90,20 @@ class Model:
         """Do as `score` does, for the pairs in `data`."""
         self._require_scores()
         return score_targets(self.network, self.spec, read_split(self.spec, data, allow))
+
+    def stream(self, *, sample_rate: int | None = None) -> Stream:
+        """Start a recording or a series that comes in pieces. Samples are at the model's rate, or at `sample_rate`."""
+        return open_stream(Predictor(self.network, self.spec), log, sample_rate)
+
+    def align(self, recording: Any, text: str) -> Prediction:
+        """Return the words of a known `text` with their times in a recording. Where the two part, it logs a warning."""
+        architecture = self.spec.architecture
+        if not (isinstance(architecture.output, AlignsToFrames) and architecture.reads_one_recording):
+            raise ValueError("`align` needs a model from one `audio` input to a `transcript`")
+        parts = open_examples(self.spec, [recording])
+        prediction, warnings = align_text(self.network, self.spec, parts, text, Location("<text>"))
+        log(warnings)
+        return prediction
 
     def _require_scores(self) -> None:
         if not isinstance(output := self.spec.architecture.output, Autoregressive):
@@ -111,6 +129,18 @@ class Model:
             ]
         )
         return evaluation
+
+
+def open_stream(predictor: Predictor, tell: Tell, sample_rate: int | None = None) -> Stream:
+    """Start the stream that suits a model's inputs, which will `tell` its warnings."""
+    architecture = predictor.spec.architecture
+    if not architecture.takes_streams:
+        raise ValueError("a stream needs a model of one recording, or of series")
+    if sample_rate is not None and not (architecture.reads_one_recording and 1000 <= sample_rate <= 768_000):
+        raise ValueError("`sample_rate` is for a model of recordings, and goes from 1,000 to 768,000")
+    return (
+        AudioStream(predictor, tell, sample_rate) if architecture.reads_one_recording else SeriesStream(predictor, tell)
+    )
 
 
 def _listed_examples(examples: Iterable[Any], wanted: str) -> list[Any]:

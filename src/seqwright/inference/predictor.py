@@ -57,6 +57,10 @@ class Predictor:
         if self.n_best < 1 or (self.n_best > 1 and not isinstance(output, WritesText)):
             raise ValueError(f"a `{output.kind}` output cannot give the {self.n_best} best")
 
+    def answer(self, split: Split) -> list[Prediction]:
+        """Run the network and the search on examples that have been read, and found sound."""
+        return predict_split(self.network, self.spec, split, self.n_best, self.details)
+
     def for_data(self, sources: Sequence[DataFiles], with_targets: bool = False) -> "Predictions":
         """Answer the examples in files. A fault of a whole file is raised at once, before there is any answer."""
         parts = [part for each in sources for part in open_sources(self.spec, each, with_targets, keep_going=True)]
@@ -136,6 +140,7 @@ class Predictions(Iterator[Prediction]):
         self._answers = chain.from_iterable(
             self._answer_source(each) if isinstance(each, _Source) else each for each in read
         )
+        self.sequences = sum(len(next(iter(source.fields.values()))) for source in self._sources)  # in all of them
 
     def __next__(self) -> Prediction:
         return next(self._answers)
@@ -356,14 +361,14 @@ class Predictions(Iterator[Prediction]):
         return Finding("error", Code.INPUT_TOO_SHORT, f"this example {fault}", at, help)
 
     def _predict(self, split: Split, unfit: dict[int, Caused]) -> dict[int, Prediction]:
-        network, spec, n_best = self._predictor.network, self._spec, self._predictor.n_best
+        network, spec = self._predictor.network, self._spec
         failed = [index for index, (_, finding) in unfit.items() if finding.severity == "error"]
         usual = np.setdiff1d(np.arange(len(split)), np.array(failed, np.int64))
         if not len(usual):
             return {}
         if OUTPUT in split.fields:
             return dict(zip(usual.tolist(), score_targets(network, spec, split.take(usual)), strict=True))
-        predictions = predict_split(network, spec, split.take(usual), n_best, self._predictor.details)
+        predictions = self._predictor.answer(split.take(usual))
         return dict(zip(usual.tolist(), predictions, strict=True))
 
 

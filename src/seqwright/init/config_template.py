@@ -17,6 +17,7 @@ from seqwright.init.file_types import Source
 from seqwright.init.forecast import draft_forecast
 from seqwright.init.questions import Question, Questions
 from seqwright.init.split_names import in_order_of, own_words, sort_into_splits
+from seqwright.init.streaming import with_streaming_layers
 from seqwright.settings.yaml import Commented, as_yaml
 
 _TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs", "y"}
@@ -44,6 +45,8 @@ def draft_config(
     sources = [Source(path, counted) for path in splits["train"]]
     draft = _from_one(sources[0], questions) if _are_alike(sources) else _from_several(sources, questions)
     _refuse_idle_flags(draft, questions, sources[0])
+    if questions.streaming:
+        draft = replace(draft, inputs=with_streaming_layers(draft.inputs, draft.output, sources[0]))
     data: Section = {}
     for split, own in splits.items():
         own = in_order_of(splits["train"], own) if draft.places else own

@@ -28,3 +28,4 @@ class Questions:
     window: int | None = None
     known_ahead: Sequence[str] = ()
     absent: Literal["zero", "unknown"] | None = None
+    streaming: bool = False

@@ -8,13 +8,14 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from torch import nn
 
-from seqwright.data import Array, DataFile, Examples, Field, Layout, Stored
+from seqwright.data import Array, DataFile, Examples, Field, Layout, Sequences, Stored
 from seqwright.data.examples import Item
 from seqwright.data.field import State
 from seqwright.data.formats.base import Format
 from seqwright.data.formats.python import PythonExamples
 from seqwright.findings import Findings
 from seqwright.layers import Layer, Layers, Purpose, Shape
+from seqwright.layers.streaming import Carry
 from seqwright.settings import Name, Role
 
 
@@ -93,6 +94,10 @@ class Input(Field[Item, State]):
         """Build the module from what an exported graph takes to what `encode` would have stored."""
         return nn.Identity()
 
+    def carried_over_gaps(self, piece: Sequences, carry: Carry) -> Sequences:
+        """Fill in what a piece of a stream lacks, and earlier pieces have given. Gaps are NaN."""
+        return piece
+
     def check(self, train: Stored, state: State, encoder: Sequence[Layer], findings: Findings) -> None:
         """Report what makes the training examples unfit for the `encoder`. Unlike `fit`, this is never cached."""
 
@@ -103,6 +108,18 @@ class Input(Field[Item, State]):
         """Say what to change in this input if its layers, with that total stride, leave too few steps."""
         return None
 
-    def cuts(self, examples: Stored, state: State) -> dict[int, list[slice]]:
-        """Return the pieces of each example that is too long to predict for at once, by its index."""
-        return {}
+    def longest_uncut(self, state: State) -> int | None:
+        """Return the most steps that are predicted for at once, if it can `cut` longer examples."""
+        return None
+
+    def cut(self, example: Array, state: State, is_whole: bool = True) -> tuple[list[slice], int]:
+        """Return the pieces of a long example. Of a stream, return those that are certain and where the rest starts."""
+        return [slice(0, len(example))], len(example)
+
+    def has_paused(self, example: Array, since: int) -> bool:
+        """Tell whether what a stream has got `since` that step is worth a new answer from the whole `example`."""
+        return True
+
+    def word_spans(self, spans: Array, example: Array) -> Array:
+        """Return the (words, 2) starts and ends of words in a stored `example`, given where their tokens were found."""
+        return spans

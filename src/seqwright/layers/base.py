@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.findings import Findings, Key
 from seqwright.layers.shape import Shape
+from seqwright.layers.streaming import Streams
 from seqwright.settings import Choice, OneOf, Role, ShortForm, invalid
 from seqwright.settings.types import FileName, is_file_name
 
@@ -94,7 +95,7 @@ class Layer(Choice):
         return self
 
 
-class Stepwise(nn.Module):
+class Stepwise(Streams):
     """This module applies `function` to the features of each step."""
 
     def __init__(self, function: Callable[[Tensor], Tensor], *, keeps_zero: bool) -> None:

@@ -3,6 +3,7 @@
 Keys are relative to the chain.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Self
@@ -15,6 +16,7 @@ from seqwright.findings import Code, Key, refusal, under
 from seqwright.layers.base import Layer, Layers
 from seqwright.layers.linear import Linear
 from seqwright.layers.shape import Shape
+from seqwright.layers.streaming import Carry, Streams, backlog, can_stream, in_step, stream
 from seqwright.settings import Count, Role, Settings, Whole
 
 Chain = nn.Sequential
@@ -77,7 +79,8 @@ class Residual(Layer):
 
     def build(self, before: Shape) -> nn.Module:
         shortcut = self._shortcut(before, chain_shapes(self.layers, before)[-1])
-        return _Residual(build_chain(self.layers, before), build_chain(shortcut, before), self.scale)
+        room = backlog(chain_shapes(way, before.restarted())[-1] for way in (self.layers, shortcut))
+        return _Residual(build_chain(self.layers, before), build_chain(shortcut, before), self.scale, room)
 
     def chains(self) -> Mapping[Key, Sequence[Layer]]:
         return {("layers",): self.layers, ("shortcut",): self.shortcut}
@@ -92,16 +95,25 @@ class Residual(Layer):
         return self.shortcut or ([] if main.width == before.width else [Linear(size=main.width, bias=False)])
 
 
-class _Residual(nn.Module):
-    def __init__(self, layers: Chain, shortcut: Chain, scale: float) -> None:
+class _Residual(Streams):
+    def __init__(self, layers: Chain, shortcut: Chain, scale: float, room: int) -> None:
         super().__init__()
         self.layers = layers
         self.shortcut = shortcut
-        self.scale = scale
+        self.scale, self.room = scale, room
 
     def forward(self, sequences: Sequences) -> Sequences:
-        main: Sequences = self.layers(sequences)
-        total = main.values + self.shortcut(sequences).values
+        return self._sum(self.layers(sequences), self.shortcut(sequences))
+
+    def can_stream(self) -> bool:
+        return can_stream(self.layers) and can_stream(self.shortcut)
+
+    def stream(self, piece: Sequences, carry: Carry) -> Sequences:
+        ways = [stream(way, piece, carry) for way in (self.layers, self.shortcut)]
+        return self._sum(*in_step(ways, self.room, carry))
+
+    def _sum(self, main: Sequences, skip: Sequences) -> Sequences:
+        total = main.values + skip.values
         return main.with_values(total if self.scale == 1 else total * self.scale)
 
 
@@ -136,7 +148,9 @@ class Skips(Layer):
     def build(self, before: Shape) -> nn.Module:
         outputs, sums = self._shapes(before)
         layers = [layer.build(shape) for layer, shape in zip(self.layers, sums, strict=False)]
-        return _Skips(layers, self.skips, [build_chain(skip.layers, outputs[skip.start]) for skip in self.skips])
+        shortcuts = [build_chain(skip.layers, outputs[skip.start]) for skip in self.skips]
+        room = backlog(shape for shapes in self.chain_inputs(before.restarted()).values() for shape in shapes)
+        return _Skips(layers, self.skips, shortcuts, room)
 
     def chains(self) -> Mapping[Key, Sequence[Layer]]:
         chains: dict[Key, Sequence[Layer]] = {("layers",): self.layers}
@@ -176,22 +190,34 @@ def _key(skip: int) -> Key:
     return "skips", skip, "layers"
 
 
-class _Skips(nn.Module):
-    def __init__(self, layers: list[nn.Module], skips: list[Skip], shortcuts: list[nn.Module]) -> None:
+class _Skips(Streams):
+    def __init__(self, layers: list[nn.Module], skips: list[Skip], shortcuts: list[nn.Module], room: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
         self.shortcuts = nn.ModuleList(shortcuts)
-        self.skips = skips
+        self.skips, self.room = skips, room
 
     def forward(self, sequences: Sequences) -> Sequences:
+        return self._run(sequences, None)
+
+    def can_stream(self) -> bool:
+        return can_stream(self.layers) and can_stream(self.shortcuts)
+
+    def stream(self, piece: Sequences, carry: Carry) -> Sequences:
+        return self._run(piece, carry)
+
+    def _run(self, sequences: Sequences, carry: Carry | None) -> Sequences:
+        def through(module: nn.Module, given: Sequences) -> Sequences:
+            return stream(module, given, carry) if carry else module(given)
+
         outputs = [sequences]
         for number, layer in enumerate(self.layers, 1):
-            outputs.append(layer(sequences))
-            total, scale = outputs[-1].values, 1.0
-            for skip, shortcut in zip(self.skips, self.shortcuts, strict=True):
-                if skip.end == number:
-                    total, scale = total + shortcut(outputs[skip.start]).values, scale * skip.scale
-            sequences = outputs[-1].with_values(total if scale == 1 else total * scale)
+            outputs.append(through(layer, sequences))
+            ending = [pair for pair in zip(self.skips, self.shortcuts, strict=True) if pair[0].end == number]
+            ways = [outputs[-1], *(through(shortcut, outputs[skip.start]) for skip, shortcut in ending)]
+            main, *others = in_step(ways, self.room, carry) if carry and ending else ways
+            total, scale = sum((way.values for way in others), main.values), math.prod(skip.scale for skip, _ in ending)
+            sequences = main.with_values(total if scale == 1 else total * scale)
         return sequences
 
 

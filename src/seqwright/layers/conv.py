@@ -14,6 +14,7 @@ from seqwright.layers.base import Layer, Steps
 from seqwright.layers.linear import Init, Weighted
 from seqwright.layers.padding import Padding, padded_window
 from seqwright.layers.shape import Shape, Window
+from seqwright.layers.streaming import Slides
 from seqwright.settings import Count, Role
 
 
@@ -70,7 +71,7 @@ class Conv(Layer):
         return read
 
 
-class Convolution(Weighted):
+class Convolution(Weighted, Slides):
     """A `Convolution` is the module of the layer `conv`."""
 
     def __init__(self, settings: Conv, width: int) -> None:

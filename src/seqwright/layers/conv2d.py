@@ -17,6 +17,7 @@ from seqwright.layers.linear import Init, Weighted
 from seqwright.layers.padding import Padding, for_both, padded_window
 from seqwright.layers.pooling import MaxOverTime, MeanOverTime, require_real_steps
 from seqwright.layers.shape import Shape, Window
+from seqwright.layers.streaming import Slides, Streams
 from seqwright.settings import Count, Role, ShortForm
 
 Pair = Annotated[tuple[Count, Count], ShortForm(Count, for_both)]  # along time, and along the bands
@@ -78,11 +79,12 @@ class Conv2d(Layer):
         return _Conv2d(self, before.band_channels(self.in_channels))
 
 
-class _Conv2d(Weighted):
+class _Conv2d(Weighted, Slides):
     def __init__(self, settings: Conv2d, channels: int) -> None:
         shape = (settings.channels, channels, *settings.kernel)
         super().__init__(shape, settings.bias, settings.init, settings.weight_norm)
         self.windows, self.stride, self.dilation = settings.windows, settings.stride, settings.dilation
+        self.window = self.windows[0]
 
     def forward(self, sequences: Sequences) -> Sequences:
         values = sequences.values.unflatten(2, (-1, self.weight.shape[1]))  # (batch, time, bands, channels)
@@ -148,7 +150,7 @@ class MeanPool2d(_Pool2d):
         return nn.Sequential(in_time, _AlongBands(in_bands, before.band_channels(self.in_channels)))
 
 
-class _AlongBands(nn.Module):
+class _AlongBands(Streams):
     """Pooling is separable, so each step's bands go through `pool` as a short sequence of their own."""
 
     def __init__(self, pool: nn.Module, channels: int) -> None:

@@ -23,7 +23,8 @@ from seqwright.layers.linear import Linear
 from seqwright.layers.norms import BatchNorm, Extent, LayerNorm
 from seqwright.layers.padding import Padding, padded_window
 from seqwright.layers.pooling import MaxPool
-from seqwright.layers.shape import Shape
+from seqwright.layers.shape import Shape, Window
+from seqwright.layers.streaming import Slides
 from seqwright.settings import Count, Depth, Role, Share, ShortForm, Whole
 
 
@@ -169,18 +170,23 @@ class _Branches(Layer):
     def width(self) -> int:
         return self.channels * (len(self.kernels) + 1)
 
+    @property
+    def window(self) -> Window:
+        return padded_window(max(*self.kernels, _POOL.kernel), 1, "same")
+
     def shape(self, before: Shape) -> Shape:
-        return before.through(padded_window(max(*self.kernels, _POOL.kernel), 1, "same")).with_width(self.width)
+        return before.through(self.window).with_width(self.width)
 
     def build(self, before: Shape) -> nn.Module:
         return _SideBySide(self, before)
 
 
-class _SideBySide(nn.Module):
+class _SideBySide(Slides):
     convs: Sequence[Convolution]
 
     def __init__(self, settings: _Branches, before: Shape) -> None:
         super().__init__()
+        self.window = settings.window
         # A bottleneck that is no narrower than its input would only add work.
         narrows = 0 < settings.bottleneck < before.width
         narrowed = before.with_width(settings.bottleneck) if narrows else before

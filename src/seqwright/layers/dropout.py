@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.layers.base import Layer, Scheduled, Stepwise
 from seqwright.layers.shape import Shape
+from seqwright.layers.streaming import Streams
 from seqwright.ops.dropout import dropout
 from seqwright.settings import NonNegative, Role, Share, Whole
 
@@ -67,7 +68,7 @@ class SpecAugment(Layer):
         return _SpecAugment(self)
 
 
-class _SpecAugment(Scheduled):
+class _SpecAugment(Scheduled, Streams):
     def __init__(self, settings: SpecAugment) -> None:
         super().__init__()
         self.settings = settings

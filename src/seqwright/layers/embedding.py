@@ -12,6 +12,7 @@ from seqwright.layers.base import BySymbol, Layer
 from seqwright.layers.dropout import Drop
 from seqwright.layers.linear import uniform
 from seqwright.layers.shape import Shape
+from seqwright.layers.streaming import Carry, Streams, positions
 from seqwright.settings import Count, Role, Share
 
 
@@ -51,7 +52,7 @@ class LearnedPositions(Layer):
         return _Learned(self, before.width)
 
 
-class _Learned(nn.Module):
+class _Learned(Streams):
     def __init__(self, settings: LearnedPositions, width: int) -> None:
         super().__init__()
         self.table = uniform((settings.length, width), 0.1)
@@ -61,6 +62,10 @@ class _Learned(nn.Module):
         values = sequences.values
         rows = torch.arange(values.shape[1], device=values.device).clamp(max=len(self.table) - 1)
         return sequences.with_masked(self.drop(self.table.index_select(0, rows).expand_as(values), onto=values))
+
+    def stream(self, piece: Sequences, carry: Carry) -> Sequences:
+        rows = positions(piece, carry).clamp(max=len(self.table) - 1)
+        return piece.with_masked(piece.values + F.embedding(rows, self.table))
 
 
 class SinusoidalPositions(Layer):
@@ -81,15 +86,21 @@ class SinusoidalPositions(Layer):
         return _Sinusoidal(self.scale)
 
 
-class _Sinusoidal(nn.Module):
+class _Sinusoidal(Streams):
     def __init__(self, scale: float) -> None:
         super().__init__()
         self.scale = scale
 
     def forward(self, sequences: Sequences) -> Sequences:
+        return self._added(sequences, torch.arange(sequences.values.shape[1], device=sequences.values.device))
+
+    def stream(self, piece: Sequences, carry: Carry) -> Sequences:
+        return self._added(piece, positions(piece, carry))
+
+    def _added(self, sequences: Sequences, places: Tensor) -> Sequences:
         values = sequences.values
-        positions, channels = (torch.arange(size, device=values.device) for size in values.shape[1:])
+        channels = torch.arange(values.shape[2], device=values.device)
         odd = channels % 2
         frequencies = torch.exp((channels - odd) * (-math.log(10_000) / values.shape[2]))
-        waves = torch.sin(positions[:, None] * frequencies + odd * (math.pi / 2))
+        waves = torch.sin(places[..., None] * frequencies + odd * (math.pi / 2))
         return sequences.with_masked(self.scale * values + waves.to(values.dtype))

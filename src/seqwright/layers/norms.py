@@ -11,6 +11,7 @@ from seqwright.data import Sequences
 from seqwright.findings import Code, refusal
 from seqwright.layers.base import Layer, Stepwise
 from seqwright.layers.shape import Shape
+from seqwright.layers.streaming import Streams
 from seqwright.settings import Count, Positive, Role, Share, invalid
 
 Extent = Literal["step", "sequence"]
@@ -59,7 +60,7 @@ class LayerNorm(Layer):
         return _LayerNorm(self, before.width)
 
 
-class _LayerNorm(nn.Module):
+class _LayerNorm(Streams):
     def __init__(self, settings: LayerNorm, width: int) -> None:
         super().__init__()
         self.settings = settings
@@ -74,6 +75,9 @@ class _LayerNorm(nn.Module):
         else:
             normalized = self._over_time(values, sequences)
         return sequences.with_masked(torch.addcmul(self.bias, normalized.flatten(2), self.weight))
+
+    def can_stream(self) -> bool:
+        return self.settings.over == "step"
 
     def _over_time(self, values: Tensor, sequences: Sequences) -> Tensor:
         def mean(padded: Tensor) -> Tensor:
@@ -108,7 +112,7 @@ class BatchNorm(Layer):
         return _BatchNorm(self, before.band_channels(self.in_channels, before.width))
 
 
-class _BatchNorm(nn.Module):
+class _BatchNorm(Streams):
     mean: Tensor
     variance: Tensor
 

@@ -11,6 +11,7 @@ from seqwright.data import Sequences
 from seqwright.findings import certain_match, nearest, quoted
 from seqwright.layers.base import Layer
 from seqwright.layers.shape import Shape, Window
+from seqwright.layers.streaming import Slides
 from seqwright.settings import ShortForm, Whole, invalid
 
 _Named = Literal["same", "causal", "valid"]
@@ -73,12 +74,12 @@ class Pad(Layer):
         return _Pad(self)
 
 
-class _Pad(nn.Module):
+class _Pad(Slides):
     def __init__(self, settings: Pad) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.window = settings, Window(1, 1, *settings.steps)
 
     def forward(self, sequences: Sequences) -> Sequences:
         steps, features, value = self.settings.steps, self.settings.features, self.settings.value
         values = F.pad(torch.where(sequences.mask(), sequences.values, value), features + steps, value=value)
-        return sequences.with_masked(values, Window(1, 1, *steps).lengths(sequences.lengths))
+        return sequences.with_masked(values, self.window.lengths(sequences.lengths))

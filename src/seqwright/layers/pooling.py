@@ -13,6 +13,7 @@ from seqwright.data import Sequences
 from seqwright.layers.base import Layer, Steps
 from seqwright.layers.padding import Padding, padded_window
 from seqwright.layers.shape import Shape, Window
+from seqwright.layers.streaming import Carry, Slides, Streams
 from seqwright.settings import Count, invalid
 
 Weightless = Literal["mean", "max", "last"]
@@ -62,7 +63,7 @@ class Pool(Layer):
         return np.arange(length) >= (length - 1 if self.how == "last" else 0)
 
 
-class _Pool(nn.Module):
+class _Pool(Streams):
     def __init__(self, how: Weightless) -> None:
         super().__init__()
         self.how = how
@@ -70,8 +71,35 @@ class _Pool(nn.Module):
     def forward(self, sequences: Sequences) -> Sequences:
         return pool(sequences, self.how)
 
+    def stream(self, piece: Sequences, carry: Carry) -> Sequences:
+        """Return one step for all that has come so far, once anything has."""
+        if self.how == "mean":
+            return _running_mean(piece, torch.zeros_like(piece.values[:, :, :1]), carry)
+        earlier, count = carry.take(piece.values, 1, piece.values.shape[2]), carry.take(piece.lengths)
+        own = pool(replace(piece, lengths=piece.lengths.clamp(min=1)), self.how).values
+        both = torch.where(count[:, None, None] > 0, own.maximum(earlier), own) if self.how == "max" else own
+        pooled, count = (
+            torch.where(piece.lengths[:, None, None] > 0, both, earlier),
+            (count + piece.lengths).clamp(max=1),
+        )
+        carry.keep(pooled, count)
+        return Sequences(pooled, count)
 
-class _AttentionPool(nn.Module):
+
+def _running_mean(piece: Sequences, scores: Tensor, carry: Carry) -> Sequences:
+    """Return the mean of all steps so far, weighted by the softmax of their `scores` (batch, time, 1)."""
+    earlier, peak, total = (carry.take(piece.values, 1, width) for width in (piece.values.shape[2], 1, 1))
+    lowest = torch.finfo(scores.dtype).min / 2
+    scores, peak = scores.masked_fill(~piece.mask(), lowest), peak.masked_fill(total == 0, lowest)
+    highest = peak.maximum(scores.amax(1, keepdim=True))
+    weights = (scores - highest).exp() * piece.mask()
+    total = total * (peak - highest).exp() + weights.sum(1, keepdim=True)
+    pooled = earlier + weights.mT @ (piece.values - earlier) / total.clamp(min=1)
+    carry.keep(pooled, highest.masked_fill(total == 0, 0), total)
+    return Sequences(pooled, (total[:, 0, 0] > 0).long())
+
+
+class _AttentionPool(Streams):
     """This module takes a mean weighted by `softmax(query · step / sqrt(width))`. It starts as the plain mean."""
 
     def __init__(self, width: int) -> None:
@@ -83,6 +111,9 @@ class _AttentionPool(nn.Module):
         values = sequences.values
         scores = (values @ (self.query * self.scale)).masked_fill(~sequences.mask(), -torch.inf)
         return _one_step(sequences, scores.softmax(1).mT @ values)
+
+    def stream(self, piece: Sequences, carry: Carry) -> Sequences:
+        return _running_mean(piece, piece.values @ (self.query * self.scale), carry)
 
 
 def require_real_steps(window: Window, key: str) -> None:
@@ -138,7 +169,7 @@ class MeanPool(_SlidingPool):
         return MeanOverTime(self.window, self.count_padding)
 
 
-class _Sliding(nn.Module):
+class _Sliding(Slides):
     def __init__(self, window: Window) -> None:
         super().__init__()
         self.window = window

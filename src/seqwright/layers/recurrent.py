@@ -15,6 +15,7 @@ from seqwright.findings import Code, Findings, certain_match, listed, quoted, su
 from seqwright.layers.base import Bounds, Layer, Lengths
 from seqwright.layers.dropout import Drop
 from seqwright.layers.shape import Shape
+from seqwright.layers.streaming import Carry, Streams
 from seqwright.ops.recurrent import Activation
 from seqwright.settings import Count, Depth, Positive, Role, Settings, Share, invalid
 
@@ -243,12 +244,13 @@ class Rnn(_Recurrent):
         findings.add("note", Code.UNBOUNDED_STATE, message, help=help)
 
 
-class _Stack(nn.Module):
+class _Stack(Streams):
     def __init__(self, levels: list[nn.Module], settings: _Recurrent) -> None:
         super().__init__()
         self.levels = nn.ModuleList(levels)
         self.drop = Drop(settings.dropout)
         self.backward, self.sums = settings.backward, settings.merge == "sum"
+        self.settings = settings
 
     def forward(self, sequences: Sequences) -> Sequences:
         values, lengths = sequences.values, sequences.lengths
@@ -261,6 +263,17 @@ class _Stack(nn.Module):
             if self.sums:
                 values = values.unflatten(2, (2, -1)).sum(2)
         return Sequences(_reversed(values, lengths) if self.backward else values, lengths, tuple(states))
+
+    def can_stream(self) -> bool:
+        return not (self.settings.backward or self.settings.bidirectional)
+
+    def stream(self, piece: Sequences, carry: Carry) -> Sequences:
+        values = piece.values
+        for level in self.levels:
+            earlier = tuple(carry.take(values, self.settings.size) for _ in range(self.settings.states))
+            values, state = level(values, piece.lengths, earlier if len(earlier) > 1 else earlier[0])
+            carry.keep(*(state if isinstance(state, tuple) else [state]))
+        return Sequences(values, piece.lengths)
 
 
 class _TwoStacks(nn.Module):

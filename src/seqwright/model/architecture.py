@@ -86,6 +86,16 @@ class Architecture(Settings):
         return [name for name, input in self.inputs.items() if not input.join]
 
     @property
+    def reads_one_recording(self) -> bool:
+        """Return whether an example is a recording, and nothing else."""
+        return [input.reads_recordings for input in self.inputs.values()] == [True]
+
+    @property
+    def takes_streams(self) -> bool:
+        """Return whether an example can come in pieces: samples of one recording, or rows."""
+        return self.reads_one_recording or {input.by_rows for input in self.inputs.values()} == {True}
+
+    @property
     def horizon(self) -> int:
         """Return the rows after the input that make up a target, or 0 if the output does not forecast."""
         return self.output.forecast_rows() if isinstance(self.output, Forecasts) else 0

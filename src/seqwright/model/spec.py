@@ -84,6 +84,9 @@ class ModelSpec:
             if isinstance(given, str) and (reason := output.why_idle(key[1:])):
                 at, help = value.origins.written[()].location, "also set `output.lexicon` or `output.language_model`"
                 findings.add("warning", Code.NO_EFFECT, f"`{key[-1]}` has no effect: {reason}", at, help)
+        with (own := Findings()).scope(OUTPUT):
+            output.check_search(self.states[OUTPUT], own)
+        findings.extend(map(document.origins.locate, own))
         if all(key[1] not in output.keys_with({Role.TABLE}) for key, _ in changes):
             return self.with_output(output)
         kept = {name: table for name, table in self.tables.items() if all(key[1] != name for key, _ in changes)}

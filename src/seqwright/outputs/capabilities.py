@@ -17,7 +17,7 @@ from seqwright.findings import Findings, Key, Severity
 from seqwright.layers import Bounds
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.plot_data import Picture, Sample
-from seqwright.outputs.prediction import Prediction
+from seqwright.outputs.prediction import Prediction, Word
 from seqwright.settings import Choice, Record
 
 _BRIEF_WIDTH = 100
@@ -137,6 +137,14 @@ class AlignsToFrames(ABC):
     def steps_needed(self, targets: Stored) -> Indices:
         """Return the fewest encoded steps from which each target can be learnt."""
 
+    @abstractmethod
+    def timed_scores(self, head: Head, encoded: Encoded) -> list[tuple[Array, Array]]:
+        """Return each example's scores (frames, classes), and the start and end of each frame (frames, 2)."""
+
+    @abstractmethod
+    def align(self, scores: Array, spans: Array, typed: Sequence[str], state: Any) -> list[Word] | None:
+        """Time the `typed` words by such scores. Return None if the two have too little in common."""
+
 
 class Autoregressive(ABC):
     """The output writes one token at a time, with a network of its own that attends to the sources."""
@@ -188,6 +196,10 @@ class UsesTables(ABC):
     @abstractmethod
     def check_words(self, targets: Stored, state: Any, tables: Tables, findings: Findings) -> None:
         """Report the words of these `targets` that the search does not know."""
+
+    @abstractmethod
+    def check_search(self, state: Any, findings: Findings) -> None:
+        """Report the settings of the search that the fitted `state` cannot follow."""
 
     @abstractmethod
     def why_idle(self, key: Key) -> str | None:

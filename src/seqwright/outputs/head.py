@@ -54,12 +54,32 @@ class Head(nn.Module):
 SomeHead = TypeVar("SomeHead", bound=Head)
 
 
+class OnlineSearch(ABC):
+    """An `OnlineSearch` takes the scores of one example as they come."""
+
+    @abstractmethod
+    def advance(self, scores: Array) -> None:
+        """Search on through (steps, width)."""
+
+    @abstractmethod
+    def so_far(self) -> Prediction:
+        """Return the answer that leads at present."""
+
+    @abstractmethod
+    def finish(self) -> Prediction:
+        """Return what `decode` gives for all the steps."""
+
+
 class OutputDecoder(ABC, Generic[SomeHead]):
     """An `OutputDecoder` turns a head's scores into predictions. It holds no weights, and never changes."""
 
     @abstractmethod
     def decode(self, head: SomeHead, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
         """Return one prediction for each example of the batch."""
+
+    def online(self, head: SomeHead) -> OnlineSearch | None:
+        """Start a search over the scores of a stream, if this decoder searches through steps."""
+        return None
 
     def detailed(self) -> Self:
         """Return a decoder whose predictions hold all that the report's pictures are made from."""

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, asdict, astuple, dataclass, field, fields
+from dataclasses import KW_ONLY, asdict, astuple, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,15 @@ class Prediction:
     """(tokens, steps of the first source)"""
     error: Finding | None = None
     """Why a faulty example has no `value`, if the caller chose to keep going."""
+
+    def keeping(self, probabilities: bool, words: bool) -> "Prediction":
+        """Return the prediction with only those of its two long parts that were asked for."""
+        return replace(
+            self,
+            alternatives=[each.keeping(probabilities, words) for each in self.alternatives],
+            probabilities=self.probabilities if probabilities else None,
+            words=self.words if words else [],
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Return the prediction as `seqwright predict --json` prints it."""

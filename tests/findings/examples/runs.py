@@ -11,8 +11,8 @@ import seqwright
 from seqwright.model.file import read_without_code, write_model_file
 from seqwright.training.run_folder import RunFolder
 from seqwright.training.state import Evaluator
-from tests.findings.actions import RUN, check, load, restart, resume, train
-from tests.findings.edits import append, both, swap
+from tests.findings.actions import RUN, check, listen, load, request, restart, resume, train
+from tests.findings.edits import append, both, content, swap
 from tests.findings.example import Example
 from tests.findings.setups import learning, module, spelled, text, tracks
 
@@ -51,6 +51,20 @@ def nothing():
 rename_a_class = both(swap("odd", "uneven", "train.csv"), swap("odd", "uneven", "dev.csv"))
 
 EXAMPLES = {
+    "port in use": Example(
+        tracks,
+        content("port", b"taken"),
+        ["error cannot-listen --host 127.0.0.1"],
+        call=listen,
+        needs="fastapi",
+        varying=r"(?<=port )\d+",
+    ),
+    "misspelt parameter": Example(
+        tracks, content("body", b'{"exampels": []}'), ["error bad-request request"], call=request, needs="fastapi"
+    ),
+    "too many examples": Example(
+        tracks, content("body", b'{"examples": [1, 2, 3]}'), ["error over-limit request"], call=request, needs="fastapi"
+    ),
     "too large": Example(tracks, swap("relu", "lstm: 9000000"), ["error out-of-memory run.yaml:10"], varying=FREE),
     "batch too large": Example(
         learning,

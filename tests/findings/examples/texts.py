@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.findings.actions import align
 from tests.findings.edits import append, audio, both, content, line, lines, swap
 from tests.findings.example import Example
 from tests.findings.setups import (
@@ -81,6 +82,13 @@ EXAMPLES = {
         pairs_of_one_vocabulary,
         both(*(swap(" v", "@@ v", file) for file in ("train.tgt", "dev.tgt"))),
         ["note pretokenized-text train.tgt"],
+    ),
+    "text of another recording": Example(
+        speech,
+        content("said.txt", b"no yes " * 40),
+        ["warning unaligned-text <text>:1"],
+        call=align,
+        varying=r"\d+ words.*",
     ),
     "silent clip": Example(speech, audio("3.wav", np.zeros(4000)), ["note suspect-audio train.lst:4"]),
 }

@@ -3,8 +3,10 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from seqwright.data.audio import as_wav
 from seqwright.data.content import Content
 from seqwright.data.examples import Examples, Indices, Places
 from seqwright.data.faults import Fault, report_fault
@@ -25,6 +28,8 @@ from seqwright.findings import Code, Findings, Location, counted, listed, refusa
 
 IN_MEMORY = "<passed from Python>"  # what stands in a model's config in place of a path
 _INDEX = "(index)"  # the column that a frame's index makes if it has no name
+_RECORDING_FORMS = "pass the path of an audio file, its bytes, or its samples at the model's rate"
+_LOUDEST = 16  # a float sample may overshoot, but not by this much
 
 
 class Given:
@@ -215,9 +220,6 @@ class PythonExamples(_InMemory):
     def texts(self, findings: Findings) -> Table:
         return self._strings(TEXT, (str,), "pass a string")
 
-    def recordings(self, findings: Findings) -> Table:
-        return self._strings(PATH, (str, os.PathLike), "pass the path of an audio file")
-
     def _strings(self, name: str, types: tuple[type, ...], help: str) -> Table:
         rows, faults = [], {}
         for index, example in enumerate(self.given.items):
@@ -230,6 +232,43 @@ class PythonExamples(_InMemory):
                 text, faults[index] = None, Fault(Code.NOT_UTF8, message, "decode it as UTF-8")
             rows.append([(text.strip() if name == TEXT else text) if text else ""])
         return Table([Block.of_rows([name], rows, self.given.places, faults)], in_memory=True)
+
+
+class PythonRecordings(PythonExamples):
+    """Each of these examples is the path of an audio file, its bytes, or samples at the model's `sample_rate`."""
+
+    def __init__(self, given: Examples[Any], sample_rate: int) -> None:
+        names, self._readers = [], list[Callable[[], bytes] | None]()
+        for example in given.items:
+            own = example if isinstance(example, str | os.PathLike | bytes | Fault) else as_samples(example)
+            if isinstance(own, np.ndarray):
+                self._readers.append(partial(as_wav, own, sample_rate))
+            else:
+                self._readers.append(partial(bytes, own) if isinstance(own, bytes) else None)
+            names.append(IN_MEMORY if self._readers[-1] else own)
+        super().__init__(replace(given, items=names))
+
+    def recordings(self, findings: Findings) -> Table:
+        table = self._strings(PATH, (str, os.PathLike), _RECORDING_FORMS)
+        table.embedded = {PATH: self._readers}
+        return table
+
+
+def as_samples(example: Any) -> Array | Fault:
+    """Return one channel of samples from -1 to 1, from such floats or from 16-bit integers."""
+    with suppress(TypeError, ValueError, RuntimeError), np.errstate(over="ignore"):
+        samples = as_array(example)
+        if samples.ndim and samples.dtype.kind in "fiu":
+            samples = samples[:, 0] if samples.shape[1:] == (1,) else samples
+            if samples.ndim > 1:
+                message = f"these samples have the shape {samples.shape}"
+                return Fault(Code.INVALID_EXAMPLE, message, "mix them down to one channel, of the shape (samples,)")
+            samples = samples.astype(np.float32) / (2**15 if samples.dtype == np.int16 else 1)
+            if not np.abs(samples).max(initial=0) <= _LOUDEST:
+                message = "these samples are far outside the range from -1 to 1, or not finite"
+                return Fault(Code.INVALID_EXAMPLE, message, "scale them to that range, or pass them as `int16`")
+            return samples
+    return Fault(Code.INVALID_EXAMPLE, f"this example is of type `{type(example).__name__}`", _RECORDING_FORMS)
 
 
 class PythonFrames(PythonExamples):

@@ -9,7 +9,18 @@ import math
 
 import numpy as np
 
-from seqwright.decoding.kernels.layout import NO_WORD, NONE, ROOT, UNKNOWN_WORD, Array, Graph, Options, Row, Workspace
+from seqwright.decoding.kernels.layout import (
+    HOT_SHIFT,
+    NO_WORD,
+    NONE,
+    ROOT,
+    UNKNOWN_WORD,
+    Array,
+    Graph,
+    Options,
+    Row,
+    Workspace,
+)
 from seqwright.decoding.kernels.ngrams import look_up, shortened
 from seqwright.ops.jit import borrowing_kernel, inline
 
@@ -230,6 +241,11 @@ def _descend(
     if graph.by_token:
         score, key, context = _after(graph, options, parent, score, token)
     score -= _looking_ahead(options, parent.node)
+    hot, favoured = graph.hot_words, NONE
+    if len(hot.columns):
+        score += hot.gains[parent.key >> HOT_SHIFT, hot.columns[token]]
+        favoured = hot.following[parent.key >> HOT_SHIFT, hot.columns[token]]
+        key = _keyed(key, favoured)
 
     if not merges and lexicon.children[child] < lexicon.children[child + 1]:
         going_on = score + _looking_ahead(options, child)
@@ -245,7 +261,13 @@ def _descend(
             if score + options.lm_ceiling + _ROUNDING < work.tally[0].floor:
                 return
             ended, key, context = _after(graph, options, parent, score, word)
-        offer(work, options.log_add, parent, ended, key, context, ROOT, token, word)
+        offer(work, options.log_add, parent, ended, _keyed(key, favoured), context, ROOT, token, word)
+
+
+@inline
+def _keyed(key: int, favoured: int) -> int:
+    """Return `key` with a state among the hot words in its high bits, if there are any such words."""
+    return key if favoured == NONE else (key & ((1 << HOT_SHIFT) - 1)) | (np.int64(favoured) << HOT_SHIFT)  # type: ignore[return-value]
 
 
 @inline
@@ -277,6 +299,6 @@ def _looking_ahead(options: Options, node: int) -> float:
 @inline
 def _most_to_gain(graph: Graph, options: Options, parent: Row) -> float:
     """Return an upper bound on what a move to a child adds, besides its class's score."""
-    gain = options.lm_ceiling - _looking_ahead(options, parent.node) + _ROUNDING
+    gain = options.lm_ceiling - _looking_ahead(options, parent.node) + graph.hot_words.ceiling + _ROUNDING
     gain += max(0.0, options.silence_score) + max(0.0, max(options.word_score, options.unknown_score))
     return gain + max(0.0, float(graph.best_transitions[parent.last])) if len(graph.transitions) else gain

@@ -12,6 +12,7 @@ ROOT = 0  # of a lexicon's tree, between words; of a model's tree, the empty con
 NONE = -1  # no class, or no node
 UNKNOWN_WORD = -1
 NO_WORD = -2
+HOT_SHIFT = 42
 
 
 def frozen(array: Array, dtype: type[np.generic] | np.dtype[Any]) -> Array:
@@ -43,11 +44,23 @@ class Lexicon(NamedTuple):
     initials: Array  # (classes,) the root's child by each class, or NONE
 
 
+class HotWords(NamedTuple):
+    """`HotWords` is an automaton over classes. A hypothesis keeps its state in its key, from `HOT_SHIFT` bits up."""
+
+    columns: Array  # (classes,) each one's column in the next two; empty if there are no hot words
+    following: Array  # (states, columns)
+    gains: Array  # (states, columns) what that move adds to a score
+    at_end: Array  # (states,) what is added if the path ends there
+    first: int  # the state at the start
+    ceiling: float  # of the gains
+
+
 class Graph(NamedTuple):
     """A `Graph` says which paths exist, and what scores them. None of it depends on a search's settings."""
 
     lexicon: Lexicon
     ngrams: Ngrams
+    hot_words: HotWords
     model_ids: Array  # by word or by class; empty without a model
     transitions: Array  # [new, previous]; may be empty
     best_transitions: Array  # (classes,) the highest from each class

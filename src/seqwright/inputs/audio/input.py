@@ -13,14 +13,17 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from seqwright.data import Array, DataFile, Examples, Scaler, Sequences, Stored
+from seqwright.data import Array, DataFile, Examples, Layout, Scaler, Sequences, Stored
 from seqwright.data.audio import AudioError, AudioInfo, AudioReader, Recording, SegmentError
 from seqwright.data.faults import Fault, report_fault
 from seqwright.data.field import Augments, ColumnField, DetectsDrift, Peer
+from seqwright.data.formats.base import Format
+from seqwright.data.formats.python import PythonRecordings
 from seqwright.findings import Code, Findings, Location, counted, refusal, under
 from seqwright.inputs.audio.checks import compare_durations, other_loudness, report_silence
 from seqwright.inputs.audio.features import AnyFeatures, Mfsc
-from seqwright.inputs.audio.segmentation import cut_at_pauses
+from seqwright.inputs.audio.segmentation import cut_at_pauses, ends_in_pause
+from seqwright.inputs.audio.word_spans import spoken_spans
 from seqwright.inputs.base import Input, InputContext
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.activations import Relu
@@ -171,9 +174,20 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
     def difference(self, train: Stored, other: Stored, state: AudioState) -> str | None:
         return other_loudness(train, other)
 
-    def cuts(self, examples: Stored, state: AudioState) -> dict[int, list[slice]]:
-        long = np.flatnonzero(examples.lengths > max(_LONG_SECONDS * self.rate, 2 * state.longest))
-        return {index: cut_at_pauses(examples[index], self.rate, state.longest) for index in long.tolist()}
+    def longest_uncut(self, state: AudioState) -> int:
+        return max(_LONG_SECONDS * self.rate, 2 * state.longest)
+
+    def cut(self, example: Array, state: AudioState, is_whole: bool = True) -> tuple[list[slice], int]:
+        return cut_at_pauses(example, self.rate, state.longest, is_whole)
+
+    def has_paused(self, example: Array, since: int) -> bool:
+        return ends_in_pause(example, self.rate, since)
+
+    def word_spans(self, spans: Array, example: Array) -> Array:
+        return spoken_spans(spans, example, self.rate)
+
+    def from_python(self, given: Examples[Any], layout: Layout) -> Format:
+        return PythonRecordings(given, self.rate)
 
     def varies(self) -> bool:
         return self.speed_perturbation > 0
@@ -229,7 +243,7 @@ def _report_unreadable(examples: Examples[Recording], index: int, error: AudioEr
     if isinstance(error, SegmentError):
         help = "give segments in seconds; if these columns mean something else, set `segments: false`"
         fault = Fault(Code.INVALID_VALUE, f"this segment is not within `{Location.of(path)}`: {error}", help)
-    elif os.path.exists(path):  # noqa: PTH110 (never raises)
+    elif examples.items[index].embedded or os.path.exists(path):  # noqa: PTH110 (never raises)
         help = "convert it to WAV, FLAC, Ogg or MP3, or leave it out"
         fault = Fault(Code.UNREADABLE_AUDIO, f"{shown} cannot be decoded: {error}", help)
     else:

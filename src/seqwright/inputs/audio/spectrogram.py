@@ -4,10 +4,11 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from seqwright.data import Sequences
 from seqwright.layers import Window
+from seqwright.layers.streaming import Slides, Streams
 
 _FULL_SCALE = 32768  # the floor of 1 below the logarithm is meant for 16-bit sample values
 _PRE_EMPHASIS = 0.97
@@ -19,7 +20,7 @@ def fft_size(window: Window) -> int:
     return 1 << (window.span - 1).bit_length()
 
 
-class Magnitudes(nn.Module):
+class Magnitudes(Slides):
     """This maps (batch, samples) to (batch, frames, frequencies)."""
 
     taper: Tensor
@@ -38,7 +39,7 @@ class Magnitudes(nn.Module):
         return audio.with_masked(magnitudes, self.window.lengths(audio.lengths))
 
 
-class _Projection(nn.Module):
+class _Projection(Streams):
     matrix: Tensor
 
     def __init__(self, matrix: NDArray[np.float64]) -> None:
@@ -72,12 +73,12 @@ class Cepstra(_Projection):
         super().__init__(np.sqrt(2 / filters) * np.cos(np.pi * orders * bands / filters) * lifter)
 
 
-class Deltas(nn.Module):
+class Deltas(Slides):
     """This appends the slope over `reach` frames each way, and its slope. Each example's edge frames repeat."""
 
     def __init__(self, reach: int) -> None:
         super().__init__()
-        self.reach = reach
+        self.reach, self.window = reach, Window(4 * reach + 1, 1, 2 * reach, 2 * reach)
 
     def forward(self, frames: Sequences) -> Sequences:
         slopes = self._slopes(frames.values, frames.lengths)
@@ -98,12 +99,15 @@ class Deltas(nn.Module):
 _LEAST_VARIANCE = 1e-12  # below the last bit of 16-bit audio
 
 
-class OwnNormalization(nn.Module):
+class OwnNormalization(Slides):
     """This takes one deviation for all bands, and one mean or one `per_band`, from the recording or a `window`."""
 
     def __init__(self, per_band: bool, window: Window | None) -> None:
         super().__init__()
-        self.per_band, self.window = per_band, window
+        self.per_band, self.is_local, self.window = per_band, window is not None, window or Window(1)
+
+    def can_stream(self) -> bool:
+        return self.is_local
 
     def forward(self, frames: Sequences) -> Sequences:
         # Counted from the first frame, as a large offset would cancel in the variance.
@@ -117,7 +121,7 @@ class OwnNormalization(nn.Module):
         return values if self.per_band else values.mean(2, keepdim=True)
 
     def _sums(self, values: Tensor) -> Tensor:
-        if self.window is None:
+        if not self.is_local:
             return values.sum(1, keepdim=True)
         padded = F.pad(values.mT, (self.window.before, self.window.after))
         return F.avg_pool1d(padded, self.window.span, 1).mT * self.window.span

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqwright.data import Array, Scaler
+from seqwright.data import Array, Scaler, Sequences
+from seqwright.layers.streaming import Carry
 
 Missing = Literal["refuse", "previous", "mean", "zero", "mask"]
 
@@ -40,6 +41,16 @@ def _carried_forward(numbers: Tensor) -> Tensor:
     counts = known.long().cumsum(1)
     unset = torch.full_like(torch.cat([numbers[:, :1], numbers], 1), torch.nan)  # the first place takes every NaN
     return unset.scatter(1, counts * known, numbers).gather(1, counts)
+
+
+def carried_into(piece: Sequences, carry: Carry) -> Sequences:
+    """Return a piece of a stream in which each gap has the latest known value, which earlier pieces may hold."""
+    latest, is_known = (carry.take(piece.values, 1, piece.values.shape[2]) for _ in range(2))
+    rows = [latest.masked_fill(is_known == 0, torch.nan), piece.values.masked_fill(~piece.mask(), torch.nan)]
+    filled = _carried_forward(torch.cat(rows, 1))
+    gaps = filled[:, -1:].isnan()
+    carry.keep(filled[:, -1:].masked_fill(gaps, 0), (~gaps).to(filled.dtype))
+    return piece.with_values(filled[:, 1:])
 
 
 def plausible_rows(missing: Missing, numeric: int, scaler: Scaler, steps: int, random: np.random.Generator) -> Array:

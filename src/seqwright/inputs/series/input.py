@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from torch import nn
 
-from seqwright.data import Array, DataFile, Examples, Layout, Scaler, Stored
+from seqwright.data import Array, DataFile, Examples, Layout, Scaler, Sequences, Stored
 from seqwright.data.drift import other_levels
 from seqwright.data.field import Covariates, DetectsDrift, Field, HasChannels, Peer
 from seqwright.data.formats.base import Format
@@ -38,11 +38,12 @@ from seqwright.inputs.series.checks import (
     warn_of_unscaled,
 )
 from seqwright.inputs.series.default_layers import MANY_ROWS, default_layers
-from seqwright.inputs.series.imputation import Imputation, Missing, plausible_rows
+from seqwright.inputs.series.imputation import Imputation, Missing, carried_into, plausible_rows
 from seqwright.inputs.series.scaling import OwnScaling
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.norms import BatchNorm
+from seqwright.layers.streaming import Carry
 from seqwright.settings import Count, Name, Names, Role, ShortForm
 
 _MOST_CATEGORIES = 1000
@@ -397,6 +398,9 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
 
     def export_entry(self, state: Scaler) -> nn.Module:
         return Imputation(self.missing, len(self._numeric), state)
+
+    def carried_over_gaps(self, piece: Sequences, carry: Carry) -> Sequences:
+        return carried_into(piece, carry) if self.missing == "previous" else piece
 
     def export_metadata(self, state: Scaler) -> dict[str, Any]:
         metadata: dict[str, Any] = {"columns": self._numeric, "categories": self.categorical, "missing": self.missing}

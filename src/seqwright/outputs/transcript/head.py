@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +24,10 @@ class Clock:
 
     def at(self, frame: int) -> float:
         return round(max(self.first + frame * self.frame, 0), 3)
+
+    def spans(self, frames: int) -> Array:
+        """Return (frames, 2): the start and the end of each."""
+        return np.maximum(self.first + (np.arange(frames)[:, None] + [0, 1]) * self.frame, 0)
 
 
 class TranscriptHead(Head):

@@ -1,6 +1,6 @@
 """The `transcript` output writes text in the order of the input."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -11,13 +11,15 @@ from seqwright.data import Array, DataFile, Examples, Field, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.data.field import Peer
 from seqwright.decoding import NgramModel
-from seqwright.findings import Code, Findings, Key, quoted, refusal
+from seqwright.findings import Code, Findings, Key, listed, quoted, refusal
 from seqwright.layers import Bounds, Purpose, Shape
 from seqwright.outputs.base import Metrics, MetricSet, Source, encoded_shapes
 from seqwright.outputs.capabilities import AlignsToFrames, Objection, UsesTables
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.metrics.text import character_error_rate, word_error_rate
+from seqwright.outputs.prediction import Word
 from seqwright.outputs.readout import ReadoutOutput, for_softmax, readout_shape
+from seqwright.outputs.transcript.alignment import TranscriptAligner, spelled_like
 from seqwright.outputs.transcript.criteria import AnyCriterion, Ctc, Labels
 from seqwright.outputs.transcript.head import Clock, LossScale, TranscriptHead
 from seqwright.outputs.transcript.search import Search, TranscriptDecoder, tune
@@ -148,6 +150,13 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
     def steps_needed(self, targets: Stored) -> Indices:
         return self.criterion.frames_needed(targets)
 
+    def timed_scores(self, head: Head, encoded: Encoded) -> list[tuple[Array, Array]]:
+        assert isinstance(head, TranscriptHead)
+        return [(scores, head.clock.spans(len(scores))) for scores in head.emissions(encoded)]
+
+    def align(self, scores: Array, spans: Array, typed: Sequence[str], state: WrittenState) -> list[Word] | None:
+        return TranscriptAligner(state.vocabulary, self.labels(state)).align(scores, spans, typed)
+
     def tables(self, state: WrittenState, train: Stored | None, kept: Tables, findings: Findings) -> Tables:
         tables, vocabulary, labels = dict(kept), state.vocabulary, self.labels(state)
         # The faults of a lexicon that also spelled the targets are known by now.
@@ -166,7 +175,15 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
             findings.add("warning", Code.MERGED_TOKENS, message, ("criterion",), help)
         if train is not None and findings.ok:
             self.check_words(train, state, tables, findings)
+            self.check_search(state, findings)
         return tables
+
+    def check_search(self, state: WrittenState, findings: Findings) -> None:
+        words = [word for phrase in self.search.hot_words for word in phrase.split()]
+        if lost := [word for word in words if not spelled_like(word, state.vocabulary)]:
+            message = f"the model's tokens cannot spell {listed(lost, 5)}, so the search never finds that"
+            help = "write it in the model's own letters, as it sounds"
+            findings.add("warning", Code.UNKNOWN_TOKENS, message, ("search", "hot_words"), help)
 
     def check_words(self, targets: Stored, state: WrittenState, tables: Tables, findings: Findings) -> None:
         """Check that the lexicon, or the language model that stands in for one, has the words of these `targets`."""
@@ -195,13 +212,17 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
 
     def why_idle(self, key: Key) -> str | None:
         match key:
+            case ("search", "hot_words"):
+                return None
+            case ("search", "hot_word_score"):
+                return None if self.search.hot_words else "there are no `hot_words`"
             case ("search", "lm_weight" | "word_score" | "tune" | "unknown_score" | "smearing") if not self._tunable():
                 return "there is no `lexicon` and no `language_model`"
             case ("search", "lm_weight") if not self.language_model:
                 return "there is no `language_model`"
             case ("search", "word_score" | "unknown_score" | "smearing") if "word_score" not in self._tunable():
                 return "there is no `lexicon`, so the search knows no words"
-            case ("search", _) if not self._tunable():
+            case ("search", _) if not (self._tunable() or self.search.hot_words):
                 return "with no `lexicon` and no `language_model` the search is greedy, unless it is for the n best"
         return None
 

@@ -2,22 +2,39 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
-from itertools import pairwise, product
+from itertools import chain, islice, pairwise, product
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from seqwright.data import Array
+from seqwright.data.growing import Growing
 from seqwright.decoding import FrameDecoder, FramePath, FrameSearch, best_path
+from seqwright.decoding.frame_search import Weight
+from seqwright.decoding.hot_words import NO_HOT_WORDS, hot_word_automaton
+from seqwright.decoding.kernels.layout import HotWords
 from seqwright.ops.threads import map_jobs
-from seqwright.outputs.head import Encoded, OutputDecoder
+from seqwright.outputs.head import Encoded, OnlineSearch, OutputDecoder
 from seqwright.outputs.prediction import Prediction, Word
+from seqwright.outputs.transcript.alignment import spelled_like
 from seqwright.outputs.transcript.criteria import Heard
 from seqwright.outputs.transcript.head import Clock, TranscriptHead
 from seqwright.outputs.transcript.tables import SearchTables, model_ids
 from seqwright.outputs.written import ranked
+from seqwright.settings import ShortForm
 
 _NANOSECONDS_PER_HYPOTHESIS = 300  # and frame
 _NEVER = -1e4  # a score that no beam keeps
+_MOST_SPELLINGS = 8  # of a hot phrase
+
+
+def _listed(given: Any) -> Any:
+    return [each.strip() for each in given.split(",") if each.strip()] if isinstance(given, str) else given
+
+
+_Phrase = Annotated[str, Field(max_length=100)]
+_Phrases = Annotated[tuple[_Phrase, ...], Field(max_length=1000), ShortForm(str, _listed)]
 
 
 class Search(FrameSearch):
@@ -29,6 +46,10 @@ class Search(FrameSearch):
     """After training, sets `lm_weight` and `word_score` to what gives the lowest WER on dev, or on a random 100,000
     frames of it. By default true, unless either is set.
     """
+    hot_words: _Phrases = ()
+    """Words or phrases to favour, such as names. They need be in no lexicon and no language model."""
+    hot_word_score: Weight = 2.0
+    """Is added for each token of a hot word."""
 
 
 class TranscriptDecoder(OutputDecoder[TranscriptHead]):
@@ -36,7 +57,11 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
 
     def __init__(self, tables: SearchTables, search: Search) -> None:
         self.vocabulary, self.labels, self.search = tables.vocabulary, tables.labels, search
+        phrases = [[spelled_like(word, self.vocabulary) for word in each.split()] for each in search.hot_words]
+        hot = [list(filter(None, words)) for words in phrases if words and all(words)]
+        tables, added = tables.with_words([word for words in hot for word in words])
         self.lexicon, self.model = tables.lexicon, tables.model
+        self._is_greedy = self.lexicon is None and self.model is None and not hot
         names = tables.scored_names() + ["<unk>"] * (tables.unit == "token" and self.labels.has_blank)
         self._frames = FrameDecoder(
             self.labels.size,
@@ -44,17 +69,29 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
             self.vocabulary.separator,
             spellings=self.lexicon.spellings if self.lexicon else None,
             model=self.model,
-            model_ids=None if self.model is None else model_ids(names, self.model),
+            model_ids=None if self.model is None else model_ids(names, self.model, added),
             unit=tables.unit,
+            hot_words=self._automaton(hot) if hot else NO_HOT_WORDS,
         )
+
+    def _automaton(self, phrases: Sequence[Sequence[str]]) -> HotWords:
+        ways = (islice(product(*map(self.vocabulary.spellings, words)), _MOST_SPELLINGS) for words in phrases)
+        spellings = [self.labels.pack(list(chain.from_iterable(way))) for own in ways for way in own]
+        return hot_word_automaton(spellings, self.labels.size, self.vocabulary.separator, self.search.hot_word_score)
 
     def decode(self, head: TranscriptHead, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
         emissions = head.emissions(encoded)
         found = self._paths(emissions, head.alignment.transition_scores(), self.search, n_best)
         return [
-            ranked([self._prediction(path, scores, head.clock) for path in paths], n_best)
+            ranked([self.prediction(path, scores, _totals(scores), head.clock) for path in paths], n_best)
             for scores, paths in zip(emissions, found, strict=True)
         ]
+
+    def online(self, head: TranscriptHead) -> OnlineSearch:
+        transitions = head.alignment.transition_scores()
+        return _Online(
+            self, head.clock, transitions, None if self._is_greedy else self._frames.with_transitions(transitions)
+        )
 
     def texts(self, emissions: Sequence[Array], transitions: Array | None, search: Search) -> list[str]:
         """Return the best text for each of the `emissions`, (frames, classes), under other `search` settings."""
@@ -64,13 +101,13 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
     def _paths(
         self, emissions: Sequence[Array], transitions: Array | None, search: Search, n_best: int
     ) -> list[list[FramePath]]:
-        if self.lexicon is None and self.model is None and n_best == 1:
+        if self._is_greedy and n_best == 1:
             return [[best_path(scores, transitions)] for scores in emissions]
         frames = self._frames.with_transitions(transitions)
-        jobs = [partial(frames.decode, self._closed(scores), search, n_best) for scores in emissions]
+        jobs = [partial(frames.decode, self.closed(scores), search, n_best) for scores in emissions]
         return map_jobs(jobs, sum(map(len, emissions)) * search.beam * _NANOSECONDS_PER_HYPOTHESIS)
 
-    def _closed(self, scores: Array) -> Array:
+    def closed(self, scores: Array) -> Array:
         """Return `scores`, with a last frame of the separator if a lexicon's words need one to end."""
         separator = self.vocabulary.separator
         if self.lexicon is None or separator is None or self.vocabulary.ends_texts_with_separator:
@@ -97,13 +134,13 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
         spans = self.vocabulary.word_spans(tokens)
         return [(word, heard[span]) for span in spans for word in self.vocabulary.decode(tokens[span]).split()]
 
-    def _prediction(self, path: FramePath, scores: Array, clock: Clock) -> Prediction:
-        """Return the words of a path, with their times.
+    def prediction(self, path: FramePath, scores: Array, totals: Array, clock: Clock) -> Prediction:
+        """Return the words of a path, with their times. `totals` are each frame's log-sum of `scores`.
 
         A word's confidence is the geometric mean of its tokens' probabilities, each at its best frame.
         """
-        frames, shifted = len(scores), scores - scores.max(1, keepdims=True)
-        chosen = shifted[np.arange(frames), path.classes[:frames]] - np.log(np.exp(shifted).sum(1))
+        frames = len(scores)
+        chosen = scores[np.arange(frames), path.classes[:frames]] - totals
         chosen = np.append(chosen, 0)  # for the frame that may have been added
         words = [
             Word(
@@ -115,6 +152,45 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
             for word, heard in self._words(path)
         ]
         return Prediction(" ".join(word.word for word in words), float(path.score), words=words)
+
+
+def _totals(scores: Array) -> Array:
+    highest = scores.max(1, keepdims=True)
+    return np.asarray(highest[:, 0] + np.log(np.exp(scores - highest).sum(1)))
+
+
+class _Online(OnlineSearch):
+    """This keeps a beam going from piece to piece, or else follows the best path."""
+
+    def __init__(
+        self, decoder: TranscriptDecoder, clock: Clock, transitions: Array | None, frames: FrameDecoder | None
+    ) -> None:
+        self._decoder, self._clock, self._transitions = decoder, clock, transitions
+        self._search = frames and (frames, frames.begin(decoder.search))
+        self._scores, self._totals = Growing(), Growing()
+
+    def advance(self, scores: Array) -> None:
+        self._scores.append(scores)
+        self._totals.append(_totals(scores))
+        if self._search:
+            self._search[1].advance(scores)
+
+    def so_far(self) -> Prediction:
+        path = (
+            self._search[0].leading(self._search[1])
+            if self._search
+            else best_path(self._scores.array, self._transitions)
+        )
+        return self._decoder.prediction(path, self._scores.array, self._totals.array, self._clock)
+
+    def finish(self) -> Prediction:
+        if not len(self._scores):
+            return Prediction("")
+        if not self._search:
+            return self.so_far()
+        frames, beam = self._search
+        beam.advance(self._decoder.closed(self._scores.array[:0]))
+        return self._decoder.prediction(frames.conclude(beam), self._scores.array, self._totals.array, self._clock)
 
 
 _FIRST_STEPS = {"lm_weight": 1.0, "word_score": 2.0}

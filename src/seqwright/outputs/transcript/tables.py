@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -188,6 +188,16 @@ class SearchTables:
             lexicon = WordList.spell(dict.fromkeys(cased, ()), vocabulary, labels)
         return cls(vocabulary, labels, lexicon, model, unit)
 
+    def with_words(self, words: Iterable[str]) -> tuple[Self, Collection[str]]:
+        """Return the tables with these `words` in any lexicon, and the words themselves as it has them."""
+        if not (wanted := set(words)) or self.lexicon is None:
+            return self, wanted
+        known = self.lexicon
+        more = WordList.spell(dict.fromkeys(sorted(wanted - set(known.words)), ()), self.vocabulary, self.labels)
+        later = replace(more.spellings, words=more.spellings.words + len(known.words))
+        arrays = map(np.concatenate, zip(vars(known.spellings).values(), vars(later).values(), strict=True))
+        return replace(self, lexicon=WordList([*known.words, *more.words], Spellings(*arrays))), wanted
+
     def scored_names(self) -> list[str]:
         """Return the words, or the names of the classes, that the language model is asked about."""
         return self.lexicon.words if self.lexicon and self.unit == "word" else class_names(self.vocabulary, self.labels)
@@ -213,12 +223,22 @@ class SearchTables:
             findings.add(severity, Code.UNKNOWN_WORDS, message, help=help)
 
 
-def model_ids(names: Iterable[str], model: NgramModel) -> Array:
-    """Return the id that scores each name. Case counts only where it tells two of the model's words apart."""
+def model_ids(names: Iterable[str], model: NgramModel, favoured: Collection[str] = ()) -> Array:
+    """Return the id that scores each name. Case counts only where it tells two of the model's words apart.
+
+    A `favoured` word that the model lacks scores no worse than its rarest, as `<unk>` may be all but forbidden.
+    """
     exact = {word: index for index, word in enumerate(model.words)}
     folded = {word.casefold(): index for word, index in reversed(exact.items())}
-    ids = [exact.get(name, folded.get(name.casefold(), model.unknown)) for name in names]
+    stand_ins = dict.fromkeys(favoured, _unknown_or_rarest(model)) if favoured else {}
+    ids = [exact.get(name, folded.get(name.casefold(), stand_ins.get(name, model.unknown))) for name in names]
     return np.array(ids, np.int32)
+
+
+def _unknown_or_rarest(model: NgramModel) -> int:
+    scores = model.ngrams.probabilities[1 : len(model.words) + 1]
+    words = (index for index, word in enumerate(model.words) if word.lower() not in _MARKS)
+    return max(model.unknown, min(words, key=scores.__getitem__, default=model.unknown), key=scores.__getitem__)
 
 
 def report_unlisted_words(targets: Stored, words: Collection[str], is_binding: bool, findings: Findings) -> None:
