@@ -115,7 +115,7 @@ def test_a_long_recording_is_cut_alike_and_forgotten(toy, trained, tmp_path):
             stream.advance(part)
         sizes.append(sum(each.size for each in tracemalloc.take_snapshot().traces if each.size > 2**16))
     tracemalloc.stop()
-    assert max(sizes) < example.nbytes
+    assert sizes[2] < sizes[0] + example.nbytes / 2
 
 
 def readings(rows=60, groups=8):

@@ -59,7 +59,7 @@ def align_words(
     path = bands[:-1, 3]
     classes = np.array([*tokens, ANY_TOKEN, -1, -1, -1])[states[path]]
     classes = np.where(states[path] == len(tokens), best, classes)
-    return np.c_[np.where(states[path] < gap, np.searchsorted(gaps, path) - 1, -1), classes]
+    return np.stack([np.where(states[path] < gap, np.searchsorted(gaps, path) - 1, -1), classes], 1)
 
 
 def _bands(best: Array, words: Sequence[Sequence[int]], gaps: Array, pauses: Sequence[int]) -> Array:
@@ -68,7 +68,7 @@ def _bands(best: Array, words: Sequence[Sequence[int]], gaps: Array, pauses: Seq
     owners = np.repeat(np.arange(len(words)), list(map(len, words)))
     edits = Levenshtein.opcodes(best[starts].tolist(), list(chain.from_iterable(words)))
     shares = np.unique(list(chain.from_iterable(words)), return_counts=True)[1] / len(owners)
-    shortest = np.log(_CHANCE) / np.log(min(shares @ shares, 0.5))
+    shortest = np.log(_CHANCE) / np.log(min(float(shares @ shares), 0.5))
     anchors = [each for each in edits if each.tag == "equal" and each.src_end - each.src_start >= shortest]
     frames = np.concatenate([[-1], *(starts[each.src_start : each.src_end] for each in anchors)])
     spoken = np.concatenate([[0], *(owners[each.dest_start : each.dest_end] for each in anchors), [len(words)]])
@@ -76,4 +76,4 @@ def _bands(best: Array, words: Sequence[Sequence[int]], gaps: Array, pauses: Seq
     low = gaps[np.maximum(spoken[latest] - _MARGIN, 0)]
     high = gaps[np.minimum(spoken[latest + 1] + 1 + _MARGIN, len(words))] + 2
     low[0] = 0
-    return np.c_[low, high, np.cumsum(high - low) - (high - low), low].astype(np.int64)
+    return np.stack([low, high, np.cumsum(high - low) - (high - low), low], 1, dtype=np.int64)

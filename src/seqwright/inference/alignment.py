@@ -65,7 +65,7 @@ def _listen(network: Network, spec: ModelSpec, pieces: Pieces) -> tuple[list[Arr
     """Return the scores of each piece's frames, their times, and the words that the model itself hears."""
     output, decoder = spec.architecture.output, spec.without_tables().decoder
     assert isinstance(output, AlignsToFrames)
-    found = {}
+    found: dict[int, tuple[tuple[Array, Array], Prediction]] = {}
     for indices, encoded in encode_split(network, spec, pieces.inputs):
         each = zip(output.timed_scores(network.head, encoded), decoder.decode(network.head, encoded), strict=True)
         found.update(zip(indices.tolist(), each, strict=True))

@@ -191,7 +191,7 @@ def _key(skip: int) -> Key:
 
 
 class _Skips(Streams):
-    def __init__(self, layers: list[nn.Module], skips: list[Skip], shortcuts: list[nn.Module], room: int) -> None:
+    def __init__(self, layers: list[nn.Module], skips: list[Skip], shortcuts: list[Chain], room: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
         self.shortcuts = nn.ModuleList(shortcuts)

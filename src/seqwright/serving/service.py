@@ -75,7 +75,7 @@ class Served:
 
     def description(self) -> dict[str, Any]:
         """Return OpenAI's entry for a model, with what a client or the page must know to ask it."""
-        architecture, data, inputs = self.spec.architecture, self.spec.data, {}
+        architecture, data, inputs = self.spec.architecture, self.spec.data, dict[str, Any]()
         for name, input in architecture.inputs.items():
             inputs[name] = {"type": input.kind, "columns": list(input.columns_read() if input.by_rows else ())}
             if input.reads_recordings:

@@ -21,7 +21,7 @@ from seqwright.serving.responses import as_json
 from seqwright.serving.service import Service
 
 PROTOCOL = "seqwright"
-_SAMPLE_TYPES = {"s16le": np.dtype("<i2"), "f32le": np.dtype("<f4")}
+_SAMPLE_TYPES: dict[str, np.dtype[Any]] = {"s16le": np.dtype("<i2"), "f32le": np.dtype("<f4")}
 _FINISH: Message = {"type": "websocket.receive", "text": '{"finish": true}'}
 _NORMAL, _GOING_AWAY, _REFUSED = 1000, 1001, 1008
 

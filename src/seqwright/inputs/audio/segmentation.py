@@ -24,7 +24,7 @@ def cut_at_pauses(samples: Array, sample_rate: int, longest: int, is_whole: bool
     powers = frame_powers(samples if is_whole else samples[: len(samples) // frame * frame], frame)
     levels, taper = np.log(powers + _SILENT), np.hanning(2 * _HALF_PAUSE + 3)[1:-1]
     sounding, most = np.flatnonzero(powers > _SILENT), max(longest // frame, 4 * _MARGIN)
-    pieces, cut = [], 0
+    pieces, cut = list[slice](), 0
     while (first := np.searchsorted(sounding, cut)) < len(sounding):
         start = int(sounding[first])
         if not is_whole and start + most + _MARGIN > len(powers):

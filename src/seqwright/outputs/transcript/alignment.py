@@ -51,7 +51,8 @@ class TranscriptAligner:
         words: list[Word] = []
         for word, first, after in zip(typed, bounds, bounds[1:], strict=False):
             if first == after:
-                words.append(Word(word, *[words[-1].end if words else 0.0] * 2, confidence=0.0))
+                time = words[-1].end if words else 0.0
+                words.append(Word(word, time, time, 0.0))
                 continue
             tokens = np.maximum.reduceat(chosen[first:after], np.flatnonzero(np.diff(classes[first:after], prepend=-1)))
             start, end = float(spans[frames[first], 0]), float(spans[frames[after - 1], 1])
