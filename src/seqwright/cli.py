@@ -387,6 +387,7 @@ def export(
     output: Path,
     to: Literal["onnx", "ctranslate2"] = "onnx",
     quantization: Literal["float32", "int8"] = "float32",
+    streaming: Flag = False,
     trust_code: TrustCode = False,
 ) -> int:
     """Write a model for another runtime, and verify that it gives the same results.
@@ -395,12 +396,13 @@ def export(
         model: A model file, or the folder of a run.
         output: A file; for a `text` output, a folder.
         to: The format.
-        quantization: Of CTranslate2's weights.
+        quantization: The type in which the weights are stored.
+        streaming: Write an ONNX graph that takes a piece at a time, with its state.
     """
     from seqwright.commands.export import export
     from seqwright.inference import Model
 
-    return export(Model.load(model, trust_code=trust_code), model, to, output, quantization)
+    return export(Model.load(model, trust_code=trust_code), model, to, output, quantization, streaming)
 
 
 @command

@@ -1,10 +1,9 @@
-"""Untrained models to export, and the manual's programs to run them with."""
+"""Untrained models to export, and the programs in `examples` to run them with."""
 
 import contextlib
 import io
-import re
+import runpy
 import sys
-import types
 from pathlib import Path
 from unittest import mock
 
@@ -14,8 +13,7 @@ import seqwright
 from seqwright.inference import Model
 from seqwright.model import Network
 
-PAGE = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
-PROGRAMS = {name: code for code, name in re.findall(r"```python\n(# (\w+)\.py.*?)```", PAGE, re.DOTALL)}
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def untrained(config, noise=0.3):
@@ -34,13 +32,10 @@ def untrained(config, noise=0.3):
 
 def run_program(name, *arguments):
     """The lines that it prints."""
-    modules, printed = {each: types.ModuleType(each) for each in ("texts", "inputs")}, io.StringIO()
-    sys.modules.update(modules)
-    try:
-        with mock.patch("sys.argv", [name, *map(str, arguments)]), contextlib.redirect_stdout(printed):
-            for own, module in (modules | {name: types.ModuleType(name)}).items():
-                exec(PROGRAMS[own], vars(module))
-    finally:
-        for own in modules:
-            del sys.modules[own]
+    printed, folder = io.StringIO(), EXAMPLES / "python"
+    with (
+        mock.patch.multiple(sys, argv=[name, *map(str, arguments)], path=[str(folder), *sys.path]),
+        contextlib.redirect_stdout(printed),
+    ):
+        runpy.run_path(str(folder / f"{name}.py"))
     return printed.getvalue().splitlines()

@@ -1,5 +1,5 @@
-"""Exported equals live. Each export verifies itself at other sizes; the manual's programs then go from raw input to
-the final answer. Exports are slow, so each case also covers other features than its neighbours."""
+"""Exported equals live. Each export verifies itself at other sizes; the programs in `examples` then go from raw
+input to the final answer. Exports are slow, so each case also covers other features than its neighbours."""
 
 import re
 
@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from seqwright import export_model
-from tests.export.models import PROGRAMS, run_program, untrained
+from tests.export.models import EXAMPLES, run_program, untrained
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -150,5 +150,5 @@ def test_the_deep_network_on_raw_audio(shared, toy, tmp_path):
 
 
 def test_the_programs_import_neither_torch_nor_seqwright():
-    assert PROGRAMS.keys() == {"inputs", "texts", "values", "classes", "transcript", "text", "translate"}
-    assert not any(re.search("torch|seqwright", code) for code in PROGRAMS.values())
+    programs = [path.read_text(encoding="utf-8") for path in EXAMPLES.glob("python/*.py")]
+    assert len(programs) == 8 and not any(re.search("torch|seqwright", code) for code in programs)

@@ -91,7 +91,7 @@ def test_a_missing_extra_is_named_at_the_setting(project, monkeypatch):
 
 
 def test_other_settings_that_cannot_work(project):
-    assert [each.code for each in errors("export.quantization=int8")] == ["invalid-value"]
+    assert [each.code for each in errors("export.to=ctranslate2", "export.streaming=true")] == ["invalid-value"]
     [error] = errors("inputs.track.columns=[a]", "inputs.track_lengths={type: series, columns: [b], join: track}")
     assert error.code == "not-exportable" and "two tensors named `track_lengths`" in error.message
     (project / "runs/run/export.onnx").mkdir(parents=True)

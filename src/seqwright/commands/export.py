@@ -11,10 +11,12 @@ from seqwright.inference.data_loading import reporting
 from seqwright.model.file import model_file
 
 
-def export(model: Model, path: Path, to: Format, output: Path, quantization: Quantization) -> int:
+def export(
+    model: Model, path: Path, to: Format, output: Path, quantization: Quantization, streaming: bool = False
+) -> int:
     """Export `model`, which was loaded from `path`, and print where it went."""
     require_other_output(output, [model_file(path)])
     with reporting(Location.of(model_file(path))):
-        export_model(model, to, output, quantization=quantization)
+        export_model(model, to, output, quantization=quantization, streaming=streaming)
     terminal.print_lines([str(Location.of(output))])
     return 0

@@ -31,13 +31,14 @@ class Export(Settings):
     when: Literal["end", "best"] = "end"
     """At the `end` of the run, or for each new `best` model."""
     quantization: Quantization = "float32"
-    """The type of the weights. ONNX is always `float32`."""
+    """The type in which the weights are stored."""
+    streaming: bool = False
+    """An ONNX graph takes a piece at a time, and takes and returns its state."""
 
     @model_validator(mode="after")
-    def _format_can_quantize(self) -> Self:
-        if self.to == "onnx" and self.quantization != "float32":
-            help = f"leave it out, or export to `ctranslate2` for `{self.quantization}`"
-            raise invalid("an ONNX export is always `float32`", help, key=("quantization",))
+    def _format_can_stream(self) -> Self:
+        if self.streaming and self.to != "onnx":
+            raise invalid("only an ONNX export can stream", "leave it out, or export to `onnx`", key=("streaming",))
         return self
 
     @property
@@ -67,16 +68,22 @@ class Export(Settings):
         with Destination(path, _is_folder(model)).staged() as aside:
             network = _copy(model.spec, model.network)
             if self.to == "onnx":
-                onnx.write(model.spec, network, aside)
+                onnx.write(model.spec, network, aside, self.quantization == "int8", self.streaming)
             else:
                 ctranslate2.write(model.spec, network, aside, self.quantization)
 
 
 def export_model(
-    model: Model, to: Format, path: str | os.PathLike[str], *, quantization: Quantization = "float32"
+    model: Model,
+    to: Format,
+    path: str | os.PathLike[str],
+    *,
+    quantization: Quantization = "float32",
+    streaming: bool = False,
 ) -> None:
     """Write `model` at `path` for another runtime, which is first shown to agree with it. Else raise `RefusedError`."""
-    validate(Export, Document.from_python({"to": to, "quantization": quantization})).write_to(model, Path(path))
+    settings = {"to": to, "quantization": quantization, "streaming": streaming}
+    validate(Export, Document.from_python(settings)).write_to(model, Path(path))
 
 
 def _is_folder(model: Model) -> bool:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from seqwright.export.metadata import PRODUCER
 from seqwright.export.onnx.graphs import Graph, Tensors
+from seqwright.export.onnx.quantization import store_as_int8
 from seqwright.findings import Code, Key, RefusedError, refusal
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class ExportError(Exception):
         return refusal(self.code, f"{subject} {self}", at, _HELP_FOR_OWN_MODULES[self.code] if is_users else _HELP)
 
 
-def convert(graph: Graph, metadata: Mapping[str, str]) -> bytes:
+def convert(graph: Graph, metadata: Mapping[str, str], int8: bool = False) -> bytes:
     """Trace `graph` on its first trial, and return the content of an ONNX file."""
     # Unlike a named dimension, `DYNAMIC` makes it an error if the code fixes the size.
     shapes = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in _free_axes(graph.trials))
@@ -58,6 +59,8 @@ def convert(graph: Graph, metadata: Mapping[str, str]) -> bytes:
         assert program
         optimizer.inline(model := program.model)
         optimizer.remove_unused_nodes(model)
+        if int8:
+            store_as_int8(model.graph)
         _own_results(model.graph)
         _strip(model, avoid=[*graph.argument_names, *graph.result_names])
         _declare(model.graph.inputs, graph.argument_names, graph.trials)

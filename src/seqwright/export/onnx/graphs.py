@@ -16,7 +16,7 @@ from seqwright.outputs import Encoded
 
 Tensors = tuple[Tensor, ...]
 
-_RESULT_NAMES = re.compile(r"(output|encoded)_lengths|state_\d+")
+_RESULT_NAMES = re.compile(r"(output|encoded)_lengths|(next_)?state_\d+|is_last")
 _DECODED_STEPS = (3, 0, 1, 40)  # before the step that is compared, for each batch of dummy inputs
 
 
