@@ -153,7 +153,8 @@ def main() -> None:
         for clients, seconds in times.items():
             rate, (median, tail) = statistics.median(rates[clients]), 1000 * np.quantile(seconds, [0.5, 0.99])
             print(
-                f"{clients} clients: {rate:.1f} a second, {rate / on_file:.0%} of that; median {median:.1f} ms, 99% {tail:.1f} ms"
+                f"{clients} clients: {rate:.1f} a second, {rate / on_file:.0%} of that; "
+                f"median {median:.1f} ms, 99% {tail:.1f} ms"
             )
 
 

@@ -33,9 +33,8 @@ def stream(model: seqwright.Model, path: Path) -> None:
     whole, [offline] = live.finish(), model.predict([path])
     sixths = " ".join(f"{1000 * each.mean():.1f}" for each in np.array_split(seconds, 6))
     print(f"{info.duration / 60:.1f} minutes in pieces of 100 ms: {sum(seconds) / info.duration:.3f} of real time")
-    print(
-        f"ms a piece in each sixth: {sixths}; 99% {1000 * np.quantile(seconds, 0.99):.1f}, most {1000 * max(seconds):.0f}"
-    )
+    tail, most = 1000 * np.quantile(seconds, [0.99, 1])
+    print(f"ms a piece in each sixth: {sixths}; 99% {tail:.1f}, most {most:.0f}")
     print(f"MB after each sixth: {' '.join(megabytes)}; the text equals `predict`'s: {whole.value == offline.value}")
 
 
