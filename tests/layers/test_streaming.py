@@ -1,6 +1,7 @@
 """A layer that is fed in pieces gives what it gives for the whole, and its state never grows."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from seqwright.data import Sequences
 from seqwright.layers import Shape, build_chain, chain_shapes, complete_chain
-from seqwright.layers.streaming import Carry, can_stream, stream
+from seqwright.layers.streaming import Carry, SingleCarry, can_stream, stream
 from tests.layers.cases import CASES, WIDTH, parse, random_batch
 
 NESTED = [
@@ -53,3 +54,12 @@ def test_pieces_of_any_size_give_the_whole(case):
     for index, length in enumerate(whole.lengths):
         parts = [each.values[index, : each.lengths[index]] for each in (found if shape.has_time else found[-1:])]
         torch.testing.assert_close(torch.cat(parts), whole.values[index, :length], atol=1e-4, rtol=1e-4)
+
+    state, found = [], []
+    for start, stop in pairwise([0, *np.sort(random.integers(0, 41, 12)), 40, 41]):  # the last piece is empty
+        rows = batch.values[:1, start : min(stop, 40)]
+        piece = Sequences(rows if rows.numel() else torch.zeros(1, 1, WIDTH), torch.tensor([rows.shape[1]]))
+        found.append(stream(module, piece, carry := SingleCarry(state, torch.tensor([stop > 40]))))
+        state = carry.kept
+    parts = [each.values[0, : each.lengths[0]] for each in (found if shape.has_time else found[-1:])]
+    torch.testing.assert_close(torch.cat(parts), whole.values[0, : whole.lengths[0]], atol=1e-4, rtol=1e-4)

@@ -16,7 +16,7 @@ from seqwright.data import Array, Sequences
 from seqwright.data.growing import Growing
 from seqwright.findings import Code, Finding, Location, RefusedError, refusal
 from seqwright.inference.predictor import Predictor
-from seqwright.layers.streaming import Carry
+from seqwright.layers.streaming import SingleCarry
 from seqwright.model.lengths import shortfall
 from seqwright.model.streaming import Latency, StreamingNetwork
 from seqwright.ops.torch_state import standard_torch_state
@@ -126,12 +126,13 @@ class Online:
         fault, needed = shortfall(self._architecture, self._network.name, self._steps)
         raise refusal(Code.INPUT_TOO_SHORT, f"this stream {fault}", Location("stream"), f"feed it at least {needed}")
 
+    @torch.inference_mode()
     def _step(self, steps: Array, is_last: bool) -> Array:
         """Return the scores of the steps that have become final, or of all so far if they are pooled."""
         self._nothing, self._steps = steps[:0].copy(), self._steps + len(steps)
         padded = steps if len(steps) else np.zeros((1, *steps.shape[1:]), np.float32)
         piece = Sequences(torch.tensor(padded[None]), torch.tensor([len(steps)])).to(self._device)
-        carry = Carry(self._state, torch.tensor([is_last], device=self._device))
+        carry = SingleCarry(self._state, torch.tensor([is_last], device=self._device))
         encoded, self._state = self._network(piece, carry), carry.kept
         scores = self._head.scores(self._network.scored(encoded)).values[0, : int(encoded.sources[0].lengths)]
         found = scores.float().cpu().numpy()

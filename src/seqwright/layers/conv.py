@@ -17,6 +17,8 @@ from seqwright.layers.shape import Shape, Window
 from seqwright.layers.streaming import Slides
 from seqwright.settings import Count, Role
 
+_FEW_STEPS = 64  # up to here, one matrix product is done before a convolution has been set up
+
 
 class Conv(Layer):
     """This layer is a convolution over time."""
@@ -82,6 +84,14 @@ class Convolution(Weighted, Slides):
     def forward(self, sequences: Sequences) -> Sequences:
         values = self.convolve(sequences.values).contiguous()
         return sequences.with_masked(values, self.window.lengths(sequences.lengths))
+
+    def alone(self, steps: Sequences) -> Sequences:
+        if self.groups > 1 or steps.values.shape[1] > _FEW_STEPS:
+            return self.forward(steps)
+        window = self.window
+        spans = F.pad(steps.values, (0, 0, window.before, window.after)).unfold(1, window.span, window.stride)
+        values = F.linear(spans[..., :: self.dilation].flatten(2), self.effective_weight().flatten(1), self.bias)
+        return Sequences(values, window.lengths(steps.lengths))
 
     def convolve(self, values: Tensor) -> Tensor:
         """Map (batch, time, channels) to the same axes. The result's padding is not zero."""

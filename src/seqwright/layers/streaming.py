@@ -30,6 +30,32 @@ class Carry:
     def keep(self, *parts: Tensor) -> None:
         self.kept += parts
 
+    def queued(self, piece: Sequences, room: int) -> Sequences:
+        """Take the steps that are held, of which there is `room` for so many, and put the `piece` behind them."""
+        held, count = self.take(piece.values, room, *piece.values.shape[2:]), self.take(piece.lengths)
+        places = torch.arange(room + piece.values.shape[1], device=count.device)
+        sources = torch.where(places < count[:, None], places, places + (room - count[:, None]))
+        return _gathered(torch.cat([held, piece.values], 1), sources, count + piece.lengths)
+
+    def part(self, sequences: Sequences, start: Tensor, stop: Tensor, most: int) -> Sequences:
+        """Return each example's steps from `start` to `stop`, of which there are so many at `most`."""
+        return _gathered(sequences.values, start[:, None] + torch.arange(most, device=start.device), stop - start)
+
+
+class SingleCarry(Carry):
+    """This `Carry` is for a batch of one that is not exported. It slices, which takes a fraction of the time."""
+
+    def queued(self, piece: Sequences, room: int) -> Sequences:
+        held, count = self.take(piece.values, 0, *piece.values.shape[2:]), self.take(piece.lengths)
+        parts = [held[:, : int(count)], piece.values[:, : int(piece.lengths)]]
+        if (lacking := room + 1 - parts[0].shape[1] - parts[1].shape[1]) > 0:  # a window needs its whole span
+            parts.append(held.new_zeros(1, lacking, *held.shape[2:]))
+        return Sequences(torch.cat(parts, 1), count + piece.lengths)
+
+    def part(self, sequences: Sequences, start: Tensor, stop: Tensor, most: int) -> Sequences:
+        values = sequences.values[:, int(start) : int(stop)]
+        return Sequences(values if values.shape[1] else values.new_zeros(1, 1, *values.shape[2:]), stop - start)
+
 
 class Streams(nn.Module):
     """Such a module can take pieces. By default it treats each step by itself, and so carries nothing."""
@@ -62,20 +88,25 @@ class Slides(Streams):
 
     window: Window
 
+    def alone(self, steps: Sequences) -> Sequences:
+        """Do as `forward` for one example, most likely a short one. The result's padding may hold anything."""
+        result: Sequences = self(steps)
+        return result
+
     def stream(self, piece: Sequences, carry: Carry) -> Sequences:
         window = self.window
         stride, ahead, behind = window.stride, window.span - 1 - window.before, -(-window.before // window.stride)
         room = max(ahead + behind * stride, stride)
-        steps, given = _queued(piece, room, carry), carry.take(piece.lengths)  # of the results of these steps
-        results: Sequences = self(steps)
+        steps, given = carry.queued(piece, room), carry.take(piece.lengths)  # of the results of these steps
+        results: Sequences = self.alone(steps) if isinstance(carry, SingleCarry) else self(steps)
         whole = ((steps.lengths + (stride - 1 - ahead)).clamp(min=0) // stride).minimum(results.lengths)
         ready = torch.where(carry.is_last, results.lengths, whole).maximum(given)
         # Steps go in whole strides, and one always stays, as no steps at all would give no result.
         dropped = (ready - behind).minimum((steps.lengths - 1).clamp(min=0) // stride).clamp(min=0)
-        rest = _part(steps, dropped * stride, steps.lengths, room)
+        rest = carry.part(steps, dropped * stride, steps.lengths, room)
         carry.keep(rest.values, rest.lengths, ready - dropped)
         most = (piece.values.shape[1] + window.after + max(-ahead, 0) + stride - 1) // stride
-        return _part(results, given, ready, most)
+        return carry.part(results, given, ready, most)
 
 
 def backlog(shapes: Iterable[Shape]) -> int:
@@ -94,13 +125,13 @@ def in_step(pieces: Sequence[Sequences], room: int, carry: Carry) -> Sequence[Se
     """Return the steps that all these ways have reached, and hold back the others, of which `room` is the most."""
     if not room:
         return pieces
-    queues = [_queued(piece, room, carry) for piece in pieces]
+    queues = [carry.queued(piece, room) for piece in pieces]
     ready = torch.stack([queue.lengths for queue in queues]).amin(0)
     most = 1
     for piece, queue in zip(pieces, queues, strict=True):
-        rest, most = _part(queue, ready, queue.lengths, room), torch.sym_max(most, piece.values.shape[1])
+        rest, most = carry.part(queue, ready, queue.lengths, room), torch.sym_max(most, piece.values.shape[1])
         carry.keep(rest.values, rest.lengths)
-    return [_part(queue, torch.zeros_like(ready), ready, most) for queue in queues]
+    return [carry.part(queue, torch.zeros_like(ready), ready, most) for queue in queues]
 
 
 def positions(piece: Sequences, carry: Carry) -> Tensor:
@@ -108,19 +139,6 @@ def positions(piece: Sequences, carry: Carry) -> Tensor:
     first = carry.take(piece.lengths)
     carry.keep(first + piece.lengths)
     return first[:, None] + torch.arange(piece.values.shape[1], device=first.device)
-
-
-def _queued(piece: Sequences, room: int, carry: Carry) -> Sequences:
-    """Take the steps that are held, of which there is `room` for so many, and put the `piece` behind them."""
-    held, count = carry.take(piece.values, room, *piece.values.shape[2:]), carry.take(piece.lengths)
-    places = torch.arange(room + piece.values.shape[1], device=count.device)
-    sources = torch.where(places < count[:, None], places, places + (room - count[:, None]))
-    return _gathered(torch.cat([held, piece.values], 1), sources, count + piece.lengths)
-
-
-def _part(sequences: Sequences, start: Tensor, stop: Tensor, most: int) -> Sequences:
-    """Return each example's steps from `start` to `stop`, padded to `most`."""
-    return _gathered(sequences.values, start[:, None] + torch.arange(most, device=start.device), stop - start)
 
 
 def _gathered(values: Tensor, sources: Tensor, lengths: Tensor) -> Sequences:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -62,8 +62,10 @@ class Labels:
         starts = np.flatnonzero(np.diff(classes, prepend=-1))
         heard: list[Heard] = []
         repeatable = False
-        for label, start, stop in zip(classes[starts].tolist(), starts, [*starts[1:], len(classes)], strict=False):
-            frames = slice(int(start), int(stop))
+        for label, (start, stop) in zip(
+            classes[starts].tolist(), pairwise([*starts.tolist(), len(classes)]), strict=True
+        ):
+            frames = slice(start, stop)
             if label < self.tokens:
                 heard.append(Heard(label, frames))
                 repeatable = True

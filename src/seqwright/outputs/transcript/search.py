@@ -1,5 +1,6 @@
 """A transcript's decoder turns the scores of frames into words with their times, and its weights can be tuned."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 from itertools import chain, islice, pairwise, product
@@ -141,13 +142,13 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
         """
         frames = len(scores)
         chosen = scores[np.arange(frames), path.classes[:frames]] - totals
-        chosen = np.append(chosen, 0)  # for the frame that may have been added
+        chosen = [*chosen.tolist(), 0.0]  # for the frame that may have been added
         words = [
             Word(
                 word,
                 clock.at(heard[0].frames.start),
                 clock.at(min(heard[-1].frames.stop, frames)),
-                round(float(np.exp(np.mean([chosen[each.frames].max() for each in heard]))), 4),
+                round(math.exp(sum(max(chosen[each.frames]) for each in heard) / len(heard)), 4),
             )
             for word, heard in self._words(path)
         ]
