@@ -140,9 +140,10 @@ def _config_in(metadata: Mapping[str, str]) -> dict[str, Any]:
     require_modest(config := json.loads(metadata["config"]))
     if metadata[_VERSION] == "1":
         config["data"].setdefault("keep_apart", False)
-        for field in (*config["inputs"].values(), config[OUTPUT]):
-            if (field.get("tokenizer") or {}).get("type") == "sentencepiece":
-                field["tokenizer"].setdefault("normalize", True)
+    for field in (*config["inputs"].values(), config[OUTPUT]):
+        if (field.get("tokenizer") or {}).get("type") == "sentencepiece":
+            field["tokenizer"].setdefault("normalize", True)
+            field["tokenizer"].setdefault("byte_fallback", False)
     return dict(config)
 
 

@@ -72,6 +72,11 @@ class Tokenizer(Record):
         """Return the number of ids, those of the start and the end included."""
         return len(self.tokens) + 1
 
+    @property
+    def fallback_ids(self) -> frozenset[int]:
+        """Return the ids that stand for text which it has no piece for: the unknown one, and any of single bytes."""
+        return frozenset([self.unknown])
+
     def with_boundaries(self) -> Self:
         """Return a tokenizer with ids for the start and the end of a text, if it has none yet."""
         return self

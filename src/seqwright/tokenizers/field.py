@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import groupby, repeat
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -64,10 +64,11 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
 
     def continuing(self, stored: Mapping[str, Any]) -> Self:
         earlier, own = stored.get("tokenizer"), self.tokenizer or SentencePiece()
-        is_left_open = isinstance(own, SentencePiece) and "normalize" not in own.model_fields_set
-        if is_left_open and isinstance(earlier, dict) and earlier.get("normalize") is True:
-            return self.model_copy(update={"tokenizer": own.model_copy(update={"normalize": True})})
-        return self
+        if not isinstance(own, SentencePiece) or not isinstance(earlier, dict):
+            return self
+        former = {"normalize": True, "byte_fallback": False}  # the defaults of earlier releases
+        kept = {key: was for key, was in former.items() if earlier.get(key) is was and key not in own.model_fields_set}
+        return self.model_copy(update={"tokenizer": own.model_copy(update=kept)}) if kept else self
 
     def with_tokenizer(self, default: TokenizerSettings, file: DataFile) -> Self:
         """Return these settings with a tokenizer, once it is certain that `file` has their column."""
@@ -192,12 +193,12 @@ def _encode_texts(
     examples: Examples[str], vocabulary: Tokenizer, advise_subwords: bool, findings: Findings
 ) -> Iterator[list[int]]:
     """Yield each text's ids, and report it if too many are unknown."""
-    unknown = _Unknown()
+    unknown, fallback = _Unknown(), vocabulary.fallback_ids
     for start in range(0, len(examples), _CHUNK):
         texts = examples.items[start : start + _CHUNK]
         encoded = vocabulary.encode(texts)
         unknown.total += sum(map(len, encoded))
-        for index in [index for index, ids in enumerate(encoded) if vocabulary.unknown in ids]:
+        for index in [index for index, ids in enumerate(encoded) if not fallback.isdisjoint(ids)]:
             unknown.add(start + index, texts[index], encoded[index], vocabulary)
             if vocabulary.unknown == NO_TOKEN:
                 encoded[index] = [token for token in encoded[index] if token != NO_TOKEN]
@@ -215,10 +216,15 @@ class _Unknown:
 
     def add(self, index: int, text: str, ids: list[int], vocabulary: Tokenizer) -> None:
         self.first = self.first if self.count else index
+        is_unknown = vocabulary.fallback_ids.__contains__
         if self.count < _MOST_NAMED:
             pieces = zip(vocabulary.pieces(text), ids, strict=True)
             self.named.update(piece for piece, token in pieces if token == vocabulary.unknown)
         self.count += ids.count(vocabulary.unknown)
+        for run in (list(run) for are_bytes, run in groupby(ids, is_unknown) if are_bytes):
+            if vocabulary.unknown not in run:  # these bytes count as the one token that they would otherwise be
+                self.count, self.total = self.count + 1, self.total + 1 - len(run)
+                self.named.update([vocabulary.decode(run)] * (self.count < _MOST_NAMED))
 
 
 def _report_unknown(

@@ -63,10 +63,18 @@ class SentencePieceTokenizer(Tokenizer):
         return [self._processor.encode(texts[0])] if len(texts) == 1 else list(self._processor.encode(list(texts)))
 
     def decode(self, ids: Sequence[int]) -> str:
-        return single_spaced(self._processor.decode(list(ids)))
+        return self._one_line(self._processor.decode(list(ids)))
 
     def joined(self, pieces: Sequence[str]) -> str:
-        return single_spaced(self._processor.decode_pieces(list(pieces)).replace(SPACE_MARK, " "))
+        return self._one_line(self._processor.decode_pieces(list(pieces)).replace(SPACE_MARK, " "))
+
+    @cached_property
+    def fallback_ids(self) -> frozenset[int]:
+        return frozenset([self.unknown, *filter(self._processor.is_byte, range(len(self.tokens)))])
+
+    def _one_line(self, text: str) -> str:
+        """Bytes can spell a line break, which would shift all later lines of a file."""
+        return single_spaced(_NEVER_KEPT.sub(" ", text) if len(self.fallback_ids) > 1 else text)
 
     def sample(self, texts: Sequence[str], sampling: Sampling, random: np.random.Generator) -> list[list[int]]:
         return looked_up(self._sampler(texts, sampling, random), self.ids, self.unknown)

@@ -203,21 +203,27 @@ class SentencePiece(_Sampled):
     kind = "sentencepiece"
 
     size: Count = 8000
-    """The most pieces. Small data may give fewer."""
+    """The most pieces, besides those for bytes. Small data may give fewer."""
     algorithm: Literal["bpe", "unigram"] = "bpe"
     """How SentencePiece finds the pieces."""
     normalize: bool = False
     """Rewrites the training text by Unicode's NFKC too, as SentencePiece itself does: `m²` becomes `m2`, and cannot be
     written. Without it, only characters that the training text lacks are rewritten.
     """
+    byte_fallback: bool = True
+    """Spells a character that the training text lacks by its UTF-8 bytes, so that none is unknown. A `transcript` does
+    without unless this is set.
+    """
 
     def fit(self, texts: Sequence[str], findings: Findings) -> Tokenizer:
+        for_bytes = 256 * self.byte_fallback
         try:
             model = train_model(
                 texts[:: 1 + len(texts) // _MOST_TRAINING_LINES],
                 keep_characters=not self.normalize,
                 model_type=self.algorithm,
-                vocab_size=min(self.size, 2**20),
+                vocab_size=min(self.size, 2**20) + for_bytes,
+                byte_fallback=self.byte_fallback,
                 hard_vocab_limit=False,
                 character_coverage=1.0,
                 max_sentence_length=2**20,
@@ -229,7 +235,8 @@ class SentencePiece(_Sampled):
         except (RuntimeError, ValueError) as error:
             if needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
                 message = f"{self.size} pieces cannot hold the characters of the text"
-                raise refusal(Code.INVALID_VALUE, message, ("size",), f"set `size` to over {needed[1]}") from None
+                help = f"set `size` to over {int(needed[1]) - for_bytes}"
+                raise refusal(Code.INVALID_VALUE, message, ("size",), help) from None
             message = f"SentencePiece cannot be trained on this text: {error}"
             raise refusal(Code.INVALID_VALUE, message, help="try `tokenizer: characters`") from None
         return SentencePieceTokenizer.from_model(model)

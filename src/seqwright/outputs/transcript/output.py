@@ -34,7 +34,7 @@ from seqwright.outputs.transcript.tables import (
 )
 from seqwright.outputs.written import Written, WrittenState, advice_on_case, score_in_any_case
 from seqwright.settings import Role, Whole
-from seqwright.tokenizers import VocabularyFile
+from seqwright.tokenizers import SentencePiece, VocabularyFile
 
 # Tuning searches the same examples dozens of times, and keeps their scores meanwhile.
 _MOST_TUNING_FRAMES = 100_000
@@ -83,8 +83,11 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
                 help = "add `language_model: train` to build one from the training transcripts"
                 findings.add("warning", Code.NO_EFFECT, f"`{name}` has no effect: {reason}", ("search", name), help)
                 break
+        tokenizer = completed.tokenizer.with_defaults(lexicon=lexicon)
+        if isinstance(tokenizer, SentencePiece) and "byte_fallback" not in tokenizer.model_fields_set:
+            tokenizer = tokenizer.model_copy(update={"byte_fallback": False})  # classes that no frame ever has
         update = {
-            "tokenizer": completed.tokenizer.with_defaults(lexicon=lexicon),
+            "tokenizer": tokenizer,
             "language_model": self.language_model and self.language_model.completed(),
             "search": self.search.with_defaults(tune=not weighted),
         }
