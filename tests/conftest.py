@@ -3,12 +3,14 @@ import gc
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import seqwright
 from seqwright.checks import dry_run as dry_run
 from seqwright.cli import main
+from seqwright.demo import translation
 from tests import toys
 
 # The networks here are tiny: a second thread only adds waiting, and a great deal of it on a busy machine.
@@ -63,6 +65,24 @@ def trained(toy, tmp_path_factory):
         return run_dir
 
     return train
+
+
+@pytest.fixture(scope="session")
+def translator(tmp_path_factory):
+    """Train a small model on the demo's English and German, and give its run's folder, in which that data lies."""
+    folder = tmp_path_factory.mktemp("translator")
+    for name, content in translation.generate(np.random.default_rng(0)).items():
+        (folder / name).write_bytes(content)
+    config = {
+        "data": {name: {"en": folder / f"{name}.en", "output": folder / f"{name}.de"} for name in ("train", "test")}
+        | {"dev_share": 0.005},
+        "inputs": {"en": {"type": "text", "layers": [{"transformer": {"size": 32, "depth": 1, "dropout": 0}}]}},
+        "output": {"type": "text", "decoder": {"depth": 1, "dropout": 0}},
+        "train": {"steps": 400, "batch_size": 32, "learning_rate": 0.01, "evaluate_every": 400},
+        "run_dir": folder,
+    }
+    seqwright.train(config, quiet=True)
+    return folder
 
 
 @pytest.fixture

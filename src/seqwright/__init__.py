@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from seqwright.data.formats.tfrecord import write_records
     from seqwright.export import export_model
     from seqwright.findings import Finding, RefusedError
-    from seqwright.inference import Evaluation, Model, Stream
+    from seqwright.inference import Comparison, Evaluation, Model, Stream
     from seqwright.outputs import Prediction, Word
 
 __all__ = [
+    "Comparison",
     "Config",
     "Evaluation",
     "Finding",
@@ -32,6 +33,7 @@ __all__ = [
 
 # Imported on first use: torch takes seconds, and `seqwright --help` should not.
 _MODULES = {
+    "Comparison": "inference",
     "Config": "config",
     "Evaluation": "inference",
     "Finding": "findings",

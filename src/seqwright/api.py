@@ -80,6 +80,7 @@ def load(
     trust_code: bool = False,
     modules: Sequence[Given] = (),
     overrides: Sequence[str] = (),
+    ensemble: Sequence[str | os.PathLike[str]] = (),
 ) -> Model:
     """Open a model file, or the best model in a run's folder, on the CPU.
 
@@ -88,8 +89,9 @@ def load(
         modules: your own modules, in the order of the layers: those that the file cannot import, or all.
             They are copied, and the copies get the trained weights.
         overrides: the search, the lexicon or the language model as `KEY=VALUE`, such as `output.search.beam=8`.
+        ensemble: further models with the same labels, which answer together with this one.
     """
-    return Model.load(path, _listed(overrides), trust_code, modules)
+    return Model.load(path, _listed(overrides), trust_code, modules, as_list(ensemble, "`ensemble` takes a list"))
 
 
 def _listed(overrides: Sequence[str]) -> list[str]:

@@ -33,6 +33,9 @@ Overrides = Annotated[
 Allow = Annotated[
     Sequence[str], Parameter(help="Overrule the findings with this code. Repeatable.", show_default=False)
 ]
+Ensemble = Annotated[
+    Sequence[Path], Parameter(help="Answer together with this model too. Repeatable.", show_default=False)
+]
 Json = Annotated[bool, Parameter(help="Print JSON.", show_default=False)]
 TrustCode = Annotated[bool, Parameter(help="Let the model import the modules that it names.", show_default=False)]
 Flag = Annotated[bool, Parameter(show_default=False)]
@@ -191,6 +194,10 @@ def evaluate(
     /,
     *data: str,
     json: Json = False,
+    by: Annotated[Sequence[str], Parameter(show_default=False)] = (),
+    details: Path | None = None,
+    report: Path | None = None,
+    ensemble: Ensemble = (),
     trust_code: TrustCode = False,
     overrides: Overrides = (),
     allow: Allow = (),
@@ -199,12 +206,53 @@ def evaluate(
 
     Args:
         model: A model file, or the folder of a run.
-        data: One file, or NAME=PATH for each input and for `output`. By default, the config's test data.
+        data: One file, or NAME=PATH for each input and for `output`, which further references repeat. By default, the
+            config's test data.
+        by: Also score the examples of each value of this column, or of each `length`. Repeatable.
+        details: Write each example with its answer and its score to this .csv, .tsv or .jsonl file.
+        report: Write a page with the worst examples first to this .html file.
     """
     codes = terminal.codes(allow)
     from seqwright.commands.evaluate import evaluate
 
-    return evaluate(model, data, overrides, codes, as_json=json, trust_code=trust_code)
+    return evaluate(
+        model,
+        data,
+        overrides,
+        codes,
+        as_json=json,
+        by=by,
+        details=details,
+        report=report,
+        ensemble=ensemble,
+        trust_code=trust_code,
+    )
+
+
+@command
+def compare(
+    a: Path,
+    b: Path,
+    /,
+    *data: str,
+    json: Json = False,
+    trust_code: TrustCode = False,
+    overrides: Overrides = (),
+    set_b: Annotated[Sequence[str], Parameter(show_default=False)] = (),
+    allow: Allow = (),
+) -> int:
+    """Score two models on the same data, and test whether they differ by more than chance.
+
+    Args:
+        a: A model file, or the folder of a run.
+        b: Another.
+        data: As for `evaluate`.
+        set_b: As --set, but for B alone, to compare two searches with one model. Repeatable.
+    """
+    codes = terminal.codes(allow)
+    from seqwright.commands.evaluate import compare
+
+    return compare((a, b), data, (overrides, [*overrides, *set_b]), codes, as_json=json, trust_code=trust_code)
 
 
 @command
@@ -246,6 +294,7 @@ def predict(
     format: Subtitles = None,
     plot: Path | None = None,
     stream: Flag = False,
+    ensemble: Ensemble = (),
     trust_code: TrustCode = False,
     overrides: Overrides = (),
     allow: Allow = (),
@@ -266,9 +315,9 @@ def predict(
         raise terminal.UsageError("name the file to predict for, after the model")
     codes = terminal.codes(allow)
     if stream:
-        if len(inputs) > 1 or output or format or plot or n_best > 1:
+        if len(inputs) > 1 or output or format or plot or ensemble or n_best > 1:
             raise terminal.UsageError(
-                "`--stream` takes one input, and no `--output`, `--format`, `--plot` or `--n-best`"
+                "`--stream` takes one input, and no `--output`, `--format`, `--plot`, `--ensemble` or `--n-best`"
             )
         from seqwright.commands.arguments import load_model
         from seqwright.commands.live import follow
@@ -289,6 +338,7 @@ def predict(
         words=words,
         format=format,
         plot=plot,
+        ensemble=ensemble,
         trust_code=trust_code,
     )
 

@@ -53,6 +53,10 @@ def predict(width=2):
     return _told(lambda: seqwright.load(RUN).predict([np.ones((5, width))]))
 
 
+def translate():
+    return _told(lambda: seqwright.load(RUN).predict_file("new.src"))
+
+
 def evaluate():
     return _told(lambda: seqwright.load(RUN).evaluate(allow=["worse-than-baseline"]))
 

@@ -122,10 +122,10 @@ def test_unknown_words_are_copied_from_the_source(here):
     new = [["a", "Zoë", "Oslo"], ["Ada", "b", "Lima"], ["Rio", "Bern", "Kyiv"]]
     seqwright.train(config | {"run_dir": "run"}, quiet=True)
     plain, copied = (
-        seqwright.load("run", overrides=[f"output.search={{details: true, replace_unknown: {on}}}"]).predict(
+        seqwright.load("run", overrides=[f"output.search={{details: true, replace_unknown: {on}, {keeps}}}"]).predict(
             map(" ".join, new)
         )
-        for on in (False, True)
+        for on, keeps in ((False, "keep_markup: false"), (True, ""))
     )
     assert all("<unk>" in each.tokens for each in plain)
     for source, before, after in zip(new, plain, copied, strict=True):
@@ -150,7 +150,7 @@ def test_references_in_another_case_are_named_as_the_cause(output):
     said = ["one two three", "four five six"]
 
     def advice(references):
-        targets = SimpleNamespace(text_list=lambda: references)
+        targets = SimpleNamespace(text_list=lambda: references, references=lambda: [references])
         return output.metric_set().advice(output.score(said, targets, None))
 
     assert advice([text.upper() for text in said]).endswith("in any case, the WER is 0")

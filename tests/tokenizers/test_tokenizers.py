@@ -12,7 +12,8 @@ def tokenizer(settings):
 
 
 @pytest.mark.parametrize(
-    "settings", ["space", "characters", "sentencepiece", {"size": 40, "algorithm": "unigram"}, "lexicon"]
+    "settings",
+    ["space", "characters", "sentencepiece", {"size": 40, "algorithm": "unigram"}, {"byte_fallback": False}, "lexicon"],
 )
 def test_text_comes_back_as_it_went_in_also_after_saving(settings):
     fitted = tokenizer(settings).fit(TEXTS, Findings())
@@ -24,7 +25,10 @@ def test_text_comes_back_as_it_went_in_also_after_saving(settings):
     for text, ids in zip(TEXTS, encoded, strict=True):
         assert [vocabulary.decode(ids[span]) for span in vocabulary.word_spans(ids)] == text.split()
     [ids] = vocabulary.encode(["Hunde ж"])
-    assert vocabulary.pieces("Hunde ж")[ids.index(vocabulary.unknown)] == "ж"
+    if getattr(tokenizer(settings), "byte_fallback", False):
+        assert vocabulary.decode(ids) == "Hunde ж"
+    else:
+        assert vocabulary.pieces("Hunde ж")[ids.index(vocabulary.unknown)] == "ж"
 
 
 def test_a_model_file_is_taken_whole(tmp_path):

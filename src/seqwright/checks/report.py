@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from seqwright.checks.dry_run import RunEstimate
+from seqwright.data import Split
 from seqwright.findings import Code, Finding, overruled
 from seqwright.model import LayerSummary
 from seqwright.model.streaming import Latency
@@ -19,6 +20,7 @@ class Report:
     layers: list[LayerSummary] = field(default_factory=list)
     forecast: RunEstimate | None = None
     latency: Latency | None = None
+    left_out: Split | None = field(default=None, repr=False)  # by `data.clean`
     plan: Plan | None = field(default=None, repr=False)
     origins: Origins | None = field(default=None, repr=False)
     written_origins: Origins | None = field(default=None, repr=False)  # before `.arch` files were expanded

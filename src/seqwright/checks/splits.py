@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from seqwright.checks.mismatched_pairs import check_pairing
+from seqwright.checks.noisy_pairs import check_noise
 from seqwright.checks.preprocessing import check_overlap, check_pretokenized
 from seqwright.config import Config
 from seqwright.data import OUTPUT, Array, Split, Stored
@@ -26,7 +27,11 @@ _FEWEST_LENGTHS = 10
 
 def check_splits(config: Config, states: States, splits: Mapping[str, Split], findings: Findings) -> None:
     """Run the checks that take a pass over the data, on the splits as they are before any windows are cut."""
-    swapped = check_pairing(config, splits, findings)
+    swapped = check_pairing(config, splits, pairing := Findings())
+    findings.extend(pairing)
+    if all(each.severity == "note" for each in pairing):  # or else that is the cause of most faulty pairs
+        check_noise(config, splits["train"], noise := Findings())
+        findings.extend(each for each in noise if each.severity != "note" or not list(pairing))
     check_pretokenized(config, states, splits, findings)
     train, windows = splits["train"], config.windows(config.data)
     for name, other in splits.items():

@@ -14,6 +14,7 @@ from seqwright.checks.forecast import open_training_files
 from seqwright.checks.hyperparameters import check_budget, check_hyperparameters
 from seqwright.checks.leaks import check_future_leak
 from seqwright.checks.network import check_design, check_layers
+from seqwright.checks.noisy_pairs import LeftOutWriter, report_left_out
 from seqwright.checks.preprocessing import check_padding
 from seqwright.checks.report import Report
 from seqwright.checks.splits import check_splits
@@ -74,6 +75,9 @@ def run_checks(
         kept = start.states(config) if start else {}
         prepared = prepare(config, config.data, files, kept, partial(check_splits, config), findings)
         states, splits = prepared.states, prepared.splits
+        if left_out := prepared.left_out:
+            report.left_out = left_out
+            report_left_out(left_out, len(splits["train"]) + len(splits["dev"]) * (not config.data.dev), findings)
         if needs_labels:
             config, _ = _complete(written, files[0], config.output_width(states), report, findings)
         config.check_last_width(states)
@@ -164,6 +168,7 @@ def train_checked(report: Report, on_change: OnChange, quiet: bool = False, devi
         raise RefusedError(report.findings)
     assert report.plan
     callbacks: list[Callback] = [TensorBoardLogger()] if report.plan.settings.tensorboard else []
+    callbacks += [LeftOutWriter(report.left_out)] if report.left_out else []
     callbacks.append(Reporter(report.plan, report.layers, report.findings))
     try:
         return run(report.plan, on_change, quiet, devices, callbacks, report.located)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from seqwright.commands import terminal
+from seqwright.data import OUTPUT
 from seqwright.data.content import STANDARD_INPUT
 from seqwright.findings import listed
 from seqwright.inference import Model
@@ -12,9 +13,11 @@ from seqwright.model.spec import Override
 from seqwright.training import Train
 
 
-def load_model(path: Path, overrides: Sequence[Override] = (), trust_code: bool = False) -> Model:
+def load_model(
+    path: Path, overrides: Sequence[Override] = (), trust_code: bool = False, ensemble: Sequence[Path] = ()
+) -> Model:
     """Open a model on the device that training would choose."""
-    return Model.load(path, overrides, trust_code).to(Train().torch_device())
+    return Model.load(path, overrides, trust_code, ensemble=ensemble).to(Train().torch_device())
 
 
 def require_other_output(output: Path | None, sources: Sequence[DataFiles]) -> None:
@@ -38,6 +41,13 @@ def data_files(arguments: Sequence[str], fields: Collection[str]) -> list[DataFi
 
 def _path(typed: str) -> str:
     return str(STANDARD_INPUT) if typed == "-" else typed
+
+
+def further_references(data: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Part the arguments from the paths of any `output=PATH` after the first."""
+    further = [index for index, each in enumerate(data) if each.startswith(f"{OUTPUT}=")][1:]
+    rest = [each for index, each in enumerate(data) if index not in further]
+    return rest, [data[index].partition("=")[2] for index in further]
 
 
 def whole_examples(data: Sequence[str], model: Model) -> DataFiles:

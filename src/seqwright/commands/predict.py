@@ -9,10 +9,12 @@ from typing import Any
 
 from seqwright.commands import terminal
 from seqwright.commands.arguments import data_files, load_model, require_other_output, whole_examples
+from seqwright.commands.documents import write_document
 from seqwright.data import OUTPUT
 from seqwright.files import write_atomically
 from seqwright.findings import Code, listed
 from seqwright.inference import Model
+from seqwright.inference.documents import open_document
 from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.model.file import model_file
 from seqwright.outputs import Prediction
@@ -72,9 +74,10 @@ def predict(
     words: bool,
     format: SubtitleFormat | None,
     plot: Path | None,
+    ensemble: Sequence[Path],
     trust_code: bool,
 ) -> int:
-    model = load_model(path, overrides, trust_code)
+    model = load_model(path, overrides, trust_code, ensemble)
     subtitles = subtitle_format(format, output if model.spec.architecture.reads_one_recording else None)
     wanted = Wanted(as_json, n_best, probabilities, words, subtitles)
     wanted.require_of(model)
@@ -83,6 +86,9 @@ def predict(
     predictor = Predictor(
         model.network, model.spec, n_best, keep_going=True, allow=frozenset(allow), details=bool(plot)
     )
+    documents = [open_document(model.spec, each) for each in sources] if wanted == Wanted() and not plot else []
+    if any(documents):
+        return write_document(predictor, documents, output)
     if not plot:
         predictions = predictor.for_data(sources)
         write_predictions(predictions, prediction_lines(model, wanted, predictions), output)

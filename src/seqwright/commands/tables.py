@@ -1,6 +1,7 @@
 """These functions lay out reports and evaluations for people to read."""
 
 from collections.abc import Iterable, Sequence
+from itertools import starmap, zip_longest
 
 from rich import box
 from rich.table import Table
@@ -8,7 +9,7 @@ from rich.text import Text
 
 from seqwright.checks import Report
 from seqwright.findings import counted, duration, in_bytes, number, printable
-from seqwright.inference import Evaluation
+from seqwright.inference import Comparison, Evaluation
 from seqwright.model import LayerSummary
 from seqwright.model.summary import LAYER_COLUMNS
 from seqwright.outputs import Metrics
@@ -57,12 +58,37 @@ def evaluation_tables(evaluation: Evaluation) -> list[Table]:
     for key, title in (("steps", "rows ahead"), ("series", "series")):
         if 1 < len(detail := evaluation.metrics.get(key, {})) <= _MOST_DETAIL_ROWS:
             tables.append(metrics_table(title, detail))
-    if 1 < len(evaluation.speakers) <= _MOST_DETAIL_ROWS:
+    if 1 < len(evaluation.speakers) <= _MOST_DETAIL_ROWS and evaluation.speakers not in evaluation.by.values():
         tables.append(metrics_table("speaker", evaluation.speakers))
+    tables += starmap(metrics_table, evaluation.by.items())
+    if any((confusions := evaluation.metrics.get("confusions", {})).values()):
+        listings = ([f"{count:,} {words}" for words, count in own.items()] for own in confusions.values())
+        header = [f"commonest {kind}" for kind in confusions]
+        tables.append(_table(header, zip_longest(*listings, fillvalue=""), left=len(header)))
     if 0 < len(confusion := evaluation.metrics.get("confusion", {})) <= _MOST_DETAIL_ROWS:
         counts = ([true, *(f"{guesses.get(name, 0):,}" for name in confusion)] for true, guesses in confusion.items())
         tables.append(_table(["true \\ predicted", *confusion], counts))
     return tables
+
+
+def evaluation_notes(evaluation: Evaluation) -> list[str]:
+    """Return the lines that follow the first table: the interval, and the signatures."""
+    lines = [f"{name}: {signature}" for name, signature in evaluation.signatures.items()]
+    if interval := evaluation.interval:
+        ends = f"{number(interval.low)} to {number(interval.high)}"
+        score = number(evaluation.metrics[interval.metric])
+        lines.insert(0, f"{interval.metric} {score}, with a 95% confidence interval of {ends}")
+    return lines
+
+
+def comparison_table(comparison: Comparison) -> Table:
+    """Lay out both models' scores, with the test of each difference."""
+    rows = (
+        [name, number(each.a), number(each.b), f"{each.b - each.a:+.4g}"]
+        + ([f"{each.test.low:+.3g} to {each.test.high:+.3g}", f"{each.test.p_value:.3f}"] if each.test else ["-", "-"])
+        for name, each in comparison.metrics.items()
+    )
+    return _table([counted(comparison.examples, "example"), "A", "B", "B - A", "95% interval", "p"], rows)
 
 
 def metrics_table(title: str, rows: dict[str, Metrics]) -> Table:

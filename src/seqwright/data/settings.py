@@ -92,6 +92,16 @@ Files = Annotated[
 ]
 
 
+Reason = Literal[
+    "empty", "markup", "garbled", "copied", "looping", "wrong-language", "cut-off", "unrelated", "repeated"
+]
+_REASONS, _BOOLEAN = TypeAdapter(list[Reason]), TypeAdapter(bool)
+
+
+def _read_clean(given: Any) -> Any:
+    return (_REASONS if isinstance(given, list) else _BOOLEAN).validate_python(given)
+
+
 FormatName = Annotated[str, AfterValidator(_known_format), WithJsonSchema({"enum": _FORMAT_NAMES})]
 
 
@@ -125,6 +135,11 @@ class Data(Layout):
     keep_apart: Annotated[Literal[False] | Name | None, Role.DATA] = None
     """The column whose values stay on one side when dev data is set aside, so that dev tells how new speakers or
     patients will fare. By default one that seems to name them, if there is any. `false` draws single examples.
+    """
+    clean: Annotated[bool | list[Reason], PlainValidator(_read_clean, bool | list[Reason]), Role.DATA] = False
+    """Leaves faulty pairs of texts out of `train`, and lists them in the run's `left_out.csv`. A list of reasons leaves
+    out only those: `empty`, `markup`, `garbled`, `copied`, `looping`, `wrong-language`, `cut-off`, `unrelated`,
+    `repeated`.
     """
     weights: Annotated[list[NonNegative] | None, Role.TRAINING] = None
     """One for each source in a list under `train`. Each is drawn in proportion to its weight times its size, and 0

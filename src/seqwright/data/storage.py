@@ -54,6 +54,7 @@ class _Metadata:
     starts: Array  # of the examples as they were stored
     leads: Array | None = None  # as in `Examples`
     path: Path | None = None  # the stem of the files that it was opened from
+    other_texts: Sequence[Sequence[str]] = ()  # further references, each like `texts`
 
 
 @dataclass(frozen=True)
@@ -201,6 +202,14 @@ class Stored:
         assert self.texts is not None
         return list(self.texts)
 
+    def with_references(self, others: Sequence[Sequence[str]]) -> Self:
+        """Return the same targets with further right answers. Each of the `others` has one for each stored example."""
+        return replace(self, metadata=replace(self.metadata, other_texts=others))
+
+    def references(self) -> list[list[str]]:
+        """Return the texts, and after them any further right answers."""
+        return [self.text_list(), *(list(Chosen(own, self.sequences)) for own in self.metadata.other_texts)]
+
     def rows(self) -> Array:
         """Return the steps of all examples, one after another."""
         return np.concatenate([self.values.view(0, 0), *(self[index] for index in range(len(self)))])
@@ -243,7 +252,6 @@ class Split:
     """A `Split` is a set of examples with all their fields, aligned by index."""
 
     fields: Mapping[str, Stored]
-    speakers: Array | None = None  # the name of each example's, where they are to be scored apart
 
     def __len__(self) -> int:
         return len(next(iter(self.fields.values())))
@@ -264,8 +272,7 @@ class Split:
         return next((field.ids for field in self.fields.values() if field.metadata.ids is not None), None)
 
     def take(self, indices: Indices) -> Self:
-        speakers = None if self.speakers is None else self.speakers[indices]
-        return type(self)({name: field.take(indices) for name, field in self.fields.items()}, speakers)
+        return type(self)({name: field.take(indices) for name, field in self.fields.items()})
 
     def where(self, kept: NDArray[np.bool_]) -> Self:
         return self if kept.all() else self.take(np.flatnonzero(kept))

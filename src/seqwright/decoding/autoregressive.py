@@ -36,6 +36,7 @@ class SpecialIds:
     start: int
     end: int
     prefix: tuple[int, ...] = ()  # forced after the start; it counts in no text, score or length
+    opening: tuple[int, ...] = ()  # forced after that, as the first tokens of the text itself
 
     @property
     def prompt(self) -> tuple[int, ...]:
@@ -92,6 +93,8 @@ class TextSearch(Settings):
     """This times the sum, over the first source's steps, of `log(min(attention received, 1))` is added to the rank."""
     min_length: Whole = 0
     """The fewest tokens of a text."""
+    no_repeat_ngram: Annotated[Whole, Field(le=1000)] = 0
+    """Above 0, no run of so many tokens stands twice in a text."""
     length_allowance: Annotated[Count, Field(le=1_000_000)] = 50
     """A text ends, at the latest, after so many tokens plus those of `length_ratio`."""
     length_ratio: Annotated[NonNegative, Field(le=1000)] = 2.0
@@ -127,12 +130,26 @@ class TextSearch(Settings):
         return self.coverage_penalty * torch.where(attention > 0, attention, 1).clamp(max=1).log().sum(1)
 
 
-def constrain(log_probabilities: Tensor, end_id: int, may_end: bool, must_end: Tensor) -> Tensor:
-    """Rule out the end, or in the rows that `must_end` all else. What remains keeps its true value."""
-    if may_end and not must_end.any():
+def constrain(
+    log_probabilities: Tensor, texts: Tensor, special: SpecialIds, search: TextSearch, must_end: Tensor
+) -> Tensor:
+    """Rule out the tokens that may not follow `texts` (rows, length). What remains keeps its true value."""
+    length, size = texts.shape[1], search.no_repeat_ngram
+    may_end, may_repeat = length >= search.min_length, not 0 < size <= length
+    if length >= len(special.opening) and may_end and may_repeat and not must_end.any():
         return log_probabilities
-    is_end = torch.arange(log_probabilities.shape[1], device=must_end.device) == end_id
-    return log_probabilities.masked_fill(must_end[:, None] & ~is_end if may_end else is_end, -torch.inf)
+    tokens = torch.arange(log_probabilities.shape[1], device=texts.device)
+    if length < len(special.opening):
+        return log_probabilities.masked_fill(tokens != special.opening[length], -torch.inf)
+    is_end = tokens == special.end
+    is_barred = (must_end[:, None] & ~is_end if may_end else is_end).expand_as(log_probabilities)
+    if not may_repeat:
+        ngrams = texts.unfold(1, size, 1)  # (rows, ngrams, size)
+        repeats = (ngrams[:, :, :-1] == texts[:, None, length - size + 1 :]).all(2)
+        counts = torch.zeros_like(log_probabilities).scatter_add(1, ngrams[:, :, -1], repeats.to(log_probabilities))
+        is_barred = is_barred | (counts > 0)
+        is_barred = is_barred & ~(is_barred.all(1, keepdim=True) & is_end)  # with no token left, a short text must do
+    return log_probabilities.masked_fill(is_barred, -torch.inf)
 
 
 def beam_search(
@@ -143,7 +160,7 @@ def beam_search(
 
     No example affects another.
     """
-    limits, width = search.limits(sources), max(search.beam, n_best)
+    limits, width = search.limits(sources) + len(special.opening), max(search.beam, n_best)
     device = limits.device
     finished: list[list[Hypothesis]] = [[] for _ in limits]
     examples = torch.arange(len(limits), device=device)  # those still being searched
@@ -156,7 +173,7 @@ def beam_search(
         log_probabilities, attention, stepped = decoder.step(prefixes[:, -1], state)
         length, beams, covered = prefixes.shape[1], totals.shape[1], covered + attention
         must_end = (limits[examples] < length).repeat_interleave(beams)
-        allowed = constrain(log_probabilities, special.end, length > search.min_length, must_end)
+        allowed = constrain(log_probabilities, prefixes[:, 1:], special, search, must_end)
         candidates, tokens, parents = _candidates(allowed, totals, width)
         divisor, ends = search.divisor(length), tokens == special.end
 
@@ -209,7 +226,7 @@ def sample_texts(
     `seeds`.
     """
     assert search.sampling
-    limits = search.limits(sources)
+    limits = search.limits(sources) + len(special.opening)
     randoms = [np.random.default_rng([search.sampling.seed, seed, draw]) for seed in seeds for draw in range(count)]
     rows = torch.arange(len(randoms), device=limits.device)  # those that have not ended
     prefixes = torch.full((len(rows), 1), special.prompt[-1], device=limits.device)
@@ -220,7 +237,7 @@ def sample_texts(
     while len(rows):
         log_probabilities, attention, state = decoder.step(prefixes[:, -1], state)
         length = prefixes.shape[1]
-        allowed = constrain(log_probabilities, special.end, length > search.min_length, limits[rows // count] < length)
+        allowed = constrain(log_probabilities, prefixes[:, 1:], special, search, limits[rows // count] < length)
         tokens = _draw(allowed, search.sampling, totals.new_tensor([randoms[row].random() for row in rows.tolist()]))
         totals, covered = totals + log_probabilities.gather(1, tokens)[:, 0], covered + attention
         ends = tokens[:, 0] == special.end

@@ -5,21 +5,20 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from seqwright.data import OUTPUT, Array, DataFile, Split
+from seqwright.data import OUTPUT, DataFile, Examples, Split
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.python import IN_MEMORY, PythonExamples, by_input
 from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import ReadFields
-from seqwright.data.subjects import speakers_of
-from seqwright.findings import Code, Finding, Findings, Location, RefusedError, codes_named, log, refusal
+from seqwright.findings import Code, Finding, Findings, Location, RefusedError, codes_named, counted, log, refusal
+from seqwright.inference.example_groups import LabelledSplit, read_cells
 from seqwright.inference.long_inputs import overlong_texts
 from seqwright.model.dataset import DataFiles, divide, encode_fields, open_data, read_fields, with_history
 from seqwright.model.lengths import check_alignment, scorable
 from seqwright.model.profile import digest_of
 from seqwright.model.spec import ModelSpec
 from seqwright.model.timeline import without_seen_targets
+from seqwright.outputs.capabilities import TakesReferences
 
 
 def open_sources(spec: ModelSpec, data: DataFiles, with_targets: bool, keep_going: bool) -> list[OpenPart]:
@@ -61,6 +60,18 @@ def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] =
 
     Windows are so many rows apart as `step` says.
     """
+    return read_labelled(spec, data, allow, step).split
+
+
+def read_labelled(
+    spec: ModelSpec,
+    data: DataFiles = None,
+    allow: Collection[str] = (),
+    step: int | None = None,
+    columns: Sequence[str] = (),
+    references: Sequence[DataFiles] = (),
+) -> LabelledSplit:
+    """Do as `read_split`, and read these `columns` and further `references` too."""
     architecture, settings = spec.architecture, spec.data
     is_part = data is None and settings.holds_test_part
     if data is None:
@@ -75,7 +86,11 @@ def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] =
     opened = open_sources(spec, data, with_targets=True, keep_going=False)
     with reporting(opened[0][OUTPUT].location, codes_named(allow)) as findings:
         fields = read_fields(architecture, opened, findings)
-        fields = divide(architecture, settings, opened, fields, Findings())["test"] if is_part else fields
+        cells = read_cells(spec, opened, columns, len(fields[OUTPUT]))
+        if is_part:
+            test = divide(architecture, settings, opened, {**fields, **cells}, Findings())["test"]
+            fields, cells = {name: test[name] for name in fields}, {name: test[name] for name in cells}
+        others = [_read_reference(spec, each, fields[OUTPUT], findings) for each in references]
         windows = architecture.windows(settings)
         if windows and windows.shortest and not is_part:
             fields = _after_training(spec, opened, fields, findings)
@@ -88,25 +103,29 @@ def read_split(spec: ModelSpec, data: DataFiles = None, allow: Collection[str] =
             raise refusal(Code.CHANGED_DATA, message, split.places.whole, help)
         for each in overlong_texts(spec, split).values():
             findings.add(each.severity, each.code, each.message, each.at, each.help, cause=each.code)
-        if windows:
-            split = windows.cut(split, findings, step)
-        elif not is_part:
-            split = replace(split, speakers=_speakers(spec, opened, len(split)))
+        rows = split[OUTPUT].lengths
+        split = Split({**split.fields, OUTPUT: split[OUTPUT].with_references(others)})
+        split = windows.cut(split, findings, step) if windows else split
         check_alignment(architecture, split, findings)
         split = scorable(architecture, split, findings)
     if not len(split):
         raise refusal(Code.NO_EXAMPLES, "this file holds no examples", split.places.whole, "check its path")
-    return split
+    return LabelledSplit(split, rows[split[OUTPUT].sequences] - split[OUTPUT].offsets, cells)
 
 
-def _speakers(spec: ModelSpec, opened: Sequence[OpenPart], count: int) -> Array | None:
-    """Return who speaks in each of `count` recordings, if their corpus or their manifest says so."""
-    name, input = next(iter(spec.architecture.inputs.items()))
-    files = [part[name] for part in opened]
-    if not input.reads_recordings or not all(file.is_corpus or file.has_read_table for file in files):
-        return None
-    speakers = [each for file in files for each in speakers_of(file) or ()]
-    return np.array(speakers, object) if len(speakers) == count and any(speakers) else None
+def _read_reference(spec: ModelSpec, source: DataFiles, targets: Examples[Any], findings: Findings) -> Sequence[str]:
+    """Read a further reference for each of the `targets`, as those were read."""
+    output = spec.architecture.output
+    if not isinstance(output, TakesReferences):
+        message, help = f"a `{output.kind}` output is scored against one target", "name one file for `output`"
+        raise refusal(Code.NOT_SUPPORTED, message, help=help)
+    opened = open_data({OUTPUT: source}, {OUTPUT: output}, spec.data, _options(spec, keep_going=False))
+    texts = Examples.joined([output.read(part[OUTPUT], findings) for part in opened]).without_blank_end(len(targets))
+    if len(texts) != len(targets):
+        message = f"this file has {counted(len(texts), 'reference')}, but `{targets.places.whole}` has {len(targets):,}"
+        help = "give it a line for each example; an empty one stands for no further reference"
+        raise refusal(Code.UNEQUAL_COUNTS, message, texts.places.whole, help)
+    return list(texts.items)
 
 
 def _after_training(spec: ModelSpec, opened: Sequence[OpenPart], fields: ReadFields, findings: Findings) -> ReadFields:

@@ -1,8 +1,8 @@
 """This module runs a network over a split, for predictions, the loss, and metrics beside the baselines."""
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -14,6 +14,7 @@ from seqwright.data import OUTPUT, Split
 from seqwright.data.batching import Batcher
 from seqwright.data.examples import Indices
 from seqwright.findings import Code, Finding, Location
+from seqwright.inference.joining import join_pieces
 from seqwright.inference.long_inputs import Pieces, cut_long_inputs
 from seqwright.model.architecture import Architecture
 from seqwright.model.lengths import front_steps, long_enough
@@ -42,6 +43,15 @@ _MOST_FITTED = 2**16  # windows of single columns
 
 
 @dataclass(frozen=True)
+class Interval:
+    """An `Interval` holds the score that a model would get on much more of such data, with a confidence of 95%."""
+
+    metric: str
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """An `Evaluation` holds a model's scores on some data, in that data's own units."""
 
@@ -52,10 +62,18 @@ class Evaluation:
     """The same for each trivial rule."""
     speakers: dict[str, Metrics] = field(default_factory=dict)
     """The model's scores on the recordings of each speaker, if the data names them."""
+    interval: Interval | None = None
+    """Of the headline metric, if there are enough examples."""
+    by: dict[str, dict[str, Metrics]] = field(default_factory=dict)
+    """For each column that was asked for, the model's scores on the examples of each of its values."""
+    signatures: dict[str, str] = field(default_factory=dict)
+    """By metric, the settings with which sacreBLEU gives the same score."""
+    details: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    """Each example with its answer and its score, if they were asked for."""
 
     def to_json(self) -> dict[str, Any]:
         """Return it as `seqwright evaluate --json` prints it."""
-        return {name: value for name, value in asdict(self).items() if name != "speakers" or value}
+        return {name: value for name, value in asdict(self).items() if value or name == "baselines"}
 
     def baseline_warnings(self, metric: str, sign: int, model: Location, advice: str | None = None) -> list[Finding]:
         """Warn if some baseline does as well as the model. A higher `metric` is better if `sign` is +1."""
@@ -96,6 +114,9 @@ def encode_split(
     for batch in Batcher([costs], steps, costs).longest_first():
         indices = usable[batch]
         encoded = network(split.take(indices).padded(network.device))
+        if isinstance(input := architecture.inputs[name := architecture.encoded[0]], TextField):
+            ends = partial(input.token_ends, state=spec.states[name])
+            encoded = replace(encoded, typed_texts=split[name].take(indices).text_list, token_ends=ends)
         yield indices, replace(encoded, typed_tokens=partial(_typed_tokens, spec, split, indices))
 
 
@@ -110,11 +131,22 @@ def too_long_at_once(spec: ModelSpec, split: Split) -> list[int]:
     return [index for index, pieces in cut_long_inputs(spec, split).items() if not pieces.fits_whole]
 
 
-def _join_pieces(network: Network, spec: ModelSpec, pieces: Pieces, n_best: int) -> Prediction:
-    assert isinstance(spec.architecture.output, WritesText)
-    found = _decode(network, spec, pieces.inputs, spec.decoder, n_best)
-    parts = _in_order(found, len(pieces.inputs), spec.architecture, n_best)
-    return spec.architecture.output.joined(parts, pieces.offsets, n_best)
+def _answer_pieces(
+    network: Network, spec: ModelSpec, split: Split, long: Mapping[int, Pieces], n_best: int = 1
+) -> dict[int, Prediction]:
+    """Answer the examples that were cut. A model that has learnt their markup gets to try it by itself first."""
+
+    def decode(parts: Split, decoder: OutputDecoder[Any]) -> list[Prediction]:
+        return _in_order(_decode(network, spec, parts, decoder, n_best), len(parts), spec.architecture, n_best)
+
+    found, learnt = {}, set(spec.profile.markup.learnt)
+    marked = {index: own.marked for index, own in long.items() if own.marked}
+    if tried := [index for index, own in marked.items() if learnt.issuperset(item.kind for item in own.items)]:
+        answers = predict_split(network, spec, split.take(np.array(tried)), n_best, protects=False)
+        for index, answer in zip(tried, answers, strict=True):
+            if all(marked[index].survives_in(each.value) for each in answer.alternatives or [answer]):
+                found[index] = answer
+    return found | join_pieces(spec, {index: long[index] for index in long if index not in found}, decode, n_best)
 
 
 def _decode(
@@ -157,12 +189,12 @@ def _in_order(
 
 @standard_torch_state()
 def predict_split(
-    network: Network, spec: ModelSpec, split: Split, n_best: int = 1, details: bool = False
+    network: Network, spec: ModelSpec, split: Split, n_best: int = 1, details: bool = False, protects: bool = True
 ) -> list[Prediction]:
     """Return a prediction for each example. With `details`, they hold all that pictures are made from."""
-    long = cut_long_inputs(spec, split)
+    long = cut_long_inputs(spec, split, protects)
     found = _decode(network, spec, split, spec.decoder.detailed() if details else spec.decoder, n_best, long)
-    found |= {index: _join_pieces(network, spec, pieces, n_best) for index, pieces in long.items()}
+    found |= _answer_pieces(network, spec, split, long, n_best)
     return _in_order(found, len(split), spec.architecture, n_best)
 
 
@@ -180,6 +212,13 @@ def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[P
         _, worst_of_each = np.unique(pool[OUTPUT].sequences[order], return_index=True)
         repeats = ~np.isin(np.arange(len(order)), worst_of_each)
         chosen = drawn[order[np.argsort(repeats, kind="stable")]][: output.examples_to_picture()]
+    return picture_examples(network, spec, split, chosen)
+
+
+def picture_examples(network: Network, spec: ModelSpec, split: Split, chosen: Indices) -> Sequence[Picture]:
+    """Make the output's pictures of the `chosen` examples."""
+    if not isinstance(output := spec.architecture.output, Previewable):
+        return ()
     predictions = predict_split(network, spec, part := split.take(chosen), details=True)
     names = example_names(split, chosen, are_windows=bool(spec.data.window))
     sample = Sample(part, names, predictions, _typed_tokens(spec, split, chosen))
@@ -249,11 +288,15 @@ def _sampled(network: Network, spec: ModelSpec, split: Split, series: int) -> It
 
 @standard_torch_state()
 def score_split(
-    network: Network, spec: ModelSpec, split: Split, only: str | None = None, kept: list[Any] | None = None
+    network: Network,
+    spec: ModelSpec,
+    split: Split,
+    only: str | None = None,
+    see: Callable[[int, Any], None] = lambda index, value: None,
 ) -> Metrics:
     """Return the metrics and the mean `loss`. With `only`, the work that this metric does not need is saved.
 
-    The predicted values are added to `kept`, if it is given.
+    Each predicted value is shown to `see`, with the index of its example.
     """
     architecture, output = spec.architecture, spec.architecture.output
     predicts = only not in ("loss", *output.metric_set().of_loss)
@@ -263,14 +306,15 @@ def score_split(
         long, found = cut_long_inputs(spec, part), dict[int, Prediction]()
         without_loss = [index for index, pieces in long.items() if not pieces.fits_whole]  # targets cannot be cut
         for indices, encoded in encode_split(network, spec, part, skipped=without_loss):
-            losses[:] += list(map(float, network.head.loss(encoded, encoded.inputs[OUTPUT])))
+            if not encoded.others:  # an ensemble has no loss
+                losses[:] += list(map(float, network.head.loss(encoded, encoded.inputs[OUTPUT])))
             if predicts:
                 decoded = spec.decoder.decode(network.head, encoded)
                 bare = (Prediction(output.scored(each)) for each in decoded)  # far smaller
                 found.update(zip(indices.tolist(), bare, strict=True))
         if not predicts:
             return iter(())
-        found |= {index: _join_pieces(network, spec, pieces, 1) for index, pieces in long.items()}
+        found |= _answer_pieces(network, spec, part, long)
         return (each.value for each in _in_order(found, len(part), architecture))
 
     # Overlapping windows may have far more targets than their data has rows, so only a part is held at a time.
@@ -278,42 +322,29 @@ def score_split(
     parts = map(
         split.take, np.array_split(np.arange(len(split)), min(1 + numbers // _NUMBERS_HELD, max(len(split), 1)))
     )
-    predicted = chain.from_iterable(map(values, parts))
-    if kept is not None:
-        kept.extend(predicted)
-        predicted = chain(kept)
+    predicted = _shown(chain.from_iterable(map(values, parts)), see)
     metrics = output.score(predicted, split[OUTPUT], spec.states[OUTPUT], only) if predicts else {}
     deque(predicted, 0)  # the losses are summed as it runs, so it must reach its end
     loss = losses[0] / losses[1] if losses[1] else math.nan
-    return _as_json(metrics | output.metric_set().from_loss(loss) | {"loss": loss})
+    return as_json(metrics | output.metric_set().from_loss(loss) | {"loss": loss})
+
+
+def _shown(values: Iterator[Any], see: Callable[[int, Any], None]) -> Iterator[Any]:
+    for index, value in enumerate(values):
+        see(index, value)
+        yield value
 
 
 def evaluate_split(network: Network, spec: ModelSpec, split: Split, only: str | None = None) -> Evaluation:
-    values: list[Any] | None = None if split.speakers is None else []
-    metrics = score_split(network, spec, split, only, values)
-    speakers = _score_speakers(spec, split, values) if values else {}
-    return Evaluation(len(split), metrics, score_baselines(spec, split, only), speakers)
-
-
-def _score_speakers(spec: ModelSpec, split: Split, values: Sequence[Any]) -> dict[str, Metrics]:
-    assert split.speakers is not None
-    indices, scores = defaultdict[str, list[int]](list), {}
-    for index, speaker in enumerate(split.speakers):
-        indices[speaker].append(index)
-    for speaker, own in indices.items():
-        targets = split[OUTPUT].take(np.array(own))
-        metrics = spec.architecture.output.score([values[index] for index in own], targets, spec.states[OUTPUT])
-        numbers = {name: value for name, value in _as_json(metrics).items() if not isinstance(value, dict)}
-        scores[speaker] = {"examples": len(own)} | numbers
-    return scores
+    return Evaluation(len(split), score_split(network, spec, split, only), score_baselines(spec, split, only))
 
 
 def score_baselines(spec: ModelSpec, split: Split, only: str | None = None) -> dict[str, Metrics]:
     output, state = spec.architecture.output, spec.states[OUTPUT]
     guesses = output.baselines(split, state)
-    baselines = {name: _as_json(output.score(values, split[OUTPUT], state, only)) for name, values in guesses.items()}
+    baselines = {name: as_json(output.score(values, split[OUTPUT], state, only)) for name, values in guesses.items()}
     for name, loss in baseline_losses(spec, split).items():
-        baselines[name] |= _as_json(output.metric_set().from_loss(loss))
+        baselines[name] |= as_json(output.metric_set().from_loss(loss))
     return baselines
 
 
@@ -323,10 +354,12 @@ def baseline_losses(spec: ModelSpec, split: Split) -> dict[str, float]:
     return output.baseline_losses(split[OUTPUT], spec.states[OUTPUT]) if isinstance(output, HasClasses) else {}
 
 
-def _as_json(metrics: Metrics) -> Metrics:
+def as_json(metrics: Metrics) -> Metrics:
+    """Return plain numbers, with `None` for those that are not finite."""
+
     def plain(value: Any) -> Any:
         if isinstance(value, dict):
-            return _as_json(value)
+            return as_json(value)
         if isinstance(value, float | np.floating):
             return float(value) if math.isfinite(value) else None
         return value

@@ -1,18 +1,22 @@
 """This module cuts inputs that are too long for a model: recordings at their pauses, and paragraphs into sentences.
 
-The answers to the pieces are joined, which only an output that writes text can do, and only from a single input.
+The answers to the pieces are joined, which only an output that writes text can do, and only from a single input. A text
+with markup is answered in the same way, as the pieces that remain without that.
 """
 
 import textwrap
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from seqwright.data import Examples, Split, Stored
 from seqwright.data.sentences import split_sentences
 from seqwright.findings import Code, Finding, Findings
+from seqwright.inference.protection import Marked, take_out
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs.capabilities import Autoregressive, WritesText
+from seqwright.tokenizers import TextField
 
 _PART = 48  # tokens, about, of the parts of a sentence that is longer than the search takes
 
@@ -22,11 +26,12 @@ class Pieces:
     """`Pieces` are the parts of one long example, each as an example of its own."""
 
     inputs: Split
-    offsets: list[float]  # where each starts, in seconds for a recording
+    offsets: list[float]  # where each starts: in seconds for a recording, or in characters
     fits_whole: bool = False  # whether the network can still take the example at once, for its loss
+    marked: Marked | None = None  # what was taken out of the text
 
 
-def cut_long_inputs(spec: ModelSpec, split: Split) -> dict[int, Pieces]:
+def cut_long_inputs(spec: ModelSpec, split: Split, protects: bool = True) -> dict[int, Pieces]:
     """Return the pieces of each example that is to be answered in pieces, by its index."""
     (name, input), *others = spec.architecture.inputs.items()
     if others or not isinstance(spec.architecture.output, WritesText):
@@ -37,15 +42,29 @@ def cut_long_inputs(spec: ModelSpec, split: Split) -> dict[int, Pieces]:
         starts, stops = np.array([[span.start, span.stop] for span in spans], np.int64).reshape(-1, 2).T
         views = stored.views(np.full_like(starts, index), starts, stops - starts)
         found[index] = Pieces(Split({name: views}), (starts * input.step_duration()).tolist())
-    if (most := _longest_source(spec)) and stored.texts is not None:
-        usual = spec.profile.sources.tokens if spec.profile.sources else most
-        for index in np.flatnonzero(stored.lengths > min(usual, most)).tolist():
-            tokens = int(stored.lengths[index])
-            if len(parts := _parts_of_text(spec, stored.texts[index], tokens, most)) > 1 or tokens > most:
-                examples = Examples.from_python(parts)
-                arrays = list(map(np.asarray, input.encode(examples, spec.states[name], Findings())))
-                pieces = Split({name: Stored.in_memory(arrays, examples.places, parts)})
-                found[index] = Pieces(pieces, [0] * len(parts), fits_whole=tokens <= most)
+    if not (most := _longest_source(spec)) or not isinstance(input, TextField):
+        return found
+    state, usual = spec.states[name], min(spec.profile.sources.tokens if spec.profile.sources else most, most)
+    assert isinstance(spec.architecture.output, Autoregressive)
+    left_in = spec.architecture.output.markup_to_read(spec.profile.markup.dropped) if protects else None
+
+    def cut(text: str, tokens: int) -> list[str]:
+        return _parts_of_text(spec, text, tokens, most) if tokens > usual else [text]
+
+    for index, (text, tokens) in enumerate(zip(stored.text_list(), stored.lengths.tolist(), strict=True)):
+        if left_in is not None and (marked := take_out(text, state.vocabulary, left_in)):
+            blocks = [marked.plain[start:stop].strip() for start, stop in pairwise([*marked.blocks, None])]
+            parts = [part for own in filter(None, blocks) for part in cut(own, len(state.vocabulary.encode([own])[0]))]
+        elif len(parts := cut(text, tokens)) > 1 or tokens > most:
+            marked = None
+        else:
+            continue
+        examples, starts = Examples.from_python(parts), [0]
+        arrays = list(map(np.asarray, input.encode(examples, state, Findings()))) or [np.zeros(0, np.int32)]
+        for earlier, part in pairwise(["", *parts]):
+            starts.append((marked.plain if marked else text).find(part[:1], starts[-1] + len(earlier)))
+        pieces = Split({name: Stored.in_memory(arrays, examples.places, parts).take(np.arange(len(parts)))})
+        found[index] = Pieces(pieces, list(starts[1:]), tokens <= most, marked)
     return found
 
 

@@ -1,25 +1,28 @@
 """This module holds `Model`, a trained model as users have it in Python."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 
-from seqwright.data import OUTPUT
-from seqwright.findings import Location, as_list, codes_named, log, overruled
+from seqwright.findings import Location, as_list, log
 from seqwright.inference.alignment import align_text
 from seqwright.inference.audio_stream import AudioStream
-from seqwright.inference.data_loading import open_examples, read_split, reporting
-from seqwright.inference.evaluation import Evaluation, evaluate_split, score_targets
+from seqwright.inference.comparison import Comparison, compare_results, require_comparable, shared_examples
+from seqwright.inference.data_loading import open_examples, read_labelled, read_split, reporting
+from seqwright.inference.evaluation import Evaluation, score_targets
 from seqwright.inference.predictor import Predictions, Predictor
+from seqwright.inference.results import Results, record_of
 from seqwright.inference.series_stream import SeriesStream
 from seqwright.inference.streams import Stream, Tell
 from seqwright.layers.user_module import Given
 from seqwright.model.custom_modules import given_modules
 from seqwright.model.dataset import DataFiles
+from seqwright.model.ensemble import Ensemble, require_agreement
 from seqwright.model.file import model_file, read_model_file, restored_network, save_model
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec, Override
@@ -48,6 +51,7 @@ class Model:
         overrides: Sequence[Override] = (),
         trust_code: bool = False,
         modules: Sequence[Given] = (),
+        ensemble: Sequence[PathLike] = (),
     ) -> Self:
         """Load a model file, or the best model of a run's folder. `overrides` are `KEY=VALUE`, as for `--set`."""
         file = model_file(path)
@@ -56,7 +60,12 @@ class Model:
         if overrides:
             with reporting(Location.of(file)) as findings:
                 spec = spec.overridden(overrides, findings)
-        return cls(spec, restored_network(spec, contents.weights, file))
+        members = [(spec, restored_network(spec, contents.weights, file))]
+        for other in ensemble:
+            member = cls.load(other, trust_code=trust_code, modules=modules)
+            require_agreement(spec, member.spec, model_file(other))
+            members.append((member.spec, member.network))
+        return cls(spec, Ensemble(members) if ensemble else members[0][1])
 
     def save(self, path: PathLike) -> None:
         """Write the model file, with any `overrides` that the model was loaded with."""
@@ -93,10 +102,12 @@ class Model:
 
     def stream(self, *, sample_rate: int | None = None) -> Stream:
         """Start a recording or a series that comes in pieces. Samples are at the model's rate, or at `sample_rate`."""
+        self._require_one_network("stream")
         return open_stream(Predictor(self.network, self.spec), log, sample_rate)
 
     def align(self, recording: Any, text: str) -> Prediction:
         """Return the words of a known `text` with their times in a recording. Where the two part, it logs a warning."""
+        self._require_one_network("align a text")
         architecture = self.spec.architecture
         if not (isinstance(architecture.output, AlignsToFrames) and architecture.reads_one_recording):
             raise ValueError("`align` needs a model from one `audio` input to a `transcript`")
@@ -105,7 +116,12 @@ class Model:
         log(warnings)
         return prediction
 
+    def _require_one_network(self, action: str) -> None:
+        if isinstance(self.network, Ensemble):
+            raise ValueError(f"an ensemble cannot {action}")
+
     def _require_scores(self) -> None:
+        self._require_one_network("score given targets")
         if not isinstance(output := self.spec.architecture.output, Autoregressive):
             raise ValueError(f"a `{output.kind}` output cannot score given targets")
 
@@ -116,19 +132,45 @@ class Model:
         """
         return _gathered(Predictor(self.network, self.spec, n_best, keep_going).for_data([data]))
 
-    def evaluate(self, data: DataFiles = None, *, allow: Collection[str] = ()) -> Evaluation:
-        """Score `data`, by default the config's test data, beside the trivial baselines. `allow` overrules codes."""
-        split = read_split(self.spec, data, allow)
-        evaluation = evaluate_split(self.network, self.spec, split)
-        metric, sign = self.spec.architecture.output.headline(self.spec.states[OUTPUT])
-        advice = self.spec.architecture.output.metric_set().advice(evaluation.metrics)
-        log(
-            [
-                overruled(each, codes_named(allow))
-                for each in evaluation.baseline_warnings(metric, sign, split.places.whole, advice)
-            ]
+    def evaluate(
+        self,
+        data: DataFiles = None,
+        *,
+        allow: Collection[str] = (),
+        by: Sequence[str] = (),
+        references: Sequence[DataFiles] = (),
+        details: bool = False,
+    ) -> Evaluation:
+        """Score `data`, by default the config's test data, beside the trivial baselines.
+
+        Args:
+            allow: codes of findings to overrule.
+            by: columns of the data, for each of whose values the model is scored too; or `length`.
+            references: for a `text` output, files with a further right answer for each example.
+            details: also return each example with its answer and its score.
+        """
+        by = as_list(by, "`by` takes a list of columns")
+        labelled = read_labelled(self.spec, data, allow, None, by, as_list(references, "`references` takes a list"))
+        results = Results.of(self.network, self.spec, labelled, by, keep_values=details)
+        evaluation = results.evaluation(allow)
+        return replace(evaluation, details=list(map(record_of, results.details()))) if details else evaluation
+
+    def compare(
+        self, other: Self, data: DataFiles = None, *, allow: Collection[str] = (), references: Sequence[DataFiles] = ()
+    ) -> Comparison:
+        """Score this model, `a`, and the `other`, `b`, on the same `data`, and test whether they differ by chance."""
+        require_comparable(self.spec, other.spec)
+        references, theirs = as_list(references, "`references` takes a list"), data
+        names, other_names = self.spec.architecture.fields.keys(), other.spec.architecture.fields.keys()
+        if isinstance(data, Mapping) and data.keys() == names != other_names and len(names) == len(other_names):
+            theirs = dict(zip(other_names, map(data.get, names), strict=True))  # inputs of other names go by position
+        sources = (self.spec, data), (other.spec, theirs)
+        read = [read_labelled(spec, own, allow, references=references) for spec, own in sources]
+        a, b = (
+            Results.of(model.network, model.spec, own, keep_values=True, all_tallies=True)
+            for model, own in zip((self, other), shared_examples((self.spec, other.spec), *read), strict=True)
         )
-        return evaluation
+        return compare_results(a, b)
 
 
 def open_stream(predictor: Predictor, tell: Tell, sample_rate: int | None = None) -> Stream:

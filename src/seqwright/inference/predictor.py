@@ -15,9 +15,10 @@ from seqwright.data.faults import FaultLog, Faults
 from seqwright.data.formats.corpus import Corpus
 from seqwright.data.formats.folder import Folder
 from seqwright.data.formats.python import PythonExamples
+from seqwright.data.markup import lost_numbers
 from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import ReadFields
-from seqwright.findings import Code, Finding, Location, RefusedError, counted
+from seqwright.findings import Code, Finding, Location, RefusedError, Severity, counted, listed
 from seqwright.inference.data_loading import on_data, open_examples, open_sources, raise_or_log
 from seqwright.inference.evaluation import predict_split, score_targets
 from seqwright.inference.long_inputs import overlong_texts
@@ -28,11 +29,12 @@ from seqwright.model.lengths import check_alignment, encoded_steps, shortfall
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Prediction
-from seqwright.outputs.capabilities import WritesText
+from seqwright.outputs.capabilities import Autoregressive, WritesText
 
 # What fills a piece: enough examples to sort by length, unless they are large.
 EXAMPLES_PER_PIECE = 2000
 _NUMBERS_PER_PIECE = 2**24
+_LARGEST_IN_WORDS = 12  # of the numbers that good style spells out
 
 Caused = tuple[Hashable, Finding]  # a finding with its cause, which it is counted by
 
@@ -369,7 +371,25 @@ class Predictions(Iterator[Prediction]):
         if OUTPUT in split.fields:
             return dict(zip(usual.tolist(), score_targets(network, spec, split.take(usual)), strict=True))
         predictions = self._predictor.answer(split.take(usual))
-        return dict(zip(usual.tolist(), predictions, strict=True))
+        return dict(zip(usual.tolist(), self._with_lost_numbers(split.take(usual), predictions), strict=True))
+
+    def _with_lost_numbers(self, split: Split, predictions: Sequence[Prediction]) -> Iterator[Prediction]:
+        """Report the numbers of a single text input that its translation lacks."""
+        source, *others = split.fields.values()
+        translates = isinstance(self._architecture.output, Autoregressive) and source.texts is not None and not others
+        if not translates or "numbers" in self._spec.profile.markup.dropped:
+            yield from predictions
+            return
+        for index, (text, prediction) in enumerate(zip(source.text_list(), predictions, strict=True)):
+            if lost := lost_numbers(text, prediction.value):
+                found = lost_numbers(prediction.value, text)
+                may_be_words = not found and all(len(each) <= 2 and int(each) <= _LARGEST_IN_WORDS for each in lost)
+                message = f"the answer to this text lacks {listed(lost, 3)}"
+                message += f", and has {listed(found, 3)}" if found else ", unless it is in words" * may_be_words
+                severity: Severity = "note" if may_be_words else "warning"
+                help = "correct it by hand; with `--json`, each such answer has `lost_numbers`"
+                self._log.add(severity, Code.LOST_NUMBER, message, source.places[index], help, cause=severity)
+            yield replace(prediction, lost_numbers=lost) if lost else prediction
 
 
 def _whole_array(encoded: Array | Iterator[Array]) -> Array:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from seqwright.data import OUTPUT
+from seqwright.data import OUTPUT, Examples
 from seqwright.data.formats.folder import numbered_files
 from seqwright.data.labels import are_counted
-from seqwright.findings import Code, Location, listed, refusal, suggestion
+from seqwright.findings import Code, Findings, Location, listed, refusal, suggestion
 from seqwright.init.columns import NO_COLUMN, Column, Roles
 from seqwright.init.corpora import account_of
 from seqwright.init.declared import holds_tags, with_declared_answers
@@ -18,9 +18,11 @@ from seqwright.init.forecast import draft_forecast
 from seqwright.init.questions import Question, Questions
 from seqwright.init.split_names import in_order_of, own_words, sort_into_splits
 from seqwright.init.streaming import with_streaming_layers
+from seqwright.model.cleaning import survey
 from seqwright.settings.yaml import Commented, as_yaml
 
 _TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs", "y"}
+_MOST_FAULTY = 0.6  # of the pairs, for cleaning to be the cure
 _USUAL_WINDOW = 24  # rows, unless the series is too short for it
 _HEADING = """\
 # Paths are relative to this file. `seqwright check` tries it, and `seqwright train` runs it.
@@ -55,8 +57,26 @@ def draft_config(
         data[split] = by_field or (written if len(written) > 1 else written[0])
     if "dev" not in data:
         data["train"] = Commented(data["train"], "a tenth is set aside to pick the best model, unless you add `dev`")
+    if (faulty := _faulty_share(draft, sources)) is not None:
+        data["clean"] = Commented(True, f"about {faulty:.0%} of the pairs seem faulty; `check` tells which")
     heading = _HEADING + account_of([*paths, *dev, *test], splits)
     return heading + as_yaml({"data": data | draft.layout, "inputs": draft.inputs, OUTPUT: draft.output})
+
+
+def _faulty_share(draft: _Draft, sources: Sequence[Source]) -> float | None:
+    """Return the share of faulty pairs, if these are pairs of texts and there are many such."""
+    sides = []
+    for name, section in (next(iter(draft.inputs.items())), (OUTPUT, draft.output)):
+        kind, column = (getattr(value, "value", value) for value in map(section.get, ("type", "column")))
+        if kind != "text":
+            return None
+        own = [sources[draft.places[name]]] if draft.places else sources
+        sides.append(Examples.joined([each.file.texts(column, Findings()).without_blank_end() for each in own]).items)
+    found = survey(*sides) if len(sides[0]) == len(sides[1]) > 0 else None
+    # Files that are out of line need mending, which `check` will say.
+    if not found or not found.has_many or found.faulty > _MOST_FAULTY * found.pairs:
+        return None
+    return found.faulty / found.pairs
 
 
 def _refuse_idle_flags(draft: _Draft, questions: Questions, source: Source) -> None:

@@ -140,6 +140,8 @@ def _config_in(metadata: Mapping[str, str]) -> dict[str, Any]:
     require_modest(config := json.loads(metadata["config"]))
     if metadata[_VERSION] == "1":
         config["data"].setdefault("keep_apart", False)
+        if config[OUTPUT]["type"] == "text":
+            config[OUTPUT]["search"].setdefault("keep_markup", False)
     for field in (*config["inputs"].values(), config[OUTPUT]):
         if (field.get("tokenizer") or {}).get("type") == "sentencepiece":
             field["tokenizer"].setdefault("normalize", True)

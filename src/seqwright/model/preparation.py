@@ -13,12 +13,14 @@ from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.csv import Csv
 from seqwright.data.formats.lines import has_cells
 from seqwright.data.labels import are_counted
+from seqwright.data.markup import MarkupHabits
 from seqwright.data.sentences import TextLengths
 from seqwright.data.settings import OpenPart, open_files
 from seqwright.data.splitting import ReadFields
 from seqwright.files import free_disk
 from seqwright.findings import Code, Findings, in_bytes, refusal
 from seqwright.model.architecture import Architecture, States, dump_states
+from seqwright.model.cleaning import cleaned
 from seqwright.model.dataset import divide, encode_fields, read_fields, with_history
 from seqwright.model.profile import DataProfile, digest_of
 from seqwright.model.timeline import seen_rows
@@ -28,6 +30,8 @@ from seqwright.settings import Role
 # It reports what the splits show side by side. That takes a pass over the training data, so its findings are cached.
 CheckSplits = Callable[[States, Mapping[str, Split], Findings], None]
 
+_LEFT_OUT = "left_out"  # is stored as a split is
+
 
 @dataclass(frozen=True)
 class PreparedData:
@@ -36,6 +40,7 @@ class PreparedData:
     profile: DataProfile
     size: int  # bytes in the cache
     latest: Split | None = None  # of a forecast, the training windows and those that reach into the dev data after them
+    left_out: Split | None = None  # by `data.clean`
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,7 @@ def prepare(
     findings.raise_fatal()
     assert states
     splits = {name: split for entry in entries for name, split in entry.splits.items()}
+    left_out = splits.pop(_LEFT_OUT, None)
     seen_in_dev = {key: tuple(own) for entry in entries for key, own in entry.manifest.metadata.get("seen", {}).items()}
 
     def compare(_: Path) -> Manifest:
@@ -118,7 +124,7 @@ def prepare(
             if not len(splits[name]):
                 findings.raise_errors()
     profile = profile.model_copy(update={"seen": profile.seen | seen_in_dev}) if seen_in_dev else profile
-    return PreparedData(states, splits, profile, sum(entry.size for entry in entries), latest)
+    return PreparedData(states, splits, profile, sum(entry.size for entry in entries), latest, left_out)
 
 
 def gather_categories(
@@ -159,7 +165,11 @@ def _prepare_train(
 ) -> Manifest:
     findings = Findings()
     fields = _with_room(architecture, _read(architecture, files, findings))
-    parts = divide(architecture, data, files, fields, findings)
+    split_up = partial(divide, architecture, data, files, findings=findings)
+    if data.clean:
+        parts, left_out = cleaned(architecture, data, fields, split_up, partial(_stored_path, folder, _LEFT_OUT))
+    else:
+        parts, left_out = split_up(fields), None
     profile = _profile_of_files(architecture, files)
     states = architecture.fit(parts["train"], kept, findings)
     splits = {
@@ -168,7 +178,9 @@ def _prepare_train(
     }
     source = splits["train"][next(iter(architecture.inputs))]
     if isinstance(architecture.output, Autoregressive) and source.texts:
-        profile = profile.model_copy(update={"sources": TextLengths.measure(source.texts, source.lengths)})
+        lengths = TextLengths.measure(source.texts, source.lengths)
+        markup = MarkupHabits.measure(source.texts, splits["train"][OUTPUT].texts or ())
+        profile = profile.model_copy(update={"sources": lengths, "markup": markup})
     if architecture.window_forecast and data.window:
         in_time = "dev" in parts and parts["dev"][OUTPUT].leads is not None
         seen = parts["dev"][OUTPUT] if in_time else fields[OUTPUT]
@@ -177,6 +189,7 @@ def _prepare_train(
         )
     if "test" in splits:
         profile = profile.model_copy(update={"test_digest": digest_of(splits["test"], architecture.inputs)})
+    splits |= {_LEFT_OUT: left_out} if left_out else {}
     metadata = {
         "fields": {name: list(split.fields) for name, split in splits.items()},
         "states": dump_states(states),

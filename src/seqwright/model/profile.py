@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 from seqwright.data import Split
+from seqwright.data.markup import MarkupHabits
 from seqwright.data.sentences import TextLengths
 from seqwright.data.tables.times import Frequency
 from seqwright.settings import Record
@@ -16,6 +17,8 @@ class DataProfile(Record):
     """This is the step between the rows of a series, if they have times and are evenly spaced."""
     sources: TextLengths | None = None
     """These tell a paragraph from the texts that a text-to-text model has learnt from."""
+    markup: MarkupHabits = MarkupHabits()
+    """These tell whether such a model carries tags and numbers over by itself, or is meant to drop them."""
     has_spaced_cells: bool = False
     """This is true if the training table could pass for prose, as a space follows each of its delimiters."""
     test_digest: str | None = None

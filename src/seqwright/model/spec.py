@@ -20,7 +20,7 @@ from seqwright.model.custom_modules import module_files
 from seqwright.model.profile import DataProfile
 from seqwright.model.run_files import LOG, REPORT, REPORT_FACTS
 from seqwright.outputs import Output, OutputDecoder, Tables
-from seqwright.outputs.capabilities import UsesTables
+from seqwright.outputs.capabilities import Autoregressive, UsesTables
 from seqwright.settings import (
     PREDICTION_ONLY,
     SHAPES_NETWORK,
@@ -77,6 +77,10 @@ class ModelSpec:
                 raise refusal(Code.INVALID_VALUE, "this setting cannot change in a trained model", at, help)
             document = document.overridden(key, value)
         output = validate(Architecture, document, check_paths=False).output
+        if isinstance(output, Autoregressive):
+            with (own := Findings()).scope(OUTPUT):
+                output.require_search_fits(self.architecture.sources())
+            findings.extend(map(document.origins.locate, own))
         if not isinstance(output, UsesTables):
             return self.with_output(output)
         # Another tool's flags set every key of the search, whether the user has written it or not.

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from seqwright.data import DataFile, Field, Split, Stored
 from seqwright.data.examples import Item
 from seqwright.data.field import State
@@ -12,6 +14,7 @@ from seqwright.findings import Findings
 from seqwright.layers import Purpose, Shape
 from seqwright.outputs.head import Head, OutputDecoder, Tables
 from seqwright.outputs.prediction import Prediction
+from seqwright.outputs.tally import Detail, Tally, ratio
 
 # Numbers by name, with detail in nested mappings. Undefined is `None`.
 Metrics = dict[str, Any]
@@ -64,7 +67,8 @@ class Output(Field[Item, State]):
     2. `read`, `fit` and `encode`, which every `Field` has, turn the targets into one array for each example.
     3. `head` builds the module that gives scores of some `shape` and the loss, and `build_decoder` what turns scores
        into predictions.
-    4. `score` and `baselines` evaluate them by the metrics in `metric_set`, and `lines` writes them.
+    4. `score` and `baselines` evaluate them by the metrics in `metric_set`, and `lines` writes them. `tallies` and
+       `details` say how each example has fared.
     """
 
     starts_fitted: ClassVar[bool] = False  # whether the untrained network is already a model worth keeping
@@ -107,6 +111,10 @@ class Output(Field[Item, State]):
         """Return the metric that a model is judged by, and its sign. By default it is the first of the set."""
         return next(iter(self.metric_set().signs.items()))
 
+    def answer_form(self) -> Any:
+        """Return what, besides their `symbols`, the members of an ensemble must agree on."""
+        return self.purpose, type(self)
+
     def scored(self, prediction: Prediction) -> Any:
         """Return what `score` takes of a prediction."""
         return prediction.value
@@ -114,6 +122,23 @@ class Output(Field[Item, State]):
     @abstractmethod
     def score(self, values: Iterable[Any], targets: Stored, state: State, only: str | None = None) -> Metrics:
         """Score the `value` of each prediction, in one pass. With `only`, costly other metrics may be left out."""
+
+    def tallies(self, targets: Stored, state: State) -> dict[str, Tally]:
+        """Take metrics apart by example, for intervals and paired tests.
+
+        By default the headline is taken for a mean over the targets' steps. If it is none, it gets no interval.
+        """
+        name, _ = self.headline(state)
+
+        def count(index: int, value: Any) -> tuple[float, float]:
+            own = self.score([value], targets.take(np.array([index])), state, name).get(name)
+            return (0, 0) if own is None else (own * targets.lengths[index], targets.lengths[index])
+
+        return {name: Tally(count, ratio)}
+
+    def details(self, values: Sequence[Any], targets: Stored, state: State) -> Iterator[Detail]:
+        """Set each of the predicted `values` beside its target."""
+        return (Detail({"prediction": str(value)}) for value in values)
 
     @abstractmethod
     def baselines(self, split: Split, state: State) -> dict[str, Iterable[Any]]:

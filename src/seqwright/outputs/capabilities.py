@@ -15,6 +15,7 @@ from seqwright.data import Array, DataFile, Examples, Field, Stored
 from seqwright.data.examples import Indices
 from seqwright.findings import Findings, Key, Severity
 from seqwright.layers import Bounds
+from seqwright.outputs.base import Source
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.prediction import Prediction, Word
@@ -130,6 +131,14 @@ class WritesText(ABC):
         """Return the prediction for an input that was cut into pieces, which start at `offsets`."""
 
 
+class TakesReferences(ABC):
+    """The output may have several right answers, and so is scored against all the `references` of its targets."""
+
+    @abstractmethod
+    def signatures(self, targets: Stored) -> dict[str, str]:
+        """Return, by metric, the settings with which another tool gives the same score."""
+
+
 class AlignsToFrames(ABC):
     """The output finds its target in the order of the input's steps, and so can tell when each word occurs."""
 
@@ -156,6 +165,16 @@ class Autoregressive(ABC):
     @abstractmethod
     def longest_source(self) -> int:
         """Return the most tokens that an input should have, as a search costs far more for long ones."""
+
+    def markup_to_read(self, dropped: Sequence[str]) -> Sequence[str] | None:
+        """Return the kinds of markup that the model reads, or `None` for all. The others are carried over for it.
+
+        Its training targets do without the kinds that are `dropped`.
+        """
+        return None
+
+    def require_search_fits(self, sources: Mapping[str, Source]) -> None:  # noqa: B027 (most searches fit any)
+        """Refuse settings of the search that these `sources` cannot serve."""
 
     @abstractmethod
     def score_targets(self, head: Head, encoded: Encoded, state: Any) -> list[Prediction]:

@@ -6,8 +6,9 @@ Predicting changes neither, so any number of threads may share them.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from seqwright.data import Array, Batch, Sequences
@@ -25,6 +26,9 @@ class Encoded:
     sources: list[Sequences]  # one for each encoder
     inputs: Batch  # as stored: not scaled
     typed_tokens: Callable[[], Sequence[Sequence[str]]] = list  # of each example of the first source, if that is text
+    typed_texts: Callable[[], Sequence[str]] = list  # likewise
+    token_ends: Callable[[str], Array] | None = None  # where in such a text each of its tokens ends
+    others: Sequence[tuple["Head", "Encoded"]] = ()  # the further members of an ensemble, each with the same batch
 
 
 class Head(nn.Module):
@@ -42,6 +46,10 @@ class Head(nn.Module):
         result: Sequences = self(encoded)
         return result
 
+    def mean_of(self, scores: Sequence[Tensor]) -> Tensor:
+        """Return the `scores` of an ensemble, from the values of those of its members."""
+        return torch.stack(list(scores)).mean(0)
+
     def stepper(self) -> StepDecoder | None:
         """Return what a search drives, if predictions are made a token at a time."""
         return None
@@ -49,6 +57,12 @@ class Head(nn.Module):
     def export_metadata(self) -> dict[str, Any]:
         """Return what has been learnt, and is needed outside an exported graph."""
         return {}
+
+
+def joint_scores(head: Head, encoded: Encoded) -> Sequences:
+    """Return the head's scores, averaged with those of any other members of an ensemble."""
+    scores, others = head.scores(encoded), [own.scores(its).values for own, its in encoded.others]
+    return scores.with_values(head.mean_of([scores.values, *others])) if others else scores
 
 
 SomeHead = TypeVar("SomeHead", bound=Head)
@@ -73,6 +87,8 @@ class OnlineSearch(ABC):
 class OutputDecoder(ABC, Generic[SomeHead]):
     """An `OutputDecoder` turns a head's scores into predictions. It holds no weights, and never changes."""
 
+    takes_ensembles: ClassVar[bool] = False  # whether `decode` heeds the `others` of an `Encoded`
+
     @abstractmethod
     def decode(self, head: SomeHead, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
         """Return one prediction for each example of the batch."""
@@ -85,14 +101,20 @@ class OutputDecoder(ABC, Generic[SomeHead]):
         """Return a decoder whose predictions hold all that the report's pictures are made from."""
         return self
 
+    def going_on(self) -> Self:
+        """Return the decoder for the later pieces of an input that was cut."""
+        return self
+
 
 @dataclass(frozen=True)
 class DirectDecoder(OutputDecoder[Head]):
     """A `DirectDecoder` needs no search: `predict` maps one example's scores, (steps, width), to its prediction."""
 
+    takes_ensembles = True
+
     predict: Callable[[Tensor], Prediction]
 
     def decode(self, head: Head, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
-        scores = head.scores(encoded)
+        scores = joint_scores(head, encoded)
         examples = zip(scores.values.cpu(), scores.lengths.tolist(), strict=True)
         return [self.predict(padded[:length]) for padded, length in examples]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, cast
 
 import numpy as np
 
-from seqwright.data import DataFile, Examples
+from seqwright.data import DataFile, Examples, Stored
 from seqwright.data.examples import Item
 from seqwright.data.field import State
 from seqwright.data.tables.groups import key_cells
@@ -15,8 +15,9 @@ from seqwright.findings import Code, Findings
 from seqwright.layers import Pooling, Purpose
 from seqwright.outputs.base import LineForm, Source, encoded_shapes
 from seqwright.outputs.capabilities import LabelsRows, Previewable
-from seqwright.outputs.prediction import Prediction, csv_line
+from seqwright.outputs.prediction import Prediction, csv_line, plain
 from seqwright.outputs.readout import ReadoutOutput
+from seqwright.outputs.tally import Detail
 from seqwright.settings import Role
 
 
@@ -101,6 +102,17 @@ class Labelling(ReadoutOutput[Item, State], LabelsRows, Previewable):
     @abstractmethod
     def cells(self, value: Any) -> Iterable[Sequence[Any]]:
         """Return a prediction's `value` as rows of those columns."""
+
+    def details(self, values: Sequence[Any], targets: Stored, state: State) -> Iterator[Detail]:
+        names = self.cell_names()
+        for index, value in enumerate(values):
+            [truth] = self.true_values(targets.take(np.array([index])), state)
+            rows = [
+                {f"true_{name}": plain(cell) for name, cell in zip(names, true, strict=False)}
+                | {f"predicted_{name}": plain(cell) for name, cell in zip(names, said, strict=True)}
+                for true, said in zip(self.cells(truth), self.cells(value), strict=False)  # the data may end sooner
+            ]
+            yield Detail(rows[0]) if self.purpose == "summary" else Detail({}, rows)
 
     def lines(self, predictions: Iterable[tuple[str, Prediction]], form: LineForm) -> Iterator[str]:
         def line(name: str, time: str | int, cells: Iterable[Any]) -> str:

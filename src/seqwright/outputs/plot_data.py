@@ -138,7 +138,7 @@ def differences(sample: Sample) -> Differences:
         Comparison(
             name=sample.names[index],
             source=None if sources is None else _shortened(sources[index]),
-            spans=_spans(_shortened(truth), _shortened(prediction.value)),
+            spans=compared(truth, prediction.value),
         )
         for index, (truth, prediction) in enumerate(zip(sample.targets.text_list(), sample.predictions, strict=True))
     ]
@@ -150,8 +150,9 @@ def _shortened(text: str) -> str:
     return " ".join(words[:_MOST_WORDS]) + " …" * (len(words) > _MOST_WORDS)
 
 
-def _spans(truth: str, said: str) -> list[tuple[str, str]]:
-    """Compare two texts by words; or by characters, where neither text has a space."""
+def compared(truth: str, said: str) -> list[tuple[str, str]]:
+    """Compare the starts of two texts by words; or by characters, where neither text has a space."""
+    truth, said = _shortened(truth), _shortened(said)
     by_words = " " in truth + said
     old, new = ([f"{word} " for word in text.split()] if by_words else list(text) for text in (truth, said))
     return [

@@ -54,6 +54,8 @@ class Prediction:
     """The log-probability of each of the `tokens`, and last that of the end."""
     attention: Array | None = None
     """(tokens, steps of the first source)"""
+    lost_numbers: list[str] = field(default_factory=list)
+    """Of a translation: the numbers of its source that it lacks."""
     error: Finding | None = None
     """Why a faulty example has no `value`, if the caller chose to keep going."""
 
@@ -69,25 +71,27 @@ class Prediction:
     def to_json(self) -> dict[str, Any]:
         """Return the prediction as `seqwright predict --json` prints it."""
         record: dict[str, Any] = {} if self.id is None else {"id": self.id}
-        record |= {"value": _plain(self.value), "score": self.score}
+        record |= {"value": plain(self.value), "score": self.score}
         if self.error:
             record["error"] = self.error.to_json()
         if self.alternatives:
             record["alternatives"] = [alternative.to_json() for alternative in self.alternatives]
         if self.probabilities:
-            record["probabilities"] = {name: _plain(value) for name, value in self.probabilities.items()}
+            record["probabilities"] = {name: plain(value) for name, value in self.probabilities.items()}
         if self.quantiles:
-            record["quantiles"] = {f"{level:g}": _plain(value) for level, value in self.quantiles.items()}
+            record["quantiles"] = {f"{level:g}": plain(value) for level, value in self.quantiles.items()}
         if self.times:
             record["times"] = self.times
         if self.words:
             record["words"] = list(map(asdict, self.words))
+        if self.lost_numbers:
+            record["lost_numbers"] = self.lost_numbers
         if self.tokens is not None:
-            record |= {name: _plain(getattr(self, name)) for name in ("tokens", "token_scores", "attention")}
+            record |= {name: plain(getattr(self, name)) for name in ("tokens", "token_scores", "attention")}
         return record
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Return arrays as lists, without the noise digits that float32 gains on its way to float64."""
     return value.astype(str).astype(float).tolist() if isinstance(value, np.ndarray | np.floating) else value
 
@@ -96,11 +100,11 @@ def _plain(value: Any) -> Any:
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?!\d+\.?\d*$)")
 
 
-def csv_line(cells: Sequence[Any]) -> str:
+def csv_line(cells: Sequence[Any], delimiter: str = ",") -> str:
     """Return one line of CSV, with no cell that a spreadsheet would run as a formula."""
     line = io.StringIO()
     as_text = (f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else str(cell) for cell in cells)
-    csv.writer(line).writerow(as_text)
+    csv.writer(line, delimiter=delimiter).writerow(as_text)
     return line.getvalue().removesuffix("\r\n")
 
 

@@ -20,7 +20,7 @@ from seqwright.outputs.base import Metrics, MetricSet
 from seqwright.outputs.capabilities import FEWEST_TO_DIFFER
 from seqwright.outputs.head import DirectDecoder, Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.labelling import Labelling
-from seqwright.outputs.metrics.regression import SIGNS, Errors, haversine_km
+from seqwright.outputs.metrics.regression import SIGNS, Errors, haversine_km, mean_tally
 from seqwright.outputs.plot_data import (
     MOST_COLUMNS,
     MOST_STEPS,
@@ -33,6 +33,7 @@ from seqwright.outputs.plot_data import (
     plain_numbers,
 )
 from seqwright.outputs.prediction import Prediction
+from seqwright.outputs.tally import Tally
 from seqwright.settings import Count, Names, Record, Role
 
 Loss = Literal["huber", "mse", "mae", "distance"]
@@ -161,6 +162,23 @@ class Numbers(Labelling[Array, State], DetectsDrift):
         every = np.concatenate(distances)
         extras = errors.scaled(state.targets.divisors) | {"haversine_km": every.mean() if len(every) else None}
         return {name: extras[name] for name in self.metrics} | errors.metrics(self.columns_read())
+
+    def tallies(self, targets: Stored, state: State) -> dict[str, Tally]:
+        width, divisors = len(self.columns_read()), np.array(state.targets.divisors)
+
+        def paired(index: int, value: Any) -> tuple[Array, Array]:
+            actual = targets[index].astype(np.float64)
+            return np.atleast_2d(value)[: len(actual), :width].astype(np.float64), actual
+
+        def of_errors(power: int, root: int = 1, units: Array | int = 1) -> Tally:
+            return mean_tally(lambda index, value: np.abs(np.subtract(*paired(index, value)) / units) ** power, root)
+
+        known = {
+            "haversine_km": mean_tally(lambda index, value: haversine_km(*paired(index, value))[:, None]),
+            "scaled_mse": of_errors(2, units=divisors),
+            "scaled_mae": of_errors(1, units=divisors),
+        }
+        return {name: known[name] for name in self.metrics} | {"rmse": of_errors(2, root=2), "mae": of_errors(1)}
 
     def difference(self, train: Stored, other: Stored, state: State) -> str | None:
         return other_levels(self.columns_read(), state.targets, other)

@@ -15,6 +15,7 @@ from seqwright.outputs.capabilities import FEWEST_TO_DIFFER, Previewable, Shares
 from seqwright.outputs.metrics.text import joined_sentences, word_error_rate
 from seqwright.outputs.plot_data import Picture, Sample, differences
 from seqwright.outputs.prediction import Prediction, Word
+from seqwright.outputs.tally import Detail
 from seqwright.settings import Role
 from seqwright.tokenizers import TextField, TextState
 from seqwright.tokenizers.base import UNKNOWN
@@ -73,6 +74,10 @@ class Written(TextField[WrittenState], Output[str, WrittenState], WritesText, Pr
 
     def true_values(self, targets: Stored, state: WrittenState) -> list[Any]:
         return targets.text_list()
+
+    def details(self, values: Sequence[Any], targets: Stored, state: WrittenState) -> Iterator[Detail]:
+        pairs = zip(targets.text_list(), values, strict=True)
+        return (Detail({"target": target, "prediction": value}) for target, value in pairs)
 
     def sameness(self, values: Sequence[Any], truths: Sequence[Any]) -> str | None:
         [(commonest, count)], words = Counter(values).most_common(1), " ".join(values).split()

@@ -8,6 +8,8 @@ from itertools import repeat
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from rapidfuzz.distance import Levenshtein
 
 from seqwright.settings import Record
 
@@ -110,6 +112,26 @@ class Tokenizer(Record):
         """Do as `decode`, from pieces. Some may be no tokens, such as words copied in place of unknown ones."""
         surfaces = (self.surface(self.ids[piece]) if piece in self.ids else f" {piece} " for piece in pieces)
         return " ".join("".join(surfaces).split())
+
+    def token_ends(self, pieces: Sequence[str], text: str) -> NDArray[np.float64]:
+        """Return the character of `text` at which each of its `pieces` ends, as nearly as their spelling tells."""
+        edits = Levenshtein.opcodes(spelled := self.joined(pieces), text)
+        ends = np.minimum([len(self.joined(pieces[:count])) for count in range(1, len(pieces) + 1)], len(spelled))
+        known = np.array([(0, 0), *((edit.src_end, edit.dest_end) for edit in edits)]).T
+        return np.asarray(np.maximum.accumulate(np.interp(ends, known[0], known[1])))
+
+    def lacks(self, character: str) -> bool:
+        """Return whether no token has this character, so that a model cannot have learnt what to do with it."""
+        if character in self._alphabet:
+            return False
+        [ids] = self.encode([character])
+        # A letter or a digit may be read in its plain form. `™` or `²` would lose its meaning in that.
+        is_plain = character.isalpha() or character.isdecimal()
+        return not self.fallback_ids.isdisjoint(ids) or not (is_plain or self.decode(ids) == character)
+
+    @cached_property
+    def _alphabet(self) -> frozenset[str]:
+        return frozenset("".join(token for index, token in enumerate(self.tokens) if index not in self.fallback_ids))
 
     def word_spans(self, ids: Sequence[int]) -> list[slice]:
         """Return where each word stands in `ids`. Tokens that only part words are in none."""

@@ -14,6 +14,7 @@ from seqwright.data import OUTPUT, Array, DataFile, Examples, Stored
 from seqwright.data.drift import other_frequencies
 from seqwright.data.field import Augments, ColumnField, DetectsDrift, Field, Peer
 from seqwright.data.lazy import Chained
+from seqwright.data.markup import MARKUP
 from seqwright.findings import Code, Findings, RefusedError, SetKey, Severity, listed, refusal, under
 from seqwright.settings import Record, Role
 from seqwright.tokenizers.base import END, NO_TOKEN, START, Tokenizer
@@ -115,6 +116,11 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
         split = map(state.vocabulary.pieces, examples.text_list())
         return [[START] * start + pieces + [END] * end if pieces else [] for pieces in split]
 
+    def token_ends(self, text: str, state: State) -> Array:
+        """Return the character of `text` at which each of its stored ids ends."""
+        (start, end), vocabulary = self.marks(), state.vocabulary
+        return np.array([*[0] * start, *vocabulary.token_ends(vocabulary.pieces(text), text), *[len(text)] * end])
+
     def marks(self) -> tuple[bool, bool]:
         """Return whether a stored text has a start token, and an end token."""
         return False, False
@@ -199,7 +205,8 @@ def _encode_texts(
         encoded = vocabulary.encode(texts)
         unknown.total += sum(map(len, encoded))
         for index in [index for index, ids in enumerate(encoded) if not fallback.isdisjoint(ids)]:
-            unknown.add(start + index, texts[index], encoded[index], vocabulary)
+            plain, marked = MARKUP.subn(" ", texts[index])  # which says nothing of the language or the case
+            unknown.add(start + index, plain, vocabulary.encode([plain])[0] if marked else encoded[index], vocabulary)
             if vocabulary.unknown == NO_TOKEN:
                 encoded[index] = [token for token in encoded[index] if token != NO_TOKEN]
         yield from encoded

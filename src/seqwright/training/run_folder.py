@@ -19,7 +19,7 @@ from seqwright.inference import Model
 from seqwright.inference.model import load_own
 from seqwright.model import MODEL_FILE
 from seqwright.model.file import SavedModel, blaming, is_foreign_model, read_without_code, write_model_file
-from seqwright.model.run_files import CHECKPOINT, LOG, REPORT, REPORT_FACTS, SELECTED, SNAPSHOTS, TENSORBOARD
+from seqwright.model.run_files import CHECKPOINT, LEFT_OUT, LOG, REPORT, REPORT_FACTS, SELECTED, SNAPSHOTS, TENSORBOARD
 from seqwright.settings import Role
 from seqwright.training.averaging import MOVING_AVERAGE, Snapshots, snapshot_files
 from seqwright.training.distributed.group import is_leader
@@ -33,7 +33,7 @@ OnChange = Literal["ask", "resume", "restart"]
 
 _LOCK = ".lock"
 _UNREAD, _NEXT = "checkpoint.unread.safetensors", "checkpoint.next.safetensors"
-_PRODUCTS = (SELECTED, SNAPSHOTS, _UNREAD, _NEXT, "export", "export.onnx", REPORT, REPORT_FACTS, TENSORBOARD)
+_PRODUCTS = (SELECTED, SNAPSHOTS, _UNREAD, _NEXT, "export", "export.onnx", REPORT, REPORT_FACTS, LEFT_OUT, TENSORBOARD)
 _LEAVE_THE_RUN = (Code.RUN_EXISTS, Code.RUN_LOCKED, Code.CHECKPOINT_MISMATCH)
 
 
@@ -44,6 +44,7 @@ _SIGNATURES = {
         rb'\A\{"step": \d+, "epoch": [\d.]+, "seconds": [\d.]+, "(train|dev|mean|rescored)"',
     ),
     REPORT: (b"<!DOCTYPE html>\n<html lang=", rb" seqwright</title>"),
+    LEFT_OUT: (b"file,line,reason,", rb"\Afile,line,reason,"),
     REPORT_FACTS: (b'{"state": "', rb'\A\{"state": "\w+", "examples": \{"training"'),
 }
 
@@ -188,6 +189,7 @@ class RunFolder:
     def require_only_own_files(self) -> None:
         """Refuse to train where that would replace or remove a file that no run has written."""
         named = [self.path / name for name in (LOG, REPORT, REPORT_FACTS, SELECTED, _NEXT, _UNREAD)]
+        named += [self.path / LEFT_OUT] * bool(self.plan.spec.data.clean)
         files = [*named, self.model, self.checkpoint, self.previous, *snapshot_files(self.path)]
         if foreign := next(filter(is_foreign, files), None):
             message = "seqwright did not write this file, and the run would replace it"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.findings.actions import align
+from tests.findings.actions import align, train, translate
 from tests.findings.edits import append, audio, both, content, line, lines, swap
 from tests.findings.example import Example
 from tests.findings.setups import (
@@ -89,6 +89,21 @@ EXAMPLES = {
         ["warning unaligned-text <text>:1"],
         call=align,
         varying=r"\d+ words.*",
+    ),
+    "damaged lines": Example(
+        pairs,
+        lines(
+            "train.tgt", lambda texts: [f"{text}\ufffd" if index % 9 == 4 else text for index, text in enumerate(texts)]
+        ),
+        ["warning noisy-pairs train.tgt:5"],
+    ),
+    "number that is never written": Example(
+        text,
+        both(append("train: {steps: 1}\n"), train, content("new.src", b"w1 w2\n" * 20 + b"w1 250 w2\n")),
+        ["warning lost-number new.src:21"],
+        translate,
+        repair=content("new.src", b"w1 w2\n"),
+        varying=r"(?<=`250`).*",
     ),
     "silent clip": Example(speech, audio("3.wav", np.zeros(4000)), ["note suspect-audio train.lst:4"]),
 }

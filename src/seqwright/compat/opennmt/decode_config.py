@@ -27,6 +27,7 @@ def convert_search(config: RunConfig) -> Node:
         "min_length": reworded(params["minimum_decoding_length"], {Code.INVALID_VALUE: help}),
         "length_allowance": params["maximum_decoding_length"],
         "length_ratio": 0,
+        "keep_markup": False,
         "replace_unknown": params["replace_unknown_target"],
     }
     if (top := params["sampling_topk"]).value == 1:

@@ -6,6 +6,7 @@ The parser follows the encoding that a file declares. It loads no DTD and expand
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, ClassVar
 
 from seqwright.data.content import Content
@@ -13,10 +14,11 @@ from seqwright.data.faults import Fault
 from seqwright.data.formats.base import Format, ReadOptions, Row, blocks_of
 from seqwright.data.labels import column_key
 from seqwright.data.tables.table import Declared, Table
-from seqwright.findings import Code, Findings, Location, counted, refusal
+from seqwright.findings import Code, Findings, Location, RefusedError, counted, refusal
 
 Element = Any  # of lxml
 
+PARSER_OPTIONS = {"resolve_entities": False, "load_dtd": False, "no_network": True, "huge_tree": False}
 _CODES = {"bpt", "ept", "it", "ph", "ut"}  # these hold the markup of the original document, and none of its text
 _HEAD = 2**14  # bytes, among which the root element starts
 _MOST_LANGUAGES = 200
@@ -27,7 +29,13 @@ class _EntityError(Exception):
     """This is raised for a text that refers to an entity."""
 
 
-def _name(element: Element) -> str:
+def xml_refusal(error: Any, path: Path) -> RefusedError:
+    """Return the error for a file that lxml could not parse."""
+    at, help = Location.of(path, error.lineno or None), "export it again from the tool that wrote it"
+    return refusal(Code.MALFORMED_LINE, f"this is not whole XML: {error.msg[:200]}", at, help)
+
+
+def local_name(element: Element) -> str:
     return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
 
 
@@ -37,7 +45,7 @@ def _text(element: Element | None) -> str:
         for child in parent:
             if not isinstance(child.tag, str):
                 raise _EntityError
-            if _name(child) not in _CODES:
+            if local_name(child) not in _CODES:
                 yield from parts(child)
             yield child.tail or ""
 
@@ -100,14 +108,13 @@ class _TranslationXml(Format):
 
         languages = set[str]()
         with self.content.open() as file:
-            options = {"resolve_entities": False, "load_dtd": False, "no_network": True, "huge_tree": False}
-            events = etree.iterparse(file, ("start", "end"), remove_comments=True, remove_pis=True, **options)
+            events = etree.iterparse(file, ("start", "end"), remove_comments=True, remove_pis=True, **PARSER_OPTIONS)
             try:
                 for event, element in events:
                     if event == "start":
                         self._refuse_entities(element)
                         self.open(element)
-                    elif _name(element) in self.units:
+                    elif local_name(element) in self.units:
                         yield (row := self._row(element))
                         languages.update(row.cells)
                         if len(languages) > _MOST_LANGUAGES:
@@ -118,8 +125,7 @@ class _TranslationXml(Format):
                             raise refusal(Code.NOT_SUPPORTED, message, at, "export only those that you need")
                         _forget(element)
             except etree.XMLSyntaxError as error:
-                at, help = Location.of(self.path, error.lineno or None), "export it again from the tool that wrote it"
-                raise refusal(Code.MALFORMED_LINE, f"this is not whole XML: {error.msg[:200]}", at, help) from None
+                raise xml_refusal(error, self.path) from None
 
     def _row(self, element: Element) -> Row:
         try:
@@ -149,7 +155,7 @@ class Tmx(_TranslationXml):
     units = ("tu",)
 
     def open(self, element: Element) -> None:
-        if _name(element) == "header":
+        if local_name(element) == "header":
             self._source = _language(element.get("srclang"))
 
     def cells(self, element: Element) -> dict[str, str]:
@@ -170,7 +176,7 @@ class Xliff(_TranslationXml):
 
     def open(self, element: Element) -> None:
         source = _language(element.get("source-language") or element.get("srcLang"))
-        if source and _name(element) in ("file", "xliff"):
+        if source and local_name(element) in ("file", "xliff"):
             target = _language(element.get("target-language") or element.get("trgLang"))
             is_asked_by_role = not {"source", "target"}.isdisjoint(self.options.columns)
             if source == target or is_asked_by_role:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqwright.data import Sequences
+from seqwright.decoding.ensemble import mean_of_probabilities
 from seqwright.outputs.head import Encoded, Head
 from seqwright.outputs.readout import Readout
 
@@ -36,6 +37,9 @@ class ClassesHead(_LabelsHead):
         """Return log-probabilities."""
         scores: Sequences = self.readout(encoded.sources)
         return scores.with_masked(scores.values.log_softmax(2))
+
+    def mean_of(self, scores: Sequence[Tensor]) -> Tensor:
+        return mean_of_probabilities(scores)
 
     def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:
         ids = targets.values.masked_fill(~targets.real(), UNSEEN).clamp(min=UNSEEN).flatten()
@@ -82,3 +86,7 @@ class SetsHead(_LabelsHead):
     def scores(self, encoded: Encoded) -> Sequences:
         """Return the logits, which tell a near certainty from a full one."""
         return self.readout.forward(encoded.sources)
+
+    def mean_of(self, scores: Sequence[Tensor]) -> Tensor:
+        there, absent = (mean_of_probabilities([F.logsigmoid(sign * each) for each in scores]) for sign in (1, -1))
+        return there - absent

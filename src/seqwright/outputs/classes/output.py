@@ -33,6 +33,7 @@ from seqwright.outputs.metrics.classification import (
 )
 from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.readout import for_softmax
+from seqwright.outputs.tally import Tally, ratio
 from seqwright.settings import Choice
 
 _FEWEST_TO_JUDGE = 20  # labels
@@ -168,6 +169,22 @@ class Classes(Categories[list[str]], DetectsDrift):
                 found.add(entities(labelled), entities(_true_tags(actual, state.classes)))
         classes = state.classes + [UNSEEN_NAME] * any(true == unseen for true, _ in counts)
         return classification_metrics(counts, classes, self._positive(state)) | (found.metrics() if found else {})
+
+    def tallies(self, targets: Stored, state: ClassesState) -> dict[str, Tally]:
+        ids = {name: index for index, name in enumerate(state.classes)}
+
+        def right_labels(index: int, value: Any) -> tuple[int, int]:
+            said = [ids[name] for name in self.names_of_steps(value)]
+            return int((targets[index] == said).sum()), int((targets[index] != UNLABELLED).sum())
+
+        def right_entities(index: int, value: Any) -> tuple[int, int]:
+            actual = targets[index].tolist()
+            said = entities(OUTSIDE if true == UNLABELLED else name for true, name in zip(actual, value, strict=True))
+            present = entities(_true_tags(actual, state.classes))
+            return 2 * len(said & present), len(said) + len(present)
+
+        by_entity = {"f1": Tally(right_entities, ratio)} if self._tags_entities(state) else {}
+        return by_entity | {"accuracy": Tally(right_labels, ratio)}
 
     def _tags_entities(self, state: ClassesState) -> bool:
         return self.per_step and are_entity_tags(state.classes)

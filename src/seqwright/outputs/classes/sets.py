@@ -18,9 +18,10 @@ from seqwright.outputs.capabilities import Objection
 from seqwright.outputs.classes.base import UNSEEN_NAME, Categories, ClassesState, outcomes_matrix
 from seqwright.outputs.classes.head import UNLABELLED, SetsHead
 from seqwright.outputs.head import Head
-from seqwright.outputs.metrics.classification import label_metrics
+from seqwright.outputs.metrics.classification import label_metrics, mean_f1
 from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.readout import for_sigmoid
+from seqwright.outputs.tally import Tally
 
 Steps = list[tuple[str, ...] | None]  # the classes of each step; none where its target is missing
 
@@ -117,6 +118,16 @@ class ClassSets(Categories[Steps]):
 
     def score(self, values: Iterable[Any], targets: Stored, state: ClassesState, only: str | None = None) -> Metrics:
         return label_metrics(*self._outcomes(values, targets, state))
+
+    def tallies(self, targets: Stored, state: ClassesState) -> dict[str, Tally]:
+        ids = {name: index for index, name in enumerate(state.classes)}
+
+        def count(index: int, value: Any) -> Array:
+            known = targets[index][:, 0] != UNLABELLED
+            said, actual = _flags(self._steps(value), ids, targets.values.shape[1])[known], targets[index][known]
+            return np.concatenate([2 * (said & actual).sum(0), said.sum(0) + actual.sum(0)])
+
+        return {"f1": Tally(count, mean_f1)}
 
     def _outcomes(self, values: Iterable[Any], targets: Stored, state: ClassesState) -> tuple[Array, Array, list[str]]:
         """Return the predicted and the true sets, (steps with a target, classes) of booleans, and those classes."""

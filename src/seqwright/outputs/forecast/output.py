@@ -17,18 +17,20 @@ from seqwright.findings import Code, Findings, counted, listed, refusal
 from seqwright.layers import Purpose, Shape
 from seqwright.outputs.base import Metrics, MetricSet, Source
 from seqwright.outputs.capabilities import Forecasts
+from seqwright.outputs.forecast.anomalies import anomaly_scores
 from seqwright.outputs.forecast.autoregression import Autoregression
 from seqwright.outputs.forecast.baselines import trivial_forecasts
 from seqwright.outputs.forecast.blend import PARTS, BlendHead, Reading, WindowFit
 from seqwright.outputs.forecast.defaults import LONGEST_HISTORY, default_window, season_of, seasons_of, suited_loss
 from seqwright.outputs.forecast.head import ForecastHead
 from seqwright.outputs.forecast.network import OwnPast
-from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
-from seqwright.outputs.metrics.forecast import ForecastErrors, naive_errors
+from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables, joint_scores
+from seqwright.outputs.metrics.forecast import ForecastErrors, forecast_tallies, naive_errors
 from seqwright.outputs.plot_data import Picture, Sample, forecast_curves
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import Readout
 from seqwright.outputs.regression import Anchor, Loss, Numbers, NumbersState, channels_of, filled
+from seqwright.outputs.tally import Detail, Tally
 from seqwright.settings import Count, Role
 
 _LARGEST_FIT = 10_000  # rows of history and horizon
@@ -58,12 +60,14 @@ class ForecastState(NumbersState):
 class ForecastDecoder(OutputDecoder[Head]):
     """A `ForecastDecoder` parts a head's columns into the forecast and its `quantiles`."""
 
+    takes_ensembles = True
+
     quantiles: Sequence[float]
     state: ForecastState
     keeps_history: bool = False
 
     def decode(self, head: Head, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
-        results = head.scores(encoded).values.unflatten(2, (1 + len(self.quantiles), -1)).transpose(1, 2)
+        results = joint_scores(head, encoded).values.unflatten(2, (1 + len(self.quantiles), -1)).transpose(1, 2)
         predictions = [
             Prediction(value, quantiles=dict(zip(self.quantiles, bands, strict=True)) or None)
             for value, *bands in results.cpu().contiguous().numpy()
@@ -343,6 +347,9 @@ class Forecast(Numbers[ForecastState], Forecasts):
     def export_metadata(self, state: ForecastState) -> dict[str, Any]:
         return super().export_metadata(state) | ({"quantiles": self.quantiles} if self.quantiles else {})
 
+    def answer_form(self) -> Any:
+        return self.horizon, self.quantiles or None
+
     def cell_names(self) -> Sequence[str]:
         columns = self.columns_read()
         return [*columns, *(f"{name}_q{level:g}" for level in self.quantiles or () for name in columns)]
@@ -373,6 +380,23 @@ class Forecast(Numbers[ForecastState], Forecasts):
         named = targets.take(firsts)
         names = named.ids or [str(named.places[index]) for index in range(len(named))]
         return metrics | {"steps": errors.by_step(), "series": errors.by_series(names)}
+
+    def tallies(self, targets: Stored, state: ForecastState) -> dict[str, Tally]:
+        own = forecast_tallies(targets, self._naive_errors(targets, state), self.quantiles or ())
+        return super().tallies(targets, state) | own
+
+    def details(self, values: Sequence[Any], targets: Stored, state: ForecastState) -> Iterator[Detail]:
+        names = [f"anomaly_{column}" for column in self.columns_read()]
+        actual = np.full((len(targets), self.forecast_rows(), len(names)), np.nan)
+        for index, length in enumerate(targets.lengths.tolist()):
+            actual[index, :length] = targets[index]
+        scores = anomaly_scores(np.array(values), actual, self._naive_errors(targets, state), self.quantiles or ())
+        for detail, own in zip(super().details(values, targets, state), scores.round(3), strict=True):
+            steps = [
+                {"rows_ahead": ahead, **cells, **dict(zip(names, row, strict=True))}
+                for ahead, (cells, row) in enumerate(zip(detail.steps, own.tolist(), strict=False), 1)
+            ]
+            yield Detail({}, steps)
 
     def _naive_errors(self, targets: Stored, state: ForecastState) -> Array:
         return naive_errors(targets, self._season(state) or 1)

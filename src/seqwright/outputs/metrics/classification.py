@@ -54,6 +54,12 @@ def label_metrics(predicted: Array, actual: Array, classes: Sequence[str]) -> Me
     }
 
 
+def mean_f1(sums: Array) -> float:
+    """Score a tally that counts, for each class, twice what is right, and then all that is predicted or present."""
+    doubled, either = sums.reshape(2, -1)
+    return float(np.mean(doubled[either > 0] / either[either > 0])) if either.any() else np.nan
+
+
 def are_entity_tags(classes: Sequence[str]) -> bool:
     """Return whether `classes` follow BIO or one of its relatives: IOB1, IO, BIOES, BILOU or BMES."""
     names = [name for name in classes if not _FILLER.fullmatch(name)]

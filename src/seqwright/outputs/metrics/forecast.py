@@ -1,12 +1,14 @@
 """These metrics are the forecasters' own: MASE and sMAPE as in the M4 competition, and the quantile loss of Chronos."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from seqwright.data import Array, Stored
 from seqwright.data.examples import Indices
 from seqwright.outputs.base import Metrics
+from seqwright.outputs.tally import Tally, ratio
 
 _NUMBERS_PER_BLOCK = 2**20
 _SUMS = ("count", "error", "size", "scaled", "scaled_count", "relative", "pinball", "covered")
@@ -28,6 +30,29 @@ def naive_errors(targets: Stored, season: int) -> Array:
             within = slice(*np.searchsorted(lasts, [first, first + size]))
             errors[own[within]] = (totals / np.maximum(counts, 1))[lasts[within] - first]
     return np.where(errors > 0, errors, np.nan)
+
+
+def forecast_tallies(targets: Stored, naive: Array, quantiles: Sequence[float]) -> dict[str, Tally]:
+    """Take MASE and any quantile loss apart by window."""
+    width, (_, series) = targets.values.shape[1], np.unique(targets.sequences, return_inverse=True)
+
+    @cache
+    def shares() -> Array:
+        """Return what each target of a window weighs, as all series count alike however many windows they have."""
+        known = [(~np.isnan(targets[index] / naive[index])).sum() for index in range(len(targets))]
+        return np.asarray(1 / np.bincount(series, known).clip(min=1)[series])
+
+    def scaled_errors(index: int, value: Array) -> Array:
+        errors = np.abs(targets[index] - value[: len(targets[index]), :width].astype(np.float64)) / naive[index]
+        return np.asarray(np.array([np.nansum(errors), (~np.isnan(errors)).sum()]) * shares()[index])
+
+    def pinball(index: int, value: Array) -> tuple[float, float]:
+        actual, levels = targets[index].astype(np.float64), np.array(quantiles)[:, None]
+        misses = actual[:, None] - value[: len(actual), width:].reshape(len(actual), -1, width)
+        losses = np.maximum(levels * misses, (levels - 1) * misses)
+        return 2 * np.nansum(losses) / len(levels), np.nansum(np.abs(actual))
+
+    return {"mase": Tally(scaled_errors, ratio)} | ({"wql": Tally(pinball, ratio)} if quantiles else {})
 
 
 class ForecastErrors:

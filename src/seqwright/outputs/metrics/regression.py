@@ -1,11 +1,13 @@
 """Regression metrics are in the data's own units. They are summed block by block, as windows may not fit in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from seqwright.data import Array
 from seqwright.outputs.base import Metrics
+from seqwright.outputs.tally import Tally
 
 SIGNS = {"rmse": -1, "mse": -1, "mae": -1, "rse": -1, "correlation": 1, "r2": 1}
 
@@ -59,6 +61,20 @@ class Errors:
             "scaled_mse": _defined_mean(self.squared / self.rows / np.square(divisors)),
             "scaled_mae": _defined_mean(self.absolute / self.rows / divisors),
         }
+
+
+def mean_tally(errors: Callable[[int, Any], Array], root: int = 1) -> Tally:
+    """Tally a `root` of each column's mean error, averaged over them. An example's `errors` are (rows, columns)."""
+
+    def count(index: int, value: Any) -> Array:
+        own = errors(index, value)
+        return np.concatenate([np.nansum(own, 0), (~np.isnan(own)).sum(0)])
+
+    def score(sums: Array) -> float:
+        totals, rows = sums.reshape(2, -1)
+        return float(np.mean((totals[rows > 0] / rows[rows > 0]) ** (1 / root))) if rows.any() else np.nan
+
+    return Tally(count, score)
 
 
 def _defined_mean(values: Array) -> float:

@@ -1,17 +1,21 @@
-"""These metrics score a corpus of texts against one reference each.
+"""These metrics score a corpus of texts against their references: one list of texts, or several.
 
 In a script that is written without spaces, such as Chinese, Japanese or Thai, each character counts as a word.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from statistics import fmean
+from typing import Any
 
+import numpy as np
 from rapidfuzz.distance import LCSseq, Levenshtein
 from sacrebleu import BLEU, CHRF, TER
+
+from seqwright.outputs.tally import Tally
 
 Texts = Sequence[str]
 # How many units two lists of words share, and how many each has.
@@ -24,7 +28,7 @@ _OTHERS = (
     "\ua980-\ua9df\ua000-\ua48f"
 )
 _PUNCTUATION = "\u3001-\u3004\u3008-\u303f\uff01-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uff65"
-_UNSPACED = re.compile(f"[{_HAN}{_OTHERS}{_PUNCTUATION}]")
+UNSPACED = re.compile(f"[{_HAN}{_OTHERS}{_PUNCTUATION}]")
 _UNSPACED_RUN = re.compile(f"[{_HAN}{_OTHERS}]+")
 _NOT_CHINESE = re.compile(f"[{_OTHERS}]")
 _CJK = f"[{_HAN}\u3040-\u312f\u31f0-\u31ff\uff66-\uff9f{_PUNCTUATION}]"
@@ -36,6 +40,7 @@ _LEAST_UNSPACED = 0.02  # of a corpus's characters; fewer are names and quotatio
 # sacreBLEU's TER takes seconds for a paragraph. The limits on shifts are those of Tercom, which it follows.
 _LONGEST_SENTENCE = 50  # words
 _LONGEST_SHIFT, _FURTHEST_SHIFT, _MOST_SHIFTS_TRIED = 10, 50, 1000
+_MOST_CONFUSIONS = 10
 
 
 def joined_sentences(texts: Texts) -> str:
@@ -58,58 +63,143 @@ def _lacks_spaces(references: Texts) -> bool:
     return not has_spaces or fmean(sum(map(str.isalpha, run)) for run in runs) > _LONGEST_MEAN_WORD
 
 
-def _in_words(hypotheses: Texts, references: Texts) -> tuple[Texts, Texts]:
-    """Return both with spaces around each unspaced character, if the references need that."""
-    if not _lacks_spaces(references):
-        return hypotheses, references
-    spaced = partial(_UNSPACED.sub, r" \g<0> ")
-    return list(map(spaced, hypotheses)), list(map(spaced, references))
+def _spacing(references: Texts) -> Callable[[str], str]:
+    """Return what puts spaces around each unspaced character, if these references need that."""
+    return partial(UNSPACED.sub, r" \g<0> ") if _lacks_spaces(references) else str
 
 
-def word_error_rate(hypotheses: Texts, references: Texts) -> float | None:
+def _choices(references: Sequence[Texts], index: int) -> list[str]:
+    """Return the references of one line. A further one that is empty there has none."""
+    first, *others = (own[index] for own in references)
+    return [first, *filter(None, others)]
+
+
+def _in_words(hypotheses: Texts, references: Sequence[Texts]) -> Iterator[tuple[str, list[str]]]:
+    """Yield each hypothesis and its references, with spaces between their words."""
+    spaced = _spacing(references[0])
+    for index, hypothesis in zip(range(len(references[0])), hypotheses, strict=True):
+        yield spaced(hypothesis), list(map(spaced, _choices(references, index)))
+
+
+def error_tally(references: Sequence[Texts], by_characters: bool = False) -> Tally:
+    """Count the edits to the nearest reference of a line, and the words or characters of that."""
+    spaced = str if by_characters else _spacing(references[0])
+
+    def units(text: str) -> Sequence[str]:
+        return " ".join(text.split()) if by_characters else spaced(text).split()
+
+    def count(index: int, hypothesis: str) -> tuple[int, int]:
+        said = units(hypothesis)
+        return min((Levenshtein.distance(said, own), len(own)) for own in map(units, _choices(references, index)))
+
+    return Tally(count, lambda sums: float(100 * sums[0] / max(sums[1], 1)))  # words for silence count too
+
+
+def word_error_rate(hypotheses: Texts, *references: Texts) -> float | None:
     """Return the edits per 100 words of all the references."""
-    hypotheses, references = _in_words(hypotheses, references)
-    return _error_rate([text.split() for text in hypotheses], [text.split() for text in references])
+    return _error_rate(error_tally(references), hypotheses)
 
 
-def character_error_rate(hypotheses: Texts, references: Texts) -> float | None:
+def character_error_rate(hypotheses: Texts, *references: Texts) -> float | None:
     """Return the edits per 100 characters of all the references. The spaces between words count as characters."""
-    return _error_rate([" ".join(text.split()) for text in hypotheses], [" ".join(text.split()) for text in references])
+    return _error_rate(error_tally(references, by_characters=True), hypotheses)
 
 
-def _error_rate(hypotheses: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> float | None:
-    edits = sum(Levenshtein.distance(*pair) for pair in zip(hypotheses, references, strict=True))
-    units = sum(map(len, references))
+def _error_rate(tally: Tally, hypotheses: Texts) -> float | None:
+    edits, units = np.reshape(list(starmap(tally.count, enumerate(hypotheses))), (-1, 2)).sum(0).tolist()
     return 100 * edits / units if units else None
 
 
-def bleu(hypotheses: Texts, references: Texts) -> float:
-    """Return sacreBLEU's score: with its tokenizer `zh` for Chinese, and otherwise with its usual one."""
+def word_edits(hypotheses: Texts, references: Texts) -> Iterator[dict[str, list[str]]]:
+    """Yield the words of each line that were substituted, as `said → written`, deleted and inserted."""
+    for hypothesis, [reference] in _in_words(hypotheses, [references]):
+        written, said = hypothesis.split(), reference.split()
+        edits = [(each.tag, each.src_pos, each.dest_pos) for each in Levenshtein.editops(said, written)]
+        yield {
+            "substitutions": [f"{said[old]} → {written[new]}" for tag, old, new in edits if tag == "replace"],
+            "deletions": [said[old] for tag, old, _ in edits if tag == "delete"],
+            "insertions": [written[new] for tag, _, new in edits if tag == "insert"],
+        }
+
+
+def word_errors(hypotheses: Texts, references: Texts) -> dict[str, Any]:
+    """Count each kind of edit, and under `confusions` the commonest words of each."""
+    counts = defaultdict[str, Counter[str]](Counter)
+    for edits in word_edits(hypotheses, references):
+        for kind, words in edits.items():
+            counts[kind].update(words)
+    confusions = {kind: dict(own.most_common(_MOST_CONFUSIONS)) for kind, own in counts.items()}
+    return {kind: own.total() for kind, own in counts.items()} | {"confusions": confusions}
+
+
+def _bleu_scorer(references: Texts) -> tuple[BLEU, Callable[[str], str]]:
+    """Return sacreBLEU's scorer, with its tokenizer `zh` for Chinese, and what is done to a text beforehand."""
     is_chinese = _lacks_spaces(references) and not any(map(_NOT_CHINESE.search, references))
-    if not is_chinese:
-        hypotheses, references = _in_words(hypotheses, references)
+    spaced = str if is_chinese else _spacing(references)
     # `force` only silences a remark about text that looks tokenized.
     scorer = partial(BLEU, force=True, tokenize="zh" if is_chinese else "13a")
     # Where no reference has four words, even an exact answer would get 0.
     tokenize = scorer().tokenizer
-    are_short = all(len(tokenize(text).split()) < 4 for text in references)
-    return float(scorer(effective_order=are_short).corpus_score(hypotheses, [references]).score)
+    return scorer(effective_order=all(len(tokenize(spaced(text)).split()) < 4 for text in references)), spaced
 
 
-def chrf(hypotheses: Texts, references: Texts, word_order: int = 0) -> float:
+def _sacrebleu_tally(scorer: BLEU | CHRF, spaced: Callable[[str], str], references: Sequence[Texts]) -> Tally:
+    """Its own significance tests use these two methods, and it has no public ones for a line's counts."""
+
+    def count(index: int, hypothesis: str) -> Any:
+        choices = [[spaced(text)] for text in _choices(references, index)]
+        return scorer._extract_corpus_statistics([spaced(hypothesis)], choices)[0]
+
+    return Tally(count, lambda sums: float(scorer._compute_score_from_stats(sums.tolist()).score))
+
+
+def sacrebleu_tallies(references: Sequence[Texts]) -> dict[str, Tally]:
+    """Take chrF and BLEU apart by line."""
+    return {
+        "chrf": _sacrebleu_tally(CHRF(), _spacing(references[0]), references),
+        "bleu": _sacrebleu_tally(*_bleu_scorer(references[0]), references),
+    }
+
+
+def _summed(tally: Tally, hypotheses: Texts) -> float:
+    return tally.score(np.array(list(starmap(tally.count, enumerate(hypotheses)))).sum(0))
+
+
+def bleu(hypotheses: Texts, *references: Texts) -> float:
+    """Return sacreBLEU's score: with its tokenizer `zh` for Chinese, and otherwise with its usual one."""
+    return _summed(_sacrebleu_tally(*_bleu_scorer(references[0]), references), hypotheses)
+
+
+def chrf(hypotheses: Texts, *references: Texts, word_order: int = 0) -> float:
     """Return sacreBLEU's chrF, or with a `word_order` of 2 its chrF++."""
-    hypotheses, references = _in_words(hypotheses, references)
-    return float(CHRF(word_order=word_order).corpus_score(hypotheses, [references]).score)
+    return _summed(_sacrebleu_tally(CHRF(word_order=word_order), _spacing(references[0]), references), hypotheses)
 
 
-def translation_edit_rate(hypotheses: Texts, references: Texts) -> float | None:
+def signatures(references: Sequence[Texts], with_word_order: bool) -> dict[str, str]:
+    """Return sacreBLEU's signature of each of its metrics. One ends in `split:characters` if we have parted those."""
+    counts = {len(_choices(references, index)) for index in range(len(references[0]))}
+    spaced = _spacing(references[0])
+    scorers = {"chrf": (CHRF(), spaced), "bleu": _bleu_scorer(references[0]), "ter": (TER(), spaced)}
+    scorers |= {"chrf++": (CHRF(word_order=2), spaced)} if with_word_order else {}
+    found = {}
+    for name, (scorer, own) in scorers.items():
+        scorer.num_refs = max(counts) if len(counts) == 1 else -1
+        found[name] = str(scorer.get_signature()) + "|split:characters" * (own is not str)
+    return found
+
+
+def translation_edit_rate(hypotheses: Texts, *references: Texts) -> float | None:
     """Return the edits and shifts per 100 words, in any case: sacreBLEU's for sentences, and ours for longer lines."""
-    scorer, edits, words = TER(), 0.0, 0
-    for hypothesis, reference in zip(*_in_words(hypotheses, references), strict=True):
+    scorer, edits, words = TER(), 0.0, 0.0
+
+    def count(hypothesis: str, reference: str) -> float:
         said, wanted = hypothesis.lower().split(), reference.lower().split()
         is_sentence = max(len(said), len(wanted)) <= _LONGEST_SENTENCE
-        edits += scorer.sentence_score(hypothesis, [reference]).num_edits if is_sentence else _edits(said, wanted)
-        words += len(wanted)
+        return scorer.sentence_score(hypothesis, [reference]).num_edits if is_sentence else _edits(said, wanted)
+
+    for hypothesis, choices in _in_words(hypotheses, references):
+        edits += min(count(hypothesis, each) for each in choices)
+        words += fmean(len(each.split()) for each in choices)
     return 100 * edits / words if words else None
 
 
@@ -157,14 +247,18 @@ def _longest_common(first: list[str], second: list[str]) -> tuple[int, int, int]
     return LCSseq.similarity(first, second), len(first), len(second)
 
 
-def _rouge(overlap: Overlap, hypotheses: Texts, references: Texts) -> float | None:
-    """Return the mean of each line's F1, from 0 to 1."""
-    pairs = zip(*_in_words(hypotheses, references), strict=True)
-    counts = [overlap(own.split(), wanted.split()) for own, wanted in pairs]
-    return fmean(2 * shared / max(own + wanted, 1) for shared, own, wanted in counts) if counts else None
+def _rouge(overlap: Overlap, hypotheses: Texts, *references: Texts) -> float | None:
+    """Return the mean of each line's F1 with its best reference, from 0 to 1."""
+
+    def f1(hypothesis: str, reference: str) -> float:
+        shared, own, wanted = overlap(hypothesis.split(), reference.split())
+        return 2 * shared / max(own + wanted, 1)
+
+    scores = [max(f1(own, each) for each in choices) for own, choices in _in_words(hypotheses, references)]
+    return fmean(scores) if scores else None
 
 
-SCORERS: dict[str, Callable[[Texts, Texts], float | None]] = {
+SCORERS: dict[str, Callable[..., float | None]] = {
     "bleu": bleu,
     "chrf": chrf,
     "ter": translation_edit_rate,

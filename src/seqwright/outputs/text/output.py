@@ -14,11 +14,12 @@ from seqwright.layers import Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.embedding import Embedding
 from seqwright.outputs.base import Metrics, MetricSet, Source
-from seqwright.outputs.capabilities import Autoregressive, SharesEmbedding
+from seqwright.outputs.capabilities import Autoregressive, SharesEmbedding, TakesReferences
 from seqwright.outputs.head import Encoded, Head, Tables
-from seqwright.outputs.metrics.text import SCORERS
+from seqwright.outputs.metrics.text import SCORERS, error_tally, sacrebleu_tallies, signatures
 from seqwright.outputs.plot_data import Matrix, Picture, Sample, first_of, plain_numbers
 from seqwright.outputs.prediction import Prediction
+from seqwright.outputs.tally import Tally
 from seqwright.outputs.text.head import DecoderSettings, Projection, TextHead
 from seqwright.outputs.text.lstm import Lstm
 from seqwright.outputs.text.search import Search, TextDecoder
@@ -31,7 +32,7 @@ from seqwright.tokenizers.word_vectors import Pretrained
 AnyDecoder = Annotated[DecoderSettings, OneOf("decoder", [Transformer, Lstm], default=Transformer.kind)]
 
 
-class Text(Written, Autoregressive, SharesEmbedding):
+class Text(Written, Autoregressive, SharesEmbedding, TakesReferences):
     """This output is free text, written by an attention decoder. Without a `column`, the targets are a list's
     transcripts, or lines. The default `tokenizer` is `sentencepiece`.
     """
@@ -97,12 +98,22 @@ class Text(Written, Autoregressive, SharesEmbedding):
         completed = self.model_copy(update={"decoder": decoder, "embedding": embedding})
         return completed.with_defaults(tie_projection=embedding == decoder.size)
 
-    def _require_tokens_to_copy(self, source: Source) -> None:
+    def require_search_fits(self, sources: Mapping[str, Source]) -> None:
+        source = _encoded(sources)[0]
         assert source.shape
-        if not isinstance(source.field, TextField) or any(not each.keeps_lengths for each in source.shape.windows):
+        is_text = isinstance(source.field, TextField)
+        if self.search.replace_unknown and not (is_text and all(each.keeps_lengths for each in source.shape.windows)):
             message = "unknown words are replaced by a token of the first input, whose steps here are no tokens"
             help = "remove it, or put a text input first whose layers keep its length"
             raise refusal(Code.INVALID_VALUE, message, ("search", "replace_unknown"), help)
+        if self.search.glossary and not is_text:
+            message, help = "a glossary's terms are looked for in the first input, which is no text", "remove it"
+            raise refusal(Code.INVALID_VALUE, message, ("search", "glossary"), help)
+
+    def markup_to_read(self, dropped: Sequence[str]) -> Sequence[str] | None:
+        if self.search.keep_markup is None:
+            return [*dropped, *["characters"] * self.search.replace_unknown]  # which copies such words in its own way
+        return () if self.search.keep_markup else None
 
     def decoder_settings(self) -> DecoderSettings:
         return self.decoder
@@ -128,8 +139,7 @@ class Text(Written, Autoregressive, SharesEmbedding):
 
     def head(self, sources: Mapping[str, Source], state: WrittenState) -> Head:
         assert self.embedding
-        if self.search.replace_unknown:
-            self._require_tokens_to_copy(_encoded(sources)[0])
+        self.require_search_fits(sources)
         tokens = state.vocabulary.size
         embedding = Embedding(tokens, self.embedding)
         decoder = self.decoder.build(_encoded(sources), self.embedding)
@@ -162,10 +172,16 @@ class Text(Written, Autoregressive, SharesEmbedding):
         return MetricSet(signs, "perplexity", {"perplexity": lambda loss: math.exp(min(loss, 700))}, advice_on_case)
 
     def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
-        values, references = list(values), targets.text_list()
+        values, (references, *others) = list(values), targets.references()
         wanted = [name for name in self.metric_set().signs if name in SCORERS and only in (None, name)]
-        scores = {name: SCORERS[name](values, references) for name in wanted}
+        scores = {name: SCORERS[name](values, references, *others) for name in wanted}
         return scores | score_in_any_case(values, references)
+
+    def tallies(self, targets: Stored, state: WrittenState) -> dict[str, Tally]:
+        return sacrebleu_tallies(references := targets.references()) | {"wer": error_tally(references)}
+
+    def signatures(self, targets: Stored) -> dict[str, str]:
+        return signatures(targets.references(), with_word_order="chrf++" in self.metrics)
 
     def pictures(self, sample: Sample, state: WrittenState) -> Sequence[Picture]:
         return [*super().pictures(sample, state), *attention_matrices(sample)]

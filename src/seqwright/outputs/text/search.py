@@ -3,17 +3,23 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Annotated, Self
 
 import numpy as np
-import torch
+from pydantic import Field, model_validator
 
 from seqwright.data import Array, Sequences
-from seqwright.decoding import Hypothesis, TextSearch, beam_search, primed, sample_texts
+from seqwright.decoding import Hypothesis, SpecialIds, StepDecoder, TextSearch, beam_search, sample_texts
+from seqwright.decoding.ensemble import EnsembleStepper
+from seqwright.decoding.tracing import Trace, trace_texts
 from seqwright.outputs.head import Encoded, OutputDecoder
 from seqwright.outputs.prediction import Prediction
+from seqwright.outputs.text.glossary import ANY_ENDING, Glossary, Occurrence, TermFinder, is_letter
 from seqwright.outputs.text.head import TextHead
+from seqwright.outputs.text.terms import TermSearch
 from seqwright.outputs.written import ranked
+from seqwright.settings import Name, invalid
 from seqwright.tokenizers import Tokenizer
 from seqwright.tokenizers.base import END, START
 
@@ -23,6 +29,16 @@ class Search(TextSearch):
     output.search.beam=8`.
     """
 
+    glossary: Glossary | None = None
+    """Terms and the translations that they must get: `{TERM: TRANSLATION}`, or a file with two such columns, which the
+    model then holds. Of several translations any will do, and one that ends in `*` may take any ending.
+    """
+    prefix: Annotated[Name, Field(max_length=10_000)] = ""
+    """Each text starts with this."""
+    keep_markup: bool | None = None
+    """Tags, placeholders, addresses and characters that training lacked are carried over from the only input, a text.
+    By default, all but those that the training targets do without.
+    """
     replace_unknown: bool = False
     """`<unk>` becomes the token of the first input that was attended to most, its start and end aside."""
     details: bool = False
@@ -30,16 +46,20 @@ class Search(TextSearch):
     prediction and its JSON. A Transformer's attention is the mean over its last block's heads.
     """
 
-
-@dataclass(frozen=True)
-class _Trace:
-    scores: Array  # (tokens + 1,): the log-probability of each token, and of the end
-    attention: Array  # (tokens, steps of the first source)
+    @model_validator(mode="after")
+    def _terms_need_a_beam(self) -> Self:
+        if self.glossary and self.sampling:
+            raise invalid(
+                "texts that are drawn at random cannot obey a glossary", "keep one of the two", key=("glossary",)
+            )
+        return self
 
 
 @dataclass(frozen=True)
 class TextDecoder(OutputDecoder[TextHead]):
     """A `TextDecoder` drives a head one token at a time, as the `search` settings say."""
+
+    takes_ensembles = True
 
     vocabulary: Tokenizer
     search: Search
@@ -47,8 +67,20 @@ class TextDecoder(OutputDecoder[TextHead]):
     def detailed(self) -> Self:
         return replace(self, search=self.search.model_copy(update={"details": True}))
 
+    def going_on(self) -> Self:
+        return replace(self, search=self.search.model_copy(update={"prefix": ""})) if self.search.prefix else self
+
     def decode(self, head: TextHead, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
-        found = self._hypotheses(head, encoded, n_best)
+        stepper = _stepper(head, encoded)
+        [opening] = self.vocabulary.encode([self.search.prefix])
+        special = replace(head.special, opening=tuple(opening))
+        found = self._hypotheses(stepper, special, encoded, n_best)
+        occurrences: list[list[Occurrence]] = [[] for _ in found]
+        if self.search.glossary:
+            sources = [" ".join(text.split()) for text in encoded.typed_texts()]
+            occurrences = list(map(self._finder.occurrences, sources))
+            terms = TermSearch(stepper, special, self.search, encoded, self.vocabulary, self._continues_word, n_best)
+            found = terms.obeying(found, sources, occurrences)
         rows = [row for row, own in enumerate(found) for _ in own]
         hypotheses = [each for own in found for each in own]
         predictions = [Prediction(self.vocabulary.decode(each.tokens), each.score) for each in hypotheses]
@@ -56,7 +88,7 @@ class TextDecoder(OutputDecoder[TextHead]):
         traced = [index for index, each in enumerate(hypotheses) if self.search.details or self._has_to_replace(each)]
         typed = encoded.typed_tokens() if self.search.replace_unknown and traced else None
         texts = [hypotheses[index].tokens for index in traced]
-        traces = _trace(head, encoded.sources, [rows[index] for index in traced], texts)
+        traces = trace_texts(stepper, special, encoded.sources, [rows[index] for index in traced], texts)
         for index, ids, trace in zip(traced, texts, traces, strict=True):
             tokens = [self.vocabulary.tokens[token] for token in ids]
             if typed and self._has_to_replace(hypotheses[index]):
@@ -65,7 +97,7 @@ class TextDecoder(OutputDecoder[TextHead]):
             if self.search.details:
                 predictions[index] = _with_details(predictions[index], tokens, trace)
 
-        in_order = iter(predictions)
+        in_order = (self._as_typed(each, occurrences[row]) for row, each in zip(rows, predictions, strict=True))
         return [ranked([next(in_order) for _ in own], n_best) for own in found]
 
     def score_targets(self, head: TextHead, encoded: Encoded, targets: Sequences) -> list[Prediction]:
@@ -77,16 +109,38 @@ class TextDecoder(OutputDecoder[TextHead]):
         ]
         if not self.search.details:
             return predictions
-        traces = _trace(head, encoded.sources, range(len(texts)), texts)
+        traces = trace_texts(head, head.special, encoded.sources, range(len(texts)), texts)
         return [
             _with_details(prediction, [self.vocabulary.tokens[token] for token in ids], trace)
             for prediction, ids, trace in zip(predictions, texts, traces, strict=True)
         ]
 
-    def _hypotheses(self, head: TextHead, encoded: Encoded, n_best: int) -> list[list[Hypothesis]]:
+    def _hypotheses(
+        self, stepper: StepDecoder, special: SpecialIds, encoded: Encoded, n_best: int
+    ) -> list[list[Hypothesis]]:
         if self.search.sampling:
-            return sample_texts(head, encoded.sources, head.special, self.search, _fingerprints(encoded), n_best)
-        return [own[:n_best] for own in beam_search(head, encoded.sources, head.special, self.search, n_best)]
+            return sample_texts(stepper, encoded.sources, special, self.search, _fingerprints(encoded), n_best)
+        return [own[:n_best] for own in beam_search(stepper, encoded.sources, special, self.search, n_best)]
+
+    def _as_typed(self, prediction: Prediction, occurrences: Sequence[Occurrence]) -> Prediction:
+        """Write the prefix and the terms as the user has, where the vocabulary cannot."""
+        value = prediction.value
+        terms = ([each.removesuffix(ANY_ENDING) for each in own.translations] for own in occurrences)
+        for choices in ([self.search.prefix], *terms) if self.search.prefix else terms:
+            spelled = dict(zip(map(self.vocabulary.decode, self.vocabulary.encode(choices)), choices, strict=True))
+            if written := next((text for text in spelled if text and text in value), None):
+                value = value.replace(written, " ".join(spelled[written].split()), 1)
+        return prediction if value == prediction.value else replace(prediction, value=value)
+
+    @cached_property
+    def _finder(self) -> TermFinder:
+        return TermFinder(self.search.glossary or {})
+
+    @cached_property
+    def _continues_word(self) -> Array:
+        starts = (self.vocabulary.surface(token)[:1] for token in range(len(self.vocabulary.tokens)))
+        marks = [bool(each) and is_letter(each) for each in starts]
+        return np.array(marks + [False] * (self.vocabulary.size - len(marks)))
 
     def _has_to_replace(self, hypothesis: Hypothesis) -> bool:
         return self.search.replace_unknown and self.vocabulary.unknown in hypothesis.tokens
@@ -101,29 +155,13 @@ class TextDecoder(OutputDecoder[TextHead]):
         ]
 
 
-def _with_details(prediction: Prediction, tokens: list[str], trace: _Trace) -> Prediction:
+def _with_details(prediction: Prediction, tokens: list[str], trace: Trace) -> Prediction:
     return replace(prediction, tokens=tokens, token_scores=trace.scores, attention=trace.attention)
 
 
-def _trace(
-    head: TextHead, sources: Sequence[Sequences], rows: Sequence[int], texts: Sequence[list[int]]
-) -> list[_Trace]:
-    """Step through each of the `texts`, given that one of the `rows` of `sources`."""
-    if not texts:
-        return []
-    special, steps, lengths = head.special, max(map(len, texts)) + 1, sources[0].lengths
-    tokens = lengths.new_tensor([[special.prompt[-1], *text, *[special.end] * (steps - len(text))] for text in texts])
-    state = tuple(tensor[list(rows)] for tensor in primed(head, sources, special))
-    scores, weights = [], []
-    for step in range(steps):
-        log_probabilities, attention, state = head.step(tokens[:, step], state)
-        scores.append(log_probabilities.gather(1, tokens[:, step + 1, None])[:, 0])
-        weights.append(attention)
-    by_text = (torch.stack(each, 1).float().cpu().numpy() for each in (scores, weights))
-    return [
-        _Trace(own[: len(text) + 1].copy(), attention[: len(text), :length].copy())
-        for own, attention, text, length in zip(*by_text, texts, lengths[list(rows)].tolist(), strict=True)
-    ]
+def _stepper(head: TextHead, encoded: Encoded) -> StepDecoder:
+    members = [(own.stepper(), its.sources) for own, its in [(head, encoded), *encoded.others]]
+    return EnsembleStepper([(own, sources) for own, sources in members if own]) if encoded.others else head
 
 
 def _fingerprints(encoded: Encoded) -> list[int]:

@@ -16,9 +16,10 @@ from seqwright.layers import Bounds, Purpose, Shape
 from seqwright.outputs.base import Metrics, MetricSet, Source, encoded_shapes
 from seqwright.outputs.capabilities import AlignsToFrames, Objection, UsesTables
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
-from seqwright.outputs.metrics.text import character_error_rate, word_error_rate
+from seqwright.outputs.metrics.text import character_error_rate, error_tally, word_edits, word_error_rate, word_errors
 from seqwright.outputs.prediction import Word
 from seqwright.outputs.readout import ReadoutOutput, for_softmax, readout_shape
+from seqwright.outputs.tally import Detail, Tally
 from seqwright.outputs.transcript.alignment import TranscriptAligner, spelled_like
 from seqwright.outputs.transcript.criteria import AnyCriterion, Ctc, Labels
 from seqwright.outputs.transcript.head import Clock, LossScale, TranscriptHead
@@ -150,6 +151,9 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
         own = {"criterion": self.criterion.kind, "repeat_labels": labels.repeats, "blank": labels.blank}
         return super().export_metadata(state) | own
 
+    def answer_form(self) -> Any:
+        return self.criterion.kind, self.repeat_labels
+
     def steps_needed(self, targets: Stored) -> Indices:
         return self.criterion.frames_needed(targets)
 
@@ -260,7 +264,16 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
     def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
         values, references = list(values), targets.text_list()
         scores = {"wer": word_error_rate(values, references), "cer": character_error_rate(values, references)}
-        return scores | score_in_any_case(values, references)
+        return scores | score_in_any_case(values, references) | ({} if only else word_errors(values, references))
+
+    def tallies(self, targets: Stored, state: WrittenState) -> dict[str, Tally]:
+        references = targets.text_list()
+        return {"wer": error_tally([references]), "cer": error_tally([references], by_characters=True)}
+
+    def details(self, values: Sequence[Any], targets: Stored, state: WrittenState) -> Iterator[Detail]:
+        details = super().details(values, targets, state)
+        for detail, edits in zip(details, word_edits(values, targets.text_list()), strict=True):
+            yield Detail({**detail.cells, **{kind: len(own) for kind, own in edits.items()}})
 
     def baselines(self, split: Split, state: WrittenState) -> dict[str, Iterable[Any]]:
         texts = {"empty": "", "commonest": state.commonest} if state.commonest else {"empty": ""}

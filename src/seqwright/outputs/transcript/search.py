@@ -2,30 +2,34 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cache, partial
-from itertools import chain, islice, pairwise, product
+from itertools import chain, groupby, islice, pairwise, product
 from typing import Annotated, Any
 
 import numpy as np
+import torch
 from pydantic import Field
+from torch.nn.utils.rnn import pad_sequence
 
-from seqwright.data import Array
+from seqwright.data import Array, Sequences
 from seqwright.data.growing import Growing
 from seqwright.decoding import FrameDecoder, FramePath, FrameSearch, best_path
 from seqwright.decoding.frame_search import Weight
 from seqwright.decoding.hot_words import NO_HOT_WORDS, hot_word_automaton
 from seqwright.decoding.kernels.layout import HotWords
 from seqwright.ops.threads import map_jobs
-from seqwright.outputs.head import Encoded, OnlineSearch, OutputDecoder
+from seqwright.outputs.head import Encoded, Head, OnlineSearch, OutputDecoder
 from seqwright.outputs.prediction import Prediction, Word
 from seqwright.outputs.transcript.alignment import spelled_like
-from seqwright.outputs.transcript.criteria import Heard
+from seqwright.outputs.transcript.criteria import Alignment, Heard
 from seqwright.outputs.transcript.head import Clock, TranscriptHead
 from seqwright.outputs.transcript.tables import SearchTables, model_ids
 from seqwright.outputs.written import ranked
 from seqwright.settings import ShortForm
 
 _NANOSECONDS_PER_HYPOTHESIS = 300  # and frame
+_PROPOSALS = 8  # texts from each member of an ensemble
 _NEVER = -1e4  # a score that no beam keeps
 _MOST_SPELLINGS = 8  # of a hot phrase
 
@@ -56,21 +60,25 @@ class Search(FrameSearch):
 class TranscriptDecoder(OutputDecoder[TranscriptHead]):
     """A `TranscriptDecoder` finds words and their times: greedily, or by a beam search that its tables guide."""
 
+    takes_ensembles = True
+
     def __init__(self, tables: SearchTables, search: Search) -> None:
         self.vocabulary, self.labels, self.search = tables.vocabulary, tables.labels, search
         phrases = [[spelled_like(word, self.vocabulary) for word in each.split()] for each in search.hot_words]
         hot = [list(filter(None, words)) for words in phrases if words and all(words)]
         tables, added = tables.with_words([word for words in hot for word in words])
         self.lexicon, self.model = tables.lexicon, tables.model
+        self._hot = [" ".join(words) for words in hot]
         self._is_greedy = self.lexicon is None and self.model is None and not hot
         names = tables.scored_names() + ["<unk>"] * (tables.unit == "token" and self.labels.has_blank)
+        self._unit, self._model_ids = tables.unit, None if self.model is None else model_ids(names, self.model, added)
         self._frames = FrameDecoder(
             self.labels.size,
             self.labels.blank,
             self.vocabulary.separator,
             spellings=self.lexicon.spellings if self.lexicon else None,
             model=self.model,
-            model_ids=None if self.model is None else model_ids(names, self.model, added),
+            model_ids=self._model_ids,
             unit=tables.unit,
             hot_words=self._automaton(hot) if hot else NO_HOT_WORDS,
         )
@@ -81,6 +89,8 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
         return hot_word_automaton(spellings, self.labels.size, self.vocabulary.separator, self.search.hot_word_score)
 
     def decode(self, head: TranscriptHead, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
+        if encoded.others:
+            return self._decode_together([(head, encoded), *encoded.others], n_best)
         emissions = head.emissions(encoded)
         found = self._paths(emissions, head.alignment.transition_scores(), self.search, n_best)
         return [
@@ -93,6 +103,49 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
         return _Online(
             self, head.clock, transitions, None if self._is_greedy else self._frames.with_transitions(transitions)
         )
+
+    def _decode_together(self, members: Sequence[tuple[Head, Encoded]], n_best: int) -> list[Prediction]:
+        """Let each member propose texts, and rank them by their mean log-likelihood under all members.
+
+        To average frames would not do: models that were trained apart give a token at different frames.
+        """
+        proposed: list[dict[str, tuple[Prediction, list[int], float]]] = []
+        scored: list[tuple[Alignment, list[Array]]] = []
+        for head, encoded in members:
+            assert isinstance(head, TranscriptHead)
+            scored.append((head.alignment, emissions := head.emissions(encoded)))
+            found = self._paths(emissions, head.alignment.transition_scores(), self.search, max(n_best, _PROPOSALS))
+            proposed = proposed or [{} for _ in found]
+            for own, scores, paths in zip(proposed, emissions, found, strict=True):
+                for path in paths:
+                    prediction = self.prediction(path, scores, _totals(scores), head.clock)
+                    own.setdefault(
+                        prediction.value, (prediction, self._labels_of(path, len(scores)), self._prior(path))
+                    )
+        answers = []
+        for row, own in enumerate(proposed):
+            predictions, targets, priors = zip(*own.values(), strict=True)
+            likelihoods = [_log_likelihoods(alignment, emissions[row], targets) for alignment, emissions in scored]
+            totals = np.mean(likelihoods, 0) + priors
+            order = np.argsort(-totals, kind="stable").tolist()
+            answers.append(ranked([replace(predictions[each], score=float(totals[each])) for each in order], n_best))
+        return answers
+
+    def _labels_of(self, path: FramePath, frames: int) -> list[int]:
+        return [label for label, _ in groupby(path.classes[:frames].tolist()) if label != self.labels.blank]
+
+    def _prior(self, path: FramePath) -> float:
+        """Return what the language model, the words of the lexicon and hot words add to a path's score."""
+        words = [index for index, _ in path.words or ()]
+        total = sum(self.search.word_score if index >= 0 else self.search.unknown_score or 0 for index in words)
+        text = f" {' '.join(word for word, _ in self._words(path))} "
+        hot = zip(self._hot, self.vocabulary.encode(self._hot), strict=True)
+        total += self.search.hot_word_score * sum(text.count(f" {phrase} ") * len(ids) for phrase, ids in hot)
+        if self.model is None or self._model_ids is None:
+            return total
+        scored = words if self._unit == "word" else self._labels_of(path, len(path.classes))
+        names = [self.model.words[self._model_ids[index] if index >= 0 else self.model.unknown] for index in scored]
+        return total + self.search.lm_weight * sum(self.model.scores(names))
 
     def texts(self, emissions: Sequence[Array], transitions: Array | None, search: Search) -> list[str]:
         """Return the best text for each of the `emissions`, (frames, classes), under other `search` settings."""
@@ -192,6 +245,18 @@ class _Online(OnlineSearch):
         frames, beam = self._search
         beam.advance(self._decoder.closed(self._scores.array[:0]))
         return self._decoder.prediction(frames.conclude(beam), self._scores.array, self._totals.array, self._clock)
+
+
+def _log_likelihoods(alignment: Alignment, emissions: Array, targets: Sequence[Sequence[int]]) -> Array:
+    """Score each of the `targets` on the same `emissions` (frames, classes)."""
+    device = next(alignment.parameters(), torch.empty(0)).device
+    labels = pad_sequence([torch.tensor(each, dtype=torch.int64) for each in targets], batch_first=True)
+    scores = torch.from_numpy(emissions).expand(len(targets), -1, -1).contiguous()
+    losses, _ = alignment(
+        Sequences(scores, torch.full((len(targets),), len(emissions))).to(device),
+        Sequences(labels, torch.tensor(list(map(len, targets)))).to(device),
+    )
+    return np.asarray(-losses.clamp(max=-_NEVER).cpu().numpy(), np.float64)
 
 
 _FIRST_STEPS = {"lm_weight": 1.0, "word_score": 2.0}
