@@ -45,6 +45,7 @@ class _Links:
             self._centres.append((part.source_ends[:-1] + part.source_ends[1:]) / 2)
             self._sums.append(np.pad(_weights(part, words).cumsum(1), ((0, 0), (1, 0))))
             start += len(part.text)
+        self.is_mark = [answer[start:stop] in CLOSING for start, stop in self.words]
         self._starts = [centres[0] for centres in self._centres]
 
     def before(self, position: int, low: int, high: int) -> Array:
@@ -127,6 +128,9 @@ def _arranged(marked: Marked, closing: dict[int, int], links: _Links, scope: _Sc
     for index in sorted(pairs, key=lambda index: -shares(*spans[index]).max(initial=0)):  # the surest first
         if not is_taken.all():
             low, high = (0, size) if spans[index] == scope.source else _best_run(shares(*spans[index]), is_taken)
+            ends_in_word = spans[index] != scope.source and marked.plain[: spans[index][1]].rstrip()[-1:].isalnum()
+            while ends_in_word and high - low > 1 and links.is_mark[scope.low + high - 1]:
+                high -= 1  # a full stop stays outside, as it was
             is_taken[low:high], is_enclosed[low + 1 : high], found[index] = True, True, (low, high)
     earliest = 0  # tags that have no partner keep their order
     for index, (at, _) in spans.items():

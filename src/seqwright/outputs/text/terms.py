@@ -25,6 +25,7 @@ from seqwright.tokenizers import Tokenizer
 _FOREIGN = -6.0  # the log-probability of the rest of a term, once the model has read its first token
 _SURE = 0.4  # the share of a word that must translate a term, for that to replace it
 _LIKEWISE = 0.75  # of that share, from which on a neighbour translates the term too
+_LONG_WORD = 5  # characters
 _LONGER = 1.5  # times its free length, at which a text must end; a model that is led astray may never do so
 
 
@@ -123,7 +124,9 @@ class TermSearch:
         shares = [float(links[own, term.steps].sum(1).mean()) for own in words]
         if max(shares, default=0) < _SURE:
             return []
-        low = high = int(np.argmax(shares))
+        # An article that agrees with a noun is linked to it too, but is shorter.
+        sizes = [min(len("".join(surfaces[own]).strip()), _LONG_WORD) for own in words]
+        low = high = int(np.argmax(np.multiply(shares, sizes)))
         while high - low + 1 < term.words:
             sides = [at for at in (low - 1, high + 1) if 0 <= at < len(words) and shares[at] > _LIKEWISE * max(shares)]
             if not sides:
