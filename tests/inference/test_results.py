@@ -166,6 +166,22 @@ def test_by_scores_each_value_as_its_examples_alone(tracks, cli, is_part):
         assert status == 1 and code in err
 
 
+def test_tags_of_words_are_scored_by_entities_and_listed_word_by_word(here, cli):
+    write_lines(here / "in", ["Ada Byron met us", "we met Bob", "we met"] * 6)
+    write_lines(here / "out", ["B-PER I-PER O O", "O O B-PER", "O O"] * 6)
+    config = {
+        "data": {"train": {"x": "in", "output": "out"}},
+        "inputs": {"x": {"type": "text", "embedding": 4, "layers": ["relu"]}},
+        "output": {"type": "classes", "per": "step"},
+        "train": {"steps": 1},
+        "run_dir": "run",
+    }
+    seqwright.train(config, quiet=True)
+    status, out, _ = cli("evaluate", "run", "x=in", "output=out", "--details", "d.csv", "--report", "r.html", "--json")
+    assert status == 0 and json.loads(out)["interval"]["metric"] == "f1"
+    assert [(row["word"], row["true_class"]) for row in rows_of("d.csv")[:2]] == [("Ada", "B-PER"), ("Byron", "I-PER")]
+
+
 def test_a_spike_has_the_highest_anomaly_score_at_its_own_time(here, cli):
     random, days = np.random.default_rng(0), np.arange("2020-01-01", "2021-05-01", dtype="datetime64[D]")
     values = 50 + 10 * np.sin(np.arange(len(days)) * 2 * np.pi / 7) + random.normal(0, 1, len(days))

@@ -52,7 +52,7 @@ def evaluate(
         lines = _detail_lines(results.details(), _DELIMITERS[details.suffix.lower()])
         write_atomically(details, (f"{line}\n".encode() for line in lines))
     if report:
-        write_evaluation(report, " + ".join(map(str, [path, *ensemble])), model.network, results, evaluation)
+        write_evaluation(report, [path, *ensemble], model.network, results, evaluation)
     if as_json:
         terminal.print_lines([json.dumps(evaluation.to_json())])
         return 0
@@ -65,15 +65,18 @@ def evaluate(
 
 def _detail_lines(details: Iterable[Detail], delimiter: str) -> Iterator[str]:
     """Yield a line of JSON for each example; or, with a `delimiter`, a header and a row for each answer."""
-    for index, detail in enumerate(details):
+    header: list[str] = []
+    for detail in details:
         if not delimiter:
             yield json.dumps(record_of(detail), ensure_ascii=False)
             continue
         *cells, score = detail.cells.items()
         rows = [dict([*cells, *step.items(), score]) for step in detail.steps or [{}]]
-        if not index:
-            yield csv_line(list(rows[0]), delimiter)
-        yield from (csv_line(["" if cell is None else cell for cell in row.values()], delimiter) for row in rows)
+        if not header:
+            yield csv_line(header := list(rows[0]), delimiter)
+        yield from (
+            csv_line(["" if cell is None else cell for cell in map(row.get, header)], delimiter) for row in rows
+        )
 
 
 def compare(

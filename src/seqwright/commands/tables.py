@@ -77,7 +77,8 @@ def evaluation_notes(evaluation: Evaluation) -> list[str]:
     if interval := evaluation.interval:
         ends = f"{number(interval.low)} to {number(interval.high)}"
         score = number(evaluation.metrics[interval.metric])
-        lines.insert(0, f"{interval.metric} {score}, with a 95% confidence interval of {ends}")
+        line = f"{interval.metric} {score}, with a 95% confidence interval of {ends}"
+        lines.insert(0, line + ", which says little: all examples score alike" * (interval.low == interval.high))
     return lines
 
 

@@ -73,10 +73,12 @@ def paired_test(difference: float, differences: Array) -> PairedTest:
     def share(are_as_large: Array) -> float:
         return float((are_as_large.sum() + 1) / (len(differences) + 1))
 
-    # Moved to a mean of 0, the samples show what chance alone does. The margin keeps ties of counts from rounding.
+    # Moved to a mean of 0, the samples show what chance alone does. Ties of counts are not left to rounding.
     by_chance, sizes = np.abs(differences - difference), np.abs(differences)
+    margin = float(np.quantile(by_chance, LEVEL))  # so that the interval holds 0 when the test says so
     return PairedTest(
-        *interval_of(differences),
+        low=difference - margin,
+        high=difference + margin,
         p_value=share(by_chance >= abs(difference) * (1 - 1e-9)),
         sacrebleu_p_value=share(sizes - sizes.mean() > abs(difference)),
     )

@@ -131,6 +131,10 @@ class Results:
             if only is not None and index not in only:
                 continue
             cells: dict[str, Any] = {"source" if len(texts) == 1 else name: own[index] for name, own in texts.items()}
+            if detail.steps and len(words := cells.get("source", "").split()) == len(detail.steps):
+                detail = replace(
+                    detail, steps=[{"word": word, **own} for word, own in zip(words, detail.steps, strict=True)]
+                )
             if times_of and (detail.steps or self.are_windows):
                 rows = times_of(sequences[index])
                 first = len(rows) - int(self.data.rows_left[index])

@@ -41,8 +41,10 @@ class _Example:
     more_steps: str
 
 
-def write_evaluation(path: Path, model: str, network: Network, results: Results, evaluation: Evaluation) -> None:
-    """Render the page of the `results` of a `model`."""
+def write_evaluation(
+    path: Path, models: Sequence[Path], network: Network, results: Results, evaluation: Evaluation
+) -> None:
+    """Render the page of the `results` of one model or an ensemble. A page is passed on, so it holds no whole path."""
     order = results.worst_first()
     worst = order[:_MOST_EXAMPLES].tolist()
     details = dict(zip(sorted(worst), results.details(set(worst)), strict=True))
@@ -53,19 +55,20 @@ def write_evaluation(path: Path, model: str, network: Network, results: Results,
         groups |= {title: own} if len(own := evaluation.metrics.get(key, {})) > 1 else {}
     confusions = evaluation.metrics.get("confusions", {})
     listings = [[f"{words} ({count:,})" for words, count in own.items()] for own in confusions.values()]
+    baselines = {f"baseline: {name}": own for name, own in evaluation.baselines.items()}
     pictures = _pictures(network, results, order)
     page = render(
         "evaluation.html",
-        model=model,
-        data=str(results.data.split[OUTPUT].places.whole),
+        model=" + ".join(Path(*each.parts[each.is_absolute() :][-2:]).as_posix() for each in models),
+        data=Path(results.data.split[OUTPUT].places.name).name,
         evaluation=evaluation,
         metric=results.metric,
         number=number,
-        scores=_table(counted(evaluation.examples, "example"), {"model": evaluation.metrics, **evaluation.baselines}),
+        scores=_table(counted(evaluation.examples, "example"), {"model": evaluation.metrics, **baselines}),
         groups=[(_table(title, own), first_of(_MOST_GROUPS, len(own), "rows")) for title, own in groups.items()],
         confusions=[list(confusions), *map(list, zip_longest(*listings, fillvalue=""))] if any(listings) else [],
         pictures=[curves_chart(each) if isinstance(each, Curves) else each for each in pictures],
-        examples=[_example(details[index], results.metric) for index in worst],
+        examples=[_example(details[index], results.metric, results.by) for index in worst],
         more=first_of(len(worst), len(order), "examples"),
     )
     write_atomically(path, page)
@@ -104,11 +107,11 @@ def _apart(results: Results, order: Indices) -> Iterator[int]:
             is_left &= (sequences != sequences[first]) | (np.abs(offsets - offsets[first]) >= targets.lengths.max())
 
 
-def _example(detail: Detail, metric: str) -> _Example:
+def _example(detail: Detail, metric: str, by: Sequence[str]) -> _Example:
     cells = dict(detail.cells)
     name, score = cells.pop("id"), _cell(cells.pop(metric))
     spans = compared(cells.pop("target"), cells.pop("prediction")) if {"target", "prediction"} <= cells.keys() else None
-    texts = {key: _cell(own) for key, own in cells.items() if isinstance(own, str) and spans is not None}
+    texts = {key: _cell(own) for key, own in cells.items() if isinstance(own, str) and key not in by}
     numbers = {key: _cell(own) for key, own in list(cells.items())[:_MOST_COLUMNS] if key not in texts}
     shown = [list(step.items())[:_MOST_COLUMNS] for step in detail.steps[:_MOST_STEPS]]
     steps = [[key for key, _ in shown[0]], *([_cell(own) for _, own in step] for step in shown)] if shown else []
