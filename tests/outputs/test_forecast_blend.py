@@ -267,6 +267,12 @@ def test_a_backtest_trains_before_its_first_origin_and_scores_each(here, cli):
     assert {time for time, _ in seen.values()} == {pd.Timestamp("2012-12-01").timestamp()}
 
 
+def test_a_backtest_of_a_global_scale_is_refused_in_the_users_own_file(here, cli):
+    Path("sales.yaml").write_text(json.dumps(config(sales(), output={"scaling": "global", "quantiles": None})))
+    status, _, err = cli("backtest", "sales.yaml")
+    assert status == 1 and "cannot be backtested\n  --> sales.yaml:1" in err
+
+
 @pytest.mark.parametrize("name", ["plot.svg", "plot.html"])
 def test_a_plot_and_the_report_show_a_band_for_each_series(trained, here, cli, name):
     assert cli("predict", trained, trained.parent.parent / "train.csv", "--plot", name)[0] == 0

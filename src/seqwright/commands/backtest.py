@@ -15,6 +15,7 @@ from seqwright.data import OUTPUT
 from seqwright.findings import Code, Findings, RefusedError, refusal
 from seqwright.inference.data_loading import read_split
 from seqwright.inference.evaluation import evaluate_split, score_split
+from seqwright.outputs.capabilities import Forecasts
 from seqwright.settings import validate
 from seqwright.training import OnChange
 
@@ -55,6 +56,10 @@ def _forecast_config(path: Path, overrides: Sequence[str]) -> Config:
         config = validate(Config, document)
         if not config.horizon:
             message, help = "only a forecast can be backtested", "give a `values` output a `horizon`, or use `evaluate`"
+            raise refusal(Code.INVALID_VALUE, message, (OUTPUT,), help)
+        if isinstance(config.output, Forecasts) and not config.output.with_scaling().scales_windows():
+            message = "a forecast with `scaling: global` or `loss: distance` cannot be backtested"
+            help = "remove that setting; or give the last rows to the test data by `data.split`, and use `evaluate`"
             raise refusal(Code.INVALID_VALUE, message, (OUTPUT,), help)
     except RefusedError as refused:
         raise RefusedError(map(document.origins.locate, refused.findings)) from None
