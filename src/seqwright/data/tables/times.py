@@ -341,11 +341,16 @@ def _commonest(steps: Array) -> float:
     return float(sizes[counts.argmax()])
 
 
-def _possible_forms(sample: Sequence[str]) -> list[str]:
-    """List the forms that read some of a `sample`. Of two that read as much, the first counts."""
-    dates = [form for form in (ISO, *FORMS) if np.isfinite(_seconds(sample, form)).any()]
-    numbers = [_NUMBERS] if not dates or any(map(is_numeric, sample)) else []
-    return list(dict.fromkeys([*forms_in_digits(sample), *numbers, *dates]))
+def _possible_forms(sample: Sequence[str]) -> Iterator[str]:
+    """Yield the forms that read some of a `sample`. Of two that read as much, the first counts.
+
+    Each is tried only when it is asked for, as trying them all takes longer than answering a short sequence.
+    """
+    dates = (form for form in (ISO, *FORMS) if np.isfinite(_seconds(sample, form)).any())
+    yield from (in_digits := forms_in_digits(sample))
+    first = [] if any(map(is_numeric, sample)) else list(islice(dates, 1))
+    yield from first or [_NUMBERS]
+    yield from (form for form in dates if form not in in_digits)
 
 
 def _numbers(column: Column, groups: Groups) -> Array:
