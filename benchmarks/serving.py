@@ -3,7 +3,8 @@
     serving.py MODEL DATA [--clients 1 16] [--rounds 3] [--requests N]
     serving.py MODEL DATA --soak 20000
 
-DATA is lines of text, or a table of sequences. The peer is `predict` on the whole file, with the model already loaded.
+DATA is lines of text, or a table of sequences. The peers are `predict` on the whole file, with the model already loaded
+and as a command; and `predict` on 16 lines at a time, which is all that 16 clients give a server.
 With `--soak`, a tenth of the requests are malformed, oversized or dropped halfway, and the server's memory is followed.
 """
 
@@ -11,6 +12,7 @@ import argparse
 import asyncio
 import csv
 import json
+import logging
 import random
 import re
 import statistics
@@ -45,11 +47,12 @@ def server(model: Path) -> Iterator[tuple[int, psutil.Process]]:
     print(f"the server logged {len(logged.splitlines())} further lines, and exited with {process.returncode}")
 
 
-def examples_in(path: Path, group_by: list[str]) -> list[object]:
+def examples_in(path: Path, group_by: list[str], columns: list[str] | None) -> list[object]:
     lines = path.read_text(encoding="utf-8").splitlines()
     if not group_by:
         return lines
-    return [list(rows) for _, rows in groupby(csv.DictReader(lines), lambda row: [row[name] for name in group_by])]
+    groups = groupby(csv.DictReader(lines), lambda row: [row[name] for name in group_by])
+    return [[[float(row[name]) for name in columns] if columns else row for row in rows] for _, rows in groups]
 
 
 def head(length: int) -> bytes:
@@ -116,6 +119,16 @@ def soak(port: int, process: psutil.Process, cases: list[Case], requests: int) -
     print(f"{dict(sorted(total.items()))}\nMB after each tenth: {' '.join(megabytes)}")
 
 
+def show_other_peers(model: seqwright.Model, args: argparse.Namespace, texts: list[object]) -> None:
+    started, command = time.perf_counter(), [sys.executable, "-m", "seqwright", "predict", args.model, args.data]
+    subprocess.run(command, check=True, capture_output=True)
+    print(f"as a command, with its start: {len(texts) / (time.perf_counter() - started):.0f} a second")
+    started, size = time.perf_counter(), 16
+    for start in range(0, len(texts), size):
+        model.predict(texts[start : start + size])
+    print(f"{size} at a time: {len(texts) / (time.perf_counter() - started):.0f} a second")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", type=Path)
@@ -124,11 +137,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--requests", type=int, default=1000, help="of a round; a single client sends a quarter")
     parser.add_argument("--soak", type=int, help="so many requests, from 16 clients")
+    parser.add_argument("--arrays", action="store_true", help="send rows as lists of numbers, and not as objects")
     args = parser.parse_args()
+    logging.getLogger("seqwright").setLevel(logging.ERROR)
     model = seqwright.load(args.model)
-    bodies = [
-        json.dumps({"examples": [each]}).encode() for each in examples_in(args.data, model.spec.data.group_columns)
-    ]
+    columns = next(iter(model.spec.architecture.inputs.values())).columns_read() if args.arrays else None
+    examples = examples_in(args.data, model.spec.data.group_columns, columns)
+    bodies = [json.dumps({"examples": [each]}).encode() for each in examples]
     cases = list(zip(bodies, (each.value for each in model.predict_file(args.data)), strict=True))
 
     print(harness.hardware())
@@ -150,6 +165,8 @@ def main() -> None:
                 outcomes += own
         on_file = statistics.median(rates["file"])
         print(f"`predict` on the file: {on_file:.0f} examples a second; outcomes: {dict(outcomes)}")
+        if isinstance(examples[0], str):
+            show_other_peers(model, args, examples)
         for clients, seconds in times.items():
             rate, (median, tail) = statistics.median(rates[clients]), 1000 * np.quantile(seconds, [0.5, 0.99])
             print(

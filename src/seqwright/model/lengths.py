@@ -33,6 +33,8 @@ def long_enough(architecture: Architecture, split: Split) -> np.typing.NDArray[n
 
 def check_alignment(architecture: Architecture, split: Split, findings: Findings) -> None:
     """Report the examples in which what is set side by side, step for step, is not equally long."""
+    if len(split.fields) == 1:
+        return
     usable, front = long_enough(architecture, split), front_steps(architecture, split)
     for name in architecture.encoded:
         parts = {part: front[part] for part in architecture.parts(name)}

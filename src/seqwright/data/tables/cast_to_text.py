@@ -44,6 +44,8 @@ def _holds_tokens(type: pa.DataType) -> bool:
 
 
 def _column_as_text(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type == pa.string() and not column.null_count:
+        return pc.utf8_trim_whitespace(column)
     if frequency := _frequency(field):
         column = _periods(column.cast(pa.int64()), frequency)
     if _holds_tokens(column.type):

@@ -97,6 +97,8 @@ class Column(Lazy[str]):
         return self.where(lambda cells: pc.equal(cells, ""))
 
     def take(self, rows: Indices) -> pa.Array:
+        if len(self._bounds) == 2 and 0 < len(self) <= 2 * len(rows):  # most of one block, as of a single example
+            return self._read(0, 0, len(self)).take(rows)
         wanted, inverse = np.unique(rows, return_inverse=True)
         blocks, firsts = np.unique(np.searchsorted(self._bounds, wanted, side="right") - 1, return_index=True)
         parts = [pa.array([], pa.string())]
