@@ -49,7 +49,7 @@ setup: .venv/.all
 	touch $@
 
 .venv/.all: pyproject.toml | $(BIN)/pip
-	$(INSTALL) '.[media,onnx,ctranslate2,opennmt,serve,tensorboard,dev]'
+	$(INSTALL) '.[media,pretrained,onnx,ctranslate2,opennmt,serve,tensorboard,dev]'
 	touch $@ .venv/.core
 
 .venv/.lowest: pyproject.toml .ci/lowest.py | .venv/.all

@@ -93,6 +93,7 @@ def init(
     known_ahead: Annotated[Sequence[str], Parameter(consume_multiple=True, show_default=False)] = (),
     absent: Literal["zero", "unknown"] | None = None,
     streaming: Flag = False,
+    base_model: str | None = None,
 ) -> int:
     """Look at your data, write a first config, and check it. It asks only what the files cannot tell.
 
@@ -110,6 +111,7 @@ def init(
         known_ahead: For a forecast, the columns whose future is known.
         absent: For a forecast, what the targets are at a time that has no row.
         streaming: For recordings, write a network that answers live with little delay.
+        base_model: A pretrained model to start from, as hf:ORG/NAME or a folder; or `none`.
     """
     if not data:
         raise terminal.UsageError("name the files or folders that hold your data")
@@ -119,7 +121,7 @@ def init(
     from seqwright.init import Questions
 
     questions = Questions(
-        init.ask, target, type, group_by, time, horizon, window, tuple(known_ahead), absent, streaming=streaming
+        init.ask, target, type, group_by, time, horizon, window, tuple(known_ahead), absent, base_model, streaming
     )
     return init.init(data, dev, test, questions, output)
 
@@ -205,7 +207,7 @@ def evaluate(
     """Score a model in the data's own units, beside the trivial baselines.
 
     Args:
-        model: A model file, or the folder of a run.
+        model: A model file, the folder of a run, or a base model such as hf:ORG/NAME.
         data: One file, or NAME=PATH for each input and for `output`, which further references repeat. By default, the
             config's test data.
         by: Also score the examples of each value of this column, or of each `length`. Repeatable.
@@ -302,7 +304,7 @@ def predict(
     """Predict, in input order: text as lines, values and classes as CSV.
 
     Args:
-        model: A model file, or the folder of a run.
+        model: A model file, the folder of a run, or a base model such as hf:ORG/NAME.
         inputs: Files or folders of examples or recordings, or - for standard input; or NAME=PATH for each input.
         output: Write to this file instead of standard output.
         n_best: Give this many texts for each example, best first.
@@ -381,7 +383,7 @@ def score(
     """Give the log-probability of each target text, a line each.
 
     Args:
-        model: A model file, or the folder of a run.
+        model: A model file, the folder of a run, or a base model such as hf:ORG/NAME.
         data: One file, or NAME=PATH for each input and for `output`. By default, the config's test data.
     """
     codes = terminal.codes(allow)
@@ -435,7 +437,7 @@ def export(
     /,
     *,
     output: Path,
-    to: Literal["onnx", "ctranslate2"] = "onnx",
+    to: Literal["onnx", "ctranslate2", "transformers"] = "onnx",
     quantization: Literal["float32", "int8"] = "float32",
     streaming: Flag = False,
     trust_code: TrustCode = False,
@@ -443,8 +445,8 @@ def export(
     """Write a model for another runtime, and verify that it gives the same results.
 
     Args:
-        model: A model file, or the folder of a run.
-        output: A file; for a `text` output, a folder.
+        model: A model file, the folder of a run, or a base model such as hf:ORG/NAME.
+        output: A file; for a `text` output or for transformers, a folder.
         to: The format.
         quantization: The type in which the weights are stored.
         streaming: Write an ONNX graph that takes a piece at a time, with its state.
@@ -460,7 +462,7 @@ def inspect(model: Path, /, *, json: Json = False, trust_code: TrustCode = False
     """Show what a model file holds, and what it expects.
 
     Args:
-        model: A model file, a checkpoint, or the folder of a run.
+        model: A model file, a checkpoint, the folder of a run, or a base model such as hf:ORG/NAME.
     """
     from seqwright.commands.inspect import inspect
 

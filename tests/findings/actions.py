@@ -57,6 +57,11 @@ def translate():
     return _told(lambda: seqwright.load(RUN).predict_file("new.src"))
 
 
+def answer():
+    """Predict with the base model in the folder `base`, as it is."""
+    return _told(lambda: seqwright.load("base", overrides=["output.search.length_allowance=2"]).predict_file("in.txt"))
+
+
 def evaluate():
     return _told(lambda: seqwright.load(RUN).evaluate(allow=["worse-than-baseline"]))
 

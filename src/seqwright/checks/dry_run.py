@@ -23,6 +23,7 @@ from seqwright.inference.model import load_own
 from seqwright.model import MODEL_FILE
 from seqwright.model.lengths import front_steps, long_enough
 from seqwright.training import Plan
+from seqwright.training.feature_cache import cost_of_caching, frozen_inputs, with_made_up_features
 from seqwright.training.learner import Learner
 from seqwright.training.run_folder import RunFolder
 
@@ -40,7 +41,7 @@ class RunEstimate:
     steps: int
     epochs: float
     seconds_per_step: float
-    seconds: float  # with the evaluations, but for any search in them
+    seconds: float  # with a frozen base model's one pass and the evaluations, but for any search in them
     peak_memory: int  # bytes, on the device that trains
     cache_size: int  # bytes of prepared data
     free_disk: int  # bytes beside the cache
@@ -48,7 +49,7 @@ class RunEstimate:
 
 def dry_run_training(plan: Plan, cache_size: int) -> RunEstimate:
     """Take real steps on the costliest batches, time some more, and then evaluate, save, load and predict."""
-    device = plan.settings.torch_device()
+    device, plan = plan.settings.torch_device(), with_made_up_features(plan)
     room = memory.room_for_batches(plan)
     batches = plan.batcher.shuffled(plan.settings.seed, 0)
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
@@ -59,6 +60,8 @@ def dry_run_training(plan: Plan, cache_size: int) -> RunEstimate:
                 learner.update([batch], 0, plan.schedule.rate(0, 0))
         seconds_per_step = _seconds_per_batch(learner, batches) * len(batches) / plan.schedule.steps_per_epoch
         model = Model(plan.spec, learner.network)
+        seconds_to_encode, features_size = cost_of_caching(plan, model.network)
+        _require_room_for_features(plan, features_size)
         _evaluate_longest(model, plan)
         _require_disk(plan, _evaluate_save_and_predict(model, plan), learner)
 
@@ -70,9 +73,9 @@ def dry_run_training(plan: Plan, cache_size: int) -> RunEstimate:
         steps=steps,
         epochs=steps / per_epoch,
         seconds_per_step=seconds_per_step,
-        seconds=steps * with_evaluations,
+        seconds=seconds_to_encode + steps * with_evaluations,
         peak_memory=memory.peak_memory(device),
-        cache_size=cache_size,
+        cache_size=cache_size + features_size,
         free_disk=free_disk(cache_folder()),
     )
 
@@ -144,9 +147,17 @@ def _evaluate_save_and_predict(model: Model, plan: Plan) -> int:
     return size
 
 
+def _require_room_for_features(plan: Plan, size: int) -> None:
+    if size > (free := free_disk(cache_folder())):
+        message = f"the base model's features take {in_bytes(size)}, but the cache's disk has {in_bytes(free)} free"
+        help = f"set SEQWRIGHT_CACHE to a folder on a larger disk, or free some space for `{cache_folder()}`"
+        raise refusal(Code.OUT_OF_DISK, message, ("inputs", frozen_inputs(plan)[0], "base_model"), help)
+
+
 def _require_disk(plan: Plan, model_size: int, learner: Learner) -> None:
     """Require room for the model, its snapshots and three checkpoints: the last two, and one being written."""
-    checkpoint = model_size + sum(tensor.nbytes for tensor in learner.optimizer_tensors().values())
+    fixed = sum(tensor.nbytes for tensor in learner.network.fixed_weights().values())
+    checkpoint = model_size - fixed + sum(tensor.nbytes for tensor in learner.optimizer_tensors().values())
     needed = model_size * (1 + max(plan.settings.keep_snapshots, plan.settings.average_last)) + 3 * checkpoint
     if needed > (free := free_disk(plan.run_dir) + RunFolder(plan).size()):
         message = f"the run's model and checkpoints take {in_bytes(needed)}, but its disk has {in_bytes(free)} free"

@@ -5,13 +5,14 @@ import inspect
 import json
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from seqwright.cache import cache_folder
 from seqwright.export import Export
@@ -22,14 +23,15 @@ from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.model.custom_modules import given_modules
 from seqwright.settings import PREDICTION_ONLY
 
-_FORMAT_NAMES = {"onnx": "ONNX", "ctranslate2": "CTranslate2"}
+_FORMAT_NAMES = {"onnx": "ONNX", "ctranslate2": "CTranslate2", "transformers": "transformers"}
 
 
 def check_export_packages(export: Export | None, findings: Findings) -> None:
     """Report the packages that the export needs and this Python lacks."""
     if export:
         with findings.scope("export", "to"):
-            require_extra(export.to, f"an export to {_FORMAT_NAMES[export.to]}", *export.packages)
+            extra = "pretrained" if export.to == "transformers" else export.to
+            require_extra(extra, f"an export to {_FORMAT_NAMES[export.to]}", *export.packages)
 
 
 def check_export(export: Export | None, architecture: Architecture, findings: Findings) -> None:
@@ -39,13 +41,14 @@ def check_export(export: Export | None, architecture: Architecture, findings: Fi
             export.require_possible(architecture)
 
 
-def dry_run_export(export: Export | None, spec: ModelSpec) -> None:
+def dry_run_export(export: Export | None, spec: ModelSpec, first_weights: Mapping[str, Tensor]) -> None:
     """Export the untrained model, unless one of the same architecture has been exported before."""
     if export is None:
         return
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         model = Model(replace(spec, tables={}), Network(spec.architecture, spec.states))
+    model.network.load_weights(first_weights)  # a base model has none of its own
     export.destination(model, Path(spec.config["run_dir"])).require_free()
     passed = cache_folder("exports") / _fingerprint(export, model)
     if passed.exists():

@@ -12,12 +12,14 @@ from seqwright.layers import all_layers
 from seqwright.model import Network
 from seqwright.model.summary import named_layers
 from seqwright.training import Plan
+from seqwright.training.fine_tuning import usual_rate
 from seqwright.training.freezing import NamedParts
 from seqwright.training.optimizers import Sgd
 
 # Factors on an optimizer's advised rate.
 _MOST_FOR_ATTENTION = 10  # with a step of the same size for every weight, its scores soon saturate
 _MOST_UNCLIPPED = 10
+_MOST_FOR_BASE, _LEAST_FOR_BASE = 8, 0.01
 _NOTHING = 1e-3  # of the peak rate
 _EARLY_SHARE, _EARLY_STEPS = 0.2, 2000
 
@@ -32,6 +34,7 @@ _MOST_LIKE_EXAMPLES, _FEW_EXAMPLES = 128, 4  # a batch size, and the examples th
 def check_hyperparameters(plan: Plan, findings: Findings) -> None:
     """Check what the `train` section comes to on this data: rates, frozen parts, the warm-up and batches."""
     _check_low_rate(plan, findings)
+    _check_rate_of_base(plan, findings)
     _check_schedule(plan, findings)
     if plan.settings.freeze:
         architecture, states = plan.spec.architecture, plan.spec.states
@@ -47,7 +50,7 @@ def _check_low_rate(plan: Plan, findings: Findings) -> None:
     """Warn of a rate too low for the budget. Weights that start out trained need only move a little."""
     settings, steps = plan.settings, plan.schedule.steps
     assert settings.learning_rate
-    if settings.start_from or plan.spec.architecture.output.starts_fitted:
+    if settings.start_from or plan.spec.architecture.starts_fitted or usual_rate(plan.spec.architecture):
         return
     optimizer, peak = settings.optimizer, max(settings.learning_rate, settings.min_learning_rate)
     relief = max(1, (steps or 0) / optimizer.steps_at_lowest_rate)
@@ -61,6 +64,30 @@ def _check_low_rate(plan: Plan, findings: Findings) -> None:
     )
     other = "" if "adam" in optimizer.kind else ", or Adam at about 0.0005"
     help = f"use a peak rate of about {optimizer.advised_rate():.2g}{other}"
+    findings.add("warning", Code.LEARNING_RATE, message, ("train", "learning_rate"), help)
+
+
+def _check_rate_of_base(plan: Plan, findings: Findings) -> None:
+    """Warn of a rate that was meant for fresh weights, at which a base model forgets what it has learnt."""
+    settings, usual = plan.settings, usual_rate(plan.spec.architecture)
+    if not usual and ("train", "fresh_learning_rate") in plan.written:
+        message = "`fresh_learning_rate` has no effect but to replace `learning_rate`, as no base model learns"
+        findings.add("warning", Code.NO_EFFECT, message, ("train", "fresh_learning_rate"), "set `learning_rate`")
+    rate = settings.learning_rate
+    if (
+        not usual
+        or not rate
+        or "adam" not in settings.optimizer.kind
+        or _LEAST_FOR_BASE <= rate / usual < _MOST_FOR_BASE
+    ):
+        return
+    effect = "is one for fresh weights: the base model will forget what it knows" if rate > usual else "barely moves it"
+    message = (
+        f"a rate of {rate:.3g} {effect}"
+        if rate > usual
+        else f"the base model is to learn, but a rate of {rate:.3g} {effect}"
+    )
+    help = f"remove it, or write about {usual:.2g}; the weights after the base have `fresh_learning_rate`"
     findings.add("warning", Code.LEARNING_RATE, message, ("train", "learning_rate"), help)
 
 
@@ -154,7 +181,7 @@ def check_budget(plan: Plan, forecast: RunEstimate, findings: Findings) -> None:
         f"a step is one update, not one pass: an epoch takes {per_epoch:,} steps, "
         f"so for {_ADVISED_EPOCHS} epochs set {_ADVISED_EPOCHS * per_epoch:,}"
     )
-    starts_trained = settings.start_from or plan.spec.architecture.output.starts_fitted
+    starts_trained = settings.start_from or plan.spec.architecture.starts_fitted
     is_mistaken = key == "steps" and _TRIAL_STEPS < steps < _AMPLE_STEPS and forecast.epochs < _SMALL_SHARE
     severity: Severity = "warning" if is_mistaken and not starts_trained else "note"
     findings.add(severity, Code.SHORT_BUDGET, message, ("train", key), help if key == "steps" else "raise `minutes`")

@@ -82,7 +82,9 @@ def room_for_batches(plan: Plan) -> int:
     architecture, states = plan.spec.architecture, plan.spec.states
     with torch.device("meta"):
         network = Network(architecture, states)
-    needed, free = _parameters(network) * _BYTES_PER_PARAMETER, free_memory(plan.settings.torch_device())
+    fixed = sum(each.numel() for each in network.fixed_weights().values())  # these have no gradient and no moments
+    needed = (_parameters(network) - fixed * 3 // 4) * _BYTES_PER_PARAMETER
+    free = free_memory(plan.settings.torch_device())
     if needed > free:
         largest = max(named_layers(architecture, states, network), key=lambda layer: _parameters(layer.module))
         message = (

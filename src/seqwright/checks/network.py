@@ -87,7 +87,7 @@ def _leaves(config: Config, owner: str) -> Iterator[_Placed]:
 def _check_order(config: Config, owner: str, findings: Findings) -> bool:
     """Return whether anything marks where a step stands, and report if not: attention alone sees a set."""
     leaves, purpose = list(_leaves(config, owner)), config.output.purpose
-    if any(each.layer.knows_order(each.before) for each in leaves):
+    if owner in config.bases or any(each.layer.knows_order(each.before) for each in leaves):
         return True
     if attending := [each for each in leaves if each.layer.positions_key]:
         first = attending[0]
@@ -118,7 +118,7 @@ def _check_causality(config: Config, owner: str, findings: Findings) -> None:
         return
     causal = next((each.layer.kind for each in leaves if _is_meant_causal(each)), None)
     seeing = [each for each in leaves if math.isinf(each.own.right)]
-    if causal and not seeing and math.isinf(config.shapes(owner)[0].right):
+    if causal and not seeing and math.isinf(config.shapes(owner)[0].right) and owner not in config.bases:
         message = (
             f"the features are normalised over the whole recording, so the model is not causal as its `{causal}` is"
         )

@@ -8,6 +8,7 @@ from functools import partial
 from torch import Tensor
 
 from seqwright.checks.arch import ArchFiles
+from seqwright.checks.base_models import with_base_choices
 from seqwright.checks.dry_run import dry_run_training
 from seqwright.checks.export import check_export, check_export_packages, dry_run_export
 from seqwright.checks.forecast import open_training_files
@@ -37,8 +38,9 @@ from seqwright.outputs.capabilities import UsesTables
 from seqwright.report import Reporter, TensorBoardLogger, check_tensorboard
 from seqwright.settings import validate
 from seqwright.training import Callback, OnChange, Plan, run
+from seqwright.training.fine_tuning import with_base_defaults
 from seqwright.training.plan import plan_batches, weigh_corpora, within_limits
-from seqwright.training.warm_start import WarmStart, first_weights
+from seqwright.training.warm_start import WarmStart, first_weights, kept_base_weights
 
 # The overrides that change which files, columns or keys a config's other settings are judged against.
 _BEARS_ON_FIXES = re.compile(r"\s*(data|inputs|output(?!\.search\.)|[\w.]+\.(type|start_from)\b)")
@@ -63,6 +65,7 @@ def run_checks(
         elif start:
             written = written.continuing(start.model.spec.config)
         written, files = open_training_files(written, findings)
+        written = with_base_choices(written, files, findings)
         config, needs_labels = _check_shapes(written, files[0], report, findings)
 
         # Data
@@ -84,6 +87,8 @@ def run_checks(
         report.layers = summarize(config, states, splits["train"])
         report.latency = Latency.of(config, states, config.data.window)
         weights = first_weights(config, states, start, findings)
+        if earlier and earlier["train"].get("start_from") and config.bases and not start:
+            weights = {**weights, **kept_base_weights(config, states, written.run_dir)}
         assert report.origins
         plan = _plan(config, states, splits, prepared.profile, weights, frozenset(report.origins.written), findings)
         if latest := prepared.latest:
@@ -99,7 +104,7 @@ def run_checks(
         # Dry run
         report.forecast = dry_run_training(plan, prepared.size)
         check_budget(plan, report.forecast, findings)
-        dry_run_export(config.export, plan.spec)
+        dry_run_export(config.export, plan.spec, plan.first_weights)
         report.plan = plan
     report.findings = list(dict.fromkeys(map(report.located, findings)))
     if any(finding.fix for finding in report.findings) and any(map(_BEARS_ON_FIXES.match, overrides)):
@@ -156,7 +161,7 @@ def _fixes_without_overrides(source: ConfigSource, allow: Collection[Code]) -> s
     with findings.scope():
         written, _ = _check_settings(source, (), report, findings)
         written, files = open_training_files(written, findings)
-        _check_shapes(written, files[0], report, findings)
+        _check_shapes(with_base_choices(written, files, findings), files[0], report, findings)
     return {report.located(finding).fix for finding in findings}
 
 
@@ -223,9 +228,10 @@ def _plan(
             message = f"no example of the {name} data is left"
             raise refusal(Code.NO_EXAMPLES, message, splits[name].places.whole, "see the findings on their lengths")
 
+    settings = config.train.for_dev(dev, bool(config.data.dev or config.data.split or config.starts_fitted))
     batcher, schedule = plan_batches(
         config,
-        config.train.for_dev(dev, bool(config.data.dev or config.data.split or config.output.starts_fitted)),
+        with_base_defaults(settings, config, states, len(train)),
         train,
         weigh_corpora(train, config.data.weights),
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from seqwright.commands import tables, terminal
 from seqwright.commands.arguments import further_references, load_model, require_other_output, whole_examples
+from seqwright.commands.untrained import with_table_layout
 from seqwright.files import require_writable, write_atomically
 from seqwright.findings import Code, listed, number, printable
 from seqwright.inference import Comparison
@@ -40,7 +41,8 @@ def evaluate(
         raise terminal.UsageError(f"`--details` writes a file that ends in one of {listed(_DELIMITERS)}")
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise terminal.UsageError("`--report` writes a file that ends in `.html`")
-    model, (data, references) = load_model(path, overrides, trust_code, ensemble), further_references(data)
+    model = load_model(path, with_table_layout(path, overrides, data), trust_code, ensemble)
+    data, references = further_references(data)
     source = whole_examples(data, model)
     labelled = read_labelled(model.spec, source, allow, columns=by, references=references)
     for output in filter(None, (details, report)):
@@ -89,7 +91,10 @@ def compare(
     trust_code: bool,
 ) -> int:
     """Print the scores of two models on the same `data`, the verdict, and the examples on which they differ most."""
-    a, b = (load_model(path, own, trust_code) for path, own in zip(paths, overrides, strict=True))
+    a, b = (
+        load_model(path, with_table_layout(path, own, data), trust_code)
+        for path, own in zip(paths, overrides, strict=True)
+    )
     data, references = further_references(data)
     comparison = a.compare(b, whole_examples(data, a), allow=allow, references=references)
     if as_json:

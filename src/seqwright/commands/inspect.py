@@ -10,10 +10,12 @@ from typing import Any
 from seqwright.commands import tables, terminal
 from seqwright.data import OUTPUT, Field
 from seqwright.findings import Code, RefusedError, in_bytes, listed
+from seqwright.inference import Model
 from seqwright.model import LayerSummary, ModelSpec
-from seqwright.model.file import model_file, read_model_file, read_without_code
+from seqwright.model.file import SavedModel, model_file, read_model_file, read_without_code
 from seqwright.model.streaming import Latency
 from seqwright.model.summary import summarize
+from seqwright.pretrained import HasBaseModel, is_base_model
 from seqwright.settings import Record
 from seqwright.settings.yaml import as_yaml
 
@@ -23,14 +25,20 @@ _LAYOUT_KEYS = ("group_by", "time", "window")
 
 def inspect(path: Path, *, as_json: bool, trust_code: bool) -> int:
     """Print a model's fields, layers and config. Its own code runs only with `trust_code`."""
-    file = model_file(path)
-    contents = read_model_file(file, trust_code=True) if trust_code else read_without_code(file)
+    if is_base_model(path):
+        file, model = path, Model.load(path)
+        contents = SavedModel(model.spec, model.network.weights(), {})
+        size = sum(weight.nbytes for weight in contents.weights.values())
+    else:
+        file = model_file(path)
+        contents = read_model_file(file, trust_code=True) if trust_code else read_without_code(file, is_whole=False)
+        size = file.stat().st_size
     spec, layers = contents.spec, _layers(contents.spec)
     fields = {name: _expects(field, spec.states[name]) for name, field in spec.architecture.fields.items()}
     latency = Latency.of(spec.architecture, spec.states, spec.data.window) if layers else None
     facts = {
         "format_version": contents.format_version,
-        "bytes": file.stat().st_size,
+        "bytes": size,
         "is_checkpoint": contents.trainer_state is not None,
         "parameters": sum(layer.parameters for layer in layers) if layers else None,
         "data": {key: getattr(spec.data, key) for key in _LAYOUT_KEYS},
@@ -47,8 +55,16 @@ def inspect(path: Path, *, as_json: bool, trust_code: bool) -> int:
         terminal.show(tables.layer_table(layers), *map(str, filter(None, [latency])))
     else:
         terminal.show("It holds modules of its own: pass `--trust-code` to import them and list its layers.")
-    terminal.show("", "trained with:", textwrap.indent(as_yaml(spec.config).rstrip(), "  "))
+    if not is_base_model(path):
+        terminal.show("", "trained with:", textwrap.indent(as_yaml(_without_published(spec.config)).rstrip(), "  "))
     return 0
+
+
+def _without_published(value: Any) -> Any:
+    """Leave out the hundreds of settings that a base model has published. `--json` has them."""
+    if not isinstance(value, Mapping):
+        return value
+    return {key: _without_published(own) for key, own in value.items() if key != "published" or "gives" not in value}
 
 
 def _layers(spec: ModelSpec) -> list[LayerSummary]:
@@ -63,6 +79,9 @@ def _layers(spec: ModelSpec) -> list[LayerSummary]:
 def _expects(field: Field[Any, Any], state: Record) -> dict[str, Any]:
     """Return what an export would tell a program of a field, less the tokenizers' own files."""
     facts = {"type": field.kind, "columns": list(field.columns_read()), **field.export_metadata(state)}
+    if isinstance(field, HasBaseModel):
+        published = field.base.facts
+        facts |= {"base_model": str(field.base.name), "revision": published.revision, "licence": published.licence}
     return dict(json.loads(json.dumps(facts, default=lambda content: in_bytes(len(content)))))
 
 

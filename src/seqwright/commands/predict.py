@@ -10,6 +10,7 @@ from typing import Any
 from seqwright.commands import terminal
 from seqwright.commands.arguments import data_files, load_model, require_other_output, whole_examples
 from seqwright.commands.documents import write_document
+from seqwright.commands.untrained import with_table_layout
 from seqwright.data import OUTPUT
 from seqwright.files import write_atomically
 from seqwright.findings import Code, listed
@@ -19,7 +20,7 @@ from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.model.file import model_file
 from seqwright.outputs import Prediction
 from seqwright.outputs.base import LineForm
-from seqwright.outputs.capabilities import AlignsToFrames, Autoregressive, HasClasses, WritesText
+from seqwright.outputs.capabilities import Autoregressive, HasClasses, TimesWords, WritesText
 from seqwright.outputs.prediction import word_lines
 from seqwright.outputs.subtitles import SubtitleFormat, subtitle_lines
 from seqwright.report.plot import PLOT_SUFFIXES, ForecastPlot
@@ -40,11 +41,11 @@ class Wanted:
         flags = {
             "--n-best": self.n_best > 1 and not isinstance(output, WritesText),
             "--probabilities": self.probabilities and not isinstance(output, HasClasses),
-            "--words": self.words and not isinstance(output, AlignsToFrames),
+            "--words": self.words and not isinstance(output, TimesWords),
         }
         for flag in (flag for flag, is_idle in flags.items() if is_idle):
             raise terminal.UsageError(f"`{flag}` does not apply to a `{output.kind}` output")
-        if self.subtitles and not (isinstance(output, AlignsToFrames) and model.spec.architecture.reads_one_recording):
+        if self.subtitles and not (isinstance(output, TimesWords) and model.spec.architecture.reads_one_recording):
             raise terminal.UsageError("subtitles need a model that times the words of a recording")
         if self.subtitles and (self.as_json or self.words or self.n_best > 1):
             raise terminal.UsageError("subtitles cannot be written with `--json`, `--words` or `--n-best`")
@@ -77,7 +78,7 @@ def predict(
     ensemble: Sequence[Path],
     trust_code: bool,
 ) -> int:
-    model = load_model(path, overrides, trust_code, ensemble)
+    model = load_model(path, with_table_layout(path, overrides, inputs), trust_code, ensemble)
     subtitles = subtitle_format(format, output if model.spec.architecture.reads_one_recording else None)
     wanted = Wanted(as_json, n_best, probabilities, words, subtitles)
     wanted.require_of(model)

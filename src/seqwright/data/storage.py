@@ -43,6 +43,11 @@ Batch = Mapping[str, Sequences]
 _COPIED_AT_ONCE = 2**20  # numbers
 
 
+def features_key(name: str) -> str:
+    """Return where a batch holds the cached features of an input. No field can have that name."""
+    return f"{name}\0features"
+
+
 @dataclass(frozen=True)
 class _Metadata:
     """This is what is known of all stored examples. Views share it, and look into it only when asked."""
@@ -66,6 +71,7 @@ class Stored:
     lengths: Indices
     metadata: _Metadata
     owners: Array | None = None  # narrowed; each example's entry in the catalogue, unless all are in view
+    features: "Stored | None" = None  # what a frozen base model has made of the same examples
 
     @classmethod
     def pack(
@@ -146,6 +152,8 @@ class Stored:
         present = {name: np.ascontiguousarray(array) for name, array in views.items() if array is not None}
         path.with_suffix(".views").write_bytes(safetensors.numpy.save(present))
         path.with_suffix(".json").write_text(json.dumps({"source": str(source), "digest": self.digest}))
+        if self.features is not None:
+            self.features.hand_over(_beside(path))
 
     @classmethod
     def take_over(cls, path: Path) -> Self:
@@ -154,7 +162,8 @@ class Stored:
         views = safetensors.numpy.load(path.with_suffix(".views").read_bytes())
         whole = cls.open(Path(handed["source"]))
         metadata = replace(whole.metadata, digest=handed["digest"]) if handed["source"] == str(path) else whole.metadata
-        return cls(whole.values, views["starts"], views["lengths"], metadata, views.get("owners"))
+        features = cls.take_over(_beside(path)) if _beside(path).with_suffix(".json").exists() else None
+        return cls(whole.values, views["starts"], views["lengths"], metadata, views.get("owners"), features)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -220,17 +229,22 @@ class Stored:
 
     def take(self, indices: Indices) -> Self:
         owners = narrowed(indices) if self.owners is None else self.owners[indices]
-        return replace(self, starts=self.starts[indices], lengths=self.lengths[indices], owners=owners)
+        features = None if self.features is None else self.features.take(indices)
+        return replace(
+            self, starts=self.starts[indices], lengths=self.lengths[indices], owners=owners, features=features
+        )
 
     def views(self, owners: Indices, offsets: Indices, lengths: Indices) -> Self:
         """Return parts of the examples `owners`, each as an example."""
         entries = narrowed(owners) if self.owners is None else self.owners[owners]
-        return replace(self, starts=narrowed(self.starts[owners] + offsets), lengths=lengths, owners=entries)
+        starts = narrowed(self.starts[owners] + offsets)
+        return replace(self, starts=starts, lengths=lengths, owners=entries, features=None)
 
     def with_arrays(self, arrays: Sequence[Array]) -> Self:
         """Return the same examples with other values."""
         lengths = np.array([len(array) for array in arrays], np.int64)
-        return replace(self, values=Dense(np.concatenate(arrays)), starts=np.cumsum(lengths) - lengths, lengths=lengths)
+        values, starts = Dense(np.concatenate(arrays)), np.cumsum(lengths) - lengths
+        return replace(self, values=values, starts=starts, lengths=lengths, features=None)
 
     def padded(self) -> Sequences:
         starts, lengths = self.starts, self.lengths
@@ -239,6 +253,10 @@ class Stored:
         for row, (start, length) in enumerate(zip(starts.tolist(), lengths.tolist(), strict=True)):
             values[row, :length] = self.values.read(start, start + length)
         return Sequences(torch.from_numpy(values), torch.tensor(lengths))
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f"{path.name}-features")
 
 
 def _holds(path: Path, digest: str) -> bool:
@@ -282,4 +300,5 @@ class Split:
         return type(self)({**self.fields, **{name: self[name].with_arrays(own) for name, own in arrays.items()}})
 
     def padded(self, device: torch.device) -> Batch:
-        return {name: field.padded().to(device) for name, field in self.fields.items()}
+        cached = {features_key(name): each.features for name, each in self.fields.items() if each.features is not None}
+        return {name: field.padded().to(device) for name, field in {**self.fields, **cached}.items()}

@@ -31,7 +31,7 @@ def dummy_batches(spec: ModelSpec, network: Network) -> list[Batch]:
         for name, input in architecture.inputs.items():
             lengths = [example[name] for example in examples]
             arrays = [torch.from_numpy(input.dummy_input(spec.states[name], each, random)) for each in lengths]
-            batch[name] = Sequences(pad_sequence(arrays, batch_first=True), torch.tensor(lengths))
+            batch[name] = Sequences(pad_sequence(arrays, batch_first=True), torch.tensor(list(map(len, arrays))))
         batches.append(batch)
     if has_modules(architecture):
         return [batches[0], *(batch for batch in batches[1:] if _takes(spec, network, batch))]

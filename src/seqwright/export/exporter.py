@@ -2,11 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from seqwright.export import ctranslate2, onnx
+from seqwright.export import ctranslate2, onnx, transformers
 from seqwright.export.ctranslate2 import Quantization
 from seqwright.export.destination import Destination
 from seqwright.inference import Model
@@ -14,7 +14,9 @@ from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.settings import Document, Role, Settings, invalid, validate
 
-Format = Literal["onnx", "ctranslate2"]
+Format = Literal["onnx", "ctranslate2", "transformers"]
+
+_WRITERS: dict[Format, Any] = {"onnx": onnx, "ctranslate2": ctranslate2, "transformers": transformers}
 
 
 class Export(Settings):
@@ -25,8 +27,8 @@ class Export(Settings):
     default_role = Role.BOOKKEEPING
 
     to: Format = "onnx"
-    """The format. `ctranslate2` takes only a Transformer from one `text` input to `text`. Each needs the extra of its
-    name.
+    """The format. `ctranslate2` takes only a Transformer from one `text` input to `text`, or a base model with its
+    decoder; `transformers` takes a base model with no `layers` after it. The first two need the extra of their name.
     """
     when: Literal["end", "best"] = "end"
     """At the `end` of the run, or for each new `best` model."""
@@ -36,22 +38,24 @@ class Export(Settings):
     """An ONNX graph takes a piece at a time, and takes and returns its state."""
 
     @model_validator(mode="after")
-    def _format_can_stream(self) -> Self:
+    def _format_can_follow(self) -> Self:
         if self.streaming and self.to != "onnx":
             raise invalid("only an ONNX export can stream", "leave it out, or export to `onnx`", key=("streaming",))
+        if self.to == "transformers" and self.quantization != "float32":
+            raise invalid("an export to transformers is always `float32`", "leave it out", key=("quantization",))
         return self
 
     @property
     def packages(self) -> tuple[str, ...]:
         """Return the packages that write and run this format."""
-        return onnx.PACKAGES if self.to == "onnx" else ctranslate2.PACKAGES
+        return tuple(_WRITERS[self.to].PACKAGES)
 
     def require_possible(self, architecture: Architecture) -> None:
         """Refuse what the settings alone rule out."""
-        (onnx if self.to == "onnx" else ctranslate2).require_possible(architecture)
+        _WRITERS[self.to].require_possible(architecture)
 
     def destination(self, model: Model, run_dir: Path) -> Destination:
-        is_folder = _is_folder(model)
+        is_folder = self._is_folder(model)
         return Destination(run_dir / ("export" if is_folder else "export.onnx"), is_folder)
 
     def write(self, model: Model, run_dir: Path) -> Path:
@@ -65,12 +69,17 @@ class Export(Settings):
     def write_to(self, model: Model, path: Path) -> None:
         """Export to `path`."""
         self.require_possible(model.spec.architecture)
-        with Destination(path, _is_folder(model)).staged() as aside:
+        with Destination(path, self._is_folder(model)).staged() as aside:
             network = _copy(model.spec, model.network)
             if self.to == "onnx":
                 onnx.write(model.spec, network, aside, self.quantization == "int8", self.streaming)
+            elif self.to == "transformers":
+                transformers.write(model.spec, network, aside)
             else:
                 ctranslate2.write(model.spec, network, aside, self.quantization)
+
+    def _is_folder(self, model: Model) -> bool:
+        return self.to == "transformers" or model.network.head.stepper() is not None
 
 
 def export_model(
@@ -84,10 +93,6 @@ def export_model(
     """Write `model` at `path` for another runtime, which is first shown to agree with it. Else raise `RefusedError`."""
     settings = {"to": to, "quantization": quantization, "streaming": streaming}
     validate(Export, Document.from_python(settings)).write_to(model, Path(path))
-
-
-def _is_folder(model: Model) -> bool:
-    return model.network.head.stepper() is not None
 
 
 def _copy(spec: ModelSpec, network: Network) -> Network:

@@ -43,6 +43,10 @@ class Code(StrEnum):
     NO_GRADIENT = "no-gradient"
     UNTRUSTED_CODE = "untrusted-code"
 
+    # Base models
+    BASE_MODEL = "base-model"
+    UNAVAILABLE_BASE_MODEL = "unavailable-base-model"
+
     # Data
     MALFORMED_LINE = "malformed-line"
     SKIPPED_LINES = "skipped-lines"

@@ -13,9 +13,10 @@ import numpy as np
 from seqwright.data import OUTPUT, Split
 from seqwright.data.batching import Batcher
 from seqwright.data.examples import Indices
-from seqwright.findings import Code, Finding, Location
+from seqwright.findings import Code, Finding, Location, RefusedError, log
 from seqwright.inference.joining import join_pieces
 from seqwright.inference.long_inputs import Pieces, cut_long_inputs
+from seqwright.inference.untrained import before_training
 from seqwright.model.architecture import Architecture
 from seqwright.model.lengths import front_steps, long_enough
 from seqwright.model.network import Network
@@ -28,11 +29,14 @@ from seqwright.outputs.capabilities import (
     Forecasts,
     HasClasses,
     Previewable,
+    StartsFromBase,
     UsesTables,
     WritesText,
 )
 from seqwright.outputs.plot_data import Picture, Sample, example_names
 from seqwright.tokenizers import TextField
+
+BASE_MODEL = "base_model"  # among the baselines
 
 _STEPS_PER_BATCH = 3000  # padded; enough to keep a processor busy, and less memory than a training step
 _NUMBERS_PER_BATCH = 2**15  # of windows that pass through no layers
@@ -59,7 +63,7 @@ class Evaluation:
     metrics: Metrics
     """By name, with any detail under `columns`. What is undefined is `None`."""
     baselines: dict[str, Metrics]
-    """The same for each trivial rule."""
+    """The same for each trivial rule, and for any `base_model` as it was before training."""
     speakers: dict[str, Metrics] = field(default_factory=dict)
     """The model's scores on the recordings of each speaker, if the data names them."""
     interval: Interval | None = None
@@ -67,7 +71,7 @@ class Evaluation:
     by: dict[str, dict[str, Metrics]] = field(default_factory=dict)
     """For each column that was asked for, the model's scores on the examples of each of its values."""
     signatures: dict[str, str] = field(default_factory=dict)
-    """By metric, the settings with which sacreBLEU gives the same score."""
+    """By metric, the settings with which sacreBLEU gives the same score, or the rule by which texts are normalised."""
     details: list[dict[str, Any]] = field(default_factory=list, repr=False)
     """Each example with its answer and its score, if they were asked for."""
 
@@ -91,6 +95,10 @@ class Evaluation:
         own = "undefined" if score is None else f"{score:.4g}"
         message = f"the model's {metric} is {own}, which is {relation} than that of a trivial rule: {rules}"
         help = "try another `learning_rate` or a longer run, and check that the inputs hold what the target needs"
+        if [*(better or unbeaten)] == [BASE_MODEL]:
+            outcome, before = "done harm" if better else "gained nothing", unbeaten[BASE_MODEL]
+            message = f"training has {outcome}: the model's {metric} is {own}, and that of its base model {before:.4g}"
+            help = "use the base model as it is; or try a lower `learning_rate`, or more data"
         return [Finding("warning", Code.WORSE_THAN_BASELINE, message, model, advice or help)]
 
 
@@ -341,11 +349,27 @@ def evaluate_split(network: Network, spec: ModelSpec, split: Split, only: str | 
 
 def score_baselines(spec: ModelSpec, split: Split, only: str | None = None) -> dict[str, Metrics]:
     output, state = spec.architecture.output, spec.states[OUTPUT]
-    guesses = output.baselines(split, state)
+    guesses = output.baselines(split, state) | _answers_of_base(spec, split)
     baselines = {name: as_json(output.score(values, split[OUTPUT], state, only)) for name, values in guesses.items()}
     for name, loss in baseline_losses(spec, split).items():
         baselines[name] |= as_json(output.metric_set().from_loss(loss))
     return baselines
+
+
+def _answers_of_base(spec: ModelSpec, split: Split) -> dict[str, Sequence[Any]]:
+    """Ask the base model as it was before training, if it can answer and its files are on this machine."""
+    try:
+        published = before_training(spec)
+    except RefusedError as refused:
+        message = f"the base model's own score is left out: {refused.findings[0].message}"
+        log([Finding("note", Code.BASE_MODEL, message, split.places.whole, "to get it, `evaluate` that model itself")])
+        return {}
+    output = spec.architecture.output
+    if published is None or not isinstance(output, StartsFromBase):
+        return {}
+    inputs = Split({name: replace(split[name], features=None) for name in spec.architecture.inputs})
+    values = list(map(output.scored, predict_split(published[1], published[0], inputs)))
+    return {BASE_MODEL: output.as_answers(values, split[OUTPUT], spec.states[OUTPUT])}
 
 
 def baseline_losses(spec: ModelSpec, split: Split) -> dict[str, float]:

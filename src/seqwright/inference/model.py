@@ -19,6 +19,7 @@ from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.inference.results import Results, record_of
 from seqwright.inference.series_stream import SeriesStream
 from seqwright.inference.streams import Stream, Tell
+from seqwright.inference.untrained import untrained_model
 from seqwright.layers.user_module import Given
 from seqwright.model.custom_modules import given_modules
 from seqwright.model.dataset import DataFiles
@@ -29,6 +30,7 @@ from seqwright.model.spec import ModelSpec, Override
 from seqwright.ops.torch_state import standard_torch_state
 from seqwright.outputs import Prediction
 from seqwright.outputs.capabilities import AlignsToFrames, Autoregressive
+from seqwright.pretrained import is_base_model
 
 PathLike = str | os.PathLike[str]
 
@@ -53,7 +55,10 @@ class Model:
         modules: Sequence[Given] = (),
         ensemble: Sequence[PathLike] = (),
     ) -> Self:
-        """Load a model file, or the best model of a run's folder. `overrides` are `KEY=VALUE`, as for `--set`."""
+        """Load a model file, the best model of a run's folder, or a base model. `overrides` are as for `--set`."""
+        if is_base_model(Path(path)):
+            with reporting(Location(Path(path).as_posix())) as findings:
+                return cls(*untrained_model(Path(path), overrides, findings))
         file = model_file(path)
         contents = read_model_file(file, trust_code, modules)
         spec = contents.spec

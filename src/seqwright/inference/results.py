@@ -18,7 +18,7 @@ from seqwright.inference.example_groups import SPEAKER, TIME, LabelledSplit
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Metrics
-from seqwright.outputs.capabilities import TakesReferences
+from seqwright.outputs.capabilities import WritesText
 from seqwright.outputs.plot_data import example_names
 from seqwright.outputs.tally import Detail, Tally
 
@@ -89,7 +89,9 @@ class Results:
         speakers = self._breakdown(self.data.groups(SPEAKER, self.spec)) if SPEAKER in self.data.cells else {}
         by = {column: self._breakdown(groups) for column, groups in self._groups.items()}
         output, baselines = self.spec.architecture.output, score_baselines(self.spec, split)
-        signatures = output.signatures(split[OUTPUT]) if isinstance(output, TakesReferences) else {}
+        signatures = (
+            output.signatures(split[OUTPUT], self.spec.states[OUTPUT]) if isinstance(output, WritesText) else {}
+        )
         evaluation = Evaluation(len(split), self.metrics, baselines, speakers, interval, by, signatures)
         headline, advice = output.headline(self.spec.states[OUTPUT]), output.metric_set().advice(self.metrics)
         headline = headline if self.metrics[headline[0]] is not None else (self.metric, self.sign(self.metric))

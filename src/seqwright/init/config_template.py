@@ -4,11 +4,15 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from seqwright.data import OUTPUT, Examples
+from seqwright.data import OUTPUT, Data, Examples
+from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.folder import numbered_files
 from seqwright.data.labels import are_counted
+from seqwright.data.settings import open_files
 from seqwright.findings import Code, Findings, Location, listed, refusal, suggestion
+from seqwright.init.base_models import with_base_model
 from seqwright.init.columns import NO_COLUMN, Column, Roles
 from seqwright.init.corpora import account_of
 from seqwright.init.declared import holds_tags, with_declared_answers
@@ -18,7 +22,10 @@ from seqwright.init.forecast import draft_forecast
 from seqwright.init.questions import Question, Questions
 from seqwright.init.split_names import in_order_of, own_words, sort_into_splits
 from seqwright.init.streaming import with_streaming_layers
+from seqwright.model import Architecture
 from seqwright.model.cleaning import survey
+from seqwright.outputs.capabilities import Forecasts
+from seqwright.settings import Document, validate
 from seqwright.settings.yaml import Commented, as_yaml
 
 _TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs", "y"}
@@ -49,18 +56,37 @@ def draft_config(
     _refuse_idle_flags(draft, questions, sources[0])
     if questions.streaming:
         draft = replace(draft, inputs=with_streaming_layers(draft.inputs, draft.output, sources[0]))
+    by_field = {name: sources[(draft.places or {}).get(name, 0)] for name in (*draft.inputs, OUTPUT)}
+    inputs, output = with_base_model(draft.inputs, draft.output, by_field, questions, folder)
     data: Section = {}
     for split, own in splits.items():
         own = in_order_of(splits["train"], own) if draft.places else own
         written = [Path(os.path.relpath(path, folder)).as_posix() for path in own]
-        by_field = {name: written[index] for name, index in (draft.places or {}).items()}
-        data[split] = by_field or (written if len(written) > 1 else written[0])
+        named = {name: written[index] for name, index in (draft.places or {}).items()}
+        data[split] = named or (written if len(written) > 1 else written[0])
     if "dev" not in data:
         data["train"] = Commented(data["train"], "a tenth is set aside to pick the best model, unless you add `dev`")
     if (faulty := _faulty_share(draft, sources)) is not None:
         data["clean"] = Commented(True, f"about {faulty:.0%} of the pairs seem faulty; `check` tells which")
     heading = _HEADING + account_of([*paths, *dev, *test], splits)
-    return heading + as_yaml({"data": data | draft.layout, "inputs": draft.inputs, OUTPUT: draft.output})
+    return heading + as_yaml({"data": data | draft.layout, "inputs": inputs, OUTPUT: output})
+
+
+def forecast_layout(path: Path, questions: Questions) -> dict[str, Any]:
+    """Return, as for `--set`, what a base model that forecasts needs to know of the table at `path`."""
+    source = Source(path, [])
+    draft, found = _from_one(source, questions), dict[str, Any]()
+    layout = {key: own.value if isinstance(own, Commented) else own for key, own in draft.layout.items()}
+    found |= {f"data.{key}": own for key, own in layout.items() if key != "window"}
+    output = validate(
+        Architecture, Document.from_python({"inputs": {"x": "series"}, OUTPUT: {"type": "values", "horizon": 1}})
+    ).output
+    assert isinstance(output, Forecasts)
+    data = validate(Data, Document.from_python({"train": path, **layout, "window": 1}))
+    [files] = open_files(data.train, {OUTPUT: output}, data, ReadOptions(forecasts=True))
+    others = list(questions.known_ahead)
+    columns = draft.output.get("columns") or files[OUTPUT].settle_numeric_columns(None, others, Findings())
+    return found | {"inputs.history.columns": columns, "output.season": next(iter(output.seasons_in(files[OUTPUT])), 1)}
 
 
 def _faulty_share(draft: _Draft, sources: Sequence[Source]) -> float | None:

@@ -28,4 +28,5 @@ class Questions:
     window: int | None = None
     known_ahead: Sequence[str] = ()
     absent: Literal["zero", "unknown"] | None = None
+    base_model: str | None = None
     streaming: bool = False

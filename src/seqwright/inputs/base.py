@@ -16,6 +16,7 @@ from seqwright.data.formats.python import PythonExamples
 from seqwright.findings import Findings
 from seqwright.layers import Layer, Layers, Purpose, Shape
 from seqwright.layers.streaming import Carry
+from seqwright.pretrained import AnyBaseModel
 from seqwright.settings import Name, Role
 
 
@@ -32,6 +33,10 @@ class InputContext:
 
 
 class Input(Field[Item, State]):
+    base_model: Annotated[AnyBaseModel | None, Role.ENCODING] = None
+    """A pretrained model to start from, such as `hf:facebook/wav2vec2-base-960h`. It brings its own features or
+    tokenizer, and any `layers` come after it. It needs the extra `pretrained`.
+    """
     layers: Annotated[Layers | None, Role.NETWORK] = None
     """A list of layers, or the path of an `.arch` file. By default, a network that suits the output."""
     share_layers_with: Annotated[Name | None, Role.NETWORK] = None
@@ -73,6 +78,10 @@ class Input(Field[Item, State]):
     @abstractmethod
     def dummy_input(self, state: State, steps: int, random: np.random.Generator) -> Array:
         """Make up a plausible example, as an exported graph takes it."""
+
+    def longest_input(self) -> int | None:
+        """Return the most stored steps that the front end can take, if that has a limit."""
+        return None
 
     def step_duration(self) -> float:
         """Return one stored step in the unit that users count in: seconds for audio, and otherwise steps."""

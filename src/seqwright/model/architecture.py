@@ -26,6 +26,7 @@ from seqwright.outputs.capabilities import (
     OptionalProjection,
     SharesEmbedding,
 )
+from seqwright.pretrained import BaseModelSettings
 from seqwright.settings import Record, Role, Settings, invalid
 
 # What each field fitted on the training data, by name.
@@ -94,6 +95,16 @@ class Architecture(Settings):
     def takes_streams(self) -> bool:
         """Return whether an example can come in pieces: samples of one recording, or rows."""
         return self.reads_one_recording or {input.by_rows for input in self.inputs.values()} == {True}
+
+    @property
+    def bases(self) -> dict[str, BaseModelSettings]:
+        """Return the base model of each input that has one."""
+        return {name: input.base_model for name, input in self.inputs.items() if input.base_model}
+
+    @property
+    def starts_fitted(self) -> bool:
+        """Return whether the network is a model worth keeping before its first step."""
+        return self.output.starts_fitted or any(base.keeps_head for base in self.bases.values())
 
     @property
     def horizon(self) -> int:

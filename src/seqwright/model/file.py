@@ -176,16 +176,19 @@ def model_file(path: str | os.PathLike[str]) -> Path:
 
 def read_model_file(path: Path, trust_code: bool = False, modules: Sequence[Given] = ()) -> SavedModel:
     """Read a file whose network is to be built. One that names the user's modules needs `trust_code`, or `modules`."""
-    return _read(path, lambda architecture: with_code(architecture, path, trust_code, modules))
+    return _read(path, lambda architecture: with_code(architecture, path, trust_code, modules), is_whole=True)
 
 
-def read_without_code(path: Path) -> SavedModel:
-    """Read the weights, the fitted state and the settings of any file. Its own modules cannot be built."""
+def read_without_code(path: Path, *, is_whole: bool = True) -> SavedModel:
+    """Read the weights, the fitted state and the settings of any file. Its own modules cannot be built.
+
+    Unless it `is_whole`, a checkpoint comes without the frozen weights of its base models.
+    """
     refused = refusal(Code.UNTRUSTED_CODE, "the modules that this model names are not imported", Location.of(path))
-    return _read(path, lambda architecture: without_code(architecture, refused))
+    return _read(path, lambda architecture: without_code(architecture, refused), is_whole)
 
 
-def _read(path: Path, settle_code: Callable[[Architecture], Architecture]) -> SavedModel:
+def _read(path: Path, settle_code: Callable[[Architecture], Architecture], is_whole: bool) -> SavedModel:
     metadata, tensors = _unchanged_parts(path)
     with blaming(path):
         config = _config_in(metadata)
@@ -202,7 +205,17 @@ def _read(path: Path, settle_code: Callable[[Architecture], Architecture]) -> Sa
         require_agreement(spec)
     protect(path, spec.named_files)
     weights, training_tensors = _below("network/", tensors), _below("training/", tensors)
+    if is_whole and "training" in metadata and architecture.bases:
+        weights = _with_fixed_weights(weights, path)
     return SavedModel(spec, weights, training_tensors, metadata.get("training"), int(metadata[_VERSION]))
+
+
+def _with_fixed_weights(weights: dict[str, Tensor], checkpoint: Path) -> dict[str, Tensor]:
+    """Add the weights that a checkpoint does not repeat, from the model of its run."""
+    if not (model := checkpoint.with_name(MODEL_FILE)).is_file():
+        message = "this checkpoint leaves the frozen weights of its base model to the model file of its run"
+        raise refusal(Code.MISSING_FILE, message, Location.of(checkpoint), f"keep it beside that `{MODEL_FILE}`")
+    return _below("network/", _unchanged_parts(model)[1]) | weights
 
 
 def _unchanged_parts(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
@@ -358,7 +371,8 @@ class _Allowance(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
         if args and func in _MAKERS:
-            self._left -= _cost(args[0] if isinstance(args[0], Sequence) else args)
+            is_real = torch.get_default_device().type != "meta"  # a base model is first built without memory
+            self._left -= _cost((args[0] if isinstance(args[0], Sequence) else args) if is_real else ())
             if self._left < 0:
                 raise ValueError(_MISFIT)
         return func(*args, **(kwargs or {}))

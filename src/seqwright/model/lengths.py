@@ -141,7 +141,25 @@ def trainable(architecture: Architecture, split: Split, findings: Findings) -> n
             help = f"lower the layers' total stride from {stride} to {fitting}, or use longer tokens such as words"
         help = architecture.inputs[name].help_for_stride(stride) or help
         findings.add(_severity(cramped), Code.TARGET_TOO_LONG, message, targets.places[index], help)
-    return usable & ~cramped
+    return usable & ~cramped & _within_context(architecture, split, findings)
+
+
+def _within_context(architecture: Architecture, split: Split, findings: Findings) -> np.typing.NDArray[np.bool_]:
+    """Mark the examples that a base model has positions for, and report the others."""
+    limits = {name: input.longest_input() for name, input in architecture.inputs.items()}
+    kept = np.ones(len(split), np.bool_)
+    for name, most in (limits | {OUTPUT: architecture.output.longest_target()}).items():
+        if most and (beyond := split[name].lengths > most).any():
+            input, index = architecture.inputs.get(name), int(beyond.argmax())
+            limit = input.describe_length(most) if input else counted(most, "token")
+            message = (
+                f"this {'example' if input else 'target'} is longer than the {limit} that the base model takes; "
+                f"{beyond.sum():,} of {len(split):,} are, and are left out"
+            )
+            help = "cut them into shorter examples: a recording by `offset` and `duration`, a text into sentences"
+            findings.add(_severity(beyond), Code.INPUT_TOO_LONG, message, split[name].places[index], help)
+            kept &= ~beyond
+    return kept
 
 
 def _severity(left_out: np.typing.NDArray[np.bool_]) -> Severity:

@@ -1,17 +1,20 @@
 """This module holds the `torch.nn.Module` of a whole model: a branch for each encoder, and the output's head."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
 from seqwright.data import OUTPUT, Batch, Sequences
+from seqwright.data.storage import features_key
 from seqwright.findings import under
 from seqwright.layers import Linear, build_chain
 from seqwright.model.architecture import Architecture, States
 from seqwright.outputs import Encoded, Head
 from seqwright.outputs.capabilities import SharesEmbedding
+from seqwright.pretrained import Backbone
 
 
 class Branch(nn.Module):
@@ -29,7 +32,10 @@ class Branch(nn.Module):
         self.layers = layers
 
     def forward(self, inputs: Batch) -> Sequences:
-        first, *others = (front_end(inputs[name]) for name, front_end in zip(self.names, self.front_ends, strict=True))
+        first, *others = (
+            inputs.get(features_key(name)) or front_end(inputs[name])
+            for name, front_end in zip(self.names, self.front_ends, strict=True)
+        )
         beside = []
         for part, is_summed in zip(others, self.summed[1:], strict=True):
             if is_summed:
@@ -46,9 +52,14 @@ class Network(nn.Module):
     def __init__(self, architecture: Architecture, states: States) -> None:
         super().__init__()
         output, encoded = architecture.output, architecture.encoded
+        # A base model comes first, as the head may hold its decoder.
+        front_ends = {name: architecture.inputs[name].front_end(states[name]) for name in architecture.bases}
+        sources = {name: replace(each, backbone=front_ends.get(name)) for name, each in architecture.sources().items()}
         with under(OUTPUT):
-            head = output.head(architecture.sources(), states[OUTPUT])
-        front_ends = {name: input.front_end(states[name]) for name, input in architecture.inputs.items()}
+            head = output.head(sources, states[OUTPUT])
+        front_ends |= {
+            name: own.front_end(states[name]) for name, own in architecture.inputs.items() if not own.base_model
+        }
         if isinstance(output, SharesEmbedding):
             front_ends |= {name: output.tied_front_end(head) for name in output.tied_inputs()}
         owners = dict.fromkeys(map(architecture.owner, encoded))
@@ -57,6 +68,7 @@ class Network(nn.Module):
             Branch(architecture, name, front_ends, encoders[architecture.owner(name)]) for name in encoded
         )
         self.head: Head = head
+        self._backbones = {f"{path}.": each for path, each in self.named_modules() if isinstance(each, Backbone)}
 
     def forward(self, batch: Batch) -> Encoded:
         return Encoded([branch(batch) for branch in self.branches], batch)
@@ -78,7 +90,25 @@ class Network(nn.Module):
     def weights(self) -> dict[str, Tensor]:
         """Return what a model file holds: each parameter and running statistic once, however many layers share it."""
         saved = self.state_dict().keys()
-        return {name: tensor for name, tensor in chain(self.named_parameters(), self.named_buffers()) if name in saved}
+        named = chain(self.named_parameters(), self.named_buffers())
+        return {self._lasting_name(name): tensor for name, tensor in named if name in saved}
+
+    def _lasting_name(self, name: str) -> str:
+        for path, backbone in self._backbones.items():
+            if name.startswith(path):
+                return path + backbone.published_name(name.removeprefix(path))
+        return name
+
+    def base_weights(self) -> dict[str, Tensor]:
+        """Return those of the `weights` that belong to base models."""
+        return {name: each for name, each in self.weights().items() if name.startswith(tuple(self._backbones))}
+
+    def fixed_weights(self) -> dict[str, Tensor]:
+        """Return the weights of base models that never learn, which a checkpoint need not repeat."""
+        return {name: each for name, each in self.base_weights().items() if self._is_fixed(each)}
+
+    def _is_fixed(self, weight: Tensor) -> bool:
+        return any(weight in backbone.fixed for backbone in self._backbones.values())
 
     def name_of(self, parameter: Tensor) -> str:
         """Return the name of a parameter among the `weights`."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from torch import nn
 
 from seqwright.data import DataFile, Field, Split, Stored
 from seqwright.data.examples import Item
@@ -54,6 +55,7 @@ class Source:
     state_widths: tuple[int, ...] = ()  # of the final states that its encoder leaves
     has_layers: bool = True
     step_duration: float = 1  # of one stored step, in the unit that users count in
+    backbone: nn.Module | None = None  # the module of its base model, while the network is built
 
 
 class Output(Field[Item, State]):
@@ -82,6 +84,10 @@ class Output(Field[Item, State]):
     def reader(self) -> str:
         """Return what a message calls the part that reads the layers' result."""
         return f"the `{self.kind}` output"
+
+    def longest_target(self) -> int | None:
+        """Return the most stored steps of a target that the head can learn, if that has a limit."""
+        return None
 
     def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
         """Fill in the settings that the training file decides. The `inputs` are still as the user wrote them."""

@@ -6,7 +6,7 @@ type of output. Each `state` below is the one that the output itself has fitted.
 
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from torch import nn
@@ -19,6 +19,8 @@ from seqwright.outputs.base import Source
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.prediction import Prediction, Word
+from seqwright.pretrained import BaseModelSettings
+from seqwright.pretrained.settings import HeadKind
 from seqwright.settings import Choice, Record
 
 _BRIEF_WIDTH = 100
@@ -96,6 +98,10 @@ class Forecasts(ABC):
         """Return the columns to forecast, even before the settings are complete."""
 
     @abstractmethod
+    def seasons_in(self, file: DataFile) -> list[int]:
+        """Return the seasons that the dates of this file suggest, the shortest first."""
+
+    @abstractmethod
     def default_window(self, file: DataFile) -> int:
         """Return the window for this training file."""
 
@@ -130,17 +136,25 @@ class WritesText(ABC):
     def joined(self, pieces: Sequence[Prediction], offsets: Sequence[float], n_best: int) -> Prediction:
         """Return the prediction for an input that was cut into pieces, which start at `offsets`."""
 
+    @abstractmethod
+    def signatures(self, targets: Stored, state: Any) -> dict[str, str]:
+        """Return, by metric, the settings or the rule with which another tool gives the same score."""
 
-class TakesReferences(ABC):
+
+class TakesReferences:
     """The output may have several right answers, and so is scored against all the `references` of its targets."""
 
+
+class TimesWords:
+    """The output's predictions say when each word occurs."""
+
+
+class AlignsToFrames(TimesWords, ABC):
+    """The output finds its target in the order of the input's steps."""
+
     @abstractmethod
-    def signatures(self, targets: Stored) -> dict[str, str]:
-        """Return, by metric, the settings with which another tool gives the same score."""
-
-
-class AlignsToFrames(ABC):
-    """The output finds its target in the order of the input's steps, and so can tell when each word occurs."""
+    def usual_stride(self) -> int:
+        """Return how many frames of 20 ms of speech can become one step, given the length of its tokens."""
 
     @abstractmethod
     def steps_needed(self, targets: Stored) -> Indices:
@@ -179,6 +193,66 @@ class Autoregressive(ABC):
     @abstractmethod
     def score_targets(self, head: Head, encoded: Encoded, state: Any) -> list[Prediction]:
         """Return the batch's own targets as if they had been predicted, each with its log-probability."""
+
+
+# It reads the targets of a split when they are first needed.
+Targets = Callable[[], Sequence[Any]]
+
+
+class StartsFromBase(ABC):
+    """The output can start from the head of its input's base model."""
+
+    @abstractmethod
+    def takes_head(self, base: BaseModelSettings, train: Targets) -> bool:
+        """Tell whether the base's head is of this output's kind, and suits these settings and `train` targets."""
+
+    def after_base(self, base: BaseModelSettings, train: Targets, dev: Targets) -> Self:
+        """Fill in the defaults that follow from how the base is used. There may be no `dev` targets yet."""
+        return self
+
+    @abstractmethod
+    def untrained(self, base: BaseModelSettings, inputs: Mapping[str, Field[Any, Any]]) -> tuple[Self, Record]:
+        """Return complete settings and a state that stand for the base's head as it was published."""
+
+    @abstractmethod
+    def compares_with(self, base: BaseModelSettings, state: Any) -> bool:
+        """Tell whether the base, as it was published, answers the same question and so is a baseline."""
+
+    @abstractmethod
+    def published_kind(self) -> HeadKind | None:
+        """Return the kind of published head that does what this output does, if there is one."""
+
+    def generation_settings(self, base: BaseModelSettings, state: Any) -> dict[str, Any]:
+        """Return the keys of a `GenerationConfig` with which transformers searches as this output does."""
+        return {}
+
+    def overrides_for_base(self) -> list[str]:
+        """Return what the base needs of these settings to be a fair baseline, as for `--set`."""
+        return []
+
+    def as_answers(self, values: Sequence[Any], targets: Stored, state: Any) -> Sequence[Any]:
+        """Return the `values` that the published base has predicted, in the form of this output's own."""
+        return values
+
+
+class StartsFromHead(StartsFromBase):
+    """Such a head is one linear map, whose rows the output's projection takes."""
+
+    @abstractmethod
+    def rows_of_head(self, labels: Sequence[str], state: Any) -> list[int | None]:
+        """Return, for each of the output's scores, the one of the head's `labels` that stands for the same."""
+
+    @abstractmethod
+    def head_labels(self, state: Any) -> list[str]:
+        """Return the output's scores as the labels of a published head."""
+
+
+class TakesLanguage(ABC):
+    """The output's decoder is told the language of its input."""
+
+    @abstractmethod
+    def with_language(self, base: BaseModelSettings, heard: str | None, findings: Findings) -> Self:
+        """Take the language that was `heard` in the training data, or report that these settings name another."""
 
 
 class SharesEmbedding(ABC):

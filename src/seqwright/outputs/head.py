@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from seqwright.data import Array, Batch, Sequences
-from seqwright.decoding import StepDecoder
+from seqwright.decoding import SpecialIds, StepDecoder
 from seqwright.outputs.prediction import Prediction
 
 # Arrays that only prediction needs, such as a language model's, by the setting that they come from and by name.
@@ -36,6 +36,8 @@ class Head(nn.Module):
 
     Unless it has a `stepper`, its `forward` takes `Encoded` and returns `Sequences`, which an exported graph gives too.
     """
+
+    special: SpecialIds  # only of a head that has a `stepper`
 
     @abstractmethod
     def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:

@@ -46,6 +46,8 @@ class Prediction:
     """Of a forecast that is to be pictured: the rows of its columns that it starts from."""
     words: list[Word] = field(default_factory=list)
     """Of a transcript."""
+    language: str | None = None
+    """Of a recording, as a code such as `en`, if the model tells it."""
     times: list[str] | None = None
     """From a table, the time or the number of each row that is predicted."""
     tokens: list[str] | None = None
@@ -82,6 +84,8 @@ class Prediction:
             record["quantiles"] = {f"{level:g}": plain(value) for level, value in self.quantiles.items()}
         if self.times:
             record["times"] = self.times
+        if self.language:
+            record["language"] = self.language
         if self.words:
             record["words"] = list(map(asdict, self.words))
         if self.lost_numbers:

@@ -1,5 +1,6 @@
 """`text` and `transcript`, the two outputs that write text, share this base."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from seqwright.settings import Role
 from seqwright.tokenizers import TextField, TextState
 from seqwright.tokenizers.base import UNKNOWN
 
+_PUNCTUATION = re.compile(r'[.,!?;:"]')
 _NEARLY_ALL = 0.9
 _MOST_EMPTY = 0.25
 _IN_ANY_CASE = "wer_any_case"
@@ -104,6 +106,14 @@ def score_in_any_case(values: Sequence[str], references: Sequence[str]) -> Metri
     return {_IN_ANY_CASE: folded} if exact and folded is not None and exact - folded >= _NOTABLE_WER else {}
 
 
+def in_style_of(values: Sequence[str], references: Sequence[str]) -> list[str]:
+    """Return texts in the one case that the `references` have, if so, and without punctuation if those have none."""
+    sample, texts = " ".join(references[:: 1 + len(references) // _LINES_FOR_CASE]), list(values)
+    if not _PUNCTUATION.search(sample):
+        texts = [" ".join(_PUNCTUATION.sub(" ", text).split()) for text in texts]
+    return [text.lower() if sample.islower() else text.upper() if sample.isupper() else text for text in texts]
+
+
 def _share_of_capitals(texts: Sequence[str]) -> float:
     sample = "".join(texts[:: 1 + len(texts) // _LINES_FOR_CASE])
     capitals = sum(map(str.isupper, sample))
@@ -125,7 +135,9 @@ def ranked(best_first: Sequence[Prediction], n_best: int) -> Prediction:
 
 def _concatenated(parts: Sequence[Prediction], offsets: Sequence[float], score: float) -> Prediction:
     words = [_shifted(word, offset) for part, offset in zip(parts, offsets, strict=True) for word in part.words]
-    return Prediction(joined_sentences([part.value or "" for part in parts]), score, words=words)
+    languages = Counter(part.language for part in parts if part.language)
+    text = joined_sentences([part.value or "" for part in parts])
+    return Prediction(text, score, words=words, language=max(languages, key=languages.__getitem__, default=None))
 
 
 def _shifted(word: Word, offset: float) -> Word:

@@ -17,7 +17,7 @@ from seqwright.findings import Findings, RefusedError, listed, quoted
 from seqwright.inference import Model
 from seqwright.model.spec import ModelSpec
 from seqwright.model.streaming import Latency
-from seqwright.outputs.capabilities import AlignsToFrames, HasClasses, WritesText
+from seqwright.outputs.capabilities import HasClasses, TimesWords, WritesText
 from seqwright.serving.batching import Batcher, BatchingPredictor
 from seqwright.serving.examples import ExampleReader
 from seqwright.serving.limits import Capacity, Limits, bad_request
@@ -38,7 +38,7 @@ class Served:
         self.name, self.spec, self._network = name, model.spec, model.network
         self.output, self._batcher, self._created = model.spec.architecture.output, Batcher(observe), int(time.time())
         self.writes_text = isinstance(self.output, WritesText)
-        self.times_words = isinstance(self.output, AlignsToFrames)
+        self.times_words = isinstance(self.output, TimesWords)
         self.has_classes = isinstance(self.output, HasClasses)
         self._searching = lru_cache(maxsize=8)(self._with_search)
 

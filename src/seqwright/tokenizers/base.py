@@ -205,3 +205,15 @@ class CharacterTokenizer(Tokenizer):
 
     def spellings(self, word: str, listed: Sequence[Sequence[str]] = ()) -> list[list[int]]:
         return [ids if self.separator is None else [*ids, self.separator] for ids in super().spellings(word)]
+
+
+class OneCaseTokenizer(CharacterTokenizer):
+    """A `OneCaseTokenizer` reads a letter that it lacks as that of the other case, as suits a published CTC head."""
+
+    split: Literal["one_case"] = "one_case"  # type: ignore[assignment]
+
+    def pieces(self, text: str) -> list[str]:
+        ids = self.ids
+        return [
+            each.swapcase() if each not in ids and each.swapcase() in ids else each for each in super().pieces(text)
+        ]

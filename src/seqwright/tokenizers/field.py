@@ -146,14 +146,17 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
         ids = [vocabulary.start_id, *ids] if start and ids else ids
         return [*ids, vocabulary.end_id] if end and ids else ids
 
+    def require_text(self, train: Examples[str]) -> None:
+        if not any(train.items):
+            help = "check that this is the right file, and that it holds the text"
+            raise refusal(Code.NO_EXAMPLES, "every text in this file is empty", train.places.whole, help)
+
     def fit_vocabulary(
         self, train: Examples[str], shared: Sequence[Examples[str]], peers: Mapping[str, Peer], findings: Findings
     ) -> Tokenizer:
         """Fit the tokenizer. `shared` is the text of the fields that will use it too."""
         assert self.tokenizer
-        if not any(train.items):
-            help = "check that this is the right file, and that it holds the text"
-            raise refusal(Code.NO_EXAMPLES, "every text in this file is empty", train.places.whole, help)
+        self.require_text(train)
         with under("tokenizer"):
             vocabulary = self.tokenizer.fit(Chained([each.items for each in (train, *shared)]), findings)
         if self.needs_boundaries() and (bounded := vocabulary.with_boundaries()).size > vocabulary.size:

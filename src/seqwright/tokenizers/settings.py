@@ -26,9 +26,18 @@ from seqwright.settings import (
     invalid,
 )
 from seqwright.settings.types import FileName, is_file_name
-from seqwright.tokenizers.base import NO_TOKEN, UNKNOWN, CharacterTokenizer, Sampling, SpaceTokenizer, Tokenizer
+from seqwright.tokenizers.base import (
+    NO_TOKEN,
+    UNKNOWN,
+    CharacterTokenizer,
+    OneCaseTokenizer,
+    Sampling,
+    SpaceTokenizer,
+    Tokenizer,
+)
 from seqwright.tokenizers.lexicon import LexiconTokenizer, read_lexicon, read_tokens
 from seqwright.tokenizers.opennmt import OpenNmtOptions, OpenNmtTokenizer
+from seqwright.tokenizers.pretrained import PretrainedTokenizer
 from seqwright.tokenizers.sentencepiece import SentencePieceTokenizer, is_bpe, read_sentencepiece, train_model
 from seqwright.tokenizers.vocabulary_file import (
     ListedCharacters,
@@ -351,6 +360,8 @@ def _stored_kind(stored: Any) -> str:
 _Stored = Annotated[
     Annotated[SpaceTokenizer, Tag("space")]
     | Annotated[CharacterTokenizer, Tag("characters")]
+    | Annotated[OneCaseTokenizer, Tag("one_case")]
+    | Annotated[PretrainedTokenizer, Tag("pretrained")]
     | Annotated[SentencePieceTokenizer, Tag("sentencepiece")]
     | Annotated[LexiconTokenizer, Tag("lexicon")]
     | Annotated[ListedWords, Tag("vocabulary/space")]

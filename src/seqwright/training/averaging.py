@@ -40,11 +40,11 @@ class MovingAverage:
     """A `MovingAverage` follows a network's weights. With a `decay` of 0 it is the live weights themselves."""
 
     def __init__(self, network: Network, decay: float, saved: Mapping[str, Tensor]) -> None:
-        self._network, self._decay = network, decay
+        self._network, self._decay, fixed = network, decay, network.fixed_weights()
         self._means = {
             name: saved.get(MOVING_AVERAGE + name, tensor).detach().to(tensor.device, copy=True)
             for name, tensor in network.weights().items()
-            if decay and tensor.is_floating_point()
+            if decay and tensor.is_floating_point() and name not in fixed
         }
 
     @torch.no_grad()

@@ -151,7 +151,11 @@ def worse_than_guessing(plan: Plan, restored: Network, step: int) -> Finding | N
 def _guessing_loss(plan: Plan, device: torch.device) -> float:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        return _sample_loss(plan, Network(plan.spec.architecture, plan.spec.states).to(device))
+        network = Network(plan.spec.architecture, plan.spec.states)
+        network.load_weights(
+            {name: plan.first_weights[name] for name in network.base_weights().keys() & plan.first_weights}
+        )
+        return _sample_loss(plan, network.to(device))
 
 
 def _sample_loss(plan: Plan, network: Network) -> float:

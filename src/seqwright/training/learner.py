@@ -3,15 +3,16 @@
 import math
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from seqwright.data import OUTPUT, Batch, Split
+from seqwright.data import OUTPUT, Batch, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.data.field import Augments
 from seqwright.layers.base import Scheduled
@@ -47,12 +48,21 @@ class Augmenter:
         varied = batch.with_arrays(variants)
         needed = np.maximum(self._architecture.steps_needed(varied[OUTPUT]), 1)
         usable = np.all([shape.lengths(varied[name].lengths) >= needed for name, shape in self._shapes.items()], 0)
-        if usable.all():
-            return varied
-        for index in np.flatnonzero(~usable).tolist():
-            for name, arrays in variants.items():
+        if not usable.all():
+            for index, (name, arrays) in product(np.flatnonzero(~usable).tolist(), variants.items()):
                 arrays[index] = batch[name][index]
-        return batch.with_arrays(variants)
+            varied = batch.with_arrays(variants)
+        cached = [name for name in variants if batch[name].features is not None]
+        return Split({**varied.fields, **{name: self._stretched(name, batch[name], varied[name]) for name in cached}})
+
+    def _stretched(self, name: str, plain: Stored, varied: Stored) -> Stored:
+        """Stretch the cached features of `plain` to the lengths that the `varied` examples would have given."""
+        features, steps = plain.features, self._architecture.inputs[name].shape().lengths(varied.lengths)
+        assert features is not None
+        rows = (
+            np.linspace(0, old - 1, new).round().astype(int) for old, new in zip(features.lengths, steps, strict=True)
+        )
+        return replace(varied, features=features.with_arrays([features[index][own] for index, own in enumerate(rows)]))
 
 
 _STEPS_OF_TREND = 5
@@ -75,18 +85,23 @@ def _mixes_channels(name: str, parameter: Tensor) -> bool:
     return parameter.ndim > 1 and "bias" not in name
 
 
-def _optimizer(settings: Train | OutputTraining, parameters: Mapping[str, Tensor]) -> torch.optim.Optimizer:
-    matrices = [name for name, tensor in parameters.items() if _mixes_channels(name, tensor)]
-    others = [name for name in parameters if name not in matrices]
-    groups: ParameterGroups = [
-        {
-            "names": names,
-            "params": [parameters[name] for name in names],
-            "weight_decay": decay,
-            "peak_rate": settings.learning_rate,
-        }
-        for names, decay in ((matrices, settings.weight_decay), (others, 0.0))
-    ]
+def _optimizer(
+    settings: Train | OutputTraining, parameters: Mapping[str, Tensor], pretrained: Collection[str]
+) -> torch.optim.Optimizer:
+    """Build an optimizer. Beside `pretrained` parameters that learn, the others may have a rate of their own."""
+    fresh_rate = isinstance(settings, Train) and settings.fresh_learning_rate
+    rates = {
+        name: fresh_rate if fresh_rate and name not in pretrained else settings.learning_rate for name in parameters
+    }
+    groups: ParameterGroups = []
+    for rate, is_matrix in product(dict.fromkeys(rates.values()), (True, False)):
+        names = [
+            name for name, each in parameters.items() if (rates[name], _mixes_channels(name, each)) == (rate, is_matrix)
+        ]
+        decay = settings.weight_decay if is_matrix else 0.0
+        groups.append(
+            {"names": names, "params": [parameters[name] for name in names], "weight_decay": decay, "peak_rate": rate}
+        )
     assert settings.optimizer
     return settings.optimizer.build(groups)
 
@@ -112,7 +127,7 @@ class Learner:
         for parameter in parts.parameters(settings.freeze):
             parameter.requires_grad_(False)
 
-        trained = {name: each for name, each in self.network.named_parameters() if each.requires_grad}
+        trained = {name: each for name, each in self.network.weights().items() if each.requires_grad}
         penalized = [each for name, each in trained.items() if _mixes_channels(name, each)]
         self._gradients = Gradients(list(trained.values()), penalized, settings, self.group)
         own = set(self.network.head.parameters()) if settings.output else set()
@@ -121,7 +136,7 @@ class Learner:
             for part, is_own in ((settings, False), (settings.output, True))
             if part and (named := {name: each for name, each in trained.items() if (each in own) == is_own})
         ]
-        self._optimizers = [_optimizer(part, named) for part, named in self._parts]
+        self._optimizers = [_optimizer(part, named, self.network.base_weights()) for part, named in self._parts]
 
     def update(self, batches: Sequence[Indices], step: int, rate: float) -> Update:
         """Take one step. Gradients are summed over `batches` and processes and divided once, as for one batch."""

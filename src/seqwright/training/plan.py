@@ -17,6 +17,7 @@ from seqwright.data.lazy import Mapped, narrowed
 from seqwright.findings import Code, Findings, Key, Severity, counted, refusal
 from seqwright.model import Architecture, ModelSpec
 from seqwright.model.lengths import front_steps
+from seqwright.training import fine_tuning
 from seqwright.training.schedule import Schedule
 from seqwright.training.settings import Train
 
@@ -34,7 +35,7 @@ class Plan:
     batcher: Batcher
     schedule: Schedule
     run_dir: Path
-    first_weights: Mapping[str, Tensor]  # those of `start_from`; else none
+    first_weights: Mapping[str, Tensor]  # those of `start_from`, of base models and of word vectors
     written: Collection[Key]  # the keys that the config sets; all others are defaults
     latest: Split | None = None  # of a forecast, the windows of the training and the dev data together
 
@@ -94,6 +95,12 @@ def plan_batches(
     costs = reduce(np.maximum, limited) if limited else None
     batcher = Batcher(list(steps.values()), settings.batch_size, costs, corpora)
     steps_per_epoch = math.ceil(len(batcher) / settings.accumulate)
+    if architecture.bases and not forecast:
+        settings = settings.suggested({"steps": fine_tuning.usual_steps(architecture, steps_per_epoch)})
+    if architecture.bases:
+        evaluations = fine_tuning.EVALUATIONS // (
+            3 if forecast else 1
+        )  # each of a forecast's takes thousands of windows
     return batcher, Schedule(settings.for_epoch(steps_per_epoch, evaluations), steps_per_epoch)
 
 

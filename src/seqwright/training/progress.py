@@ -1,7 +1,9 @@
 """A run shows its progress as a bar on a terminal, and as plain lines elsewhere."""
 
+import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich.progress import BarColumn, Progress, TextColumn
@@ -19,6 +21,32 @@ _SECONDS_BETWEEN_LINES = 30
 def listed_scores(metrics: Mapping[str, float | None]) -> str:
     """Write metrics on one line, each after its name."""
     return "  ".join(f"{name} {number(value)}" for name, value in metrics.items())
+
+
+@contextmanager
+def encoding_progress(quiet: bool) -> Iterator[Callable[[int, int], None]]:
+    """Yield a function that shows how many examples a frozen base model has encoded, and of how many."""
+    console, started = safe_console(stderr=True), time.monotonic()
+    printed_at, columns = -math.inf, (BarColumn(bar_width=20), TextColumn("{task.description}", markup=False))
+    bar = Progress(*columns, console=console, transient=True, disable=quiet or not console.is_terminal)
+    task = bar.add_task("")
+
+    def show(done: int, total: int) -> None:
+        nonlocal printed_at
+        left = f", {duration((time.monotonic() - started) * (total - done) / done)} left" * (done > total / 20)
+        status = f"running the base model once, into the cache: {done:,} of {total:,} examples{left}"
+        bar.update(task, completed=done, total=total, description=status)
+        if not bar.disable:
+            bar.start()
+        elif not quiet and time.monotonic() - printed_at > _SECONDS_BETWEEN_LINES:
+            console.print(status, soft_wrap=True)
+            printed_at = time.monotonic()
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()
 
 
 class ProgressBar(Callback):

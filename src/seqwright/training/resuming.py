@@ -23,7 +23,7 @@ _START_FROM = ("train", "start_from")
 
 def read_checkpoint(path: Path) -> SavedModel:
     """Read a checkpoint, and refuse it if the trainer's state or the moving average is damaged."""
-    saved = read_without_code(path)
+    saved = read_without_code(path, is_whole=False)
     with blaming(path):
         if saved.trainer_state is not None:
             TrainerState.model_validate_json(saved.trainer_state)
@@ -85,7 +85,9 @@ class Changes:
             help = f"{RESTART}; a new run with `start_from` keeps the weights of what both have"
             message = f"`--resume` cannot go on from this run: {fitted}; changed: {str(changes) or 'the data'}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, help)
-        if SHAPES_NETWORK.intersection(roles.values()) or not network.accepts(saved.weights):
+        if SHAPES_NETWORK.intersection(roles.values()) or not network.accepts(
+            {**network.fixed_weights(), **saved.weights}
+        ):
             message = f"`--resume` cannot go on from a run with another network; changed: {str(changes) or 'the data'}"
             raise refusal(Code.CHECKPOINT_MISMATCH, message, at, RESTART)
         return changes

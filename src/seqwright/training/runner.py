@@ -15,11 +15,12 @@ from seqwright.training.callbacks import Callback, Exporter, SnapshotSaver
 from seqwright.training.distributed.group import ProcessGroup, is_leader, joined, under_torchrun
 from seqwright.training.distributed.launch import launched
 from seqwright.training.distributed.worker import follow
+from seqwright.training.feature_cache import with_cached_features
 from seqwright.training.health_warnings import Monitor
 from seqwright.training.learner import Learner
 from seqwright.training.metrics_log import MetricsLogger
 from seqwright.training.plan import Plan
-from seqwright.training.progress import ProgressBar
+from seqwright.training.progress import ProgressBar, encoding_progress
 from seqwright.training.refit import finish_forecast
 from seqwright.training.run_folder import OnChange, RunFolder
 from seqwright.training.summary import Summary, evaluate_final_model
@@ -40,6 +41,8 @@ def run(
     """
     keep_freed_memory(plan.possible_lengths)
     with standard_torch_state(grad=True), forked_random_state():
+        with encoding_progress(quiet or not is_leader()) as progress:
+            plan = with_cached_features(plan, progress)
         if not is_leader():
             return _run_as_worker(plan, devices)
         display = [] if quiet else [ProgressBar()]

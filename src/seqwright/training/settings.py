@@ -102,7 +102,10 @@ class Train(Settings):
     optimizer: Annotated[AnyOptimizer, Role.OPTIMIZER] = AdamW()
     """A name, or a name with its keys, as in `{type: sgd, momentum: 0}`."""
     learning_rate: Annotated[Positive | None, Role.TRAINING] = None
-    """The rate at its peak. By default, the optimizer's usual one."""
+    """The rate at its peak. By default, the optimizer's usual one; or, if a base model learns, that of its family."""
+    fresh_learning_rate: Annotated[Positive | None, Role.TRAINING] = None
+    """Where a base model learns, the peak rate of all other weights. By default 20 times `learning_rate`, up to half
+    the optimizer's usual one."""
     weight_decay: Annotated[NonNegative | None, Role.TRAINING] = None
     """On matrices only, and times the rate: `adam`, `sgd` and `novograd` add it to the gradient, and the others shrink
     the weights. By default 0.01 for `adamw`, and otherwise 0."""
@@ -172,8 +175,8 @@ class Train(Settings):
     """`cpu`, `cuda` or `cuda:N`; or `auto`, for a GPU if torch finds one. Several processes take the GPUs in order from
     there."""
     precision: Annotated[Literal["auto", "float32", "bfloat16"], Role.TRAINING] = "auto"
-    """What training steps compute in; `auto` is `bfloat16` on a GPU of compute capability 8 and up. Weights, losses and
-    evaluations stay in `float32`."""
+    """What training steps compute in; `auto` is `bfloat16` on a GPU of compute capability 8 and up, and for a base
+    model on a processor that has it. Weights, losses and evaluations stay in `float32`."""
 
     def for_dev(self, dev: Split, must_select: bool) -> Self:
         """Default to the last model where a few examples that we set aside could not pick a better one."""

@@ -146,7 +146,7 @@ class Trainer:
             if state.best and not self.evaluator.keeps_last:
                 message += f"; the best model so far is from step {state.best_step:,}"
             self.say(message)
-        has_a_model = self._is_finished() or self.plan.spec.architecture.output.starts_fitted
+        has_a_model = self._is_finished() or self.plan.spec.architecture.starts_fitted
         if state.evaluation_due or (state.best is None and has_a_model):
             self._evaluate()
 
@@ -270,7 +270,8 @@ class Trainer:
         if renews_model := self.evaluator.keeps_last and self.state.best_step != self.state.step:
             self.state = self.state.updated(best_step=self.state.step, best_is_mean=False)
         tensors = self.learner.optimizer_tensors() | self.average.tensors()
-        self.folder.save_checkpoint(self.learner.network.weights(), tensors, self.state)
+        fixed, weights = self.learner.network.fixed_weights(), self.learner.network.weights()
+        self.folder.save_checkpoint({name: weights[name] for name in weights if name not in fixed}, tensors, self.state)
         if renews_model:
             self.folder.save_model(self.average.weights())
         self._saved_state, self._saved_at = self.state, time.monotonic()

@@ -14,6 +14,7 @@ from seqwright.inference.model import Model
 from seqwright.layers.base import BySymbol
 from seqwright.layers.embedding import Embedding
 from seqwright.model.architecture import Architecture, States, key_of
+from seqwright.model.base_models import published_weights
 from seqwright.model.file import SavedModel, model_file, read_without_code
 from seqwright.model.network import Network
 from seqwright.model.summary import named_layers
@@ -85,6 +86,8 @@ def first_weights(
         with findings.scope(*_START_FROM):
             weights |= start.weights(architecture, states, findings)
         return weights
+    with findings.scope():
+        weights |= published_weights(architecture, states)
     for name, field in architecture.fields.items():
         if isinstance(field, TextField) and (file := field.vector_file()):
             with torch.device("meta"):
@@ -96,6 +99,16 @@ def first_weights(
                 spread = rows.square().mean().sqrt() if len(rows) else 1  # of the tokens that the file lacks
                 weights[network.name_of(embedding.weight)] = (random * spread).index_put((ids,), rows) / embedding.scale
     return weights
+
+
+def kept_base_weights(architecture: Architecture, states: States, run_dir: Path | None) -> Mapping[str, Tensor]:
+    """Return the frozen weights of base models as a run's own model has them, which `start_from` may have changed."""
+    if run_dir is None or not model_file(run_dir).is_file():
+        return {}
+    with torch.device("meta"):
+        fixed = Network(architecture, states).fixed_weights()
+    kept = read_without_code(model_file(run_dir)).weights
+    return {name: kept[name] for name, own in fixed.items() if name in kept and kept[name].shape == own.shape}
 
 
 def with_vocabularies(model: Model, files: Mapping[str, Path]) -> Model:

@@ -11,7 +11,7 @@ from importlib.resources import files
 
 from seqwright.findings.codes import OVERRULABLE_ERRORS, Code
 
-_FILES = ("files", "settings", "shapes", "modules", "data", "runs")
+_FILES = ("files", "settings", "shapes", "modules", "base_models", "data", "runs")
 _ENTRY = re.compile(r"^## (\S+) \((.+)\)\n(.+)\n", re.MULTILINE)
 
 

@@ -31,7 +31,7 @@ from seqwright.layers.containers import Residual
 from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import Dropout
 from seqwright.layers.norms import BatchNorm
-from seqwright.settings import Count, Record, Role, Share
+from seqwright.settings import Choice, Count, Record, Role, Share
 
 _SPEECH_RATE = 16_000  # Hz; higher rates add cost to speech, and nothing else
 _SAMPLED_RECORDINGS = 200  # enough to settle the sample rate and the bands' statistics
@@ -68,6 +68,12 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
     speed_perturbation: Annotated[Share, Field(le=0.5), Role.TRAINING] = 0
     """In training, each recording is played up to this share faster or slower."""
 
+    @classmethod
+    def variant(cls, keys: Mapping[str, Any]) -> type[Choice]:
+        from seqwright.inputs.audio.pretrained import PretrainedAudio  # a subclass of this
+
+        return Audio if keys.get("base_model") is None else PretrainedAudio
+
     def default_layers(self, purpose: Purpose, file: DataFile) -> list[Layer]:
         # Letters need a frame every 20 ms, and labels of steps need every frame.
         strides = {"steps": (1, 1), "alignment": (2, 1), "summary": (2, 2), "attention": (2, 2)}[purpose]
@@ -86,7 +92,7 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
         if self.sample_rate:
             return self
         recordings = file.recordings(self.column, findings, self._first_folder, segments=False)
-        rates = Counter(info.sample_rate for info in _headers(list(dict.fromkeys(_sample(recordings.items)))))
+        rates = Counter(info.sample_rate for info in headers(list(dict.fromkeys(sample_of(recordings.items)))))
         return self.with_defaults(
             sample_rate=min(max(rates, key=rates.__getitem__, default=_SPEECH_RATE), _SPEECH_RATE)
         )
@@ -138,7 +144,7 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
         lengths = [0]
 
         def features() -> Iterator[Array]:
-            for recording in _sample(train.items):
+            for recording in sample_of(train.items):
                 lengths.append(0)
                 with suppress(AudioError):  # `encode` reports it
                     for block in reader.read(recording, self.rate):
@@ -164,8 +170,8 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
             yield from map(blocks, range(len(examples)), examples.items)
 
     def stored_bytes(self, examples: Examples[Recording]) -> int:
-        sample = _sample(examples.items)
-        seconds = sum(info.seconds for info in _headers(sample))
+        sample = sample_of(examples.items)
+        seconds = sum(info.seconds for info in headers(sample))
         return round(seconds * self.rate * np.float32().itemsize * len(examples) / max(len(sample), 1))
 
     def check(self, train: Stored, state: AudioState, encoder: Sequence[Layer], findings: Findings) -> None:
@@ -226,11 +232,13 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
         return f"{steps / self.rate:.3g} s"
 
 
-def _sample(recordings: Sequence[Recording]) -> Sequence[Recording]:
+def sample_of(recordings: Sequence[Recording]) -> Sequence[Recording]:
+    """Return some of the recordings, at even steps."""
     return recordings[:: 1 + len(recordings) // _SAMPLED_RECORDINGS]
 
 
-def _headers(recordings: Sequence[Recording]) -> Iterator[AudioInfo]:
+def headers(recordings: Sequence[Recording]) -> Iterator[AudioInfo]:
+    """Yield what is known of each readable recording without decoding it."""
     with AudioReader() as reader:
         for recording in recordings:
             with suppress(AudioError):  # reading the data reports it

@@ -13,8 +13,11 @@ _SILENT = 1e-12  # as a power: not even the noise of a microphone
 _QUIETEST_SPEECH, _LEAST_CONTRAST = 4.0, 0.8  # bels below the loud frames
 
 
-def cut_at_pauses(samples: Array, sample_rate: int, longest: int, is_whole: bool = True) -> tuple[list[slice], int]:
-    """Return pieces of at most `longest` samples, and where the last cut is. Each ends at its quietest place.
+def cut_at_pauses(
+    samples: Array, sample_rate: int, longest: int, is_whole: bool = True, least: float = 0.25
+) -> tuple[list[slice], int]:
+    """Return pieces of at most `longest` samples, and where the last cut is. Each ends at its quietest place
+    past the `least` share of that length.
 
     No cut depends on what comes much later. So unless the recording `is_whole`, the pieces are those that no further
     samples can change, and a stream can go on from the last cut. Digital silence at either end of a piece is left out,
@@ -32,7 +35,7 @@ def cut_at_pauses(samples: Array, sample_rate: int, longest: int, is_whole: bool
         if start + most >= (cut := len(powers)):
             stop = int(sounding[-1]) + 1
         else:
-            low, high = start + most // 4, min(start + most, len(powers) - _MARGIN)
+            low, high = start + min(int(least * most), most - 2 * _MARGIN), min(start + most, len(powers) - _MARGIN)
             cut = low + int(np.convolve(levels[low - _HALF_PAUSE : high + _HALF_PAUSE], taper, "valid").argmin())
             stop = int(sounding[np.searchsorted(sounding, cut) - 1]) + 1
         pieces.append(slice(start * frame, min(stop * frame, len(samples))))

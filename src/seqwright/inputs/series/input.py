@@ -44,7 +44,7 @@ from seqwright.layers import Layer, Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.norms import BatchNorm
 from seqwright.layers.streaming import Carry
-from seqwright.settings import Count, Name, Names, Role, ShortForm
+from seqwright.settings import Choice, Count, Name, Names, Role, ShortForm
 
 _MOST_CATEGORIES = 1000
 _RARE = 0.05  # of the rows
@@ -109,6 +109,12 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
     """Columns that the layers get scaled by each example's own rows. By default, the targets of a forecast with
     `scaling: window`.
     """
+
+    @classmethod
+    def variant(cls, keys: Mapping[str, Any]) -> type[Choice]:
+        from seqwright.inputs.series.pretrained import PretrainedSeries  # a subclass of this
+
+        return Series if keys.get("base_model") is None else PretrainedSeries
 
     def needs_layers(self, file: DataFile, targets: Sequence[str]) -> bool:
         roles = [*file.layout.group_columns, *file.layout.time_columns]

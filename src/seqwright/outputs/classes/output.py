@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
@@ -16,7 +16,7 @@ from seqwright.data.tables.numbers import MISSING
 from seqwright.findings import Code, Findings, counted, natural_order, quoted, suggestion
 from seqwright.layers import Bounds
 from seqwright.outputs.base import Metrics, MetricSet, Source
-from seqwright.outputs.capabilities import Objection
+from seqwright.outputs.capabilities import Objection, StartsFromHead, Targets
 from seqwright.outputs.classes.base import NO_LABEL, UNSEEN_NAME, Categories, ClassesState, confusion_matrix
 from seqwright.outputs.classes.head import UNLABELLED, UNSEEN, UNSEEN_INSIDE, ClassesHead
 from seqwright.outputs.classes.sets import ClassSets
@@ -34,13 +34,15 @@ from seqwright.outputs.metrics.classification import (
 from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.readout import for_softmax
 from seqwright.outputs.tally import Tally, ratio
+from seqwright.pretrained import BaseModelSettings
+from seqwright.pretrained.settings import HeadKind
 from seqwright.settings import Choice
 
 _FEWEST_TO_JUDGE = 20  # labels
 _MOST_GRADES = 20  # numbers with a fraction that may still be classes, as half stars are
 
 
-class Classes(Categories[list[str]], DetectsDrift):
+class Classes(Categories[list[str]], DetectsDrift, StartsFromHead):
     """This output is a class for each step or for each sequence. Without a `column`, the labels are a label file's only
     column, a list's transcripts, or lines, where spaces part the labels of steps.
 
@@ -69,6 +71,40 @@ class Classes(Categories[list[str]], DetectsDrift):
             return any(len(set(row) - {""}) > 1 for row in file.labels(columns[0], Findings(), may_be_empty=True).items)
 
         return self.with_defaults(column=columns[0]).with_per(file, varies, findings)
+
+    def takes_head(self, base: BaseModelSettings, train: Targets) -> bool:
+        is_plain = self.projects() and not self.pooling
+        return is_plain and self._knows(base, {label for labels in train() for label in labels if label}, 0.5)
+
+    def _knows(self, base: BaseModelSettings, classes: Collection[str], share: float) -> bool:
+        """Tell whether the base has a head of this output's kind, which knows over that `share` of the `classes`."""
+        known = set(map(str.casefold, base.facts.labels))
+        is_alike = base.facts.head == ("tags" if self.per_step else "class")
+        return is_alike and sum(name.casefold() in known for name in classes) > share * len(classes)
+
+    def untrained(self, base: BaseModelSettings, inputs: Mapping[str, Field[Any, Any]]) -> tuple[Self, ClassesState]:
+        labels = base.facts.labels
+        return self.with_defaults(projection=True), ClassesState(classes=labels, counts=[0] * len(labels), labelled=0)
+
+    def rows_of_head(self, labels: Sequence[str], state: ClassesState) -> list[int | None]:
+        rows = {label.casefold(): row for row, label in enumerate(labels)} | {
+            label: row for row, label in enumerate(labels)
+        }
+        return [rows.get(name, rows.get(name.casefold())) for name in state.classes]
+
+    def head_labels(self, state: ClassesState) -> list[str]:
+        return state.classes
+
+    def published_kind(self) -> HeadKind | None:
+        return None if not self.projects() else "tags" if self.per_step else "class"
+
+    def compares_with(self, base: BaseModelSettings, state: ClassesState) -> bool:
+        return self._knows(base, state.classes, 0.5)
+
+    def as_answers(self, values: Sequence[Any], targets: Stored, state: ClassesState) -> Sequence[Any]:
+        """A class that the training data lacks counts as the commonest, such as `O`."""
+        own, usual = {name.casefold(): name for name in state.classes}, state.classes[int(np.argmax(state.counts))]
+        return [[own.get(name.casefold(), usual) for name in self.names_of_steps(value)] for value in values]
 
     def read(self, file: DataFile, findings: Findings) -> Examples[list[str]]:
         if self.reads_each_row(file) and self.column is not None and not self._labels_words(file):
@@ -134,7 +170,9 @@ class Classes(Categories[list[str]], DetectsDrift):
             yield np.array([found[label] for label in labels], np.int32)
 
     def head(self, sources: Mapping[str, Source], state: ClassesState) -> Head:
-        weights = self.class_weights(state, [state.labelled / len(state.counts) / count for count in state.counts])
+        weights = self.class_weights(
+            state, [state.labelled / len(state.counts) / max(count, 1) for count in state.counts]
+        )
         return ClassesHead(self.readout(sources, state, self.pooling), weights, self.label_smoothing)
 
     def _choose(self, scores: Tensor, classes: Sequence[str]) -> tuple[list[Any], Tensor, Tensor]:
@@ -197,12 +235,13 @@ class Classes(Categories[list[str]], DetectsDrift):
 
     def baselines(self, split: Split, state: ClassesState) -> dict[str, Iterable[Any]]:
         majority = state.classes[int(np.argmax(state.counts))]
-        return {"majority": ([majority] * length for length in split[OUTPUT].lengths)}
+        guesses: Iterable[Any] = ([majority] * length for length in split[OUTPUT].lengths)
+        return {"majority": guesses} if state.labelled else {}  # a base model that is used as it is has no counts
 
     def baseline_losses(self, targets: Stored, state: ClassesState) -> dict[str, float]:
         ids = targets.rows()
         counts = np.array(state.counts)[ids[ids >= 0]]
-        return {"majority": -np.log(counts / state.labelled).mean()} if len(counts) else {}
+        return {"majority": -np.log(counts / state.labelled).mean()} if len(counts) and state.labelled else {}
 
     def difference(self, train: Stored, other: Stored, state: ClassesState) -> str | None:
         return other_frequencies(state.classes, "class", train, other)

@@ -62,7 +62,9 @@ class Reading:
         return History.of(given, self.history, self.channels, marks)
 
 
-class _Window(NamedTuple):
+class ScaledWindow(NamedTuple):
+    """A `ScaledWindow` is a history with the terms of its own scale."""
+
     history: History
     level: Tensor  # (series, 1), like the two below in units of the history's size
     spread: Tensor
@@ -138,7 +140,7 @@ class BlendHead(Head):
         columns = len(self.reading.channels)
         return (losses.mean(0) * known).sum() / columns, known.sum() / columns
 
-    def _point_losses(self, point: Tensor, wanted: Tensor, window: _Window) -> Tensor:
+    def _point_losses(self, point: Tensor, wanted: Tensor, window: ScaledWindow) -> Tensor:
         if self.fit.loss == "poisson":  # half of its deviance, on the scale of the window's mean
             rate, count = ((each * window.spread + window.level).clamp(min=0) for each in (point, wanted))
             return rate - count + torch.xlogy(count, count) - count * (rate + 1e-3).log()
@@ -147,19 +149,19 @@ class BlendHead(Head):
             return F.huber_loss(errors, torch.zeros_like(errors), reduction="none")
         return errors.abs() if self.fit.loss == "mae" else (point - wanted).square()
 
-    def _window(self, encoded: Encoded) -> _Window:
+    def _window(self, encoded: Encoded) -> ScaledWindow:
         history = self.reading.of(encoded.inputs[self.reading.input])
         recent = history.latest(self.recent)
         with torch.autocast(history.values.device.type, enabled=False):
             theta = self.theta(history.values, history.known)
         if self.fit.loss == "poisson":  # the last rows of a sparse series say little
             level = mean_where(history.values, history.known)
-            return _Window(history, level, history.spread(level), history.spread(level), theta)
+            return ScaledWindow(history, level, history.spread(level), history.spread(level), theta)
         level = history.level(self.fit.season)
         spread = recent.spread(level).maximum(0.1 * history.spread(level))
-        return _Window(history, level, spread, recent.unit(self.fit.season, spread), theta)
+        return ScaledWindow(history, level, spread, recent.unit(self.fit.season, spread), theta)
 
-    def _targets(self, window: _Window, targets: Sequences) -> tuple[Tensor, Tensor]:
+    def _targets(self, window: ScaledWindow, targets: Sequences) -> tuple[Tensor, Tensor]:
         """Return (series, horizon) on the window's scale, and which count. After zeros alone, none has a scale."""
         values = targets.values.masked_fill(~targets.mask(), torch.nan)
         values = F.pad(values.mT.flatten(0, 1), (0, self.reading.horizon - values.shape[1]), value=torch.nan)
@@ -167,7 +169,7 @@ class BlendHead(Head):
         scaled = window.scaled(values / window.history.size).clamp(-_FARTHEST, _FARTHEST)
         return torch.where(known, scaled, 0), known.to(scaled.dtype)
 
-    def _learnt(self, encoded: Encoded, window: _Window) -> tuple[Tensor, Tensor]:
+    def _learnt(self, encoded: Encoded, window: ScaledWindow) -> tuple[Tensor, Tensor]:
         """Return each member's forecast (members, series, horizon), and its quantiles along a last axis."""
         recent = window.history.latest(self.recent)
         variation = 4 * window.spread / (window.spread + window.level.abs())
@@ -191,7 +193,7 @@ class BlendHead(Head):
             return window.scaled(rate), quantiles
         return (median if self.fit.loss == "mae" else median + results[..., -1]), quantiles
 
-    def _covariates(self, given: Sequences, window: _Window, variation: Tensor) -> tuple[Tensor, Tensor | None]:
+    def _covariates(self, given: Sequences, window: ScaledWindow, variation: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return what is static, (series, channels), and what is known of each future row beside earlier ones."""
         covariates, horizon, history = self.reading.covariates, self.reading.horizon, window.history
         count, columns = len(covariates.present), len(self.reading.channels)
@@ -216,7 +218,7 @@ class BlendHead(Head):
             parts += [own[:, -lag:][:, :horizon], read(range(-lag, horizon - lag), covariates.present)[:, :, :count]]
         return static, torch.cat(parts, 2)
 
-    def _parts(self, encoded: Encoded, window: _Window) -> tuple[Tensor, Tensor]:
+    def _parts(self, encoded: Encoded, window: ScaledWindow) -> tuple[Tensor, Tensor]:
         """Return the forecasts of the `PARTS`, (series, horizon, parts), and the network's quantiles."""
         point, quantiles = (each.mean(0) for each in self._learnt(encoded, window))
         linear = window.scaled(window.history.values) @ self.linear

@@ -16,7 +16,7 @@ from seqwright.data.windows import overlapping_runs
 from seqwright.findings import Code, Findings, counted, listed, refusal
 from seqwright.layers import Purpose, Shape
 from seqwright.outputs.base import Metrics, MetricSet, Source
-from seqwright.outputs.capabilities import Forecasts
+from seqwright.outputs.capabilities import Forecasts, StartsFromBase, Targets
 from seqwright.outputs.forecast.anomalies import anomaly_scores
 from seqwright.outputs.forecast.autoregression import Autoregression
 from seqwright.outputs.forecast.baselines import trivial_forecasts
@@ -24,6 +24,7 @@ from seqwright.outputs.forecast.blend import PARTS, BlendHead, Reading, WindowFi
 from seqwright.outputs.forecast.defaults import LONGEST_HISTORY, default_window, season_of, seasons_of, suited_loss
 from seqwright.outputs.forecast.head import ForecastHead
 from seqwright.outputs.forecast.network import OwnPast
+from seqwright.outputs.forecast.pretrained import PretrainedBlendHead
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables, joint_scores
 from seqwright.outputs.metrics.forecast import ForecastErrors, forecast_tallies, naive_errors
 from seqwright.outputs.plot_data import Picture, Sample, forecast_curves
@@ -31,8 +32,12 @@ from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import Readout
 from seqwright.outputs.regression import Anchor, Loss, Numbers, NumbersState, channels_of, filled
 from seqwright.outputs.tally import Detail, Tally
+from seqwright.pretrained import BaseModelSettings
+from seqwright.pretrained.chronos import Chronos
+from seqwright.pretrained.settings import HeadKind
 from seqwright.settings import Count, Role
 
+_USUAL_LEVELS, _UNTRAINED_HISTORY = [0.1, 0.5, 0.9], 512  # that history is the baselines'; the base reads its own
 _LARGEST_FIT = 10_000  # rows of history and horizon
 _MOST_FITTED = 2000  # sequences, from which the least-squares baseline and the loss are found
 _NUMBERS_PER_BLOCK = 2**16
@@ -87,7 +92,7 @@ class ForecastDecoder(OutputDecoder[Head]):
         return replace(self, keeps_history=True)
 
 
-class Forecast(Numbers[ForecastState], Forecasts):
+class Forecast(Numbers[ForecastState], Forecasts, StartsFromBase):
     """With a `horizon`, the output is the rows that follow the input: a blend of a network, the Theta method and least
     squares, each on the window's own scale.
     """
@@ -137,6 +142,25 @@ class Forecast(Numbers[ForecastState], Forecasts):
         others = [name for field in inputs.values() for name in field.columns_read()]
         named = self.columns or (first.plain_columns() if isinstance(first, HasChannels) else [])
         return file.settle_numeric_columns(list(named) or None, others, Findings())  # the input tells of them
+
+    def seasons_in(self, file: DataFile) -> list[int]:
+        return seasons_of(file)
+
+    def takes_head(self, base: BaseModelSettings, train: Targets) -> bool:
+        return base.facts.head == "forecast" and self.with_scaling().scales_windows()
+
+    def untrained(self, base: BaseModelSettings, inputs: Mapping[str, Field[Any, Any]]) -> tuple[Self, ForecastState]:
+        [field] = inputs.values()
+        assert isinstance(field, HasChannels)
+        own = self.with_defaults(columns=field.plain_columns(), quantiles=_USUAL_LEVELS, history=_UNTRAINED_HISTORY)
+        own = own.with_defaults(scaling="window", pooling="last", loss="mae").model_copy(update={"missing": "mask"})
+        return own, unfitted_state(own, field.covariates(), own._anchors(inputs))
+
+    def compares_with(self, base: BaseModelSettings, state: ForecastState) -> bool:
+        return base.gives == "forecast"
+
+    def published_kind(self) -> HeadKind | None:
+        return "forecast"
 
     def default_window(self, file: DataFile) -> int:
         return default_window(file, self.forecast_rows(), self.season, self.history)
@@ -316,6 +340,9 @@ class Forecast(Numbers[ForecastState], Forecasts):
         readout = None if alone else Readout(sources, width * self.forecast_rows(), self.pooling)
         if state.windows:
             fit = state.windows.model_copy(update={"loss": self.loss or state.windows.loss})
+            backbone = sources[reading.input].backbone
+            if isinstance(backbone, Chronos) and backbone.base.gives == "forecast":
+                return PretrainedBlendHead(reading, fit, self.quantiles or (), backbone)
             return BlendHead(reading, fit, self.quantiles or (), self.own_past, readout)
         assert self.loss and self.loss != "poisson"
         return ForecastHead(readout, Scaling(state.targets), state.anchors, state.fitted, self.own_past, self.loss)
@@ -425,4 +452,22 @@ class Forecast(Numbers[ForecastState], Forecasts):
         if season and season > windows.lengths.max(initial=0):  # no example holds a whole one
             season = None
         reading = state.reading(max(state.fitted.history, season or 1), self.forecast_rows())
-        return trivial_forecasts(windows, reading, state.targets, state.fitted, season)
+        rules = trivial_forecasts(windows, reading, state.targets, state.fitted, season)
+        is_fitted = any(state.targets.occupancy)  # a base model that is used as it is has seen no data
+        return {name: own for name, own in rules.items() if is_fitted or name not in ("mean", "least_squares")}
+
+
+def unfitted_state(output: Forecast, covariates: Covariates, anchors: Sequence[Anchor]) -> ForecastState:
+    """Return the state of a forecast that has learnt nothing from any data."""
+    assert output.history
+    columns, season = len(anchors), output.season or 1
+    windows = WindowFit(
+        season=season,
+        long_season=season,
+        loss="mae",
+        has_floor=[False] * columns,
+        covariates=Scaler.fit((), len(covariates.present)),
+    )
+    fitted = Autoregression(weights=[[0.0] * output.forecast_rows()] * (output.history + 1), season=None)
+    own = {"targets": Scaler.fit((), columns), "anchors": anchors, "marks": covariates.marks}
+    return ForecastState(**own, fitted=fitted, windows=windows)  # type: ignore[arg-type]

@@ -57,6 +57,25 @@ class DecoderSettings(Choice):
         """Build the module for an embedding of that `width`."""
 
 
+class BaseDecoder(DecoderSettings):
+    """This is the decoder of the input's `base_model`, with its tokenizer. It is the default where there is one."""
+
+    kind = "base"
+
+    size: Count = 1
+    """`check` sets this to its width."""
+    most_tokens: Count | None = None
+    """`check` sets this, if it has positions for only so many."""
+    hears: bool = False
+    """`check` sets this, if it is Whisper's."""
+
+    def completed(self, sources: Sequence[Source], width: int | None) -> Self:
+        return self
+
+    def build(self, sources: Sequence[Source], width: int) -> DecoderModule:
+        raise NotImplementedError("the base model holds it")
+
+
 def source_widths(sources: Sequence[Source]) -> list[int]:
     """Return the width of what each encoder gives."""
     return [source.shape.width for source in sources if source.shape]

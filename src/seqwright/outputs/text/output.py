@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from torch import nn
@@ -14,33 +14,36 @@ from seqwright.layers import Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.embedding import Embedding
 from seqwright.outputs.base import Metrics, MetricSet, Source
-from seqwright.outputs.capabilities import Autoregressive, SharesEmbedding, TakesReferences
+from seqwright.outputs.capabilities import Autoregressive, SharesEmbedding, StartsFromBase, TakesReferences, Targets
 from seqwright.outputs.head import Encoded, Head, Tables
 from seqwright.outputs.metrics.text import SCORERS, error_tally, sacrebleu_tallies, signatures
 from seqwright.outputs.plot_data import Matrix, Picture, Sample, first_of, plain_numbers
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.tally import Tally
-from seqwright.outputs.text.head import DecoderSettings, Projection, TextHead
+from seqwright.outputs.text.head import BaseDecoder, DecoderSettings, Projection, TextHead
 from seqwright.outputs.text.lstm import Lstm
 from seqwright.outputs.text.search import Search, TextDecoder
 from seqwright.outputs.text.transformer import Transformer
 from seqwright.outputs.written import Written, WrittenState, advice_on_case, score_in_any_case
-from seqwright.settings import Count, Names, OneOf, Record, Role, Share
+from seqwright.pretrained import BaseModelSettings
+from seqwright.pretrained.settings import HeadKind
+from seqwright.settings import Choice, Count, Names, OneOf, Record, Role, Share
 from seqwright.tokenizers import AnyPretrained, SentencePiece, TextField, TextState
 from seqwright.tokenizers.word_vectors import Pretrained
 
-AnyDecoder = Annotated[DecoderSettings, OneOf("decoder", [Transformer, Lstm], default=Transformer.kind)]
+AnyDecoder = Annotated[DecoderSettings, OneOf("decoder", [Transformer, Lstm, BaseDecoder], default=Transformer.kind)]
 
 
-class Text(Written, Autoregressive, SharesEmbedding, TakesReferences):
+class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFromBase):
     """This output is free text, written by an attention decoder. Without a `column`, the targets are a list's
     transcripts, or lines. The default `tokenizer` is `sentencepiece`.
     """
 
     kind = "text"
+    keys_of_own_decoder: ClassVar = ("tokenizer", "embedding", "pretrained", "share_embedding_with", "tie_projection")
 
     decoder: Annotated[AnyDecoder, Role.NETWORK] = Transformer()
-    """A `transformer` or an `lstm`."""
+    """A `transformer` or an `lstm`; or `base`, the default where the input's `base_model` has a decoder."""
     embedding: Annotated[Count | None, Role.NETWORK] = None
     """The embedding's width. By default, that of `pretrained` or of a shared embedding, or else the decoder's `size`.
     """
@@ -53,11 +56,54 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences):
     bias: Annotated[bool, Role.NETWORK] = True
     """Whether the last projection has a bias."""
     label_smoothing: Annotated[Share, Role.TRAINING] = 0.1
-    """In training, the share of each target that is spread over all tokens, the right one included."""
+    """In training, the share of each target that is spread over all tokens, the right one included. By default 0
+    with `decoder: base`.
+    """
     search: Annotated[Search, Role.SEARCH] = Search()
     """How texts are found: by a beam search, or by sampling."""
     metrics: Annotated[list[Literal["chrf++", "rouge_1", "rouge_2", "rouge_l"]], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)
     """Extras. Each ROUGE is the mean of the lines' F1, from 0 to 1."""
+
+    @classmethod
+    def variant(cls, keys: Mapping[str, Any]) -> type[Choice]:
+        from seqwright.outputs.text.pretrained import PretrainedText  # subclasses of this
+        from seqwright.outputs.text.whisper import WhisperText
+
+        given = keys.get("decoder")
+        decoder = given if isinstance(given, dict) else {"type": given}
+        decoder = {"type": given.kind, **dict(given)} if isinstance(given, Choice) else decoder
+        return (
+            Text if decoder.get("type") != BaseDecoder.kind else WhisperText if decoder.get("hears") else PretrainedText
+        )
+
+    def takes_head(self, base: BaseModelSettings, train: Targets) -> bool:
+        is_open = "decoder" not in self.model_fields_set and all(
+            getattr(self, key) is None for key in self.keys_of_own_decoder
+        )
+        return base.facts.head == "decoder" and (is_open or isinstance(self.decoder, BaseDecoder))
+
+    def after_base(self, base: BaseModelSettings, train: Targets, dev: Targets) -> Self:
+        if base.gives != "memory":
+            return self
+        values = dict(self) | {"decoder": BaseDecoder(hears=bool(base.facts.preprocessor))}
+        return cast(Self, self.variant(values).model_construct(self.model_fields_set, **values))
+
+    def untrained(self, base: BaseModelSettings, inputs: Mapping[str, Field[Any, Any]]) -> tuple[Self, WrittenState]:
+        raise NotImplementedError("`after_base` gives the variant that can")
+
+    def compares_with(self, base: BaseModelSettings, state: WrittenState) -> bool:
+        return base.facts.head == "decoder"
+
+    def published_kind(self) -> HeadKind | None:
+        return "decoder" if isinstance(self.decoder, BaseDecoder) else None
+
+    def overrides_for_base(self) -> list[str]:
+        return [f"output.search.beam={self.search.beam}"]
+
+    def refuse_language(self) -> None:
+        if self.search.language:
+            help = "remove it; T5 and Marian take their language from the `task` of the `base_model`"
+            raise refusal(Code.INVALID_VALUE, "only Whisper's decoder takes a `language`", ("search", "language"), help)
 
     def complete(self, file: DataFile, inputs: Mapping[str, Field[Any, Any]], findings: Findings) -> Self:
         texts = {name: field for name, field in inputs.items() if isinstance(field, TextField)}
@@ -140,6 +186,7 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences):
     def head(self, sources: Mapping[str, Source], state: WrittenState) -> Head:
         assert self.embedding
         self.require_search_fits(sources)
+        self.refuse_language()
         tokens = state.vocabulary.size
         embedding = Embedding(tokens, self.embedding)
         decoder = self.decoder.build(_encoded(sources), self.embedding)
@@ -180,7 +227,7 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences):
     def tallies(self, targets: Stored, state: WrittenState) -> dict[str, Tally]:
         return sacrebleu_tallies(references := targets.references()) | {"wer": error_tally(references)}
 
-    def signatures(self, targets: Stored) -> dict[str, str]:
+    def signatures(self, targets: Stored, state: WrittenState) -> dict[str, str]:
         return signatures(targets.references(), with_word_order="chrf++" in self.metrics)
 
     def pictures(self, sample: Sample, state: WrittenState) -> Sequence[Picture]:

@@ -39,6 +39,10 @@ class Search(TextSearch):
     """Tags, placeholders, addresses and characters that training lacked are carried over from the only input, a text.
     By default, all but those that the training targets do without.
     """
+    language: Name | None = None
+    """For Whisper, the language that is spoken, such as `de`. By default the one that it hears in the training data; or
+    else it tells that of each recording.
+    """
     replace_unknown: bool = False
     """`<unk>` becomes the token of the first input that was attended to most, its start and end aside."""
     details: bool = False

@@ -14,8 +14,9 @@ from seqwright.decoding import NgramModel
 from seqwright.findings import Code, Findings, Key, listed, quoted, refusal
 from seqwright.layers import Bounds, Purpose, Shape
 from seqwright.outputs.base import Metrics, MetricSet, Source, encoded_shapes
-from seqwright.outputs.capabilities import AlignsToFrames, Objection, UsesTables
+from seqwright.outputs.capabilities import AlignsToFrames, Objection, StartsFromHead, Targets, UsesTables
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
+from seqwright.outputs.metrics.normalization import NORMALIZED_WER, PLAIN
 from seqwright.outputs.metrics.text import character_error_rate, error_tally, word_edits, word_error_rate, word_errors
 from seqwright.outputs.prediction import Word
 from seqwright.outputs.readout import ReadoutOutput, for_softmax, readout_shape
@@ -23,6 +24,7 @@ from seqwright.outputs.tally import Detail, Tally
 from seqwright.outputs.transcript.alignment import TranscriptAligner, spelled_like
 from seqwright.outputs.transcript.criteria import AnyCriterion, Ctc, Labels
 from seqwright.outputs.transcript.head import Clock, LossScale, TranscriptHead
+from seqwright.outputs.transcript.pretrained import can_spell, has_closed_vocabulary, published_letters, rows_of_letters
 from seqwright.outputs.transcript.search import Search, TranscriptDecoder, tune
 from seqwright.outputs.transcript.tables import (
     LANGUAGE_MODEL,
@@ -33,9 +35,12 @@ from seqwright.outputs.transcript.tables import (
     WordList,
     report_unlisted_words,
 )
-from seqwright.outputs.written import Written, WrittenState, advice_on_case, score_in_any_case
-from seqwright.settings import Role, Whole
-from seqwright.tokenizers import SentencePiece, VocabularyFile
+from seqwright.outputs.written import Written, WrittenState, advice_on_case, in_style_of, score_in_any_case
+from seqwright.pretrained import BaseModelSettings
+from seqwright.pretrained.settings import HeadKind
+from seqwright.pretrained.wav2vec2 import BLANK
+from seqwright.settings import Role, Whole, paths_in
+from seqwright.tokenizers import Characters, SentencePiece, Space, VocabularyFile
 
 # Tuning searches the same examples dozens of times, and keeps their scores meanwhile.
 _MOST_TUNING_FRAMES = 100_000
@@ -43,7 +48,7 @@ _MOST_TUNING_SCORES = 200_000_000
 _BLANKS = ("<blank>", "<blk>", "<b>", "<ctc_blank>", "[blank]", "<eps>", "<epsilon>")
 
 
-class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, UsesTables):
+class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, UsesTables, StartsFromHead):
     """This output is text in the order of the input, as in speech recognition. Without a `column`, the targets are a
     list's transcripts, or lines. The default `tokenizer` is `characters`, or `lexicon` under ASG.
     """
@@ -93,6 +98,40 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
             "search": self.search.with_defaults(tune=not weighted),
         }
         return completed.model_copy(update=update).with_defaults(repeat_labels=self.criterion.usual_repeat_labels)
+
+    def takes_head(self, base: BaseModelSettings, train: Targets) -> bool:
+        is_plain = self.criterion.has_blank and not self.repeat_labels and self.projects()
+        is_by_letters = self.tokenizer is None or isinstance(self.tokenizer, Characters)
+        return base.facts.head == "ctc" and is_plain and is_by_letters and can_spell(base.facts.labels, train())
+
+    def after_base(self, base: BaseModelSettings, train: Targets, dev: Targets) -> Self:
+        # A lexicon or a language model from elsewhere has other words than the training data.
+        has_words = isinstance(self.lexicon, Path) or any(paths_in(self.language_model))
+        is_open = self.tokenizer is None and self.criterion.has_blank and not (base.keeps_head or has_words)
+        return self.with_defaults(tokenizer=Space()) if is_open and has_closed_vocabulary(train(), dev()) else self
+
+    def usual_stride(self) -> int:
+        return 3 if isinstance(self.tokenizer, Space) else 1
+
+    def untrained(self, base: BaseModelSettings, inputs: Mapping[str, Field[Any, Any]]) -> tuple[Self, WrittenState]:
+        own = self.with_defaults(tokenizer=Characters(), repeat_labels=0, projection=True)
+        return own, WrittenState(vocabulary=published_letters(base.facts.labels))
+
+    def rows_of_head(self, labels: Sequence[str], state: WrittenState) -> list[int | None]:
+        return rows_of_letters(labels, state.vocabulary.tokens)
+
+    def head_labels(self, state: WrittenState) -> list[str]:
+        return [*map(state.vocabulary.surface, range(len(state.vocabulary.tokens))), BLANK]
+
+    def published_kind(self) -> HeadKind | None:
+        is_by_letters = isinstance(self.tokenizer, Characters) and not self.repeat_labels
+        return "ctc" if is_by_letters and self.criterion.has_blank and self.projects() else None
+
+    def compares_with(self, base: BaseModelSettings, state: WrittenState) -> bool:
+        return base.facts.head in ("ctc", "decoder") and bool(base.facts.preprocessor)
+
+    def as_answers(self, values: Sequence[Any], targets: Stored, state: WrittenState) -> Sequence[Any]:
+        return in_style_of(values, targets.text_list())
 
     @property
     def purpose(self) -> Purpose:
@@ -264,7 +303,11 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
     def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
         values, references = list(values), targets.text_list()
         scores = {"wer": word_error_rate(values, references), "cer": character_error_rate(values, references)}
-        return scores | score_in_any_case(values, references) | ({} if only else word_errors(values, references))
+        details = {} if only else PLAIN.score(values, references) | word_errors(values, references)
+        return scores | score_in_any_case(values, references) | details
+
+    def signatures(self, targets: Stored, state: WrittenState) -> dict[str, str]:
+        return {NORMALIZED_WER: PLAIN.rule}
 
     def tallies(self, targets: Stored, state: WrittenState) -> dict[str, Tally]:
         references = targets.text_list()

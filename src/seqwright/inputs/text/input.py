@@ -17,7 +17,7 @@ from seqwright.layers.dropout import Dropout
 from seqwright.layers.embedding import Embedding
 from seqwright.layers.recurrent import Lstm
 from seqwright.layers.transformer import Transformer
-from seqwright.settings import Count, Role
+from seqwright.settings import Choice, Count, Role
 from seqwright.tokenizers import AnyPretrained, Pretrained, SentencePiece, Space, TextField, TextState
 
 _EMBEDDING_SIZE = 128
@@ -42,6 +42,12 @@ class Text(TextField[TextState], Input[str, TextState]):
 
     # False where labels or another input go word by word, and in a trained model, whose tokenizer is settled.
     _may_split_words: bool = PrivateAttr(False)
+
+    @classmethod
+    def variant(cls, keys: Mapping[str, Any]) -> type[Choice]:
+        from seqwright.inputs.text.pretrained import PretrainedText  # a subclass of this
+
+        return Text if keys.get("base_model") is None else PretrainedText
 
     def could_use_subwords(self) -> bool:
         return self._may_split_words and super().could_use_subwords()
