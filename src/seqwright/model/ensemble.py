@@ -24,13 +24,14 @@ class Ensemble(Network):
     def __init__(self, members: Sequence[tuple[ModelSpec, Network]]) -> None:
         nn.Module.__init__(self)
         self._specs = [spec for spec, _ in members]
-        self.members = nn.ModuleList(network for _, network in members)
+        self._networks = [network for _, network in members]
+        self.members = nn.ModuleList(self._networks)
         self.head = members[0][1].head
 
     def forward(self, batch: Batch) -> Encoded:
         encoded: list[tuple[Head, Encoded]] = [
             (network.head, network(self._batch_for(spec, batch)))
-            for spec, network in zip(self._specs, self.members, strict=True)
+            for spec, network in zip(self._specs, self._networks, strict=True)
         ]
         if any(not source.lengths.all() for _, each in encoded for source in each.sources):
             message = "an example is too short for the layers of one of these models"

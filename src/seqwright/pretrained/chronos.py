@@ -130,7 +130,7 @@ class ChronosBolt(Chronos):
 
     def quantiles(self, context: Tensor, future: Tensor) -> Tensor:
         found: Tensor = self.model(context=context.flatten(0, 1)).quantile_preds
-        return found[:, :, : future.shape[2]].mT.unflatten(0, context.shape[:2])
+        return torch.unflatten(found[:, :, : future.shape[2]].mT, 0, context.shape[:2])
 
     def _patches(self, context: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         encoded, scale, *_ = self.model.encode(context=context.flatten(0, 1))
@@ -164,7 +164,7 @@ class Chronos2(Chronos):
             "num_output_patches": patches,
         }
         found: Tensor = self.model(context=context.flatten(0, 1), **options).quantile_preds
-        return found[:, :, : future.shape[2]].mT.unflatten(0, context.shape[:2])
+        return torch.unflatten(found[:, :, : future.shape[2]].mT, 0, context.shape[:2])
 
     def _patches(self, context: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         encoded, scale, *_ = self.model.encode(context=context.flatten(0, 1), group_ids=_groups(context))

@@ -146,7 +146,7 @@ class Whisper(EncoderDecoder):
         """Return (batch, bands, frames). The transform is a convolution, which every runtime has."""
         half = self.waves.shape[2] // 2
         spectrum = F.conv1d(F.pad(samples[:, None], (half, half), "reflect"), self.waves, stride=self.hop)[:, :, :-1]
-        power = spectrum.square().unflatten(1, (2, -1)).sum(1)
+        power: Tensor = spectrum.square().unflatten(1, (2, -1)).sum(1)
         return (self.filters @ power).clamp(min=1e-10).log10()
 
     def _is_steady(self, bands: Tensor, samples: Tensor) -> Tensor:
@@ -181,7 +181,7 @@ class Whisper(EncoderDecoder):
             names = [name for name, own in TO_LANGUAGE_CODE.items() if own in codes]
             help = suggestion(language, names, "languages") if len(codes) > 1 else f"it knows only {listed(codes)}"
             raise refusal(Code.INVALID_VALUE, f"this Whisper has no language {quoted(language)}", help=help)
-        return code
+        return str(code)
 
     def opening(self, source: Sequences) -> tuple[Tensor, DecoderState]:
         """Read the start, and return the log-probabilities that follow, which tell the language and any silence."""

@@ -110,7 +110,8 @@ class PretrainedText(PretrainedInput[str, TextState], Text):
 
     def token_ends(self, text: str, state: TextState) -> Array:
         tokenizer = _own(state)
-        return np.r_[[0] * len(tokenizer.before), super().token_ends(text, state), [len(text)] * len(tokenizer.after)]
+        ends = super().token_ends(text, state)
+        return np.array([*[0] * len(tokenizer.before), *ends, *[len(text)] * len(tokenizer.after)])
 
     def difference(self, train: Stored, other: Stored, state: TextState) -> str | None:
         return None if self.base.gives == "words" else super().difference(train, other, state)

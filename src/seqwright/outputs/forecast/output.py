@@ -470,4 +470,4 @@ def unfitted_state(output: Forecast, covariates: Covariates, anchors: Sequence[A
     )
     fitted = Autoregression(weights=[[0.0] * output.forecast_rows()] * (output.history + 1), season=None)
     own = {"targets": Scaler.fit((), columns), "anchors": anchors, "marks": covariates.marks}
-    return ForecastState(**own, fitted=fitted, windows=windows)  # type: ignore[arg-type]
+    return ForecastState(**own, fitted=fitted, windows=windows)

@@ -194,8 +194,8 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
         A word's confidence is the geometric mean of its tokens' probabilities, each at its best frame.
         """
         frames = len(scores)
-        chosen = scores[np.arange(frames), path.classes[:frames]] - totals
-        chosen = [*chosen.tolist(), 0.0]  # for the frame that may have been added
+        on_path = scores[np.arange(frames), path.classes[:frames]] - totals
+        chosen = [*on_path.tolist(), 0.0]  # for the frame that may have been added
         words = [
             Word(
                 word,
