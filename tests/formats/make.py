@@ -45,6 +45,18 @@ inputs:
   words: {type: text, tokenizer: space, layers: [{transformer: {size: 8, depth: 1, heads: 2}}]}
 output: {type: text, decoder: {depth: 1, heads: 2}, share_embedding_with: [words]}
 """,
+    "text-glossary": """\
+data:
+  train: {words: train.src, output: train.tgt}
+  clean: [copied, garbled]
+inputs:
+  words: {type: text, tokenizer: space, layers: [{transformer: {size: 4, depth: 1, heads: 1}}]}
+output:
+  type: text
+  tokenizer: space
+  decoder: {size: 4, depth: 1, heads: 1}
+  search: {glossary: {a: [c, b]}, prefix: a, no_repeat_ngram: 3, keep_markup: true}
+""",
     # The rest are for what those lack, as a renamed attribute renames a tensor.
     "values-convolutions": """\
 data: {train: train.csv, group_by: id}

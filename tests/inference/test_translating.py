@@ -97,6 +97,12 @@ def test_a_model_that_never_saw_markup_carries_it_over_through_every_door(model,
     assert "<b>" not in answers(searching(translator, keep_markup=False), texts[:1])[0]
 
 
+def test_short_sentences_and_the_cells_of_a_list_are_each_translated_whole(model):
+    assert answers(model, [f"{SOURCE} {SOURCE}"]) == [f"{ANSWER} {ANSWER}"]
+    [alone], [listing] = answers(model, [SOURCE[:-1]]), answers(model, [f"<li>{SOURCE[:-1]}</li>" * 2])
+    assert listing == f"<li>{alone}</li>" * 2
+
+
 def test_training_data_tells_what_is_markup_and_what_is_the_task():
     plain = [f"this is sentence {'x' * index}" for index in range(40)]
     tagged, filled = [f"<de> {each}" for each in plain], [f"{each} %s" for each in plain]

@@ -101,7 +101,7 @@ class TextSearch(Settings):
     """The tokens that a text may have besides, for each step of its longest source."""
     longest_source: Count = 1024
     """A source of more tokens is always cut, if need be between words, with a warning. A shorter one is cut into
-    sentences if it is longer than those of training. The answers are joined.
+    sentences if it has more than those of training. The answers are joined.
     """
 
     @model_validator(mode="after")

@@ -4,6 +4,7 @@ The answers to the pieces are joined, which only an output that writes text can 
 with markup is answered in the same way, as the pieces that remain without that.
 """
 
+import re
 import textwrap
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,6 +19,7 @@ from seqwright.model.spec import ModelSpec
 from seqwright.outputs.capabilities import Autoregressive, WritesText
 from seqwright.tokenizers import TextField
 
+_INNER_STOP = re.compile(r"[.!?…]\W*\s\W*\w|[。\uff01\uff1f।؟]\W*\w")  # without one, a text is one sentence
 _PART = 48  # tokens, about, of the parts of a sentence that is longer than the search takes
 
 
@@ -49,7 +51,8 @@ def cut_long_inputs(spec: ModelSpec, split: Split, protects: bool = True) -> dic
     left_in = spec.architecture.output.markup_to_read(spec.profile.markup.dropped) if protects else None
 
     def cut(text: str, tokens: int) -> list[str]:
-        return _parts_of_text(spec, text, tokens, most) if tokens > usual else [text]
+        has_several = spec.profile.sources and _INNER_STOP.search(text)
+        return _parts_of_text(spec, text, tokens, most) if tokens > usual or has_several else [text]
 
     for index, (text, tokens) in enumerate(zip(stored.text_list(), stored.lengths.tolist(), strict=True)):
         if left_in is not None and (marked := take_out(text, state.vocabulary, left_in)):

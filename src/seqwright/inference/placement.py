@@ -18,6 +18,7 @@ from seqwright.inference.protection import CLOSING, Item, Marked, is_positional,
 from seqwright.outputs.metrics.text import UNSPACED
 
 _BELONGS = 0.6  # of the share of a span's best word, from which on another word is in it too
+_WHOLLY = 1 - 1e-9  # the share of each word of a part that a pair of tags encloses whole
 _ORDER_WEIGHT = 0.25  # for an item by itself: of having the same words on each side, against having the same neighbour
 _NEIGHBOUR = 6  # characters beside an item
 
@@ -127,9 +128,10 @@ def _arranged(marked: Marked, closing: dict[int, int], links: _Links, scope: _Sc
     pairs = [index for index, (start, stop) in spans.items() if start < stop]
     for index in sorted(pairs, key=lambda index: -shares(*spans[index]).max(initial=0)):  # the surest first
         if not is_taken.all():
-            low, high = (0, size) if spans[index] == scope.source else _best_run(shares(*spans[index]), is_taken)
-            ends_in_word = spans[index] != scope.source and marked.plain[: spans[index][1]].rstrip()[-1:].isalnum()
-            while ends_in_word and high - low > 1 and links.is_mark[scope.low + high - 1]:
+            own = shares(*spans[index])
+            low, high = (0, size) if spans[index] == scope.source else _best_run(own, is_taken)
+            ends_in_word = spans[index] != scope.source and marked.plain[: spans[index][1]][-2:].rstrip()[-1:].isalnum()
+            while ends_in_word and high - low > 1 and links.is_mark[scope.low + high - 1] and own[high - 1] < _WHOLLY:
                 high -= 1  # a full stop stays outside, as it was
             is_taken[low:high], is_enclosed[low + 1 : high], found[index] = True, True, (low, high)
     earliest = 0  # tags that have no partner keep their order

@@ -124,14 +124,9 @@ def _spans(text: str, vocabulary: Tokenizer, left_in: Collection[str]) -> Iterat
     position = 0
     for match in [*MARKUP.finditer(text), None]:
         start, stop = match.span() if match else (len(text), len(text))
-        kind, is_inside = (
-            str(match and match.lastgroup),
-            text[start - 1 : start].isalpha() and text[stop : stop + 1].isalpha(),
-        )
-        # A tag that is one token tells the model something, and an entity inside a word is one of its letters.
-        if match and (
-            kind in left_in or (kind == "tags" and match[0] in vocabulary.ids) or (match[0][0] == "&" and is_inside)
-        ):
+        kind = str(match and match.lastgroup)
+        # A tag that is one token tells the model something.
+        if match and (kind in left_in or (kind == "tags" and match[0] in vocabulary.ids) or _is_spelling(match)):
             continue
         if kind != "tags" and start > position and text[start - 1 : start] + text[stop : stop + 1] in _BRACKETS:
             start, stop = start - 1, stop + 1
@@ -140,6 +135,13 @@ def _spans(text: str, vocabulary: Tokenizer, left_in: Collection[str]) -> Iterat
         if match:
             yield start, stop, kind
         position = stop
+
+
+def _is_spelling(match: re.Match[str]) -> bool:
+    """Tell whether this is an entity that belongs to a word, as a letter or an apostrophe does."""
+    meant, text = html.unescape(match[0]), match.string
+    is_inside = text[match.start() - 1 : match.start()].isalpha() and text[match.end() : match.end() + 1].isalpha()
+    return len(meant) == 1 and (meant.isalpha() or (is_inside and meant in "'\u2019"))
 
 
 def _unseen(text: str, start: int, stop: int, lacks: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
