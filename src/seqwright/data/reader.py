@@ -301,7 +301,8 @@ class DataFile:
             if empty:
                 findings.raise_fatal()
 
-        folder = self.format.content.folder
+        # What follows must not hold `self`: in a cycle, recordings in memory would wait for the garbage collector.
+        whole, folder = self.path, self.format.content.folder
         starts = [each for each in (first_folder, folder, folder / _CLIPS) if each and os.path.isdir(each)]  # noqa: PTH112
 
         @lru_cache(maxsize=1024)  # the segments of a recording share its path
@@ -310,7 +311,7 @@ class DataFile:
             return next(found, None) or on_disk(folder, name)
 
         def recording(name: str, offset: float, duration: float | None, channel: str, reader: Any) -> Recording:
-            path = resolved(name) if reader is None else self.path
+            path = resolved(name) if reader is None else whole
             return Recording(path, offset, duration, int(channel) if channel else None, reader)
 
         # Bytes in a table are the clip itself, whatever its row says of where that came from.
