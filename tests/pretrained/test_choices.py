@@ -1,5 +1,6 @@
 """`init` leads to a base model, and `check` chooses how to use it and knows how fine-tuning goes wrong."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -125,6 +126,11 @@ def test_a_setting_that_does_not_go_with_the_base_is_refused(case, change, expec
     assert any(expected in each for each in said(seqwright.check(config_of(case), overrides=[change]), "error"))
 
 
+def text_variants(text):
+    """So many different texts are transcripts, not classes."""
+    return [" ".join(words) for words in itertools.product(text.split(), repeat=3)]
+
+
 def recordings(texts):
     for index in range(len(texts)):
         soundfile.write(f"{index}.wav", np.random.default_rng(index).normal(0, 0.1, 9000 + 50 * index), 16000)
@@ -134,7 +140,7 @@ def recordings(texts):
 @pytest.mark.parametrize(("text", "name"), [("yes it is", "wav2vec2-base-960h"), ("ano je to", "whisper-small")])
 def test_init_recommends_a_base_for_the_language_and_downloads_nothing(text, name, cli, here, monkeypatch):
     monkeypatch.setattr(hub, "_snapshot", None)
-    status, _, errors = cli("init", recordings([text, text[:3]] * 10))
+    status, _, errors = cli("init", recordings(text_variants(text)))
     assert (
         status == 0
         and name in errors
@@ -145,7 +151,7 @@ def test_init_recommends_a_base_for_the_language_and_downloads_nothing(text, nam
 
 @pytest.mark.parametrize(("name", "output"), [("wav2vec2", "transcript"), ("whisper", "text")])
 def test_init_writes_the_base_that_it_is_given(name, output, base, cli, here):
-    status, _, errors = cli("init", recordings(["one two", "two"] * 10), "--base-model", base(name))
+    status, _, errors = cli("init", recordings(text_variants("one two three")), "--base-model", base(name))
     assert status == 0, errors
     config = json.loads(seqwright.check("config.yaml").plan.spec.architecture.model_dump_json())
     assert (config["output"]["type"], config["inputs"]["audio"]["base_model"]["name"]) == (output, str(base(name)))
