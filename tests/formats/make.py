@@ -133,7 +133,28 @@ inputs:
   listed: {type: text, embedding: 4, tokenizer: {type: vocabulary, path: vocabulary.txt}, layers: [{lstm: 4}]}
 output: {type: text, embedding: 4, tokenizer: space, decoder: {type: lstm, size: 4, depth: 1}}
 """,
+    # Each of these starts from a tiny random base model, in the folder of that name.
+    "transcript-base": """\
+data: {train: train.lst}
+inputs:
+  speech: {type: audio, base_model: wav2vec2, layers: [{linear: 4}]}
+output: {type: transcript}
+""",
+    "text-base": """\
+data:
+  train: {words: train.src, output: train.tgt}
+inputs:
+  words: {type: text, base_model: {name: t5, learn: lora, lora_rank: 2}}
+output: {type: text, search: {length_allowance: 4}}
+""",
+    "values-base": """\
+data: {train: train.csv, group_by: id, window: 4}
+inputs:
+  track: {type: series, columns: [a], base_model: {name: bolt, learn: 1}}
+output: {type: values, horizon: 2, quantiles: [0.1, 0.9]}
+""",
 }
+BASES = {"transcript-base": "wav2vec2", "text-base": "t5", "values-base": "bolt"}
 FILES = {
     "net.py": """\
 import torch
@@ -191,6 +212,10 @@ def main():
             Path("run.yaml").write_text(config + TRAIN)
             for name in (name for name in FILES if name in config):
                 Path(name).write_text(FILES[name], encoding="utf-8")
+            if kind in BASES:
+                from tests.pretrained import tiny  # it imports transformers, which takes seconds
+
+                tiny.save(BASES[kind], Path(BASES[kind]))
             file = write_data(kind.partition("-")[0])
             if kind == "text-recurrent":
                 write_pieces(file)

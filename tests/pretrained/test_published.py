@@ -23,7 +23,7 @@ def downloaded(name):
 def test_whisper_writes_what_transformers_does_and_nothing_in_a_quiet_room(shared, here):
     import transformers
 
-    folder, path = downloaded(name := "hf:openai/whisper-tiny"), shared / "an4" / "audio" / "test" / "an407-fcaw-b.flac"
+    folder, path = downloaded(name := "hf:openai/whisper-tiny"), shared / "data/an4/audio/test/an407-fcaw-b.flac"
     samples, rate = soundfile.read(path, dtype="float32")
     with quietly():
         features = transformers.AutoFeatureExtractor.from_pretrained(folder)(
