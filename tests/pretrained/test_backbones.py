@@ -85,6 +85,19 @@ def test_an_example_beyond_the_context_is_read_whole_and_changes_no_other(base, 
     assert not torch.allclose(backbone(batch([changed])).values[0, -1], found.values[1, -1])
 
 
+@pytest.mark.parametrize(("name", "gives"), [("bert", "steps"), ("bert", "summary"), ("t5", "steps")])
+@torch.no_grad()
+def test_texts_of_unlike_lengths_are_encoded_apart_and_keep_their_places(base, name, gives):
+    backbone, examples = backbone_of(base(name), gives=gives), examples_for(name, [1, 2, 20, 1] * 6)
+    widths = []
+    embedding = backbone.encoder.get_input_embeddings()
+    embedding.register_forward_hook(lambda _, ids, __: widths.append(ids[0].shape[1]))
+    found = backbone(batch(examples))
+    assert widths == [22, 4]
+    for values, length, example in zip(found.values, found.lengths, examples, strict=True):
+        torch.testing.assert_close(values[:length], backbone(batch([example])).values[0], atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["bert", "t5"])
 @torch.no_grad()
 def test_a_word_gets_the_vector_of_its_first_piece(base, name):

@@ -39,6 +39,7 @@ class Backbone(nn.Module):
     model_types: ClassVar[tuple[str, ...]]
     usual_rate: ClassVar[float]  # of AdamW, when it is fine-tuned
     usual_steps: ClassVar[int]  # that a fine-tuning aims at
+    largest_batch: ClassVar[int] = 32  # by default; in the same time, small batches make more updates
     heads: ClassVar[Mapping[str, HeadKind]]  # by how the name of the published class ends
     can_summarize: ClassVar[bool] = False  # whether it has a way of its own to one vector for a whole sequence
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -15,6 +16,7 @@ from seqwright.pretrained.backbone import Backbone
 from seqwright.pretrained.settings import BaseModelSettings
 
 NO_PIECE = -1  # fills the row of a word up
+_WORTH_A_CALL = 200  # tokens of padding, which cost about as much as one more pass over the weights
 
 
 class TextEncoder(Backbone):
@@ -66,10 +68,29 @@ class TextEncoder(Backbone):
     def _encoded(self, tokens: Sequences) -> Tensor:
         most = self.context(self.base)
         is_unlimited = self.base.gives == "memory" and not self.longest_input(self.base)
-        if is_tracing() or is_unlimited or tokens.values.shape[1] <= most:
+        if is_tracing():
             return self._at_once(tokens.values, tokens.real())
+        if is_unlimited or tokens.values.shape[1] <= most:
+            return self._by_length(tokens)
         rows = zip(tokens.values, tokens.lengths.tolist(), strict=True)
         return pad_sequence([self._in_parts(ids[:length], most) for ids, length in rows], batch_first=True)
+
+    def _by_length(self, tokens: Sequences) -> Tensor:
+        """On a CPU, encode texts of like length together. Texts of as many words differ widely in their pieces."""
+        ids, real = tokens.values, tokens.real()
+        if not ids.is_cpu:
+            return self._at_once(ids, real)
+        lengths, order = tokens.lengths.sort(descending=True, stable=True)
+        rest, parts = lengths.tolist(), []
+        while rest:
+            # The first text after which the rest would save enough by a call of their own.
+            cuts = (row for row, own in enumerate(rest) if (rest[0] - own) * (len(rest) - row) >= _WORTH_A_CALL)
+            count, done = next(cuts, len(rest)), len(order) - len(rest)
+            rows, longest = order[done : done + count], max(rest[0], 1)
+            part = self._at_once(ids[rows, :longest], real[rows, :longest])
+            parts.append(part if self.base.gives == "summary" else F.pad(part, (0, 0, 0, ids.shape[1] - longest)))
+            rest = rest[count:]
+        return torch.cat(parts)[order.argsort()]
 
     def _in_parts(self, ids: Tensor, most: int) -> Tensor:
         """Encode one text in parts of even length, each with the marks and of up to `most` tokens."""
@@ -91,7 +112,7 @@ class Bert(TextEncoder):
         *("bert", "distilbert", "electra", "mpnet", "modernbert", "deberta-v2"),
         *("roberta", "xlm-roberta", "camembert"),
     )
-    usual_rate, usual_steps = 5e-5, 500
+    usual_rate, usual_steps, largest_batch = 5e-5, 500, 16
     heads = {"ForTokenClassification": "tags", "ForSequenceClassification": "class"}  # noqa: RUF012
     can_summarize = True
 

@@ -9,12 +9,9 @@ from seqwright.model import Architecture, States
 from seqwright.pretrained import backbone_type
 from seqwright.training.settings import Train
 
-EVALUATIONS = 10
-
 _ADAPTER_GAIN = 10  # on the rate: adapters start from zero, and have few weights
 _HIGHEST_RATE = 1e-3
 _FRESH_GAIN = 20
-_LARGEST_BATCH = 32
 _STEPS_OF_A_HEAD = 2000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 30
 
@@ -45,7 +42,8 @@ def with_base_defaults(settings: Train, architecture: Architecture, states: Stat
     if not (rate := usual_rate(architecture)):
         return settings
     usual = settings.for_examples(examples, 1, metrics.select_by).batch_size or 0
-    settings = settings.suggested({"batch_size": min(usual, _LARGEST_BATCH)})
+    largest = min(backbone_type(base).largest_batch for base in architecture.bases.values() if base.learns)
+    settings = settings.suggested({"batch_size": min(usual, largest)})
     if architecture.window_forecast:  # its windows overlap, so an epoch is no useful measure
         settings = settings.suggested({"steps": usual_steps(architecture, 1, math.inf)})
     if "adam" in settings.optimizer.kind:
@@ -56,6 +54,11 @@ def with_base_defaults(settings: Train, architecture: Architecture, states: Stat
     )
     is_fast = settings.precision == "auto" and settings.torch_device().type == "cpu" and has_fast_bfloat16()
     return settings.model_copy(update={"precision": "bfloat16"}) if is_fast else settings
+
+
+def usual_evaluations(architecture: Architecture) -> int:
+    """Return few where each runs the whole base model, and fewest where it does so for thousands of windows."""
+    return 3 if architecture.window_forecast else 5 if usual_rate(architecture) else 10
 
 
 def usual_steps(architecture: Architecture, steps_per_epoch: int, most_epochs: float = _MOST_EPOCHS) -> int:

@@ -98,9 +98,7 @@ def plan_batches(
     if architecture.bases and not forecast:
         settings = settings.suggested({"steps": fine_tuning.usual_steps(architecture, steps_per_epoch)})
     if architecture.bases:
-        evaluations = fine_tuning.EVALUATIONS // (
-            3 if forecast else 1
-        )  # each of a forecast's takes thousands of windows
+        evaluations = fine_tuning.usual_evaluations(architecture)
     return batcher, Schedule(settings.for_epoch(steps_per_epoch, evaluations), steps_per_epoch)
 
 
