@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from seqwright.data import OUTPUT
 from seqwright.findings import RefusedError
 from seqwright.outputs import Prediction, Word
+from seqwright.outputs.capabilities import TakesLanguage
 from seqwright.outputs.subtitles import Cue, cues_of, subtitle_lines
 from seqwright.serving.limits import RequestError, bad_request
 from seqwright.serving.predict_route import validated
@@ -50,12 +51,13 @@ def transcribe(service: Service, form: dict[str, Any]) -> Response:
     if "word" in asked.timestamp_granularities and not (format == "verbose_json" and served.times_words):
         help = "ask a model that times its words for `verbose_json`"
         raise bad_request("the times of words cannot be given here", help, param="timestamp_granularities")
-    try:
-        predictor = served.predictor(language=asked.language, hot_words=asked.keywords)
-    except RefusedError as refused:
-        raise RequestError(400, refused.findings[0], "language" if asked.language else "keywords") from None
+    language = asked.language if isinstance(served.output, TakesLanguage) else None
     with service.reader(served) as reader:
-        [prediction] = predictor.for_examples(reader.examples([asked.file]))
+        examples = reader.examples([asked.file])
+        try:
+            [prediction] = served.predictor(language=language, hot_words=asked.keywords).for_examples(examples)
+        except RefusedError as refused:
+            raise RequestError(400, refused.findings[0], "language" if language else "keywords") from None
     if prediction.error:
         raise RequestError(400, prediction.error, "file")
 
@@ -71,8 +73,7 @@ def transcribe(service: Service, form: dict[str, Any]) -> Response:
         return PlainTextResponse("".join(f"{line}\n" for line in subtitle_lines(prediction.words, format)))
     content = {"text": prediction.value, "usage": {"type": "duration", "seconds": math.ceil(reader.seconds)}}
     if format == "verbose_json":
-        language = getattr(getattr(predictor.spec.architecture.output, "search", None), "language", None)
-        content |= {"task": "transcribe", "language": language or asked.language or "unknown"}
+        content |= {"task": "transcribe", "language": prediction.language or asked.language or "unknown"}
         content |= _times(served, prediction, round(reader.seconds, 3), asked.timestamp_granularities)
     return json_response(content)
 

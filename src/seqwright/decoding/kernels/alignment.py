@@ -7,7 +7,7 @@ from seqwright.ops.jit import borrowing_kernel
 
 # A run of words may be left out, at this cost and a further one for each state. One word that the model has merely
 # misheard costs less where it stands.
-_OPENING, _PER_STATE = 25.0, 1.0
+_OPENING, _PER_STATE = 80.0, 1.0
 _DETOUR = 15.0  # for each run of speech that the text lacks, which keeps words from scattering over it
 
 

@@ -10,7 +10,7 @@ _MARGIN = 80  # frames of the shortest piece
 _PAUSE, _SHORTEST_SPEECH, _LISTENED = 30, 8, 1000  # frames, in a stream
 _BLOCK_FRAMES = 6000
 _SILENT = 1e-12  # as a power: not even the noise of a microphone
-_QUIETEST_SPEECH, _LEAST_CONTRAST = 4.0, 0.8  # bels below the loud frames
+_QUIETEST_SPEECH, _LEAST_CONTRAST = 3.0, 0.8  # bels below the loud frames
 
 
 def cut_at_pauses(

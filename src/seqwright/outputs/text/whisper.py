@@ -1,5 +1,6 @@
 """Whisper's decoder tells a recording's language, keeps quiet where nobody speaks, and times its words."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -63,6 +64,7 @@ class TimingDecoder(TextDecoder):
     """A `TimingDecoder` adds the language to each prediction, and its words with their times."""
 
     def decode(self, head: TextHead, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
+        head = _speaking(head, self.search.language)
         predictions = super().decode(head, encoded, n_best)
         assert isinstance(head.decoder, WhisperDecoder)
         whisper, source = head.decoder.backbone, encoded.sources[0]
@@ -105,6 +107,17 @@ class TimingDecoder(TextDecoder):
                 Word(self.vocabulary.decode(ids[span]), start / STEPS_PER_SECOND, stop / STEPS_PER_SECOND, confidence)
             )
         return words
+
+
+def _speaking(head: TextHead, language: str | None) -> TextHead:
+    """Return a head with the same weights for that `language`, as one network may serve requests in several."""
+    assert isinstance(head.decoder, WhisperDecoder)
+    whisper = head.decoder.backbone
+    if not language or (code := Whisper.language_code(whisper.base, language)) == head.decoder.language:
+        return head
+    other, decoder = copy.copy(head), copy.copy(head.decoder)
+    other._modules, decoder.language = {**head._modules, "decoder": decoder}, code
+    return other
 
 
 def _first_frames(attention: Tensor) -> Array:
