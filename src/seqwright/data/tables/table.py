@@ -31,6 +31,7 @@ Mask = NDArray[np.bool_]
 TOKEN_LISTS = {b"tokens": b""}  # the metadata of a block's column whose texts were lists, and so are no numbers
 
 _SAMPLED_ROWS = 1000
+_FEW_ROWS = 32
 _BYTES_PER_PICK = 2**18
 
 nfc = partial(unicodedata.normalize, "NFC")
@@ -108,10 +109,11 @@ class Column(Lazy[str]):
         return pa.concat_arrays(parts).take(inverse)
 
     def pick(self, indices: Indices) -> Iterator[str]:
-        if len(indices) == 1:  # as for a finding, of which there may be many
+        if 0 < len(indices) <= _FEW_ROWS and (np.diff(indices) == 1).all():  # as for each finding, and each forecast
             block = int(np.searchsorted(self._bounds, indices[0], side="right")) - 1
-            start = int(indices[0] - self._bounds[block])
-            return iter([str(self._read(block, start, start + 1)[0])])
+            if indices[-1] < self._bounds[block + 1]:
+                start = int(indices[0] - self._bounds[block])
+                return iter(self._read(block, start, start + len(indices)).to_pylist())
         count = 1 + _BYTES_PER_PICK * len(self) // max(self._spool.size, 1)  # few at a time, if the rows are long
         parts = (indices[start : start + count] for start in range(0, len(indices), count))
         return (cell for rows in parts for cell in self.take(rows).to_pylist())

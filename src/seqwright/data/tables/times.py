@@ -291,7 +291,7 @@ class _Clock:
     @classmethod
     def of(cls, frequency: Frequency, times: Array) -> Self:
         is_daily = frequency.is_in_seconds and frequency.step == _DAY and len(times) > 5
-        weekdays = (as_dates(times, "D").astype(np.int64) + 3) % 7  # the first day of 1970 was a Thursday
+        weekdays = (np.nan_to_num(times).astype(np.int64) // _DAY + 3) % 7  # the first day of 1970 was a Thursday
         return cls(frequency, is_daily and np.flatnonzero(np.bincount(weekdays)).tolist() == [*range(5)])
 
     def ticks(self, times: Array) -> Array:
