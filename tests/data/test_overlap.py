@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from seqwright.data import Examples
+from seqwright.data import Examples, Stored, overlap
+from seqwright.data.memmap import Dense
 from seqwright.data.overlap import find_overlaps
 from seqwright.data.splitting import set_aside_windows
 
@@ -50,3 +51,13 @@ def test_other_sequences_are_no_overlapping_windows(kind):
         "none": noise[:0],
     }[kind]
     assert find_overlaps(list(sequences)) is None
+
+
+def test_a_pass_over_stored_windows_leaves_no_pages_of_their_file_in_memory(monkeypatch):
+    windows, _ = windows_of(3, 500, 24, 1)
+    stored, mapped = Stored.pack(windows, Examples.from_python(windows), None), []
+    view = Dense.view
+    monkeypatch.setattr(Dense, "view", lambda self, *span: mapped.append(span) or view(self, *span))
+    monkeypatch.setattr(overlap, "_MOST_PROBED", 100)
+    assert find_overlaps(stored).series.tolist() == find_overlaps(windows).series.tolist()
+    assert len(mapped) < 300 < len(windows)

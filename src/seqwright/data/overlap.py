@@ -31,6 +31,8 @@ class Arrays(Protocol):
 
     def __getitem__(self, index: int, /) -> Array: ...
 
+    def __iter__(self) -> Iterator[Array]: ...
+
 
 @dataclass(frozen=True)
 class Continuations:
@@ -76,7 +78,7 @@ def find_overlaps(sequences: Arrays) -> Overlaps | None:
         series, rows_after = series[series], rows_after + rows_after[series]
     if (found.successors[series] >= 0).any():
         return None  # they go round in a circle: a periodic signal, whose every part repeats any other
-    lengths = np.array([len(_as_rows(sequences[index])) for index in range(len(sequences))])
+    lengths = np.array([len(_as_rows(each)) for each in sequences])
     return Overlaps(np.unique(series, return_inverse=True)[1], rows_after, lengths)
 
 
@@ -136,8 +138,8 @@ class _Fingerprints:
     def of_ends(self, sequences: Arrays, backwards: bool = False) -> Array:
         """Return the fingerprint of each sequence's last run."""
         ends = np.zeros((len(sequences), self.run), np.uint64)
-        for index in range(len(sequences)):
-            if len(rows := _as_rows(sequences[index])) >= self.run and rows.shape[1] == len(self.factors):
+        for index, rows in enumerate(map(_as_rows, sequences)):
+            if len(rows) >= self.run and rows.shape[1] == len(self.factors):
                 ends[index] = _bits(rows[-self.run :]) @ self.factors
         return self._rolled((ends[:, ::-1] if backwards else ends).ravel())[:: self.run]
 
@@ -145,8 +147,7 @@ class _Fingerprints:
         """Yield, a block at a time, every run's fingerprint, its sequence, and the rows that this has after it."""
         block: list[Array] = []
         numbers = 0
-        for index in range(len(sequences)):
-            rows = _as_rows(sequences[index])
+        for index, rows in enumerate(map(_as_rows, sequences)):
             block.append(rows if rows.shape[1] == len(self.factors) else np.zeros((0, len(self.factors))))
             numbers += rows.size
             if numbers >= _NUMBERS_PER_BLOCK or index == len(sequences) - 1:

@@ -172,6 +172,10 @@ class Stored:
         start = int(self.starts[index])
         return self.values.view(start, start + int(self.lengths[index]))
 
+    def __iter__(self) -> Iterator[Array]:
+        """Read copies, so that a pass over a large file does not end with all of it in memory."""
+        return map(self.values.read, map(int, self.starts), map(int, self.starts + self.lengths))
+
     @property
     def digest(self) -> str:
         """Return the checksum of all that was stored, whichever examples are in view."""
