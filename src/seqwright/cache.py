@@ -25,7 +25,7 @@ from seqwright.files import writing
 from seqwright.findings import Finding, Location
 
 # Raise this when the same files and key give another entry, as after a change to reading, fitting or encoding.
-_LAYOUT = 9
+_LAYOUT = 10
 _MANIFEST = "manifest.json"
 _DAYS_KEPT = 30  # after an entry's last use
 

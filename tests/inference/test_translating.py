@@ -103,6 +103,12 @@ def test_short_sentences_and_the_cells_of_a_list_are_each_translated_whole(model
     assert listing == f"<li>{alone}</li>" * 2
 
 
+def test_a_long_text_is_also_cut_where_a_full_stop_is_missing(model):
+    assert model.spec.profile.sources.openers == ["The"]
+    sentences = [SOURCE[:-1], SOURCE, SOURCE[:-1], SOURCE]
+    assert answers(model, [" ".join(sentences)]) == [" ".join(answers(model, sentences))]
+
+
 def test_training_data_tells_what_is_markup_and_what_is_the_task():
     plain = [f"this is sentence {'x' * index}" for index in range(40)]
     tagged, filled = [f"<de> {each}" for each in plain], [f"{each} %s" for each in plain]

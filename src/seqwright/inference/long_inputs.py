@@ -75,6 +75,8 @@ def _parts_of_text(spec: ModelSpec, text: str, tokens: int, most: int) -> list[s
     """Cut a text into as many sentences at a time as the model is used to. What is still too long is cut at words."""
     known = spec.profile.sources
     sentences = split_sentences(text, known.language) if known else split_sentences(text)
+    if known and tokens > known.tokens:
+        sentences = [part for each in sentences for part in known.cut_at_openers(each)]
     count, per_token = known.sentences if known else 1, len(text) / tokens  # characters
     parts = []
     for start in range(0, len(sentences), count):
