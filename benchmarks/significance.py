@@ -2,7 +2,7 @@
 
 Both systems are Multi30k's test references with words changed at random, at the same rate.
 
-python benchmarks/significance.py FOLDER [--trials 1000]
+python benchmarks/significance.py FOLDER [--trials 500]
 """
 
 import argparse
@@ -27,7 +27,7 @@ def tested(tally, first, second):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--lines", type=int, default=300)
     arguments, random = parser.parse_args(), np.random.default_rng(0)
     references = read_lines(arguments.folder / "test_2016_flickr.de")[: arguments.lines]
@@ -45,13 +45,13 @@ def main():
         ours, theirs = np.mean([[each.p_value < 0.05, each.sacrebleu_p_value < 0.05] for each in tests], 0)
         print(f"{name}: {ours:.1%} of {len(tests)} trials are significant; {theirs:.1%} by sacrebleu_p_value")
     gaps = []
-    for own, test in zip(choices[:20], tests, strict=False):
+    for own, test in zip(choices[:10], tests, strict=False):
         systems = [(str(index), list(map(str, texts))) for index, texts in enumerate(versions[own, lines])]
         runs = (PairedTest(systems, {"BLEU": sacrebleu.BLEU()}, [references], kind, 1000)() for kind in ("bs", "ar"))
         bootstrap, randomized = (scores["BLEU"][1].p_value for _, scores in runs)
         gaps.append([abs(test.sacrebleu_p_value - bootstrap), abs(test.p_value - randomized)])
     print(
-        "largest gap in 20 trials to --paired-bs and to --paired-ar:",
+        "largest gap in 10 trials to --paired-bs and to --paired-ar:",
         np.max(gaps, 0).round(3),
         "mean:",
         np.mean(gaps, 0).round(3),

@@ -167,6 +167,14 @@ def test_a_glossary_is_obeyed_and_changes_no_other_text(model, translator, here)
     assert replaced.score == pytest.approx(model.score([SOURCE], [replaced.value])[0].score, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    "text", ["dog\tHund\tnoun\n", "sep=;\r\n;en;de\r\n;dog;Hund", 'Target,Source\n\n"Hund", dog\n']
+)
+def test_a_glossary_is_read_as_people_save_it(translator, here, text):
+    Path("terms").write_text(text, encoding="utf-8-sig")
+    assert searching(translator, glossary="terms").spec.architecture.output.search.glossary == {"dog": ["Hund"]}
+
+
 def test_a_faulty_glossary_is_refused_at_its_line(translator, trained, cli, here):
     write_lines(here / "in", [SOURCE])
     write_lines(here / "terms.tsv", ["dog\tHund", "", "cat"])

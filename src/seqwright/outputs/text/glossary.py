@@ -50,6 +50,7 @@ def _fault(term: str, translations: Sequence[str]) -> str | None:
 
 def _read_file(path: Path) -> Entries:
     text = unicodedata.normalize("NFC", read_text(path, _LARGEST_FILE))
+    text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's hint
     first = next((line for line in text.split("\n") if line.strip()), "")
     delimiter = next((each for each in "\t;" if each in first), ",")
     reader, entries = (
@@ -63,10 +64,12 @@ def _read_file(path: Path) -> Entries:
         raise refusal(
             Code.MALFORMED_LINE, f"this line cannot be read: {error}", Location.of(path, reader.line_num), help
         ) from None
-    for line, cells in rows[bool(rows and _HEADERS.fullmatch("\0".join(rows[0][1][:2]).lower())) :]:
-        fault = _fault(cells[0], cells[1:2] or [""]) or (
-            "\n" in "".join(cells[:2]) and "a quote is not closed on its line"
-        )
+    header = [each.lower() for each in rows[0][1] if each][:2] if rows else []
+    is_reversed = header == ["target", "source"]
+    first_column = min((next(at for at, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
+    for line, row in rows[bool(is_reversed or _HEADERS.fullmatch("\0".join(header))) :]:
+        cells = [*row[first_column:], "", ""][:2][:: -1 if is_reversed else 1]
+        fault = _fault(cells[0], cells[1:]) or ("\n" in "".join(cells[:2]) and "a quote is not closed on its line")
         if fault:
             raise refusal(Code.MALFORMED_LINE, fault, Location.of(path, line), help)
         term, translation = (" ".join(cell.split()) for cell in cells[:2])
