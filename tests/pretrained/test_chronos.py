@@ -96,3 +96,9 @@ def test_chronos_2_reads_what_is_known_ahead_and_bolt_refuses_it(base, here):
     given["future_covariates"] = {"price": table.price[26:].to_numpy()}
     expected = pipeline_of(base("chronos-2")).predict([given], prediction_length=4)[0][0, 4]
     np.testing.assert_allclose(model.predict_file(table)[0].value[:, 0], expected, rtol=1e-4)
+
+
+def test_by_default_it_reads_whole_series_as_it_would_untrained(base, here):
+    data = {"train": sales((14, 16, 18, 31)), "group_by": "shop", "time": "month"}
+    config = config_for(base("bolt")) | {"data": data}
+    assert seqwright.check(config).plan.spec.data.window == 31

@@ -32,7 +32,8 @@ def open_training_files(config: Config, findings: Findings) -> tuple[Config, lis
                 message = f"some times have no row in `{first.location}`, so the targets there count as unknown"
                 findings.add("note", Code.TIME_GAP, message, ("data", "time"), "if they are zero, set `absent: zero`")
         first.change_layout(data)
-        data = data.model_copy(update={"window": output.default_window(first)}) if is_open else data
+        if is_open:
+            data = data.model_copy(update={"window": output.default_window(first, bool(config.bases))})
     for file in {file for part in files for file in part.values()}:
         file.change_layout(data)
     return config.model_copy(update={"data": data, "output": output}), files

@@ -102,8 +102,8 @@ class Forecasts(ABC):
         """Return the seasons that the dates of this file suggest, the shortest first."""
 
     @abstractmethod
-    def default_window(self, file: DataFile) -> int:
-        """Return the window for this training file."""
+    def default_window(self, file: DataFile, is_pretrained: bool) -> int:
+        """Return the window for this training file, and a network that is fresh or has a base model."""
 
     @abstractmethod
     def training_defaults(self, windows: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from seqwright.outputs.forecast.blend import WindowLoss
 LONGEST_HISTORY = 1024  # rows, unless more are asked for; the linear fits grow with their square
 
 _SEASONS, _HORIZONS, _LONG_SEASONS = 8, 6, 4  # in a window
-_SHORTEST_WINDOW = 24
+_SHORTEST_WINDOW, _PRETRAINED_WINDOW = 24, 512
 _UNKNOWN_SEASON = 12  # rows that a window allows for, where no dates tell the season
 _INTERMITTENT = 0.25  # of the rows are zero, or more
 _SMALL_COUNT = 5
@@ -41,13 +41,18 @@ def season_of(sequences: Sequence[Array], history: int) -> int:
     return Autoregression.fit(overlapping_runs(scaled, reach), reach, 1).season or 1
 
 
-def default_window(file: DataFile, horizon: int, season: int | None, history: int | None) -> int:
-    """Return several seasons and horizons, but no more than most sequences can fill."""
+def default_window(file: DataFile, horizon: int, season: int | None, history: int | None, is_pretrained: bool) -> int:
+    """Return several seasons and horizons, but no more than most sequences can fill.
+
+    A pretrained model has learnt from long histories, and forecasts far worse from part of a short one.
+    """
     found = [season] if season else seasons_of(file) or [_UNKNOWN_SEASON]
     wanted = max(_SEASONS * found[0], _LONG_SEASONS * found[-1], _HORIZONS * horizon, _SHORTEST_WINDOW)
     lengths = file.groups.lengths - file.future
     # One short series must still give many more windows than a window has rows.
     rows = min(int(np.quantile(lengths, 0.9)) - horizon, max(int(lengths.sum()) // 4, 4 * found[0]))
+    if is_pretrained:
+        wanted, rows = max(wanted, _PRETRAINED_WINDOW), int(lengths.max())
     return max(min(wanted, LONGEST_HISTORY, rows), horizon, season or 1, history or 1)
 
 

@@ -162,8 +162,8 @@ class Forecast(Numbers[ForecastState], Forecasts, StartsFromBase):
     def published_kind(self) -> HeadKind | None:
         return "forecast"
 
-    def default_window(self, file: DataFile) -> int:
-        return default_window(file, self.forecast_rows(), self.season, self.history)
+    def default_window(self, file: DataFile, is_pretrained: bool) -> int:
+        return default_window(file, self.forecast_rows(), self.season, self.history, is_pretrained)
 
     def continuing(self, stored: Mapping[str, Any]) -> Self:
         if not stored.get("horizon"):
