@@ -27,6 +27,7 @@ from seqwright.tokenizers import TextState
 
 _AMPLE_MINUTES = 120  # of a CPU, from which an encoder of speech is worth fine-tuning
 _TEXTS_FOR_TASK = 12
+_FILES_FOR_LANGUAGE = 8
 _CLEARLY_BETTER = 0.15  # nats a token
 
 
@@ -55,7 +56,8 @@ def with_base_choices(config: Config, train: Sequence[OpenPart], findings: Findi
         suits = (
             len(inputs) == 1 and isinstance(as_written, StartsFromBase) and as_written.takes_head(input.base, targets)
         )
-        input = input.with_base_defaults(BaseContext(seen.purpose, suits, has_compute), files[name])
+        own_files = [part[name] for part in train]
+        input = input.with_base_defaults(BaseContext(seen.purpose, suits, has_compute), own_files)
         input = input.with_base(is_tuned=True)
         if isinstance(output, StartsFromBase):
             output = output.after_base(input.base, targets, dev_targets)
@@ -67,7 +69,7 @@ def with_base_choices(config: Config, train: Sequence[OpenPart], findings: Findi
         if input.base.gives == "memory":
             with Findings().scope():  # reading the data reports its faults
                 input = _with_task(name, input, files, targets(), findings)
-                output = _with_language(name, input, output, files[name], findings)
+                output = _with_language(name, input, output, own_files, findings)
         inputs[name] = input
         _note_choices(name, input.base, findings)
     return config.model_copy(update={"inputs": inputs, OUTPUT: output})
@@ -132,13 +134,15 @@ def _with_task(
 
 
 def _with_language(
-    name: str, input: PretrainedInput[Any, Any], output: Output[Any, Any], file: DataFile, findings: Findings
+    name: str, input: PretrainedInput[Any, Any], output: Output[Any, Any], files: Sequence[DataFile], findings: Findings
 ) -> Output[Any, Any]:
     """Take the language that the base model hears in some training examples, if it hears the same in all."""
     if not isinstance(output, TakesLanguage):
         return output
     with torch.no_grad():
-        heard = input.languages_heard(as_published(input.base, name)[1].module_of(name), file)
+        front_end = as_published(input.base, name)[1].module_of(name)
+        tried = (files[index] for index in _spread(len(files), _FILES_FOR_LANGUAGE))
+        heard = [language for file in tried for language in input.languages_heard(front_end, file)]
     language = heard[0] if len(heard) > 1 and len(set(heard)) == 1 else None
     with findings.scope(OUTPUT):
         return output.with_language(input.base, language, findings)

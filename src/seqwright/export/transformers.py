@@ -72,6 +72,10 @@ def _verify(spec: ModelSpec, network: Network, folder: Path) -> None:
     """Open the folder as any published model, and compare its scores on made-up examples."""
     assert isinstance(spec.architecture.output, StartsFromBase)
     other, reopened = untrained_model(folder, spec.architecture.output.overrides_for_base(), Findings())
+    [name], [base] = other.architecture.inputs, spec.architecture.bases.values()
+    backbone = reopened.module_of(name)
+    assert isinstance(backbone, Backbone)
+    backbone.base = backbone.base.model_copy(update={"is_tuned": base.is_tuned})  # Whisper's silence depends on it
     batch = dummy_batches(spec, network)[0]
     renamed = dict(zip(other.architecture.inputs, batch.values(), strict=True))
     expected, found = _scores(network, batch), _scores(reopened, renamed)

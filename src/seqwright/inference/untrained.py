@@ -115,9 +115,10 @@ def _spec_of(
     )
     input, output = written.inputs[name], written.output
     assert isinstance(input, PretrainedInput) and isinstance(output, StartsFromBase)
-    input = input.with_base_defaults(BaseContext(output.purpose, head_suits=True, has_compute=False), None)
+    input = input.with_base_defaults(BaseContext(output.purpose, head_suits=True, has_compute=False), ())
     input, input_state = input.untrained(written.horizon)
-    output, output_state = output.after_base(input.base, list, list).untrained(input.base, {name: input})
+    with under(OUTPUT):
+        output, output_state = output.after_base(input.base, list, list).untrained(input.base, {name: input})
     architecture = Architecture.model_construct(inputs={name: input}, output=output)
     with under(OUTPUT):
         architecture = architecture.model_copy(update={OUTPUT: output.attach(architecture.sources(), Findings())})

@@ -1,7 +1,7 @@
 """An input with a `base_model` has that in place of its own front end. This module holds what all such inputs share."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -45,8 +45,8 @@ class PretrainedInput(Input[Item, State], HasBaseModel):
         return self.model_copy(update={"base_model": self.base.model_copy(update=changes)})
 
     @abstractmethod
-    def with_base_defaults(self, context: BaseContext, file: DataFile | None) -> Self:
-        """Choose how much of the base is kept, what of it learns, and what it gives. It has no training `file`
+    def with_base_defaults(self, context: BaseContext, files: Sequence[DataFile]) -> Self:
+        """Choose how much of the base is kept, what of it learns, and what it gives. It has no training `files`
         if it is to be used as it was published.
         """
 

@@ -14,11 +14,14 @@ from seqwright.data import Sequences
 from seqwright.findings import Code, counted, quoted, refusal, require_extra
 from seqwright.layers import Shape
 from seqwright.ops.dropout import dropout
-from seqwright.pretrained.hub import loading, quietly
+from seqwright.pretrained.hub import loading, quietly, require_own_shards
 from seqwright.pretrained.settings import BaseModelSettings, HeadKind
 
 # Through these keys of a config, transformers would fetch and run code, or expect other weights.
-_UNSAFE_KEYS = ("_", "auto_map", "custom_pipelines", "attn_implementation", "experts_implementation", "quantization")
+_UNSAFE_KEYS = (
+    *("_", "auto_map", "custom_pipelines", "attn_implementation", "experts_implementation"),
+    *("quantization", "transformers_weights"),
+)
 _LORA_DROPOUT = 0.05
 
 
@@ -145,13 +148,16 @@ class Backbone(nn.Module):
         """Read the weights from the base model's own files: by their published names, and its linear head."""
         folder = base.folder()
         with loading(base.name), torch.random.fork_rng(devices=[]):
+            require_own_shards(folder)
             torch.default_generator.manual_seed(0)  # for a pooler that the files lack
             model, report = cls._read(base, folder)
             head = cls.trim(base, model)
             tensors, names = _own_tensors(model), _published_names(model)
-        inner = "" if model.base_model is model else model.base_model_prefix
-        lacking = [name for name in report["missing_keys"] if name in tensors and name.startswith(inner)]
-        if lacking := sorted(name for name in lacking if "pooler" not in name):
+        lacking = sorted(report["missing_keys"])
+        if not (base.keeps_head and head):  # whatever lies above the encoder may then be fresh
+            inner = "" if model.base_model is model else model.base_model_prefix
+            lacking = [name for name in lacking if name in tensors and name.startswith(inner) and "pooler" not in name]
+        if lacking:
             message = f"{quoted(base.name, 200)} lacks {counted(len(lacking), 'weight')}, such as `{lacking[0]}`"
             raise refusal(Code.UNAVAILABLE_BASE_MODEL, message, help="download or save the whole model again")
         return {names[name]: tensor.detach() for name, tensor in tensors.items()}, head

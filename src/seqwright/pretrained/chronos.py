@@ -22,7 +22,8 @@ _SCALE_FEATURES = 2  # the level and the spread, which the network itself never 
 class Chronos(Backbone):
     """`Chronos` takes unscaled rows. For a forecast it hands them on, as the head then asks it for `quantiles`.
 
-    For any other output it gives, for each patch or row, the vectors of all columns side by side.
+    For any other output it gives, for each patch or row, the vectors of all columns side by side. A series beyond
+    its context is then encoded in parts.
     """
 
     input_kind, input_name = "series", "history"
@@ -73,15 +74,18 @@ class Chronos(Backbone):
     def encoder(self) -> Any:
         return self.model.encoder
 
-    def context(self, rows: Sequences) -> Tensor:
-        """Return (batch, columns, time): the latest rows that it takes, ending together, and NaN where unknown."""
+    def context(self, rows: Sequences, parts: int = 1) -> Tensor:
+        """Return (batch, columns, time): the latest rows that it takes, ending together, and NaN where unknown.
+
+        With several `parts`, the time is as many whole contexts.
+        """
         published, values = self.published(self.base), rows.values[:, :, self.channels]
         if self.marks:
             values = torch.where(
                 F.pad(rows.values[:, :, self.marks], (0, len(self.channels) - len(self.marks))) > 0, torch.nan, values
             )
         patch, most = published["input_patch_size"], published["context_length"]
-        length = most if is_tracing() else min((values.shape[1] + patch - 1) // patch * patch, most)
+        length = parts * most if parts > 1 or is_tracing() else min(-(-values.shape[1] // patch) * patch, most)
         places = rows.lengths[:, None] + torch.arange(-length, 0, device=values.device)
         latest = values.gather(1, places.clamp(min=0)[:, :, None].expand(-1, -1, values.shape[2]))
         return latest.masked_fill(places[:, :, None] < 0, torch.nan).mT
@@ -94,18 +98,23 @@ class Chronos(Backbone):
     def _patches(self, context: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         """Return (series, patches and more, width), and the level and the spread of each series."""
 
+    def _features(self, context: Tensor) -> Tensor:
+        """Return (batch, patches, the vectors of all columns)."""
+        encoded, scale = self._patches(context)
+        count = context.shape[2] // self.published(self.base)["input_patch_size"]
+        features = torch.cat([encoded[:, :count], torch.cat(scale, 1).asinh()[:, None].expand(-1, count, -1)], 2)
+        return torch.unflatten(features, 0, context.shape[:2]).transpose(1, 2).flatten(2)
+
     def forward(self, sequences: Sequences) -> Sequences:
         if self.base.gives == "forecast":
             return sequences
-        context, patch = self.context(sequences), self.published(self.base)["input_patch_size"]
-        encoded, scale = self._patches(context)
-        count = context.shape[2] // patch
-        features = torch.cat([encoded[:, :count], torch.cat(scale, 1).asinh()[:, None].expand(-1, count, -1)], 2)
-        features = features.unflatten(0, context.shape[:2]).transpose(1, 2).flatten(2)  # (batch, patches, all columns)
-        shape = self.shape(self.base)
+        patch, most = (self.published(self.base)[key] for key in ("input_patch_size", "context_length"))
+        parts = 1 if is_tracing() else -(-sequences.values.shape[1] // most)
+        features = torch.cat([self._features(each) for each in self.context(sequences, parts).split(most, 2)], 1)
+        shape, count = self.shape(self.base), features.shape[1]
         lengths, steps = shape.lengths(sequences.lengths), shape.lengths(sequences.values.shape[1])
-        # The patches count from the end. Rows before the context stand in its first one.
-        before_end = (lengths[:, None] - 1 - torch.arange(steps, device=context.device)) * shape.stride // patch
+        # The patches count from the end.
+        before_end = (lengths[:, None] - 1 - torch.arange(steps, device=features.device)) * shape.stride // patch
         places = (count - 1 - before_end).clamp(0, count - 1)
         return sequences.with_masked(features.gather(1, places[:, :, None].expand(-1, -1, features.shape[2])), lengths)
 

@@ -47,7 +47,10 @@ def opened(base: BaseModelSettings) -> BaseModelSettings:
 def _published(name: str | Path, folder: Path) -> Published:
     from transformers import AutoConfig, AutoFeatureExtractor
 
-    written = plain_config(_json_in(folder / CONFIG_FILE))
+    if (given := _json_in(folder / CONFIG_FILE)).get("quantization_config"):
+        message = "this model's weights are quantized, and would give wrong results as plain numbers"
+        raise refusal(Code.NOT_SUPPORTED, message, help="name the model that it was made from")
+    written = plain_config(given)
     family = _family_of(written)
     family.require_supported(config := AutoConfig.for_model(**written))
     head = _head_of(family, config)

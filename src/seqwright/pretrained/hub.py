@@ -1,6 +1,7 @@
 """This module finds a base model's files, in a folder or on Hugging Face. It takes no pickle and no code."""
 
 import hashlib
+import json
 import re
 import warnings
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ HUB_PREFIX = "hf:"
 HUB_NAME = re.compile(r"hf:(?P<repository>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
 CONFIG_FILE = "config.json"
 
+_ADAPTER_FILE, _INDEX_FILE = "adapter_config.json", "model.safetensors.index.json"
 _SECONDS_BEFORE_PROGRESS = 1
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")
 _WANTED = [*_WEIGHTS, "*.json", "vocab.txt", "merges.txt", "*.model", "*.spm", "README.md"]
@@ -42,6 +44,10 @@ def locate(name: str | Path, revision: str | None = None, *, download: bool = Tr
     """Return the folder with the files of the base model `name`. On the hub, a `revision` overrules the name's own."""
     require_transformers()
     folder = name if isinstance(name, Path) else _snapshot(name, revision, download)
+    if (folder / _ADAPTER_FILE).is_file():  # transformers would load them too, even from a pickle
+        message = f"{quoted(name, 200)} holds adapters of PEFT, which are not read"
+        help = "load it with PEFT, call `merge_and_unload` and then `save_pretrained`, and name that new folder"
+        raise refusal(Code.UNAVAILABLE_BASE_MODEL, message, help=help)
     if not (folder / CONFIG_FILE).is_file():
         help = "name a folder that `save_pretrained` wrote, or a model on Hugging Face as `hf:ORG/NAME`"
         raise refusal(Code.UNAVAILABLE_BASE_MODEL, f"{quoted(name, 200)} has no `{CONFIG_FILE}`", help=help)
@@ -54,6 +60,14 @@ def locate(name: str | Path, revision: str | None = None, *, download: bool = Tr
 
 def weight_files(folder: Path) -> list[Path]:
     return sorted(file for pattern in _WEIGHTS for file in folder.glob(pattern))
+
+
+def require_own_shards(folder: Path) -> None:
+    """Raise unless an index of shards names only safetensors of this folder. transformers would unpickle others."""
+    if (folder / _INDEX_FILE).is_file() and not (folder / _WEIGHTS[0]).is_file():
+        named = set(json.loads((folder / _INDEX_FILE).read_bytes())["weight_map"].values())
+        if others := named - {file.name for file in weight_files(folder)}:
+            raise ValueError(f"its index names {quoted(min(others))}, which is not among its safetensors")
 
 
 def revision_of(name: str | Path, folder: Path) -> str:

@@ -91,6 +91,9 @@ class Whisper(EncoderDecoder):
     @classmethod
     def checked(cls, base: BaseModelSettings) -> BaseModelSettings:
         tasks = list(base.facts.generation.get("task_to_id") or ["transcribe"])
+        if not base.task:  # one that was tuned to translate says so
+            translates = base.facts.generation.get("task") == "translate"
+            base = base.model_copy(update={"task": "translate" if translates else None})
         if base.task not in (None, *tasks):
             message = f"this Whisper has no task {quoted(base.task)}"
             raise refusal(Code.INVALID_VALUE, message, ("task",), suggestion(base.task or "", tasks, "tasks"))

@@ -51,7 +51,7 @@ def with_cached_features(plan: Plan, progress: Progress = lambda done, total: No
         weights = hashlib.sha256()
         for tensor in module.state_dict().values():
             weights.update(tensor.cpu().contiguous().numpy())
-        for role, split in splits.items():
+        for role, split in (("train", plan.train), ("dev", plan.dev)):
             stored, in_bfloat16 = split[name], role == "train" and _may_round(plan)
 
             def write(
@@ -63,9 +63,10 @@ def with_cached_features(plan: Plan, progress: Progress = lambda done, total: No
 
             views = hashlib.sha256(stored.starts.astype(np.int64).tobytes() + stored.lengths.tobytes()).hexdigest()
             settings = base.model_dump(mode="json", exclude={"name"})
-            key = [stored.digest, views, weights.hexdigest(), settings, in_bfloat16]
+            left_out = np.flatnonzero(_steps(plan, name, split) == 0).tolist()  # this depends on the training data
+            key = [stored.digest, views, weights.hexdigest(), settings, in_bfloat16, *left_out]
             features = cached("data", key, write, lambda folder, _: Stored.open(folder / "features"))
-            splits[role] = Split({**split.fields, name: replace(stored, features=features)})
+            splits[role] = Split({**splits[role].fields, name: replace(stored, features=features)})
     return replace(plan, **splits)  # type: ignore[arg-type]
 
 

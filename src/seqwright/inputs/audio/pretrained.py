@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from typing import Self
 
@@ -39,20 +39,20 @@ _UNTRAINED_SECONDS = 20  # the pieces of a long recording
 class PretrainedAudio(PretrainedInput[Recording, AudioState], Audio):
     """`PretrainedAudio` is an `audio` input with a `base_model`."""
 
-    def with_base_defaults(self, context: BaseContext, file: DataFile | None) -> Self:
+    def with_base_defaults(self, context: BaseContext, files: Sequence[DataFile]) -> Self:
         base, is_whisper = self.base, self.backbone_type is Whisper
         decodes = is_whisper and self.may_keep_head(context)
         base = base.with_defaults(learn=self.usual_learning(context) if decodes or context.has_compute else 0)
         if base.is_frozen and not is_whisper and self.layers != []:
             base = base.with_defaults(layers=math.ceil(_KEPT_SHARE * base.depth))
-        if is_whisper and file and not base.seconds:
-            base = base.with_defaults(seconds=self._window_for(file))
+        if is_whisper and files and not base.seconds:
+            base = base.with_defaults(seconds=self._window_for(files))
         keeps_head = decodes or (self.may_keep_head(context) and base.is_whole and not is_whisper)
         keeps_head = keeps_head and (base.learns or decodes or self.layers == [])
         chosen = self.with_base(**dict(base) | {"gives": "memory" if decodes else "steps", "keeps_head": keeps_head})
         # Cached features are stretched in place of the samples, which costs next to nothing.
         is_open = (
-            file and "speed_perturbation" not in self.model_fields_set and context.purpose != "steps" and not self.join
+            files and "speed_perturbation" not in self.model_fields_set and context.purpose != "steps" and not self.join
         )
         return (
             chosen.model_copy(update={"speed_perturbation": _PERTURBATION})
@@ -60,11 +60,12 @@ class PretrainedAudio(PretrainedInput[Recording, AudioState], Audio):
             else chosen
         )
 
-    def _window_for(self, file: DataFile) -> int:
+    def _window_for(self, files: Sequence[DataFile]) -> int:
         most, seconds = Whisper.seconds(self.base), list[float]()
-        with Findings().scope():  # reading the data reports its faults
-            recordings = file.recordings(self.column, Findings(), self._first_folder, self.segments)
-            seconds = [info.seconds for info in headers(recordings.items)]
+        for file in files:
+            with Findings().scope():  # reading the data reports its faults
+                recordings = file.recordings(self.column, Findings(), self._first_folder, self.segments)
+                seconds += [info.seconds for info in headers(recordings.items)]
         if len(seconds) < _FEWEST_TO_SHORTEN:
             return most
         return min(max(math.ceil(max(seconds) + 1), _SHORTEST_WINDOW), most)

@@ -1,6 +1,6 @@
 """With a `base_model`, a `series` input hands its unscaled columns to that network."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 from torch import nn
@@ -27,7 +27,7 @@ class PretrainedSeries(PretrainedInput[Array, Scaler], Series):
         assert issubclass(self.backbone_type, Chronos)
         return self.backbone_type
 
-    def with_base_defaults(self, context: BaseContext, file: DataFile | None) -> Self:
+    def with_base_defaults(self, context: BaseContext, files: Sequence[DataFile]) -> Self:
         forecasts = self.may_keep_head(context)
         base = self.base.with_defaults(learn=self.usual_learning(context) if forecasts or context.has_compute else 0)
         gives = "forecast" if forecasts else "words" if context.purpose == "steps" else "steps"

@@ -36,7 +36,7 @@ class PretrainedText(PretrainedInput[str, TextState], Text):
         assert issubclass(self.backbone_type, TextEncoder)
         return self.backbone_type
 
-    def with_base_defaults(self, context: BaseContext, file: DataFile | None) -> Self:
+    def with_base_defaults(self, context: BaseContext, files: Sequence[DataFile]) -> Self:
         base, may_keep = self.base, self.may_keep_head(context)
         decodes, learning = may_keep and base.facts.head == "decoder", self.usual_learning(context)
         if not (decodes or context.has_compute) and base.depth > _LAYERS_ON_A_CPU:

@@ -24,7 +24,7 @@ from seqwright.outputs.forecast.blend import PARTS, BlendHead, Reading, WindowFi
 from seqwright.outputs.forecast.defaults import LONGEST_HISTORY, default_window, season_of, seasons_of, suited_loss
 from seqwright.outputs.forecast.head import ForecastHead
 from seqwright.outputs.forecast.network import OwnPast
-from seqwright.outputs.forecast.pretrained import PretrainedBlendHead
+from seqwright.outputs.forecast.pretrained import PretrainedBlendHead, require_published_range
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables, joint_scores
 from seqwright.outputs.metrics.forecast import ForecastErrors, forecast_tallies, naive_errors
 from seqwright.outputs.plot_data import Picture, Sample, forecast_curves
@@ -154,6 +154,7 @@ class Forecast(Numbers[ForecastState], Forecasts, StartsFromBase):
         assert isinstance(field, HasChannels)
         own = self.with_defaults(columns=field.plain_columns(), quantiles=_USUAL_LEVELS, history=_UNTRAINED_HISTORY)
         own = own.with_defaults(scaling="window", pooling="last", loss="mae").model_copy(update={"missing": "mask"})
+        require_published_range(base, own.quantiles or ())
         return own, unfitted_state(own, field.covariates(), own._anchors(inputs))
 
     def compares_with(self, base: BaseModelSettings, state: ForecastState) -> bool:

@@ -6,10 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seqwright.findings import Code, refusal
 from seqwright.outputs.forecast.blend import BlendHead, Reading, ScaledWindow, WindowFit
 from seqwright.outputs.forecast.network import OwnPast
 from seqwright.outputs.head import Encoded
+from seqwright.pretrained import BaseModelSettings
 from seqwright.pretrained.chronos import Chronos
+
+
+def require_published_range(base: BaseModelSettings, levels: Sequence[float]) -> None:
+    """Refuse levels beyond the base's own. With no training to widen them, its outermost would pass for those."""
+    published = Chronos.published(base)["quantiles"]
+    lowest, highest = min(published), max(published)
+    if beyond := [level for level in levels if not lowest <= level <= highest]:
+        message = f"with no training, this model knows the quantiles from {lowest:g} to {highest:g}, not {beyond[0]:g}"
+        raise refusal(Code.INVALID_VALUE, message, ("quantiles",), "keep within those, or train it on your data")
 
 
 class PretrainedBlendHead(BlendHead):

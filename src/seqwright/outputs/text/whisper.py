@@ -1,7 +1,7 @@
 """Whisper's decoder tells a recording's language, keeps quiet where nobody speaks, and times its words."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from seqwright.data import Array, Sequences, Stored
+from seqwright.data import Array, Field, Sequences, Stored
 from seqwright.decoding import DecoderState
 from seqwright.findings import Code, Findings, quoted, under
 from seqwright.outputs.base import Metrics, MetricSet
@@ -161,6 +161,13 @@ class WhisperText(PretrainedText, TimesWords, TakesLanguage):
             help = f"write `language: {heard}`, unless they are in a language that it does not know"
             findings.add("warning", Code.BASE_MODEL, message, ("search", "language"), help)
         return self
+
+    def untrained(self, base: BaseModelSettings, inputs: Mapping[str, Field[Any, Any]]) -> tuple[Self, WrittenState]:
+        """Take the language that it was tuned for, as such a model has often lost the means to tell it."""
+        own, state = super().untrained(base, inputs)
+        if isinstance(language := base.facts.generation.get("language"), str):
+            own = own.with_language(base, Whisper.language_code(base, language.strip("<|>")), Findings())
+        return own, state
 
     def metric_set(self) -> MetricSet:
         # It writes transcripts, though the task `translate` has a use for the metrics of translation.
