@@ -203,9 +203,9 @@ def test_a_pipe_is_answered_while_it_is_open(toy, here, cli, monkeypatch):
 
 def test_rows_of_several_series_may_come_in_turn(here, cli):
     table_model([{"conv": 4}], PER_STEP).save("model.safetensors")
-    (frame := readings(6, 2)).to_csv("rows.csv", index=False)
-    lines = frame.sort_values("day").to_csv(index=False).splitlines()
-    Path("live.csv").write_text("\n".join([*lines[:4], "1,2", *lines[4:]]))
+    (frame := readings(6, 2).assign(a=1234)).to_csv("rows.csv", index=False)
+    lines = frame.sort_values("day").to_csv(index=False, sep=";", decimal=",").replace("1234", " 1.234").splitlines()
+    Path("live.csv").write_text("\n".join([*lines[:4], "1;2", "  ", *lines[4:]]))
     status, out, err = cli("predict", "model.safetensors", "live.csv", "--stream")
     assert status == 1 and "live.csv:5" in err
     expected = pd.read_csv(io.StringIO(cli("predict", "model.safetensors", "rows.csv")[1]))

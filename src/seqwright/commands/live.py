@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -30,6 +31,7 @@ from seqwright.outputs.capabilities import WritesText
 
 _PIECE_SECONDS = 0.1
 _LONGEST_LINE = 2**24  # bytes
+_WITH_COMMA = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d+)(,\d+)?")
 
 
 def follow(model: Model, source: str, wanted: Wanted) -> int:
@@ -80,8 +82,8 @@ def _follow_rows(model: Model, file: IO[bytes], at: Location, writer: "_Writer")
     first = next(lines, "")
     reader = csv.reader(chain([first], lines), delimiter=max(DELIMITERS, key=first.count))
     try:
-        rows: Iterator[list[str]] = filter(any, reader)
-        names = [name.strip() for name in next(rows, ())]
+        rows = _tidied(reader, reader.dialect.delimiter)
+        names = next(rows, [])
         if are_counted(
             [name for input in inputs.values() for name in input.columns_read()] or ["c0"]
         ) and not are_counted(names):
@@ -99,6 +101,17 @@ def _follow_rows(model: Model, file: IO[bytes], at: Location, writer: "_Writer")
                 writer.report(refused, replace(at, line=reader.line_num))
     except csv.Error as error:
         raise refusal(Code.MALFORMED_LINE, str(error), replace(at, line=reader.line_num), "send CSV") from None
+
+
+def _tidied(rows: Iterator[list[str]], delimiter: str) -> Iterator[list[str]]:
+    """Strip the cells, and skip blank rows. A decimal comma is remembered, as it says what `1.234` means."""
+    has_commas = False
+    for cells in filter(any, ([cell.strip() for cell in row] for row in rows)):
+        has_commas |= delimiter == ";" and any("," in cell and _WITH_COMMA.fullmatch(cell) for cell in cells)
+        yield [
+            each.replace(".", "").replace(",", ".") if has_commas and _WITH_COMMA.fullmatch(each) else each
+            for each in cells
+        ]
 
 
 class _Writer:

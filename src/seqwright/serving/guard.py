@@ -69,7 +69,10 @@ class Guard:
         except Exception as error:
             refused = as_request_error(error)
             if status == 499:
-                await error_response(refused, scope["path"])(scope, receive, watched)
+                response = error_response(refused, scope["path"])
+                if scope["type"] == "websocket":
+                    del response.headers["content-length"]  # uvicorn adds its own
+                await response(scope, receive, watched)
         route = getattr(scope.get("route"), "path", "other")  # never the path itself, which a client has written
         self._service.answered.labels(route, status).inc()
         self._service.seconds.labels(route).observe(time.perf_counter() - started)
