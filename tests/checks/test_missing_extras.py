@@ -69,7 +69,14 @@ def refused(here, cli, monkeypatch):
 
 
 def test_every_extra_is_tried():
-    assert EXTRAS.keys() - NATIVE.keys() == {"media"}  # a recording asks for it, in `tests/data/test_media.py`
+    # A recording asks for the first, in `tests/data/test_media.py`, and a base model for the second.
+    assert EXTRAS.keys() - NATIVE.keys() == {"media", "pretrained", "serve"}
+
+
+def test_the_server_names_its_missing_extra(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fastapi", None)
+    status, _, err = cli("serve", "model")
+    assert status == 1 and "error[missing-package]" in err and '-m pip install "fastapi>=' in err
 
 
 @pytest.mark.parametrize("extra", NATIVE)

@@ -9,12 +9,15 @@ import shutil
 import tempfile
 from contextlib import chdir
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import sentencepiece
 import soundfile
 
 import seqwright
+from seqwright.inputs import Input
+from seqwright.inputs.audio.input import Audio
 from seqwright.model.file import FORMAT_VERSION
 from tests.toys import write_lines, write_tracks
 
@@ -200,7 +203,9 @@ def write_pieces(text):
 
 
 def predictions(model, file):
-    return [each.to_json() for each in model.predict_file(file)]
+    """Words keep the times of their tokens, which are the model's. Widening them to the sound is no part of a file."""
+    with mock.patch.object(Audio, "word_spans", Input.word_spans):
+        return [each.to_json() for each in model.predict_file(file)]
 
 
 def main():

@@ -44,7 +44,7 @@ def test_whisper_follows_a_recording_that_is_longer_than_its_window(base):
 
 
 def test_a_published_forecaster_answers_a_list_of_numbers(base):
-    model, history = seqwright.load(base("bolt")), np.sin(np.arange(40.0))
+    model, history = seqwright.load(base("bolt"), overrides=["output.horizon=4"]), np.sin(np.arange(40.0))
     with serving({"chronos": model}) as client:
         [found] = client.post("/v1/predict", json={"examples": [history.tolist()]}).json()["predictions"]
     np.testing.assert_allclose(found["value"], model.predict([history])[0].value, atol=1e-5)

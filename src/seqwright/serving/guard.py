@@ -45,6 +45,10 @@ def is_loopback(host: str) -> bool:
     return host.lower() == "localhost"
 
 
+def offered_protocols(headers: Headers) -> list[str]:
+    return [each.strip() for line in headers.getlist("sec-websocket-protocol") for each in line.split(",")]
+
+
 class Guard:
     """A `Guard` is ASGI middleware. No exception gets past it, as a server would log its message with users' data."""
 
@@ -106,15 +110,15 @@ class Guard:
             raise bad_request("without a key, this server answers only under a local name", help, 403)
         if origin is not None and origin_host.lower() != host.lower():
             raise bad_request("a page on another origin may not use this server", "call it from your own server", 403)
-        if self._access.key and scope["path"] not in _PUBLIC and not self._has_key(scope, headers, self._access.key):
+        if self._access.key and scope["path"] not in _PUBLIC and not self._has_key(headers, self._access.key):
             raise bad_request("the key is missing or wrong", "send it as `Authorization: Bearer KEY`", 401)
 
     @staticmethod
-    def _has_key(scope: Scope, headers: Headers, key: str) -> bool:
+    def _has_key(headers: Headers, key: str) -> bool:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         protocol = KEY_PROTOCOL.encode() + base64.urlsafe_b64encode(key.encode()).rstrip(b"=")
         pairs = [(token.strip().encode("latin-1"), key.encode())] * (scheme.lower() == "bearer")
-        pairs += [(offered.encode(), protocol) for offered in scope.get("subprotocols", ())]
+        pairs += [(offered.encode(), protocol) for offered in offered_protocols(headers)]
         return any(hmac.compare_digest(*pair) for pair in pairs)
 
     def _require_size(self, size: int) -> None:

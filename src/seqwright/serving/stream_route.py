@@ -14,7 +14,7 @@ from seqwright.findings import Finding, RefusedError
 from seqwright.inference.model import open_stream
 from seqwright.inference.streams import PIECE
 from seqwright.serving.examples import parse_json
-from seqwright.serving.guard import as_request_error
+from seqwright.serving.guard import as_request_error, offered_protocols
 from seqwright.serving.limits import RequestError, bad_request
 from seqwright.serving.predict_route import Asking, validated
 from seqwright.serving.responses import as_json
@@ -89,7 +89,7 @@ class _Session:
 async def follow(service: Service, socket: WebSocket) -> None:
     """Answer a socket to its end. If the server stops or the client falls silent, the stream is finished for it."""
     session = await service.run(_Session, service, dict(socket.query_params))
-    await socket.accept(PROTOCOL if PROTOCOL in socket.scope.get("subprotocols", ()) else None)
+    await socket.accept(PROTOCOL if PROTOCOL in offered_protocols(socket.headers) else None)
     stopping, code = asyncio.ensure_future(service.is_stopping.wait()), _NORMAL
     with suppress(WebSocketDisconnect):
         try:
