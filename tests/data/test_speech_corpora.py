@@ -71,7 +71,7 @@ def test_each_speaker_is_scored_as_if_alone(cli, model):
     layouts.kaldi(Path(), "both", SPLITS["test"])
     layouts.kaldi(Path(), "alone", SPLITS["test"][3:])
     alone, among = trained.evaluate("data/alone").metrics, trained.evaluate("data/both").speakers["15"]
-    assert among == {"examples": 3} | {name: alone[name] for name in alone.keys() - {"loss", "confusions"}}
+    assert among == {"examples": 3} | {name: alone[name] for name in alone.keys() - {"loss"}}
     assert "speaker" in cli("evaluate", root / "run", "data/both")[1]
 
 

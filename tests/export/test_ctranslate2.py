@@ -48,6 +48,8 @@ def assert_translates_as_predict(model, folder, texts):
 @pytest.mark.parametrize("case", CASES)
 def test_greedy_translations_are_those_of_predict(toy, tmp_path, case):
     model = untrained(configured(toy, tmp_path, *CASES[case]))
+    if len(fallback := model.spec.states["output"].vocabulary.fallback_ids) > 1:
+        model.network.head.projection.bias.detach()[list(fallback)] = -100  # random bytes spell no text to compare
     export_model(model, "ctranslate2", tmp_path / "exported")
     assert_translates_as_predict(model, tmp_path / "exported", [*toy.examples["test"]["text"][:4], "a z b"])
 

@@ -61,7 +61,7 @@ def evaluation_tables(evaluation: Evaluation) -> list[Table]:
     if 1 < len(evaluation.speakers) <= _MOST_DETAIL_ROWS and evaluation.speakers not in evaluation.by.values():
         tables.append(metrics_table("speaker", evaluation.speakers))
     tables += starmap(metrics_table, evaluation.by.items())
-    if any((confusions := evaluation.metrics.get("confusions", {})).values()):
+    if any((confusions := evaluation.confusions).values()):
         listings = ([f"{count:,} {words}" for words, count in own.items()] for own in confusions.values())
         header = [f"commonest {kind}" for kind in confusions]
         tables.append(_table(header, zip_longest(*listings, fillvalue=""), left=len(header)))

@@ -72,6 +72,8 @@ class Evaluation:
     """For each column that was asked for, the model's scores on the examples of each of its values."""
     signatures: dict[str, str] = field(default_factory=dict)
     """By metric, the settings with which sacreBLEU gives the same score, or the rule by which texts are normalised."""
+    confusions: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Of a transcript: for each kind of edit, the commonest words and their counts."""
     details: list[dict[str, Any]] = field(default_factory=list, repr=False)
     """Each example with its answer and its score, if they were asked for."""
 

@@ -92,7 +92,9 @@ class Results:
         signatures = (
             output.signatures(split[OUTPUT], self.spec.states[OUTPUT]) if isinstance(output, WritesText) else {}
         )
-        evaluation = Evaluation(len(split), self.metrics, baselines, speakers, interval, by, signatures)
+        metrics = dict(self.metrics)
+        confusions, *_ = [each.pop("confusions", {}) for each in (metrics, *baselines.values())]
+        evaluation = Evaluation(len(split), metrics, baselines, speakers, interval, by, signatures, confusions)
         headline, advice = output.headline(self.spec.states[OUTPUT]), output.metric_set().advice(self.metrics)
         headline = headline if self.metrics[headline[0]] is not None else (self.metric, self.sign(self.metric))
         warnings = evaluation.baseline_warnings(*headline, split.places.whole, advice)

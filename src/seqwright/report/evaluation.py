@@ -53,7 +53,7 @@ def write_evaluation(
         groups["speaker"] = evaluation.speakers
     for key, title in (("columns", "column or class"), ("steps", "rows ahead"), ("series", "series")):
         groups |= {title: own} if len(own := evaluation.metrics.get(key, {})) > 1 else {}
-    confusions = evaluation.metrics.get("confusions", {})
+    confusions = evaluation.confusions
     listings = [[f"{words} ({count:,})" for words, count in own.items()] for own in confusions.values()]
     baselines = {f"baseline: {name}": own for name, own in evaluation.baselines.items()}
     pictures = _pictures(network, results, order)
