@@ -1,6 +1,7 @@
 """Split and join texts as an export's tokenizer does."""
 
 import base64
+import re
 import unicodedata
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Tokenizer:
     def text(self, pieces):
         pieces = [piece for piece in pieces if piece not in ("<blank>", "<s>", self.about.get("surround"))]
         if self.split == "sentencepiece":
-            return " ".join(self.model.decode_pieces(pieces).split())
+            # Byte pieces can spell control characters, which are no text.
+            return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ufeff]", " ", self.model.decode_pieces(pieces)).split())
         mark = self.space if self.split == "characters" else self.about.get("word_mark")
         return " ".join("".join(pieces).replace(mark, " ").split() if mark else pieces)
