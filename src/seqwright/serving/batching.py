@@ -19,7 +19,7 @@ from seqwright.inference.predictor import Predictor
 from seqwright.outputs import Prediction
 
 _MOST_EXAMPLES, _MOST_STEPS = 256, 2**22  # of a batch of several requests
-_WAITING_SHARE, _LONGEST_WAIT = 0.25, 0.05  # of the last batch's time; and seconds
+_WAITING_SHARE, _LONGEST_WAIT = 0.5, 0.1  # of the last batch's time; and seconds
 
 
 @dataclass(frozen=True, eq=False)
