@@ -324,7 +324,7 @@ def check_unread_times(groups: Groups, read: Collection[str], findings: Findings
     for name in filter(first.table.is_readable, unread):
         cells = first.table.column(name).sample(_SAMPLED_ROWS)
         is_named_so = column_key(name) in TIME_NAMES
-        if not is_named_so and (is_numeric_column(cells) or _possible_forms(cells.to_pylist()) == [_NUMBERS]):
+        if not is_named_so and (is_numeric_column(cells) or [*_possible_forms(cells.to_pylist())] == [_NUMBERS]):
             continue
         with suppress(RefusedError):  # its day and month cannot be told apart, which is no fault in a column unread
             if Times.read(first, first.table.column(name)).report_backward_sequences(findings):
