@@ -12,8 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from seqwright.ops.allocator import keep_freed_memory
 from seqwright.ops.conv import conv1d, workspace
-from seqwright.ops.memory import keep_freed_memory
 
 
 class Conv(NamedTuple):

@@ -16,8 +16,8 @@ from seqwright.data import Sequences
 from seqwright.layers import Shape, build_chain
 from seqwright.layers.activations import Relu
 from seqwright.layers.conv import Conv
+from seqwright.ops.allocator import keep_freed_memory
 from seqwright.ops.conv import workspace
-from seqwright.ops.memory import keep_freed_memory
 
 CLIPS, SAMPLES = 8, 8 * 16_000
 LETTERS, CLASSES = 100, 30

@@ -13,7 +13,7 @@ import torch
 
 import seqwright
 from seqwright.inference.data_loading import read_split
-from seqwright.outputs.transcript.tables import class_names
+from seqwright.outputs.transcript.lexicon_and_lm import class_names
 
 if __name__ == "__main__":
     model, folder = seqwright.load(sys.argv[1], overrides=sys.argv[4:]), Path(sys.argv[3])

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from seqwright import ops
-from seqwright.ops.memory import keep_freed_memory
+from seqwright.ops.allocator import keep_freed_memory
 
 BLANK = 0
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from seqwright import ops
-from seqwright.ops.memory import keep_freed_memory
+from seqwright.ops.allocator import keep_freed_memory
 
 
 def packed(layer: nn.RNNBase, x: Tensor, lengths: Tensor) -> Tensor:

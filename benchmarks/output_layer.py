@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from seqwright import ops
-from seqwright.ops.memory import keep_freed_memory
+from seqwright.ops.allocator import keep_freed_memory
 
 SMOOTHING = 0.1
 

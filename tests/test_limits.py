@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import seqwright
-from seqwright.checks.arch import check_arch
+from seqwright.checks.arch_files import check_arch
 from seqwright.compat.opennmt.model_file import read_model
 from seqwright.compat.wav2letter.loading import flags_of_file
 from seqwright.data.content import Content
@@ -22,9 +22,9 @@ from seqwright.decoding import read_arpa
 from seqwright.files import read_bytes
 from seqwright.findings import Findings
 from seqwright.settings import read_yaml
-from seqwright.tokenizers import building
+from seqwright.tokenizers import vocabulary_building
+from seqwright.tokenizers.fixed_vocabulary import read_vocabulary
 from seqwright.tokenizers.lexicon import read_lexicon
-from seqwright.tokenizers.vocabulary_file import read_vocabulary
 from tests.data.test_records import examples
 from tests.fuzz.mutation import memory_capped
 
@@ -40,7 +40,7 @@ READERS = {
     "lexicon": read_lexicon,
     "table": lambda path, findings: read_bytes(path),
     "corpus": lambda path, findings: read_corpus(path),
-    "counted corpus": lambda path, findings: list(building.text_blocks([path])),
+    "counted corpus": lambda path, findings: list(vocabulary_building.text_blocks([path])),
     "arpa": read_arpa,
     "records": lambda path, findings: examples(path),
     "model": lambda path, findings: seqwright.load(path),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seqwright.arch import is_arch
 from seqwright.checks import Report, run_checks, train_checked
-from seqwright.checks.arch import check_arch
+from seqwright.checks.arch_files import check_arch
 from seqwright.checks.earlier_run import check_earlier_run
 from seqwright.compat.detection import check_without_training, native_source
 from seqwright.config import ConfigSource

@@ -321,9 +321,9 @@ def predict(
             raise terminal.UsageError(
                 "`--stream` takes one input, and no `--output`, `--format`, `--plot`, `--ensemble` or `--n-best`"
             )
-        from seqwright.commands.arguments import load_model
-        from seqwright.commands.live import follow
+        from seqwright.commands.model_and_data_arguments import load_model
         from seqwright.commands.predict import Wanted
+        from seqwright.commands.predict_stream import follow
 
         return follow(load_model(model, overrides, trust_code), inputs[0], Wanted(json, 1, probabilities, words))
     from seqwright.commands.predict import predict
@@ -535,7 +535,7 @@ def schema() -> int:
 @command
 def wav2letter(*arguments: str) -> int:
     """Run wav2letter's train, continue, fork, test or decode, with its own flags."""
-    from seqwright.compat.wav2letter.arguments import parse
+    from seqwright.compat.wav2letter.command_line import parse
 
     if (parsed := parse(arguments)) is None:
         return 0
@@ -547,7 +547,7 @@ def wav2letter(*arguments: str) -> int:
 @command
 def onmt_main(*arguments: str) -> int:
     """Run OpenNMT-tf's train, eval, infer, score, export and the rest, with its own flags."""
-    from seqwright.compat.opennmt.arguments import parse
+    from seqwright.compat.opennmt.command_line import parse
 
     if (parsed := parse(arguments)) is None:
         return 0

@@ -3,7 +3,7 @@
 import pytest
 
 from seqwright.arch import compile_arch, is_arch
-from seqwright.checks.arch import check_arch
+from seqwright.checks.arch_files import check_arch
 from seqwright.checks.fixes import Fixer
 from seqwright.findings import Findings, RefusedError, render
 from seqwright.layers import Shape, chain_shapes

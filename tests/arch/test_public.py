@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from seqwright.arch import compile_arch, is_arch
-from seqwright.checks.arch import check_arch
+from seqwright.checks.arch_files import check_arch
 from seqwright.checks.fixes import Fixer
 from seqwright.data import Sequences
 from seqwright.findings import Findings

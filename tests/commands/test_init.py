@@ -16,6 +16,8 @@ from tests.toys import write_lines, write_tracks
 
 
 def never(question):
+    if question.flag == "--base-model":  # an offer, which no file can answer
+        return question.likely
     raise AssertionError(f"asked for {question.flag}")
 
 

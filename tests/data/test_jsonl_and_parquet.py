@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from seqwright.data import DataFile, Layout
-from seqwright.data.formats.python import frame_as_text
+from seqwright.data.formats.in_memory import frame_as_text
 from seqwright.data.tables.cast_to_text import as_text
 from seqwright.data.tables.numbers import numeric_names
 from seqwright.findings import Findings, RefusedError

@@ -12,9 +12,9 @@ from seqwright.layers import Shape
 from seqwright.layers.embedding import Embedding
 from seqwright.outputs import Encoded, Source
 from seqwright.outputs.text.head import DecoderModule, Projection, TextHead
-from seqwright.outputs.text.lstm import Lstm
+from seqwright.outputs.text.lstm_decoder import Lstm
 from seqwright.outputs.text.search import Search, TextDecoder
-from seqwright.outputs.text.transformer import Transformer
+from seqwright.outputs.text.transformer_decoder import Transformer
 from seqwright.tokenizers.base import SpaceTokenizer
 from tests.layers.cases import random_batch
 

@@ -89,7 +89,7 @@ def request():
     model = seqwright.train(config_file(), overrides=["train.epochs=1"], quiet=True)
     with closing(Service({"run": model}, Limits(examples=2))) as service:
         try:
-            predict(service, Path("body").read_bytes() if Path("body").exists() else b'{"examples": [[[1, 2]]]}')
+            predict(service, Path("request").read_bytes() if Path("body").exists() else b'{"examples": [[[1, 2]]]}')
         except RequestError as error:
             return [error.finding]
     return []

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from seqwright.arch import compile_arch, is_arch
-from seqwright.checks.arch import check_arch
+from seqwright.checks.arch_files import check_arch
 from seqwright.compat.wav2letter.flag_table import FLAGS
 from seqwright.config import Config
 from seqwright.data.audio import AudioError, AudioReader

@@ -14,10 +14,10 @@ from sacrebleu.significance import PairedTest
 import seqwright
 from seqwright.inference.bootstrap import interval_of, paired_test, resampled
 from seqwright.inference.data_loading import read_labelled
-from seqwright.inference.results import Results
+from seqwright.inference.example_results import Results
+from seqwright.outputs.example_metrics import Tally, ratio
 from seqwright.outputs.forecast.anomalies import anomaly_scores
 from seqwright.outputs.metrics import text
-from seqwright.outputs.tally import Tally, ratio
 from tests import toys
 from tests.toys import write_lines
 

@@ -12,8 +12,8 @@ from lxml import etree
 
 import seqwright
 from seqwright.data.markup import MarkupHabits, lost_numbers
-from seqwright.inference.placement import AlignedPart, put_back
-from seqwright.inference.protection import take_out
+from seqwright.inference.markup_placement import AlignedPart, put_back
+from seqwright.inference.markup_protection import take_out
 from seqwright.tokenizers.base import SpaceTokenizer
 from tests.toys import write_lines
 

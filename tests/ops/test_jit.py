@@ -42,7 +42,7 @@ def output_of(install, home):
 def test_a_read_only_install_compiles_once_and_again_after_an_upgrade(install, tmp_path):
     assert output_of(install, tmp_path / "home") == ANNOUNCEMENT
     assert output_of(install, tmp_path / "home") == ""
-    with (install / "ops/kernels/simd.py").open("a") as neighbour:
+    with (install / "ops/cpu_kernels/simd.py").open("a") as neighbour:
         neighbour.write("\n")
     assert output_of(install, tmp_path / "home") == ANNOUNCEMENT
 

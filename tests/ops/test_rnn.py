@@ -8,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from seqwright import ops
-from seqwright.ops.recurrent import Activation
+from seqwright.ops.rnn_base import Activation
 
 ACTIVATIONS = get_args(Activation)
 LAYERS = {

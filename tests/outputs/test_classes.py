@@ -15,7 +15,7 @@ from seqwright.data import Examples, Stored
 from seqwright.findings import Findings
 from seqwright.outputs.classes import Classes
 from seqwright.outputs.classes.base import ClassesState
-from seqwright.outputs.classes.sets import ClassSets
+from seqwright.outputs.classes.multi_label import ClassSets
 
 NAMES = ["high a", "high b"]
 

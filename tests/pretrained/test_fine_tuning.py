@@ -32,7 +32,7 @@ def assert_same(found, expected):
 def test_the_file_alone_gives_the_answers_of_the_run_in_any_batch(case, tuned, toy, here, monkeypatch):
     config = tuned(case)
     shutil.copy(config["run_dir"] / "model.safetensors", "moved.safetensors")
-    monkeypatch.setattr("seqwright.pretrained.settings.locate", None)  # no file of the base's may be looked for
+    monkeypatch.setattr("seqwright.pretrained.base_model_settings.locate", None)  # none of its files may be looked for
     model, given = seqwright.load("moved.safetensors"), examples(case, toy)
     assert_same(model.predict(given), [model.predict([each])[0] for each in given])
     monkeypatch.undo()

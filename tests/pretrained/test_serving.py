@@ -7,7 +7,7 @@ import soundfile
 
 import seqwright
 from tests.inference.test_streams import fed, pieces
-from tests.pretrained.test_untrained import speech
+from tests.pretrained.test_zero_shot import speech
 from tests.serving.running import serving
 
 SHORT = ["output.search.length_allowance=6", "output.search.length_ratio=0"]

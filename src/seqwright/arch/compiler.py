@@ -4,8 +4,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from seqwright.arch.axes import BATCH, TIME, CompilerState, Layout, Pattern, shown
 from seqwright.arch.grammar import CONVOLUTIONS
-from seqwright.arch.layout import BATCH, TIME, CompilerState, Layout, Pattern, shown
 from seqwright.arch.parser import MOST_LAYERS, STAND_INS, Faults, Line, LineParser, Row, agreed, read_rows
 from seqwright.arch.rules import compile_line, reporting_at
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, refusal

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqwright.arch.layout import BATCH, TIME, CompilerState
+from seqwright.arch.axes import BATCH, TIME, CompilerState
 from seqwright.arch.parser import Line
 from seqwright.findings import Code, refusal
 from seqwright.layers import Layer, Window

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 
 from pydantic import ValidationError
 
+from seqwright.arch.axes import BATCH, TIME, CompilerState, Layout, UnknownLayoutError, shown
 from seqwright.arch.convolutions import convolution, pooling, require_odd_kernel, tds
 from seqwright.arch.grammar import CONVOLUTIONS, ELEMENTWISE, SLOTS
-from seqwright.arch.layout import BATCH, TIME, CompilerState, Layout, UnknownLayoutError, shown
 from seqwright.arch.parser import Line, spanning
 from seqwright.findings import Code, Edit, Location, RefusedError, refusal
 from seqwright.layers import Layer, Linear, activations

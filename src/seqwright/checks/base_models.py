@@ -17,7 +17,7 @@ from seqwright.findings import Code, Findings, counted, listed, quoted, refusal
 from seqwright.inference import Model
 from seqwright.inference.data_loading import open_examples
 from seqwright.inference.predictor import Predictions, Predictor
-from seqwright.inference.untrained import as_published
+from seqwright.inference.zero_shot import as_published
 from seqwright.inputs import Input
 from seqwright.inputs.pretrained import BaseContext, PretrainedInput
 from seqwright.outputs import Output

@@ -21,7 +21,7 @@ from seqwright.inference import Model
 from seqwright.inference.evaluation import evaluate_split, predict_split, score_split, too_long_at_once
 from seqwright.inference.model import load_own
 from seqwright.model import MODEL_FILE
-from seqwright.model.lengths import front_steps, long_enough
+from seqwright.model.length_checks import front_steps, long_enough
 from seqwright.training import Plan
 from seqwright.training.feature_cache import cost_of_caching, frozen_inputs, with_made_up_features
 from seqwright.training.learner import Learner

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from seqwright.data.examples import Indices
 from seqwright.findings import Code, RefusedError, counted, in_bytes, refusal
 from seqwright.model import Network
-from seqwright.model.lengths import front_steps
+from seqwright.model.length_checks import front_steps
 from seqwright.model.summary import named_layers
 from seqwright.training import Plan
 from seqwright.training.learner import Learner

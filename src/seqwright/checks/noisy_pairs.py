@@ -11,7 +11,7 @@ from seqwright.data import OUTPUT, Split
 from seqwright.files import write_atomically
 from seqwright.findings import Code, Findings, Location, counted, quoted
 from seqwright.model.cleaning import REASONS, Survey, survey, text_inputs
-from seqwright.model.run_files import LEFT_OUT
+from seqwright.model.run_file_names import LEFT_OUT
 from seqwright.outputs.prediction import csv_line
 from seqwright.training import Callback
 

@@ -7,11 +7,11 @@ from functools import partial
 
 from torch import Tensor
 
-from seqwright.checks.arch import ArchFiles
+from seqwright.checks.arch_files import ArchFiles
 from seqwright.checks.base_models import with_base_choices
 from seqwright.checks.dry_run import dry_run_training
 from seqwright.checks.export import check_export, check_export_packages, dry_run_export
-from seqwright.checks.forecast import open_training_files
+from seqwright.checks.forecast_defaults import open_training_files
 from seqwright.checks.hyperparameters import check_budget, check_hyperparameters
 from seqwright.checks.leaks import check_future_leak
 from seqwright.checks.network import check_design, check_layers
@@ -24,14 +24,14 @@ from seqwright.data import OUTPUT, DataFile, Split
 from seqwright.findings import Code, Edit, Findings, Key, RefusedError, SetKey, refusal
 from seqwright.inference import Model
 from seqwright.model import ModelSpec, States
+from seqwright.model.data_profile import DataProfile
 from seqwright.model.file import stored_config
-from seqwright.model.lengths import check_alignment, long_enough, report_short, scorable, trainable
+from seqwright.model.length_checks import check_alignment, long_enough, report_short, scorable, trainable
 from seqwright.model.preparation import gather_categories, prepare
-from seqwright.model.profile import DataProfile
-from seqwright.model.run_files import CHECKPOINT
+from seqwright.model.run_file_names import CHECKPOINT
 from seqwright.model.streaming import Latency
 from seqwright.model.summary import summarize
-from seqwright.ops.memory import keep_freed_memory
+from seqwright.ops.allocator import keep_freed_memory
 from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.outputs import Tables
 from seqwright.outputs.capabilities import UsesTables

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from seqwright.commands import terminal
-from seqwright.commands.arguments import load_model, require_other_output
+from seqwright.commands.model_and_data_arguments import load_model, require_other_output
 from seqwright.commands.predict import subtitle_format
 from seqwright.files import read_text, write_atomically
 from seqwright.findings import Location, log

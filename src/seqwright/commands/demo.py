@@ -4,8 +4,8 @@ from itertools import islice
 from pathlib import Path
 
 from seqwright.commands import terminal
-from seqwright.commands.arguments import load_model
 from seqwright.commands.evaluate import evaluate
+from seqwright.commands.model_and_data_arguments import load_model
 from seqwright.commands.predict import Wanted, prediction_lines
 from seqwright.commands.train import train
 from seqwright.demo import write_demo

@@ -7,16 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.commands import tables, terminal
-from seqwright.commands.arguments import further_references, load_model, require_other_output, whole_examples
-from seqwright.commands.untrained import with_table_layout
+from seqwright.commands.model_and_data_arguments import (
+    further_references,
+    load_model,
+    require_other_output,
+    whole_examples,
+)
+from seqwright.commands.zero_shot_forecast import with_table_layout
 from seqwright.files import require_writable, write_atomically
 from seqwright.findings import Code, listed, number, printable
 from seqwright.inference import Comparison
 from seqwright.inference.data_loading import read_labelled
-from seqwright.inference.results import Results, record_of
+from seqwright.inference.example_results import Results, record_of
 from seqwright.model.file import model_file
+from seqwright.outputs.example_metrics import Detail
 from seqwright.outputs.prediction import csv_line
-from seqwright.outputs.tally import Detail
 from seqwright.report.evaluation import write_evaluation
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": ""}

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from seqwright.commands import terminal
-from seqwright.commands.arguments import require_other_output
+from seqwright.commands.model_and_data_arguments import require_other_output
 from seqwright.export import Format, Quantization, export_model
 from seqwright.findings import Location
 from seqwright.inference import Model

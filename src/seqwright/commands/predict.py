@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.commands import terminal
-from seqwright.commands.arguments import data_files, load_model, require_other_output, whole_examples
 from seqwright.commands.documents import write_document
-from seqwright.commands.untrained import with_table_layout
+from seqwright.commands.model_and_data_arguments import data_files, load_model, require_other_output, whole_examples
+from seqwright.commands.zero_shot_forecast import with_table_layout
 from seqwright.data import OUTPUT
 from seqwright.files import write_atomically
 from seqwright.findings import Code, listed

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from seqwright.commands import terminal
-from seqwright.commands.arguments import load_model
+from seqwright.commands.model_and_data_arguments import load_model
 from seqwright.findings import listed, require_extra
 from seqwright.serving.limits import Limits
 

@@ -9,7 +9,7 @@ from seqwright.checks import Report
 from seqwright.compat.opennmt import run_config as opennmt
 from seqwright.compat.opennmt.train_config import config_loader
 from seqwright.compat.wav2letter import loading as wav2letter
-from seqwright.compat.wav2letter.parsing import is_flags_file
+from seqwright.compat.wav2letter.gflags_parser import is_flags_file
 from seqwright.config import Config, ConfigSource, read_document
 from seqwright.files import read_text
 from seqwright.findings import Code, Findings, Location, refusal

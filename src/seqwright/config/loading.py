@@ -7,7 +7,7 @@ from typing import Any
 
 from seqwright.arch import is_arch
 from seqwright.config.schema import Config
-from seqwright.data.formats.python import IN_MEMORY, Given
+from seqwright.data.formats.in_memory import IN_MEMORY, Given
 from seqwright.data.splitting import PARTS
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.model.custom_modules import keep_given_modules

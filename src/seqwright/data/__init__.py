@@ -2,11 +2,11 @@
 
 from seqwright.data.examples import Examples, Places
 from seqwright.data.field import OUTPUT, Field
+from seqwright.data.padded_sequences import Sequences
+from seqwright.data.prepared_examples import Array, Batch, Split, Stored
 from seqwright.data.reader import DataFile, Layout
 from seqwright.data.scaler import Scaler
-from seqwright.data.sequences import Sequences
 from seqwright.data.settings import Data
-from seqwright.data.storage import Array, Batch, Split, Stored
 
 __all__ = [
     "OUTPUT",

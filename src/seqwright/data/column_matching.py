@@ -7,9 +7,9 @@ from typing import Any
 from seqwright.data.audio import has_audio_suffix
 from seqwright.data.field import OUTPUT, ColumnField, Field
 from seqwright.data.formats.corpus import Corpus
+from seqwright.data.formats.in_memory import PythonData, PythonExamples
 from seqwright.data.formats.lines import Lines, TextFormat, has_cells
-from seqwright.data.formats.python import PythonData, PythonExamples
-from seqwright.data.labels import are_counted, column_key
+from seqwright.data.name_normalization import are_counted, column_key
 from seqwright.data.reader import DataFile
 from seqwright.data.tables.table import Table
 from seqwright.findings import Code, Findings, quoted

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from seqwright.data.prepared_examples import Array, Stored
 from seqwright.data.scaler import Scaler
-from seqwright.data.storage import Array, Stored
 from seqwright.findings import quoted
 
 _MOST_EXAMPLES = 1000

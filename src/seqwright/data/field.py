@@ -9,8 +9,8 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, cast
 import numpy as np
 
 from seqwright.data.examples import Examples, Item
+from seqwright.data.prepared_examples import Array, Stored
 from seqwright.data.reader import DataFile
-from seqwright.data.storage import Array, Stored
 from seqwright.findings import Findings
 from seqwright.settings import PREPARES_DATA, Choice, Name, Record, Role
 

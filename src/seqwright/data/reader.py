@@ -23,18 +23,18 @@ from seqwright.data.faults import Fault
 from seqwright.data.formats import find_format
 from seqwright.data.formats.base import ID, PATH, SIZE, Format, ReadOptions, VectorFormat
 from seqwright.data.formats.corpus import CHANNEL, Corpus
+from seqwright.data.formats.in_memory import PythonData
 from seqwright.data.formats.lines import TextFormat
-from seqwright.data.formats.python import PythonData
 from seqwright.data.formats.wav2letter_list import Wav2letterList
 from seqwright.data.lazy import Chosen, Mapped
 from seqwright.data.memmap import Array
-from seqwright.data.segments import segments_of
+from seqwright.data.segment_columns import segments_of
 from seqwright.data.tables.calendar import time_column
 from seqwright.data.tables.groups import Groups, key_column
 from seqwright.data.tables.numbers import missing, numeric_names, read_numbers
 from seqwright.data.tables.table import Column, Mask, Table, counted_columns
 from seqwright.data.tables.times import Frequency, Times, check_unread_times
-from seqwright.data.tables.wide import turned
+from seqwright.data.tables.wide_to_long import turned
 from seqwright.files import on_disk, protect
 from seqwright.findings import (
     Code,

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqwright.data.storage import Array
+from seqwright.data.prepared_examples import Array
 from seqwright.settings import Record
 
 ScalingKind = Literal["standard", "min_max", "none"]

@@ -14,7 +14,7 @@ from seqwright.data.field import OUTPUT, Field
 from seqwright.data.formats import FORMATS, is_read_whole
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.folder import is_numbered, numbered_files
-from seqwright.data.formats.python import Given, PythonData
+from seqwright.data.formats.in_memory import Given, PythonData
 from seqwright.data.reader import DataFile, Layout
 from seqwright.data.splitting import PARTS, ReadFields, by_examples, by_origin, by_time, set_aside
 from seqwright.data.windows import Windows

@@ -8,7 +8,7 @@ import numpy as np
 from seqwright.data.examples import Indices
 from seqwright.data.field import OUTPUT
 from seqwright.data.lazy import narrowed
-from seqwright.data.storage import Array, Split
+from seqwright.data.prepared_examples import Array, Split
 from seqwright.findings import Code, Findings, counted
 
 _ROWS_PER_RUN = 2**18

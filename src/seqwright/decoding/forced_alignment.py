@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from seqwright.decoding.kernels.layout import Array
+from seqwright.decoding.cpu_kernels.flat_arrays import Array
 
 ANY_TOKEN = -1  # spells a word that the tokens cannot
 
@@ -29,7 +29,7 @@ def align_words(
     `pauses` are the classes that may stand between words. The result is None if the text and the frames have too
     little in common to keep the band narrow.
     """
-    from seqwright.decoding.kernels.alignment import align
+    from seqwright.decoding.cpu_kernels.alignment import align
 
     tokens = sorted({token for word in words for token in word} - {ANY_TOKEN})
     column_of = {token: index for index, token in enumerate([*tokens, ANY_TOKEN])}

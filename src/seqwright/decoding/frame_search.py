@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 import numpy as np
 from pydantic import Field
 
-from seqwright.decoding.hot_words import NO_HOT_WORDS
-from seqwright.decoding.kernels.layout import (
+from seqwright.decoding.cpu_kernels.flat_arrays import (
     HOT_SHIFT,
     HYPOTHESIS,
     NO_WORD,
@@ -25,6 +24,7 @@ from seqwright.decoding.kernels.layout import (
     Workspace,
     frozen,
 )
+from seqwright.decoding.hot_words import NO_HOT_WORDS
 from seqwright.decoding.ngrams.model import NO_NGRAMS, NgramModel
 from seqwright.decoding.prefix_tree import Smearing, Spellings, SpellingTree
 from seqwright.settings import Count, NonNegative, Role, Settings
@@ -89,7 +89,7 @@ def best_path(scores: Array, transitions: Array | None = None) -> FramePath:
         return FramePath(float(scores.max(1).sum(dtype=np.float64)), scores.argmax(1).astype(np.int32), None)
     if transitions.shape != (classes, classes):
         raise ValueError(f"transitions of shape {transitions.shape} do not fit {classes} classes")
-    from seqwright.decoding.kernels.paths import viterbi
+    from seqwright.decoding.cpu_kernels.backtracking import viterbi
 
     path, origins = np.empty(frames, np.int32), np.empty(scores.shape, np.int32)
     return FramePath(viterbi(finite(scores), finite(transitions), np.empty((2, classes)), origins, path), path, None)
@@ -123,7 +123,7 @@ class Beam:
 
     def advance(self, scores: Array) -> None:
         """Search on through `scores` (frames, classes)."""
-        from seqwright.decoding.kernels.frames import search
+        from seqwright.decoding.cpu_kernels.frames import search
 
         frames = max(1, _SCORES_AT_ONCE // scores.shape[1])
         for start in range(0, len(scores), frames):
@@ -135,7 +135,7 @@ class Beam:
 
     def trace(self, step: int) -> tuple[Array, Array]:
         """Return each frame's class, and the word that ends on it, along the path to a hypothesis's `step`."""
-        from seqwright.decoding.kernels.paths import trace
+        from seqwright.decoding.cpu_kernels.backtracking import trace
 
         classes, words = np.empty((2, self._count("frames")), np.int32)
         trace(self._work.trail, step, classes, words)
@@ -146,7 +146,7 @@ class Beam:
         if self._count("candidates") == len(work.pool):
             self._work = _workspace(work.tally, self.hypotheses, 2 * len(work.pool), work.trail)
             return
-        from seqwright.decoding.kernels.paths import drop_dead_ends
+        from seqwright.decoding.cpu_kernels.backtracking import drop_dead_ends
 
         # Paths that merge by context soon run together, so little more than one step a frame stays.
         steps = self._count("steps")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqwright.decoding.kernels.layout import HotWords, frozen
+from seqwright.decoding.cpu_kernels.flat_arrays import HotWords, frozen
 
 
 def hot_word_automaton(

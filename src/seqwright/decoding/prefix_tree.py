@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from seqwright.decoding.kernels.layout import NONE, ROOT, Array, Lexicon, frozen
+from seqwright.decoding.cpu_kernels.flat_arrays import NONE, ROOT, Array, Lexicon, frozen
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from seqwright.data import OUTPUT, Array, Sequences
-from seqwright.export import ctranslate2_base
+from seqwright.export import ctranslate2_pretrained
 from seqwright.export.dummy_inputs import dummy_batches
 from seqwright.export.metadata import write_description
 from seqwright.findings import Code, Key, RefusedError, refusal, require_extra
@@ -296,14 +296,14 @@ PACKAGES = ("ctranslate2",)
 
 def require_possible(architecture: Architecture) -> None:
     """Refuse a model that CTranslate2 cannot run, or a missing package."""
-    (ctranslate2_base.require_supported if architecture.bases else require_supported)(architecture)
+    (ctranslate2_pretrained.require_supported if architecture.bases else require_supported)(architecture)
     require_extra("ctranslate2", "an export to CTranslate2", *PACKAGES)
 
 
 def write(spec: ModelSpec, network: Network, folder: Path, quantization: Quantization) -> None:
     """Fill `folder` with the export, and verify it."""
     if spec.architecture.bases:
-        ctranslate2_base.write(spec, network, folder, quantization)
+        ctranslate2_pretrained.write(spec, network, folder, quantization)
     else:
         parts = Parts.of(spec, network)
         _save(parts, folder, "float32")  # in any case, as rounding would hide a small mistake

@@ -10,7 +10,7 @@ from seqwright.decoding import primed
 from seqwright.export.dummy_inputs import dummy_batches
 from seqwright.export.metadata import write_description
 from seqwright.findings import Code, Findings, Key, RefusedError, refusal
-from seqwright.inference.untrained import untrained_model
+from seqwright.inference.zero_shot import untrained_model
 from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.outputs.capabilities import StartsFromBase, StartsFromHead
 from seqwright.pretrained import Backbone, backbone_type

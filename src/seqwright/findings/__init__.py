@@ -1,6 +1,6 @@
 """A finding tells a user of a fault in their files. This package holds its record, its rendering and its fixes."""
 
-from seqwright.findings.arguments import as_list, codes_named
+from seqwright.findings.api_argument_checks import as_list, codes_named
 from seqwright.findings.codes import Code
 from seqwright.findings.collector import Findings, RefusedError, overruled, refusal, under
 from seqwright.findings.extras import require_extra

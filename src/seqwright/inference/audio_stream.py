@@ -13,8 +13,8 @@ from seqwright.data import Array, Split, Stored
 from seqwright.data.audio import Converter
 from seqwright.data.examples import Places
 from seqwright.data.faults import Fault
-from seqwright.data.formats.python import as_samples
-from seqwright.data.growing import Growing
+from seqwright.data.formats.in_memory import as_samples
+from seqwright.data.growing_array import Growing
 from seqwright.findings import RefusedError
 from seqwright.inference.evaluation import spanning
 from seqwright.inference.predictor import Predictor

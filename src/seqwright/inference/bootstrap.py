@@ -7,7 +7,7 @@ import numpy as np
 
 from seqwright.data import Array, Stored
 from seqwright.data.examples import Indices
-from seqwright.outputs.tally import Tally
+from seqwright.outputs.example_metrics import Tally
 
 LEVEL = 0.95
 FEWEST_UNITS = 10  # of fewer, the samples vary far less than new data would

@@ -9,8 +9,8 @@ from seqwright.data import OUTPUT
 from seqwright.data.examples import Indices
 from seqwright.findings import Code, Finding, Location, counted, log, refusal
 from seqwright.inference.bootstrap import FEWEST_UNITS, LEVEL, PairedTest, independent_units, paired_test, resampled
-from seqwright.inference.example_groups import LabelledSplit
-from seqwright.inference.results import Results, record_of
+from seqwright.inference.example_metadata import LabelledSplit
+from seqwright.inference.example_results import Results, record_of
 from seqwright.model.spec import ModelSpec
 
 _MOST_SHOWN = 10  # examples

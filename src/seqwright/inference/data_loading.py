@@ -7,17 +7,17 @@ from typing import Any
 
 from seqwright.data import OUTPUT, DataFile, Examples, Split
 from seqwright.data.formats.base import ReadOptions
-from seqwright.data.formats.python import IN_MEMORY, PythonExamples, by_input
+from seqwright.data.formats.in_memory import IN_MEMORY, PythonExamples, by_input
 from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import ReadFields
 from seqwright.findings import Code, Finding, Findings, Location, RefusedError, codes_named, counted, log, refusal
-from seqwright.inference.example_groups import LabelledSplit, read_cells
+from seqwright.inference.example_metadata import LabelledSplit, read_cells
 from seqwright.inference.long_inputs import overlong_texts
+from seqwright.model.data_profile import digest_of
 from seqwright.model.dataset import DataFiles, divide, encode_fields, open_data, read_fields, with_history
-from seqwright.model.lengths import check_alignment, scorable
-from seqwright.model.profile import digest_of
+from seqwright.model.forecast_timeline import without_seen_targets
+from seqwright.model.length_checks import check_alignment, scorable
 from seqwright.model.spec import ModelSpec
-from seqwright.model.timeline import without_seen_targets
 from seqwright.outputs.capabilities import TakesReferences
 
 

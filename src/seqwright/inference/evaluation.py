@@ -14,11 +14,11 @@ from seqwright.data import OUTPUT, Split
 from seqwright.data.batching import Batcher
 from seqwright.data.examples import Indices
 from seqwright.findings import Code, Finding, Location, RefusedError, log
-from seqwright.inference.joining import join_pieces
 from seqwright.inference.long_inputs import Pieces, cut_long_inputs
-from seqwright.inference.untrained import before_training
+from seqwright.inference.piecewise import join_pieces
+from seqwright.inference.zero_shot import before_training
 from seqwright.model.architecture import Architecture
-from seqwright.model.lengths import front_steps, long_enough
+from seqwright.model.length_checks import front_steps, long_enough
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.ops.torch_state import standard_torch_state

@@ -14,7 +14,7 @@ import numpy as np
 from seqwright.data import Examples, Split, Stored
 from seqwright.data.sentences import split_sentences
 from seqwright.findings import Code, Finding, Findings
-from seqwright.inference.protection import Marked, take_out
+from seqwright.inference.markup_protection import Marked, take_out
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs.capabilities import Autoregressive, WritesText
 from seqwright.tokenizers import TextField

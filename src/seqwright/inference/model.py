@@ -15,11 +15,11 @@ from seqwright.inference.audio_stream import AudioStream
 from seqwright.inference.comparison import Comparison, compare_results, require_comparable, shared_examples
 from seqwright.inference.data_loading import open_examples, read_labelled, read_split, reporting
 from seqwright.inference.evaluation import Evaluation, score_targets
+from seqwright.inference.example_results import Results, record_of
 from seqwright.inference.predictor import Predictions, Predictor
-from seqwright.inference.results import Results, record_of
 from seqwright.inference.series_stream import SeriesStream
 from seqwright.inference.streams import Stream, Tell
-from seqwright.inference.untrained import untrained_model
+from seqwright.inference.zero_shot import untrained_model
 from seqwright.layers.user_module import Given
 from seqwright.model.custom_modules import given_modules
 from seqwright.model.dataset import DataFiles

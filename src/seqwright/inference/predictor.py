@@ -14,7 +14,7 @@ from seqwright.data.examples import Examples, Indices
 from seqwright.data.faults import FaultLog, Faults
 from seqwright.data.formats.corpus import Corpus
 from seqwright.data.formats.folder import Folder
-from seqwright.data.formats.python import PythonExamples
+from seqwright.data.formats.in_memory import PythonExamples
 from seqwright.data.markup import lost_numbers
 from seqwright.data.settings import OpenPart
 from seqwright.data.splitting import ReadFields
@@ -25,7 +25,7 @@ from seqwright.inference.long_inputs import overlong_texts
 from seqwright.layers.shape import Shape
 from seqwright.model.architecture import key_of
 from seqwright.model.dataset import DataFiles, read_fields, typed_texts
-from seqwright.model.lengths import check_alignment, encoded_steps, shortfall
+from seqwright.model.length_checks import check_alignment, encoded_steps, shortfall
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Prediction

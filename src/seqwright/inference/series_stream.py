@@ -12,7 +12,7 @@ from torch import Tensor
 
 from seqwright.data import Array, Examples, Sequences
 from seqwright.data.field import HasChannels
-from seqwright.data.formats.python import as_array, by_input, frame_as_text, is_frame
+from seqwright.data.formats.in_memory import as_array, by_input, frame_as_text, is_frame
 from seqwright.data.tables.numbers import missing
 from seqwright.findings import Code, Finding, Findings, RefusedError, listed, refusal
 from seqwright.inference.data_loading import open_examples

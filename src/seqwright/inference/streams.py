@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 
 from seqwright.data import Array, Sequences
-from seqwright.data.growing import Growing
+from seqwright.data.growing_array import Growing
 from seqwright.findings import Code, Finding, Location, RefusedError, refusal
 from seqwright.inference.predictor import Predictor
 from seqwright.layers.streaming import SingleCarry
-from seqwright.model.lengths import shortfall
+from seqwright.model.length_checks import shortfall
 from seqwright.model.streaming import Latency, StreamingNetwork
 from seqwright.ops.torch_state import standard_torch_state
 from seqwright.outputs import Prediction

@@ -12,8 +12,8 @@ import numpy as np
 from seqwright.data.audio import has_audio_suffix
 from seqwright.data.column_matching import TRANSCRIPT_NAMES
 from seqwright.data.examples import Indices
-from seqwright.data.labels import column_key
-from seqwright.data.storage import Array
+from seqwright.data.name_normalization import column_key
+from seqwright.data.prepared_examples import Array
 from seqwright.data.tables.calendar import TIME_PARTS, part_named, time_column
 from seqwright.data.tables.groups import Groups, key_column
 from seqwright.data.tables.numbers import NumberParser, is_numeric_column, missing, numeric_names
@@ -21,7 +21,7 @@ from seqwright.data.tables.table import Column as Cells
 from seqwright.data.tables.table import Table
 from seqwright.data.tables.times import TIME_NAMES, Times
 from seqwright.findings import Code, RefusedError, quoted, refusal, suggestion
-from seqwright.init.declared import holds_tags, is_notice
+from seqwright.init.declared_columns import holds_tags, is_notice
 from seqwright.init.questions import Question, Questions
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from seqwright.data.tables.numbers import is_numeric
 from seqwright.files import on_disk
 from seqwright.findings import Code, listed, refusal
 from seqwright.init.columns import Column, Roles, are_labels
-from seqwright.init.declared import are_tags, holds_tags, is_notice
+from seqwright.init.declared_columns import are_tags, holds_tags, is_notice
 from seqwright.init.file_types import Source
 from seqwright.init.questions import Question, Questions
 from seqwright.settings.yaml import Commented

@@ -12,7 +12,7 @@ from seqwright.data import Array, DataFile, Examples, Field, Layout, Sequences, 
 from seqwright.data.examples import Item
 from seqwright.data.field import State
 from seqwright.data.formats.base import Format
-from seqwright.data.formats.python import PythonExamples
+from seqwright.data.formats.in_memory import PythonExamples
 from seqwright.findings import Findings
 from seqwright.layers import Layer, Layers, Purpose, Shape
 from seqwright.layers.streaming import Carry

@@ -14,7 +14,7 @@ from seqwright.findings import Code, refusal
 from seqwright.inputs.base import Input
 from seqwright.layers import Layer, Purpose, Shape
 from seqwright.pretrained import Backbone, BaseModelSettings, HasBaseModel, backbone_type
-from seqwright.pretrained.settings import Learning
+from seqwright.pretrained.base_model_settings import Learning
 
 # Beyond so many parameters, the optimizer's state would fill a laptop's memory, or that of a common GPU.
 _MOST_TO_LEARN = {False: 300_000_000, True: 1_000_000_000}

@@ -16,7 +16,7 @@ from seqwright.layers.base import Bounds, Layer, Lengths
 from seqwright.layers.dropout import Drop
 from seqwright.layers.shape import Shape
 from seqwright.layers.streaming import Carry, Streams
-from seqwright.ops.recurrent import Activation
+from seqwright.ops.rnn_base import Activation
 from seqwright.settings import Count, Depth, Positive, Role, Settings, Share, invalid
 
 _Name = Literal["affine", "leaky_relu", "thresholded_relu", "scaled_tanh", "elu"]

@@ -2,7 +2,7 @@
 
 from seqwright.model.architecture import Architecture, States
 from seqwright.model.network import Network
-from seqwright.model.run_files import MODEL_FILE
+from seqwright.model.run_file_names import MODEL_FILE
 from seqwright.model.spec import ModelSpec
 from seqwright.model.summary import LayerSummary
 

@@ -15,16 +15,16 @@ from seqwright.data import OUTPUT, Data, DataFile, Examples, Field, Split, Store
 from seqwright.data.column_matching import matched_field
 from seqwright.data.examples import Indices, ending_together
 from seqwright.data.formats.base import PATH, ReadOptions
-from seqwright.data.formats.python import Given
-from seqwright.data.labels import resaved
+from seqwright.data.formats.in_memory import Given
 from seqwright.data.lazy import Mapped
+from seqwright.data.name_normalization import resaved
 from seqwright.data.overlap import find_overlaps
 from seqwright.data.settings import OpenPart, open_files
 from seqwright.data.splitting import ReadFields, set_aside_windows
-from seqwright.data.subjects import Subjects, find_subjects, read_subjects
+from seqwright.data.subject_groups import Subjects, find_subjects, read_subjects
 from seqwright.findings import Code, Findings, Location, counted, listed, quoted, refusal
 from seqwright.model.architecture import Architecture, States, key_of
-from seqwright.model.timeline import after_history
+from seqwright.model.forecast_timeline import after_history
 from seqwright.outputs.capabilities import HasClasses, LabelsRows
 from seqwright.settings import Document, validate
 from seqwright.tokenizers import TextField

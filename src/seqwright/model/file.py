@@ -27,10 +27,10 @@ from seqwright.layers.containers import entering_shapes
 from seqwright.layers.user_module import Given
 from seqwright.model.architecture import Architecture, dump_states
 from seqwright.model.custom_modules import has_modules, with_code, without_code
+from seqwright.model.data_profile import DataProfile
 from seqwright.model.network import Network
-from seqwright.model.profile import DataProfile
 from seqwright.model.relative_paths import resolve_paths, with_relative_paths
-from seqwright.model.run_files import CHECKPOINT, MODEL_FILE, SNAPSHOTS
+from seqwright.model.run_file_names import CHECKPOINT, MODEL_FILE, SNAPSHOTS
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Tables
 from seqwright.outputs.capabilities import UsesTables

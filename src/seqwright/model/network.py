@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from seqwright.data import OUTPUT, Batch, Sequences
-from seqwright.data.storage import features_key
+from seqwright.data.prepared_examples import features_key
 from seqwright.findings import under
 from seqwright.layers import Linear, build_chain
 from seqwright.model.architecture import Architecture, States

@@ -12,8 +12,8 @@ from seqwright.data import OUTPUT, Data, Examples, Split, Stored
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.csv import Csv
 from seqwright.data.formats.lines import has_cells
-from seqwright.data.labels import are_counted
 from seqwright.data.markup import MarkupHabits
+from seqwright.data.name_normalization import are_counted
 from seqwright.data.sentences import TextLengths
 from seqwright.data.settings import OpenPart, open_files
 from seqwright.data.splitting import ReadFields
@@ -21,9 +21,9 @@ from seqwright.files import free_disk
 from seqwright.findings import Code, Findings, in_bytes, refusal
 from seqwright.model.architecture import Architecture, States, dump_states
 from seqwright.model.cleaning import cleaned
+from seqwright.model.data_profile import DataProfile, digest_of
 from seqwright.model.dataset import divide, encode_fields, read_fields, with_history
-from seqwright.model.profile import DataProfile, digest_of
-from seqwright.model.timeline import seen_rows
+from seqwright.model.forecast_timeline import seen_rows
 from seqwright.outputs.capabilities import Autoregressive
 from seqwright.settings import Role
 

@@ -17,8 +17,8 @@ from seqwright.data.formats.folder import is_numbered, numbered_files
 from seqwright.findings import Code, Findings, Key, RefusedError, listed, refusal
 from seqwright.model.architecture import Architecture, States
 from seqwright.model.custom_modules import module_files
-from seqwright.model.profile import DataProfile
-from seqwright.model.run_files import LOG, REPORT, REPORT_FACTS
+from seqwright.model.data_profile import DataProfile
+from seqwright.model.run_file_names import LOG, REPORT, REPORT_FACTS
 from seqwright.outputs import Output, OutputDecoder, Tables
 from seqwright.outputs.capabilities import Autoregressive, UsesTables
 from seqwright.settings import (

@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from seqwright.ops.dispatch import Function, array_of, kernels_apply
 from seqwright.ops.lengths import check_shape, checked_targets, example_weights, within, zero_padding
-from seqwright.ops.threads import map_jobs
+from seqwright.ops.parallel_for import map_jobs
 
 _NANOSECONDS_PER_CELL = 1  # a frame and a label, or a frame and a transition
 # Stands for log 0 in the plain version, where -inf would make the gradient of a log-sum NaN.
@@ -69,7 +69,7 @@ class _ASG(Function):
     def forward(
         ctx: Any, scores: Tensor, transitions: Tensor, targets: Tensor, lengths: list[int], counts: list[int]
     ) -> Tensor:
-        from seqwright.ops.kernels.asg import asg, wide_transitions
+        from seqwright.ops.cpu_kernels.asg import asg, wide_transitions
 
         batch, time, classes = scores.shape
         needed = any(ctx.needs_input_grad)

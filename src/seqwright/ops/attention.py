@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from seqwright.ops.dispatch import Function, array_of, kernels_apply
 from seqwright.ops.lengths import check_lengths, check_shape, within
-from seqwright.ops.threads import for_ranges
+from seqwright.ops.parallel_for import for_ranges
 
 # The kernel keeps every weight and does not tile, so torch's flash attention takes the longer sequences.
 _MOST_STEPS = 128
@@ -40,7 +40,7 @@ def attention(
 
 
 def _kernel_wins(queries: Tensor, keys_values: Tensor, heads: int) -> bool:
-    from seqwright.ops.kernels.simd import FLOAT_LANES
+    from seqwright.ops.cpu_kernels.simd import FLOAT_LANES
 
     return queries.shape[2] // heads % FLOAT_LANES == 0 and max(queries.shape[1], keys_values.shape[1]) <= _MOST_STEPS
 
@@ -58,8 +58,8 @@ def _plain(queries: Tensor, keys_values: Tensor, heads: int, lengths: Tensor | N
 class _Attention(Function):
     @staticmethod
     def forward(ctx: Any, queries: Tensor, keys_values: Tensor, heads: int, lengths: Tensor, causal: bool) -> Tensor:
-        from seqwright.ops.kernels.attention import attend
-        from seqwright.ops.kernels.simd import FLOAT_LANES, whole_vectors
+        from seqwright.ops.cpu_kernels.attention import attend
+        from seqwright.ops.cpu_kernels.simd import FLOAT_LANES, whole_vectors
 
         batch, keys, _ = keys_values.shape
         weights = queries.new_empty(batch, heads, keys, whole_vectors(queries.shape[1], FLOAT_LANES))
@@ -73,7 +73,7 @@ class _Attention(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        from seqwright.ops.kernels.attention import attend_backward
+        from seqwright.ops.cpu_kernels.attention import attend_backward
 
         queries, keys_values, lengths, weights = ctx.saved_tensors
         grads = queries.new_empty(queries.shape), keys_values.new_empty(keys_values.shape)

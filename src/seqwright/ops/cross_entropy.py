@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from seqwright.ops.dispatch import Function, kernels_apply
 from seqwright.ops.lengths import check_range, check_shape
-from seqwright.ops.threads import for_ranges
+from seqwright.ops.parallel_for import for_ranges
 
 # A chunk's logits should stay in the last-level cache, yet each chunk reads the whole weight three times.
 # So a chunk may always be as large as the weight.
@@ -54,8 +54,8 @@ class _LinearCrossEntropy(Function):
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-        from seqwright.ops.kernels.cross_entropy import cross_entropy
-        from seqwright.ops.kernels.simd import FLOAT_LANES
+        from seqwright.ops.cpu_kernels.cross_entropy import cross_entropy
+        from seqwright.ops.cpu_kernels.simd import FLOAT_LANES
 
         tokens, vocabulary = len(hidden), len(weight)
         chunks = -(-tokens // max(_LOGITS_PER_CHUNK // vocabulary, _LEAST_TOKENS_PER_CHUNK, hidden.shape[1]))

@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from seqwright.ops.dispatch import Function, array_of, is_tracing, kernels_apply
 from seqwright.ops.lengths import checked_targets, example_weights, within, zero_padding
-from seqwright.ops.threads import map_jobs
+from seqwright.ops.parallel_for import map_jobs
 
 _NANOSECONDS_PER_CELL = 3  # a frame and a label, or a frame and a class
 
@@ -50,7 +50,7 @@ class _CTC(Function):
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, targets: Tensor, lengths: list[int], counts: list[int], blank: int) -> Tensor:
-        from seqwright.ops.kernels.ctc import ctc
+        from seqwright.ops.cpu_kernels.ctc import ctc
 
         batch, time, classes = scores.shape
         gradients = scores.new_zeros(batch, time if ctx.needs_input_grad[0] else 0, classes)

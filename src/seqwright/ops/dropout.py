@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqwright.ops.dispatch import Function, array_of, kernels_apply
-from seqwright.ops.threads import for_ranges
+from seqwright.ops.parallel_for import for_ranges
 
 _NANOSECONDS_PER_ELEMENT = 0.3
 
@@ -32,7 +32,7 @@ def dropout(x: Tensor, rate: float, training: bool, onto: Tensor | None = None) 
 class _Dropout(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, onto: Tensor | None, rate: float, key: int) -> Tensor:
-        from seqwright.ops.kernels.dropout import drop
+        from seqwright.ops.cpu_kernels.dropout import drop
 
         ctx.mask = rate, key
         out = x.new_empty(x.shape)

@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from seqwright.ops.cpu_kernels import lstm as kernels
+from seqwright.ops.cpu_kernels.matmul import panels_of
+from seqwright.ops.cpu_kernels.simd import FLOAT_LANES, Integers, whole_vectors
 from seqwright.ops.dispatch import Function
-from seqwright.ops.kernels import lstm as kernels
-from seqwright.ops.kernels.product import panels_of
-from seqwright.ops.kernels.simd import FLOAT_LANES, Integers, whole_vectors
-from seqwright.ops.recurrent import Activation, Direction, Packing, State
-from seqwright.ops.threads import map_jobs, thread_count
+from seqwright.ops.parallel_for import map_jobs, thread_count
+from seqwright.ops.rnn_base import Activation, Direction, Packing, State
 
 _NANOSECONDS_PER_PRODUCT = 0.03
 

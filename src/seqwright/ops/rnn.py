@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from seqwright.ops.dispatch import kernels_apply
-from seqwright.ops.recurrent import ACTIVATIONS, Activation, Recurrent, State, without_autocast
+from seqwright.ops.rnn_base import ACTIVATIONS, Activation, Recurrent, State, without_autocast
 
 _ONNX_LSTM_GATES = [0, 3, 1, 2]  # input, output, forget, cell
 

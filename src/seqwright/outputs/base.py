@@ -13,9 +13,9 @@ from seqwright.data.examples import Item
 from seqwright.data.field import State
 from seqwright.findings import Findings
 from seqwright.layers import Purpose, Shape
+from seqwright.outputs.example_metrics import Detail, Tally, ratio
 from seqwright.outputs.head import Head, OutputDecoder, Tables
 from seqwright.outputs.prediction import Prediction
-from seqwright.outputs.tally import Detail, Tally, ratio
 
 # Numbers by name, with detail in nested mappings. Undefined is `None`.
 Metrics = dict[str, Any]

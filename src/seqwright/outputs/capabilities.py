@@ -20,7 +20,7 @@ from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.prediction import Prediction, Word
 from seqwright.pretrained import BaseModelSettings
-from seqwright.pretrained.settings import HeadKind
+from seqwright.pretrained.base_model_settings import HeadKind
 from seqwright.settings import Choice, Record
 
 _BRIEF_WIDTH = 100

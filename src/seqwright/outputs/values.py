@@ -20,7 +20,7 @@ from seqwright.outputs.forecast import Forecast
 from seqwright.outputs.head import Encoded, Head
 from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.readout import Readout, for_numbers, readout_shape
-from seqwright.outputs.regression import (
+from seqwright.outputs.regression_base import (
     Anchor,
     Loss,
     Numbers,

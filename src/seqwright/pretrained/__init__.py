@@ -4,9 +4,9 @@ It imports that library only when a base model is used.
 """
 
 from seqwright.pretrained.backbone import Backbone
+from seqwright.pretrained.base_model_settings import AnyBaseModel, BaseModelSettings, HasBaseModel
 from seqwright.pretrained.families import backbone_type, opened
 from seqwright.pretrained.hub import HUB_PREFIX, is_base_model
-from seqwright.pretrained.settings import AnyBaseModel, BaseModelSettings, HasBaseModel
 
 __all__ = [
     "HUB_PREFIX",

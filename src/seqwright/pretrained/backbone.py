@@ -14,8 +14,8 @@ from seqwright.data import Sequences
 from seqwright.findings import Code, counted, quoted, refusal, require_extra
 from seqwright.layers import Shape
 from seqwright.ops.dropout import dropout
+from seqwright.pretrained.base_model_settings import BaseModelSettings, HeadKind
 from seqwright.pretrained.hub import loading, quietly, require_own_shards
-from seqwright.pretrained.settings import BaseModelSettings, HeadKind
 
 # Through these keys of a config, transformers would fetch and run code, or expect other weights.
 _UNSAFE_KEYS = (

@@ -14,7 +14,7 @@ from seqwright.layers import Shape
 from seqwright.layers.shape import Window
 from seqwright.ops.dispatch import is_tracing
 from seqwright.pretrained.backbone import Backbone
-from seqwright.pretrained.settings import BaseModelSettings, HeadKind
+from seqwright.pretrained.base_model_settings import BaseModelSettings, HeadKind
 
 _SCALE_FEATURES = 2  # the level and the spread, which the network itself never sees
 

@@ -9,10 +9,10 @@ import safetensors
 
 from seqwright.findings import Code, listed, quoted, refusal
 from seqwright.pretrained.backbone import Backbone, plain_config
+from seqwright.pretrained.base_model_settings import BaseModelSettings, HeadKind, Published
 from seqwright.pretrained.chronos import Chronos2, ChronosBolt
 from seqwright.pretrained.hub import CONFIG_FILE, licence_of, loading, revision_of, weight_files
 from seqwright.pretrained.seq2seq import TextToText
-from seqwright.pretrained.settings import BaseModelSettings, HeadKind, Published
 from seqwright.pretrained.text_encoders import Bert
 from seqwright.pretrained.wav2vec2 import Wav2Vec2
 from seqwright.pretrained.whisper import Whisper

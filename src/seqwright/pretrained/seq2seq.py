@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from seqwright.data import Sequences
 from seqwright.decoding import DecoderState
 from seqwright.pretrained.backbone import Backbone
-from seqwright.pretrained.settings import BaseModelSettings, HeadKind
+from seqwright.pretrained.base_model_settings import BaseModelSettings, HeadKind
 from seqwright.pretrained.text_encoders import TextEncoder
 
 _USUAL_CONTEXT = 512  # of T5, whose relative positions set no limit

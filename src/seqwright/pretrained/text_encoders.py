@@ -13,7 +13,7 @@ from seqwright.data import Sequences
 from seqwright.layers import Shape
 from seqwright.ops.dispatch import is_tracing
 from seqwright.pretrained.backbone import Backbone
-from seqwright.pretrained.settings import BaseModelSettings
+from seqwright.pretrained.base_model_settings import BaseModelSettings
 
 NO_PIECE = -1  # fills the row of a word up
 _WORTH_A_CALL = 200  # tokens of padding, which cost about as much as one more pass over the weights

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from seqwright.pretrained.base_model_settings import BaseModelSettings
 from seqwright.pretrained.hub import loading
-from seqwright.pretrained.settings import BaseModelSettings
 from seqwright.tokenizers.pretrained import PretrainedTokenizer
 
 SPELLINGS_FILE = "normalizer.json"  # of Whisper's normaliser

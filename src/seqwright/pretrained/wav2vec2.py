@@ -18,7 +18,7 @@ from seqwright.layers.dropout import SpecAugment
 from seqwright.layers.shape import Window
 from seqwright.ops.dispatch import is_tracing
 from seqwright.pretrained.backbone import Backbone
-from seqwright.pretrained.settings import BaseModelSettings
+from seqwright.pretrained.base_model_settings import BaseModelSettings
 
 BLANK = ""  # among the labels of a CTC head
 

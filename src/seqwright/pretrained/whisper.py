@@ -15,8 +15,8 @@ from seqwright.decoding import DecoderState
 from seqwright.findings import Code, listed, quoted, refusal, suggestion
 from seqwright.layers import Shape
 from seqwright.layers.shape import Lengths, Window
+from seqwright.pretrained.base_model_settings import BaseModelSettings
 from seqwright.pretrained.seq2seq import EncoderDecoder
-from seqwright.pretrained.settings import BaseModelSettings
 
 SAMPLES_PER_STEP, STEPS_PER_SECOND = 320, 50  # of the encoder
 _DYNAMIC_RANGE = 8  # powers of ten

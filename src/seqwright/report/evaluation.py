@@ -13,12 +13,12 @@ from seqwright.data.examples import Indices
 from seqwright.files import write_atomically
 from seqwright.findings import counted, number
 from seqwright.inference.evaluation import Evaluation, picture_examples, picture_split
-from seqwright.inference.results import Results
+from seqwright.inference.example_results import Results
 from seqwright.model.network import Network
 from seqwright.outputs import Metrics
 from seqwright.outputs.capabilities import HasClasses, WritesText
+from seqwright.outputs.example_metrics import Detail
 from seqwright.outputs.plot_data import Curves, Picture, compared, first_of
-from seqwright.outputs.tally import Detail
 from seqwright.report.page import curves_chart, render
 
 _MOST_EXAMPLES, _MOST_PICTURED = 100, 6

@@ -12,11 +12,11 @@ import numpy as np
 
 from seqwright.files import write_atomically
 from seqwright.findings import Code, Finding, Location, RefusedError, duration, log, number, refusal
-from seqwright.model.run_files import LOG, REPORT, REPORT_FACTS
+from seqwright.model.run_file_names import LOG, REPORT, REPORT_FACTS
 from seqwright.model.summary import LAYER_COLUMNS
 from seqwright.outputs.plot_data import Curves, Differences, Matrix
 from seqwright.report.charts import Chart, Sparkline, Trace, axes_for
-from seqwright.report.facts import Facts, Numbers, Remark
+from seqwright.report.run_facts import Facts, Numbers, Remark
 from seqwright.training.metrics_log import History, Series
 from seqwright.training.run_folder import is_foreign
 

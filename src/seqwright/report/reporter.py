@@ -12,10 +12,10 @@ from seqwright.findings import Code, Finding, Location, RefusedError
 from seqwright.inference import Model
 from seqwright.inference.evaluation import baseline_losses, picture_split, score_baselines
 from seqwright.model import LayerSummary
-from seqwright.model.run_files import REPORT, REPORT_FACTS
+from seqwright.model.run_file_names import REPORT, REPORT_FACTS
 from seqwright.outputs import Metrics
-from seqwright.report.facts import Facts, Numbers, Remark
 from seqwright.report.page import write_page
+from seqwright.report.run_facts import Facts, Numbers, Remark
 from seqwright.training.callbacks import Callback, TrainingResult
 from seqwright.training.metrics_log import History
 from seqwright.training.plan import Plan

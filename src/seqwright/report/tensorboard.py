@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from seqwright.findings import Findings, require_extra
-from seqwright.model.run_files import TENSORBOARD
+from seqwright.model.run_file_names import TENSORBOARD
 from seqwright.report.reporter import BestEffortCallback
 from seqwright.training.callbacks import TrainingResult
 from seqwright.training.metrics_log import numbers_in

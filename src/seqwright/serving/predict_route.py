@@ -8,8 +8,8 @@ from starlette.responses import Response
 from seqwright.findings import quoted, suggestion
 from seqwright.inference.predictor import Predictions
 from seqwright.outputs import Prediction
-from seqwright.serving.examples import parse_json
 from seqwright.serving.limits import bad_request
+from seqwright.serving.request_parsing import parse_json
 from seqwright.serving.responses import json_response
 from seqwright.serving.service import Served, Service
 

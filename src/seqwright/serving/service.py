@@ -19,8 +19,8 @@ from seqwright.model.spec import ModelSpec
 from seqwright.model.streaming import Latency
 from seqwright.outputs.capabilities import HasClasses, TimesWords, WritesText
 from seqwright.serving.batching import Batcher, BatchingPredictor
-from seqwright.serving.examples import ExampleReader
 from seqwright.serving.limits import Capacity, Limits, bad_request
+from seqwright.serving.request_parsing import ExampleReader
 from seqwright.settings import Document
 from seqwright.tokenizers import TextState, Tokenizer
 

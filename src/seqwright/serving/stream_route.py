@@ -13,10 +13,10 @@ from seqwright.data.faults import Fault
 from seqwright.findings import Finding, RefusedError
 from seqwright.inference.model import open_stream
 from seqwright.inference.streams import PIECE
-from seqwright.serving.examples import parse_json
 from seqwright.serving.guard import as_request_error, offered_protocols
 from seqwright.serving.limits import RequestError, bad_request
 from seqwright.serving.predict_route import Asking, validated
+from seqwright.serving.request_parsing import parse_json
 from seqwright.serving.responses import as_json
 from seqwright.serving.service import Service
 

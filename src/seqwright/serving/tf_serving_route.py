@@ -8,9 +8,9 @@ from starlette.responses import Response
 
 from seqwright.data import OUTPUT
 from seqwright.outputs import Prediction
-from seqwright.serving.examples import parse_json
 from seqwright.serving.limits import RequestError, bad_request
 from seqwright.serving.predict_route import validated
+from seqwright.serving.request_parsing import parse_json
 from seqwright.serving.responses import json_response
 from seqwright.serving.service import Served, Service
 

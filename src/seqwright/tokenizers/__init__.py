@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from seqwright.tokenizers.base import Tokenizer
+from seqwright.tokenizers.fixed_vocabulary import ListedTokenizer
 from seqwright.tokenizers.settings import (
     AnyTokenizerSettings,
     Characters,
@@ -16,7 +17,6 @@ from seqwright.tokenizers.settings import (
     TokenizerSettings,
     VocabularyFile,
 )
-from seqwright.tokenizers.vocabulary_file import ListedTokenizer
 from seqwright.tokenizers.word_vectors import AnyPretrained, Pretrained
 
 if TYPE_CHECKING:

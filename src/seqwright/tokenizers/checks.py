@@ -12,8 +12,8 @@ import numpy as np
 from seqwright.data.lazy import picked
 from seqwright.findings import Location, RefusedError, quoted
 from seqwright.tokenizers.base import SPACE_MARK, UNKNOWN, Tokenizer
+from seqwright.tokenizers.fixed_vocabulary import SPECIALS, ListedSentencePiece, ListedTokenizer, ListedWords
 from seqwright.tokenizers.sentencepiece import read_sentencepiece
-from seqwright.tokenizers.vocabulary_file import SPECIALS, ListedSentencePiece, ListedTokenizer, ListedWords
 
 # Some unknown words are normal in new text. These shares of unknown tokens are not.
 WORRYING_SHARE = 0.1

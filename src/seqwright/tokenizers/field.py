@@ -28,6 +28,7 @@ from seqwright.tokenizers.checks import (
     sample_of,
     wrongly_split,
 )
+from seqwright.tokenizers.fixed_vocabulary import ListedTokenizer
 from seqwright.tokenizers.settings import (
     AnyTokenizer,
     AnyTokenizerSettings,
@@ -36,7 +37,6 @@ from seqwright.tokenizers.settings import (
     TokenizerSettings,
     VocabularyFile,
 )
-from seqwright.tokenizers.vocabulary_file import ListedTokenizer
 from seqwright.tokenizers.word_vectors import Pretrained
 
 _CHUNK = 10_000  # lines tokenized at a time

@@ -15,8 +15,8 @@ from seqwright.files import read_text
 from seqwright.findings import Code, Location, RefusedError, refusal, require_extra
 from seqwright.settings import FilePath, Name, NonNegative, Role, Settings, Whole, invalid
 from seqwright.tokenizers.base import Sampling, looked_up
+from seqwright.tokenizers.fixed_vocabulary import ListedTokenizer
 from seqwright.tokenizers.sentencepiece import read_sentencepiece
-from seqwright.tokenizers.vocabulary_file import ListedTokenizer
 
 _FILES = ("bpe_model_path", "bpe_vocab_path", "vocabulary_path", "sp_model_path")
 _SEEDING = threading.Lock()

@@ -35,17 +35,17 @@ from seqwright.tokenizers.base import (
     SpaceTokenizer,
     Tokenizer,
 )
-from seqwright.tokenizers.lexicon import LexiconTokenizer, read_lexicon, read_tokens
-from seqwright.tokenizers.opennmt import OpenNmtOptions, OpenNmtTokenizer
-from seqwright.tokenizers.pretrained import PretrainedTokenizer
-from seqwright.tokenizers.sentencepiece import SentencePieceTokenizer, is_bpe, read_sentencepiece, train_model
-from seqwright.tokenizers.vocabulary_file import (
+from seqwright.tokenizers.fixed_vocabulary import (
     ListedCharacters,
     ListedSentencePiece,
     ListedTokenizer,
     ListedWords,
     read_vocabulary,
 )
+from seqwright.tokenizers.lexicon import LexiconTokenizer, read_lexicon, read_tokens
+from seqwright.tokenizers.opennmt import OpenNmtOptions, OpenNmtTokenizer
+from seqwright.tokenizers.pretrained import PretrainedTokenizer
+from seqwright.tokenizers.sentencepiece import SentencePieceTokenizer, is_bpe, read_sentencepiece, train_model
 
 # More lines than this cost SentencePiece time and memory, and no longer change its pieces.
 _MOST_TRAINING_LINES = 500_000

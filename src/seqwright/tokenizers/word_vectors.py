@@ -15,7 +15,7 @@ from seqwright.files import line_blocks, reading
 from seqwright.findings import Code, Findings, Location, SetKey, counted, quoted, refusal, under
 from seqwright.settings import FilePath, Role, Settings, ShortForm
 from seqwright.tokenizers.base import SPACE_MARK, UNKNOWN, Tokenizer
-from seqwright.tokenizers.vocabulary_file import SPECIALS
+from seqwright.tokenizers.fixed_vocabulary import SPECIALS
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _BLOCK = 2**20  # bytes

@@ -14,7 +14,7 @@ from seqwright.findings import Code, Location, dotted, listed, refusal
 from seqwright.inference.model import Model
 from seqwright.model import Network
 from seqwright.model.file import SavedModel, model_file, read_without_code, write_model_file
-from seqwright.model.run_files import SNAPSHOTS
+from seqwright.model.run_file_names import SNAPSHOTS
 from seqwright.ops.torch_state import standard_torch_state
 from seqwright.training.plan import Plan
 

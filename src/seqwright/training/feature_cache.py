@@ -16,7 +16,7 @@ from seqwright.data.examples import Indices
 from seqwright.data.memmap import Dense
 from seqwright.inference.evaluation import too_long_at_once
 from seqwright.model import Network
-from seqwright.model.lengths import long_enough
+from seqwright.model.length_checks import long_enough
 from seqwright.training.fine_tuning import has_fast_bfloat16
 from seqwright.training.plan import Plan
 

@@ -13,7 +13,7 @@ from seqwright.data.field import Augments
 from seqwright.findings import Code, Finding, Key, Location, Severity, duration, number
 from seqwright.inference.evaluation import predict_split, score_split
 from seqwright.model import Network
-from seqwright.model.lengths import long_enough
+from seqwright.model.length_checks import long_enough
 from seqwright.outputs.capabilities import Previewable, WritesText
 from seqwright.training.callbacks import Callback, StepResult
 from seqwright.training.plan import Plan

@@ -16,7 +16,7 @@ from seqwright.data.examples import Indices
 from seqwright.data.lazy import Mapped, narrowed
 from seqwright.findings import Code, Findings, Key, Severity, counted, refusal
 from seqwright.model import Architecture, ModelSpec
-from seqwright.model.lengths import front_steps
+from seqwright.model.length_checks import front_steps
 from seqwright.training import fine_tuning
 from seqwright.training.schedule import Schedule
 from seqwright.training.settings import Train

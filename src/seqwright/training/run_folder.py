@@ -19,7 +19,16 @@ from seqwright.inference import Model
 from seqwright.inference.model import load_own
 from seqwright.model import MODEL_FILE
 from seqwright.model.file import SavedModel, blaming, is_foreign_model, read_without_code, write_model_file
-from seqwright.model.run_files import CHECKPOINT, LEFT_OUT, LOG, REPORT, REPORT_FACTS, SELECTED, SNAPSHOTS, TENSORBOARD
+from seqwright.model.run_file_names import (
+    CHECKPOINT,
+    LEFT_OUT,
+    LOG,
+    REPORT,
+    REPORT_FACTS,
+    SELECTED,
+    SNAPSHOTS,
+    TENSORBOARD,
+)
 from seqwright.settings import Role
 from seqwright.training.averaging import MOVING_AVERAGE, Snapshots, snapshot_files
 from seqwright.training.distributed.group import is_leader

@@ -8,13 +8,13 @@ from seqwright.findings import Finding
 from seqwright.inference import Model
 from seqwright.inference.evaluation import tune_search
 from seqwright.model.file import SavedModel, write_model_file
-from seqwright.ops.memory import keep_freed_memory
+from seqwright.ops.allocator import keep_freed_memory
 from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.outputs.capabilities import UsesTables
 from seqwright.training.callbacks import Callback, Exporter, SnapshotSaver
+from seqwright.training.distributed.follower import follow
 from seqwright.training.distributed.group import ProcessGroup, is_leader, joined, under_torchrun
 from seqwright.training.distributed.launch import launched
-from seqwright.training.distributed.worker import follow
 from seqwright.training.feature_cache import with_cached_features
 from seqwright.training.health_warnings import Monitor
 from seqwright.training.learner import Learner

@@ -13,8 +13,8 @@ from seqwright.findings import Code, Finding, Location, RefusedError, counted, l
 from seqwright.model.file import read_without_code
 from seqwright.training.averaging import MovingAverage, standing_in
 from seqwright.training.callbacks import Callback, StepResult, TrainingResult
+from seqwright.training.distributed.follower import synchronize
 from seqwright.training.distributed.group import FINISHED, INTERRUPTED, ProcessGroup
-from seqwright.training.distributed.worker import synchronize
 from seqwright.training.learner import Learner, Update
 from seqwright.training.nonfinite import require_finite_weights
 from seqwright.training.plan import StepBatches

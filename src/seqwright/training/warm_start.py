@@ -14,12 +14,12 @@ from seqwright.inference.model import Model
 from seqwright.layers.base import BySymbol
 from seqwright.layers.embedding import Embedding
 from seqwright.model.architecture import Architecture, States, key_of
-from seqwright.model.base_models import published_weights
 from seqwright.model.file import SavedModel, model_file, read_without_code
 from seqwright.model.network import Network
+from seqwright.model.pretrained_weights import published_weights
 from seqwright.model.summary import named_layers
 from seqwright.tokenizers import TextField, TextState
-from seqwright.tokenizers.vocabulary_file import ListedTokenizer, read_vocabulary
+from seqwright.tokenizers.fixed_vocabulary import ListedTokenizer, read_vocabulary
 
 _START_FROM: Key = ("train", "start_from")
 

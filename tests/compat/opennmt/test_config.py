@@ -144,7 +144,8 @@ def test_early_stopping_and_exports_choose_the_model():
     assert (train.select_by, train.patience, train.min_improvement) == ("bleu", 4, 0.2)
     config = converted(BASE, stopping, "eval: {export_on_best: chrf++, export_format: ctranslate2_int8}")
     assert (config.train.select_by, config.train.stop_by, config.output.metrics) == ("chrf++", "bleu", ["chrf++"])
-    assert config.export.model_dump() == {"to": "ctranslate2", "when": "best", "quantization": "int8"}
+    wanted = {"to": "ctranslate2", "when": "best", "quantization": "int8", "streaming": False}
+    assert config.export.model_dump() == wanted
     config, findings = load(BASE, "eval: {export_on_best: loss,\n  export_format: tflite}")
     assert (config.export.to, brief(findings)) == ("onnx", [("note", "different-behaviour", "2.yml:2")])
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from seqwright.compat.wav2letter.decode_config import convert_search_alone
-from seqwright.compat.wav2letter.flags import Flags
-from seqwright.compat.wav2letter.parsing import parse_arguments, read_flags
+from seqwright.compat.wav2letter.flag_values import Flags
+from seqwright.compat.wav2letter.gflags_parser import parse_arguments, read_flags
 from seqwright.compat.wav2letter.train_config import convert_training
 from seqwright.findings import Findings, Location
 

@@ -6,7 +6,7 @@ import pytest
 
 from seqwright.checks.fixes import Fixer
 from seqwright.compat.detection import native_source
-from seqwright.compat.wav2letter.parsing import format_line, parse_arguments
+from seqwright.compat.wav2letter.gflags_parser import format_line, parse_arguments
 from seqwright.findings import Findings
 from tests.compat.wav2letter.setups import BASE, FIRST, brief, flags_of, load, values, without
 

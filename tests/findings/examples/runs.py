@@ -60,10 +60,14 @@ EXAMPLES = {
         varying=r"(?<=port )\d+",
     ),
     "misspelt parameter": Example(
-        tracks, content("body", b'{"exampels": []}'), ["error bad-request request"], call=request, needs="fastapi"
+        tracks, content("request", b'{"exampels": []}'), ["error bad-request request"], call=request, needs="fastapi"
     ),
     "too many examples": Example(
-        tracks, content("body", b'{"examples": [1, 2, 3]}'), ["error over-limit request"], call=request, needs="fastapi"
+        tracks,
+        content("request", b'{"examples": [1, 2, 3]}'),
+        ["error over-limit request"],
+        call=request,
+        needs="fastapi",
     ),
     "too large": Example(tracks, swap("relu", "lstm: 9000000"), ["error out-of-memory run.yaml:10"], varying=FREE),
     "batch too large": Example(

@@ -6,21 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seqwright.commands import terminal
-from seqwright.compat.opennmt.arguments import Parser
+from seqwright.compat.opennmt.command_line import Parser
 from seqwright.files import write_atomically
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, quoted, refusal
 from seqwright.settings import validate
 from seqwright.settings.document import Origin
-from seqwright.tokenizers import VocabularyFile, building
+from seqwright.tokenizers import VocabularyFile
+from seqwright.tokenizers import vocabulary_building as building
 from seqwright.tokenizers.base import END, PADDING, START, UNKNOWN
-from seqwright.tokenizers.opennmt import OpenNmtTokenizer
-from seqwright.tokenizers.vocabulary_file import (
+from seqwright.tokenizers.fixed_vocabulary import (
     SPECIALS,
     ListedSentencePiece,
     ListedTokenizer,
     ListedWords,
     read_vocabulary,
 )
+from seqwright.tokenizers.opennmt import OpenNmtTokenizer
 
 _USUAL_PIECES = 8000  # SentencePiece's own default
 # SentencePiece's options for where it reads and writes.
@@ -114,7 +115,7 @@ def _splitter(arguments: _Arguments, findings: Findings) -> ListedTokenizer:
         return ListedWords()
     # Only now, because these import torch.
     from seqwright.compat.opennmt.data import tokenizer_keys
-    from seqwright.compat.opennmt.nodes import Node
+    from seqwright.compat.opennmt.located_values import Node
     from seqwright.compat.opennmt.run_config import Paths
 
     given = Node(arguments.tokenizer_config, Origin(Location("--tokenizer_config")))

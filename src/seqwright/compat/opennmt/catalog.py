@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from seqwright.compat.opennmt.located_values import Node
 from seqwright.compat.opennmt.model_classes import ClassCall, Symbol, bound, make
-from seqwright.compat.opennmt.nodes import Node
 from seqwright.findings import Code, quoted, refusal, suggestion
 from seqwright.settings.document import Origin
 

@@ -12,11 +12,11 @@ from pathlib import Path
 import torch
 
 from seqwright.commands import terminal
-from seqwright.commands.arguments import load_model, require_other_output
 from seqwright.commands.export import export
+from seqwright.commands.model_and_data_arguments import load_model, require_other_output
 from seqwright.commands.predict import write_predictions
 from seqwright.commands.train import train
-from seqwright.compat.opennmt.arguments import Arguments
+from seqwright.compat.opennmt.command_line import Arguments
 from seqwright.compat.opennmt.decode_config import check_n_best, report_other_tokenization, search_override
 from seqwright.compat.opennmt.run_config import DESCRIPTION, ConfigFlags, RunConfig, flag
 from seqwright.compat.opennmt.schema import EXPORT_FORMATS, METRICS
@@ -40,7 +40,7 @@ from seqwright.inference.data_loading import read_split
 from seqwright.inference.evaluation import score_split
 from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.model import MODEL_FILE
-from seqwright.model.run_files import CHECKPOINT
+from seqwright.model.run_file_names import CHECKPOINT
 from seqwright.outputs import Prediction
 from seqwright.settings import Document
 from seqwright.tokenizers import TextField, TextState

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.compat.opennmt.inputters import Inputter, Inputters
+from seqwright.compat.opennmt.located_values import Node, UnsplitOrigin, reworded
 from seqwright.compat.opennmt.model_classes import ClassCall
-from seqwright.compat.opennmt.nodes import Node, UnsplitOrigin, reworded
 from seqwright.compat.opennmt.run_config import Paths, RunConfig, report_unknown
 from seqwright.compat.opennmt.schema import DATA_FILES, DATA_KEYS
 from seqwright.data import OUTPUT

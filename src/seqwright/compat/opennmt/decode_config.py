@@ -6,7 +6,7 @@ from typing import Any
 
 from seqwright.compat.opennmt.data import setting, tokenizer_keys
 from seqwright.compat.opennmt.inputters import Inputters
-from seqwright.compat.opennmt.nodes import Node, native_document, reworded
+from seqwright.compat.opennmt.located_values import Node, native_document, reworded
 from seqwright.compat.opennmt.run_config import RunConfig
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, Findings, RefusedError, Severity

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from seqwright.compat.opennmt.located_values import Node
 from seqwright.compat.opennmt.model_classes import ClassCall, choice, instance, make
-from seqwright.compat.opennmt.nodes import Node
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, refusal
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from seqwright.compat.opennmt.nodes import Node
+from seqwright.compat.opennmt.located_values import Node
 from seqwright.compat.opennmt.schema import AS_LIST
 from seqwright.findings import Code, listed, quoted, refusal
 from seqwright.settings import Count, Depth, Settings, Share

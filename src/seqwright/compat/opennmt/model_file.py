@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from seqwright.compat.opennmt.catalog import MODEL_CLASSES, from_catalog, model_call
+from seqwright.compat.opennmt.located_values import Node
 from seqwright.compat.opennmt.model_classes import ClassCall, Symbol, bound
-from seqwright.compat.opennmt.nodes import Node
 from seqwright.files import LARGEST_SETTINGS, read_text
 from seqwright.findings import Code, Location, RefusedError, quoted, refusal, suggestion
 from seqwright.settings.document import Origin

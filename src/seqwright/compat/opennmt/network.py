@@ -7,8 +7,8 @@ from typing import Any
 from seqwright.compat.opennmt import catalog
 from seqwright.compat.opennmt.data import convert_text, embedding_of, shares_vocabulary
 from seqwright.compat.opennmt.inputters import REDUCERS, Inputter, Inputters
+from seqwright.compat.opennmt.located_values import Node, reworded
 from seqwright.compat.opennmt.model_classes import RNN_ENCODERS, ClassCall, choice, instance
-from seqwright.compat.opennmt.nodes import Node, reworded
 from seqwright.compat.opennmt.run_config import RunConfig
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, counted, quoted, refusal

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Self
 
 from seqwright.compat.opennmt import catalog
+from seqwright.compat.opennmt.located_values import Node
 from seqwright.compat.opennmt.model_classes import ClassCall
 from seqwright.compat.opennmt.model_file import read_model
-from seqwright.compat.opennmt.nodes import Node
 from seqwright.compat.opennmt.schema import (
     DATA_KEYS,
     INERT,

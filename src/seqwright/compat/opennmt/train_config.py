@@ -10,8 +10,8 @@ from typing import Any
 from seqwright.compat.opennmt.data import convert_files, report_unread
 from seqwright.compat.opennmt.decode_config import check_n_best, convert_search
 from seqwright.compat.opennmt.inputters import Inputters
+from seqwright.compat.opennmt.located_values import Node, native_document, reworded
 from seqwright.compat.opennmt.network import convert_inputs, convert_output, frozen_parts
-from seqwright.compat.opennmt.nodes import Node, native_document, reworded
 from seqwright.compat.opennmt.optimization import Converted, native_optimizer, native_schedule
 from seqwright.compat.opennmt.run_config import ConfigFlags, RunConfig, flag
 from seqwright.compat.opennmt.schema import EXPORT_FORMATS, METRICS, SCORERS
@@ -19,7 +19,7 @@ from seqwright.config import Loader
 from seqwright.data import OUTPUT
 from seqwright.export import onnx
 from seqwright.findings import Code, Finding, Findings, Key, Location, RefusedError, refusal, require_extra
-from seqwright.model.run_files import CHECKPOINT
+from seqwright.model.run_file_names import CHECKPOINT
 from seqwright.settings import Document, Origins
 from seqwright.settings.document import Origin
 from seqwright.training.settings import LAST, Train

@@ -13,10 +13,10 @@ import numpy as np
 
 from seqwright.commands import terminal
 from seqwright.commands.train import train
-from seqwright.compat.wav2letter.arguments import Arguments
+from seqwright.compat.wav2letter.command_line import Arguments
 from seqwright.compat.wav2letter.decode_config import Decoding, open_decoding
-from seqwright.compat.wav2letter.flags import Flags
-from seqwright.compat.wav2letter.parsing import FlagValue, assignment, read_flags
+from seqwright.compat.wav2letter.flag_values import Flags
+from seqwright.compat.wav2letter.gflags_parser import FlagValue, assignment, read_flags
 from seqwright.compat.wav2letter.paths import SAVED_FLAGS, find_model, format_flags, saved_flags
 from seqwright.compat.wav2letter.train_config import convert_training
 from seqwright.data import OUTPUT

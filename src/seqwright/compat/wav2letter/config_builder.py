@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from seqwright.compat.help_wording import RewordedOrigin
-from seqwright.compat.wav2letter.flags import Flags
-from seqwright.compat.wav2letter.parsing import FlagValue, as_text
+from seqwright.compat.wav2letter.flag_values import Flags
+from seqwright.compat.wav2letter.gflags_parser import FlagValue, as_text
 from seqwright.compat.wav2letter.paths import paths
 from seqwright.findings import Code, Edit, Key
 from seqwright.settings import Document, Origins

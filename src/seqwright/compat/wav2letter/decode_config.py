@@ -11,7 +11,7 @@ import numpy as np
 
 from seqwright.compat.wav2letter.config_builder import ConfigBuilder
 from seqwright.compat.wav2letter.flag_table import FLAGS
-from seqwright.compat.wav2letter.flags import Flags
+from seqwright.compat.wav2letter.flag_values import Flags
 from seqwright.compat.wav2letter.paths import find_model, paths, saved_flags
 from seqwright.data import OUTPUT, Split
 from seqwright.findings import Code, Findings, Key, listed, refusal

@@ -7,8 +7,8 @@ from typing import Any
 
 from seqwright.checks import Report
 from seqwright.compat.wav2letter.decode_config import convert_search_alone, open_decoding
-from seqwright.compat.wav2letter.flags import Flags
-from seqwright.compat.wav2letter.parsing import assignment, read_file
+from seqwright.compat.wav2letter.flag_values import Flags
+from seqwright.compat.wav2letter.gflags_parser import assignment, read_file
 from seqwright.compat.wav2letter.train_config import convert_training, is_for_decoding
 from seqwright.config import Config, Loader
 from seqwright.findings import Code, Findings, Key, Location, RefusedError

@@ -7,8 +7,8 @@ import os
 import re
 from pathlib import Path
 
-from seqwright.compat.wav2letter.flags import Flags
-from seqwright.compat.wav2letter.parsing import FlagValue, as_text, format_line, read_file, report_placeholder
+from seqwright.compat.wav2letter.flag_values import Flags
+from seqwright.compat.wav2letter.gflags_parser import FlagValue, as_text, format_line, read_file, report_placeholder
 from seqwright.findings import Code, Findings, Location, nearest, quoted, refusal
 from seqwright.model import MODEL_FILE
 

@@ -4,7 +4,7 @@ import math
 
 from seqwright.compat.wav2letter.config_builder import ConfigBuilder
 from seqwright.compat.wav2letter.flag_table import SEQ2SEQ
-from seqwright.compat.wav2letter.flags import Flags
+from seqwright.compat.wav2letter.flag_values import Flags
 from seqwright.compat.wav2letter.paths import paths, run_folder
 from seqwright.files import read_bytes
 from seqwright.findings import Code, Severity, counted, listed, refusal

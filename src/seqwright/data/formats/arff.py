@@ -10,7 +10,7 @@ from seqwright.data.faults import Fault
 from seqwright.data.formats.base import ReadOptions, Row, blocks_of
 from seqwright.data.formats.series_archive import LABEL, MalformedError, SeriesArchive, channels_of, header_keywords
 from seqwright.data.tables.table import Declared, Table
-from seqwright.data.tables.wide import FEWEST_STEPS, SERIES, Series
+from seqwright.data.tables.wide_to_long import FEWEST_STEPS, SERIES, Series
 from seqwright.findings import Code, Findings, Location, counted, refusal
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""

@@ -10,7 +10,7 @@ from seqwright.data.content import Content
 from seqwright.data.faults import Fault
 from seqwright.data.formats.base import ReadOptions, Row, blocks_of
 from seqwright.data.formats.lines import TextFormat
-from seqwright.data.labels import column_key
+from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.cast_to_text import joined_tokens
 from seqwright.data.tables.numbers import is_numeric
 from seqwright.data.tables.table import Declared, Table, counted_columns

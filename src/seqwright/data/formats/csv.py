@@ -13,11 +13,11 @@ import pyarrow.csv
 
 from seqwright.data.content import Content, TextBlock
 from seqwright.data.faults import Fault
-from seqwright.data.formats import csv_layout
+from seqwright.data.formats import csv_table_bounds
 from seqwright.data.formats.base import ReadOptions
-from seqwright.data.formats.csv_layout import DELIMITERS, HINT
+from seqwright.data.formats.csv_table_bounds import DELIMITERS, HINT
 from seqwright.data.formats.lines import TextFormat
-from seqwright.data.labels import column_key
+from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.table import Block, Table, counted_columns
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, refusal
 
@@ -70,19 +70,19 @@ def read_csv(
     head = next((block for block in parsed if len(block)), None)
     if head is None:
         raise refusal(Code.NO_EXAMPLES, "all cells are empty", whole, "add a header and rows")
-    top, names = head.places[0], csv_layout.header_names(head, options.columns, has_header, findings)
+    top, names = head.places[0], csv_table_bounds.header_names(head, options.columns, has_header, findings)
     if names:
         if 0 in head.faults:
             raise RefusedError([head.faults[0].at(top)])
-        names, head = csv_layout.with_lower_headers(names, head.take(np.arange(1, len(head))), findings)
-        head = csv_layout.without_units(head, findings)
+        names, head = csv_table_bounds.with_lower_headers(names, head.take(np.arange(1, len(head))), findings)
+        head = csv_table_bounds.without_units(head, findings)
 
     def rows() -> Iterator[Block]:
         for block in chain([head], parsed):
-            block = csv_layout.without_repeated_headers(block, names, findings) if names else block
+            block = csv_table_bounds.without_repeated_headers(block, names, findings) if names else block
             yield replace(block, cells=block.cells.rename_columns(names or counted_columns(width)))
 
-    table = csv_layout.without_totals(Table(rows(), top, delimiter), findings)
+    table = csv_table_bounds.without_totals(Table(rows(), top, delimiter), findings)
     if not len(table):
         raise refusal(Code.NO_EXAMPLES, "this file has a header, but no examples", whole, "add rows")
     if options.empty_rows == "keep" and not table.faults and not any(column[-1] for column in table.columns):
@@ -109,8 +109,8 @@ def _without_title(
 ) -> tuple[TextBlock, str]:
     """Return the text from the table's first line on, and its delimiter."""
     hint = HINT.match(block.text)
-    *above, rest = block.text.split("\n", max(csv_layout.table_start(block.text, wanted), bool(hint)))
-    csv_layout.note_title(above, block.places, findings)
+    *above, rest = block.text.split("\n", max(csv_table_bounds.table_start(block.text, wanted), bool(hint)))
+    csv_table_bounds.note_title(above, block.places, findings)
     start = len(block.text) - len(rest)
     blank = min(
         [len(rest) - len(rest.lstrip("\n")), *(line - len(above) for line in block.faults if line >= len(above))]
@@ -202,7 +202,7 @@ def _parse(
         block = replace(block, text=block.text.replace("\r", " "))  # Arrow would end a row at a stray CR
         block = block if unfinished is None else unfinished + block
         if is_last:
-            block = csv_layout.without_footer(block, dialect.delimiter, width, findings)
+            block = csv_table_bounds.without_footer(block, dialect.delimiter, width, findings)
             blank = "\n" if empty_rows != "inner" else f"\n {dialect.delimiter}"
             filled, end = block.split(block.text.find("\n", len(block.text.rstrip(blank))) + 1)
             block = block if end.faults else filled

@@ -19,9 +19,9 @@ from seqwright.data.faults import Fault
 from seqwright.data.formats.audio import recordings_table
 from seqwright.data.formats.base import ID, TEXT, Format, ReadOptions
 from seqwright.data.formats.csv import find_delimiter, read_csv
-from seqwright.data.formats.csv_layout import note_title, table_start
+from seqwright.data.formats.csv_table_bounds import note_title, table_start
 from seqwright.data.formats.jsonl import is_jsonl, read_jsonl
-from seqwright.data.labels import column_key
+from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.numbers import is_numeric
 from seqwright.data.tables.table import Block, Table

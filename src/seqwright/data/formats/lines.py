@@ -11,7 +11,7 @@ from seqwright.data.content import Content
 from seqwright.data.examples import Places
 from seqwright.data.faults import Fault
 from seqwright.data.formats.base import TEXT, Format, ReadOptions
-from seqwright.data.labels import are_counted, column_key
+from seqwright.data.name_normalization import are_counted, column_key
 from seqwright.data.tables.table import Block, Table, counted_columns
 from seqwright.findings import Findings
 

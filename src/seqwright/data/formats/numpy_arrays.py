@@ -14,12 +14,12 @@ from seqwright.data.content import Content
 from seqwright.data.examples import Places
 from seqwright.data.formats.base import Format, ReadOptions
 from seqwright.data.formats.zipped import unzipping
-from seqwright.data.labels import column_key
 from seqwright.data.memmap import Array
+from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.cast_to_text import as_text
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.table import Block, Declared, Table, counted_columns
-from seqwright.data.tables.wide import SERIES, VALUE, rows_are_series
+from seqwright.data.tables.wide_to_long import SERIES, VALUE, rows_are_series
 from seqwright.files import read_bytes
 from seqwright.findings import Code, Findings, RefusedError, listed, quoted, refusal
 

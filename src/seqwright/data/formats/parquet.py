@@ -13,8 +13,8 @@ import pyarrow as pa
 from seqwright.data.content import Content, is_visible
 from seqwright.data.examples import Places
 from seqwright.data.formats.base import Format, ReadOptions
-from seqwright.data.labels import column_key
 from seqwright.data.lazy import Mapped
+from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.cast_to_text import as_text
 from seqwright.data.tables.spool import Spool
 from seqwright.data.tables.table import Block, Table

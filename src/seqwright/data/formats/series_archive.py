@@ -11,7 +11,7 @@ from seqwright.data.faults import Fault
 from seqwright.data.formats.base import Format
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.table import Declared, Table
-from seqwright.data.tables.wide import SERIES, VALUE, Series, long_blocks
+from seqwright.data.tables.wide_to_long import SERIES, VALUE, Series, long_blocks
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, listed, refusal
 
 LABEL = "label"

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from seqwright.data.content import Content
 from seqwright.data.faults import Fault
 from seqwright.data.formats.base import Format, ReadOptions, Row, blocks_of
-from seqwright.data.labels import column_key
+from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.table import Declared, Table
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, refusal
 

@@ -10,7 +10,7 @@ from seqwright.data.content import Content
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.series_archive import MalformedError, SeriesArchive, channels_of, header_keywords
 from seqwright.data.tables.table import Declared
-from seqwright.data.tables.wide import SERIES, Series
+from seqwright.data.tables.wide_to_long import SERIES, Series
 from seqwright.findings import quoted
 
 _NAME, _START = "series_name", "start_timestamp"

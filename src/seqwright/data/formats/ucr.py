@@ -12,11 +12,11 @@ import numpy as np
 from seqwright.data.content import Content
 from seqwright.data.examples import Places
 from seqwright.data.formats.base import ReadOptions
-from seqwright.data.formats.csv_layout import note_title
+from seqwright.data.formats.csv_table_bounds import note_title
 from seqwright.data.formats.series_archive import LABEL, MalformedError, SeriesArchive, channels_of, is_comment
 from seqwright.data.tables.numbers import MISSING, is_numeric
 from seqwright.data.tables.table import Declared, Table
-from seqwright.data.tables.wide import FEWEST_STEPS, SERIES, VALUE, Series, are_years, rows_are_series
+from seqwright.data.tables.wide_to_long import FEWEST_STEPS, SERIES, VALUE, Series, are_years, rows_are_series
 from seqwright.findings import Code, Findings
 
 _NAME = re.compile(r".*_(TRAIN|TEST)(?i:\.(tsv|txt|csv))?(?i:\.gz)?")

@@ -15,7 +15,7 @@ from seqwright.data.faults import Fault
 from seqwright.data.formats.base import ID, PATH, SIZE, TEXT, ReadOptions
 from seqwright.data.formats.jsonl import is_jsonl
 from seqwright.data.formats.lines import TextFormat
-from seqwright.data.labels import are_counted
+from seqwright.data.name_normalization import are_counted
 from seqwright.data.tables.table import Block, Table, counted_columns
 from seqwright.files import on_disk
 from seqwright.findings import Code, Findings

@@ -15,7 +15,7 @@ from seqwright.data.examples import Places
 from seqwright.data.formats.base import Format, ReadOptions
 from seqwright.data.formats.csv import read_csv
 from seqwright.data.formats.zipped import unzipping
-from seqwright.data.labels import column_key
+from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.table import Table
 from seqwright.findings import Code, Findings, RefusedError, listed, quoted, refusal
 

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqwright.data.labels import column_key
 from seqwright.data.memmap import Array
+from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.table import Column
 from seqwright.data.tables.times import Frequency, Times, as_dates

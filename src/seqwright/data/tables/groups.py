@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from seqwright.data.examples import Examples, Indices, Item, Places
 from seqwright.data.faults import Fault, Faults
-from seqwright.data.labels import note_lookalikes, warn_of_rounded_ids
 from seqwright.data.lazy import Lazy, Spans, narrowed
 from seqwright.data.memmap import Array
+from seqwright.data.name_normalization import note_lookalikes, warn_of_rounded_ids
 from seqwright.data.tables.table import Column, Mask, Table
 from seqwright.findings import Code, Finding, Findings, quoted
 

@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 
 from seqwright.data.examples import Indices, Places
 from seqwright.data.faults import Fault
-from seqwright.data.labels import column_key
 from seqwright.data.lazy import Lazy, Mapped, narrowed
 from seqwright.data.memmap import Array
+from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.spool import Spool
 from seqwright.findings import Code, Location, quoted, refusal, suggestion
 
@@ -113,7 +113,7 @@ class Column(Lazy[str]):
             block = int(np.searchsorted(self._bounds, indices[0], side="right")) - 1
             if indices[-1] < self._bounds[block + 1]:
                 start = int(indices[0] - self._bounds[block])
-                return iter(list[str](self._read(block, start, start + len(indices)).to_pylist()))
+                return map(str, self._read(block, start, start + len(indices)).to_pylist())
         count = 1 + _BYTES_PER_PICK * len(self) // max(self._spool.size, 1)  # few at a time, if the rows are long
         parts = (indices[start : start + count] for start in range(0, len(indices), count))
         return (cell for rows in parts for cell in self.take(rows).to_pylist())

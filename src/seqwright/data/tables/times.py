@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 
 from seqwright.data.examples import Indices
 from seqwright.data.faults import Fault, Faults
-from seqwright.data.labels import column_key
 from seqwright.data.memmap import Array
+from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.dates import FORMS, ISO, forms_in_digits, read_date, written
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.numbers import NumberParser, is_numeric, is_numeric_column

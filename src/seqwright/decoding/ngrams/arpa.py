@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqwright.decoding.kernels.layout import Array, Ngrams
+from seqwright.decoding.cpu_kernels.flat_arrays import Array, Ngrams
 from seqwright.decoding.ngrams.model import END, NEVER, START, UNKNOWN, NgramModel, find_mark, linked
 from seqwright.decoding.prefix_tree import levels, prefix_tree
 from seqwright.files import decode, line_blocks, reading, write_atomically

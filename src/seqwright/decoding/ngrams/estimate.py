@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from seqwright.decoding.kernels.layout import ROOT, Array
+from seqwright.decoding.cpu_kernels.flat_arrays import ROOT, Array
 from seqwright.decoding.ngrams.model import END, NEVER, START, UNKNOWN, NgramModel, find_mark, linked
 from seqwright.decoding.prefix_tree import PrefixTree, levels, prefix_tree
 

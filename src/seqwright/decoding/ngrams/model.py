@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqwright.cache import Manifest, cached
-from seqwright.decoding.kernels.layout import ROOT, Array, Ngrams, frozen
+from seqwright.decoding.cpu_kernels.flat_arrays import ROOT, Array, Ngrams, frozen
 from seqwright.decoding.prefix_tree import PrefixTree, levels
 from seqwright.findings import Findings, Location
 
@@ -159,7 +159,7 @@ def linked(tree: PrefixTree, probabilities: Array, backoffs: Array) -> Ngrams:
 
 
 def _look_up(ngrams: Ngrams, contexts: Array | int, words: Array | int) -> tuple[Array, Array]:
-    from seqwright.decoding.kernels.ngrams import look_up_all
+    from seqwright.decoding.cpu_kernels.ngrams import look_up_all
 
     queries = np.empty((2, np.broadcast(contexts, words).size), np.int32)
     queries[0], queries[1] = contexts, words

@@ -18,7 +18,7 @@ from seqwright.data.audio import AudioError, AudioInfo, AudioReader, Recording, 
 from seqwright.data.faults import Fault, report_fault
 from seqwright.data.field import Augments, ColumnField, DetectsDrift, Peer
 from seqwright.data.formats.base import Format
-from seqwright.data.formats.python import PythonRecordings
+from seqwright.data.formats.in_memory import PythonRecordings
 from seqwright.findings import Code, Findings, Location, counted, refusal, under
 from seqwright.inputs.audio.checks import compare_durations, other_loudness, report_silence
 from seqwright.inputs.audio.features import AnyFeatures, Mfsc

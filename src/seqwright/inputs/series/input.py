@@ -11,9 +11,9 @@ from seqwright.data import Array, DataFile, Examples, Layout, Scaler, Sequences,
 from seqwright.data.drift import other_levels
 from seqwright.data.field import Covariates, DetectsDrift, Field, HasChannels, Peer
 from seqwright.data.formats.base import Format
-from seqwright.data.formats.python import PythonArrays, PythonFrames, is_frame
-from seqwright.data.labels import Labels, column_key, label_key, note_lookalikes
+from seqwright.data.formats.in_memory import PythonArrays, PythonFrames, is_frame
 from seqwright.data.lazy import Mapped
+from seqwright.data.name_normalization import Labels, column_key, label_key, note_lookalikes
 from seqwright.data.scaler import Scaling, ScalingKind
 from seqwright.data.tables.calendar import Cycle, calendar_names, calendar_waves, cycles
 from seqwright.data.tables.numbers import MISSING, numeric_names

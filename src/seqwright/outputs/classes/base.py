@@ -16,7 +16,7 @@ from seqwright.layers import Shape
 from seqwright.outputs.base import Source
 from seqwright.outputs.capabilities import FEWEST_TO_DIFFER, HasClasses
 from seqwright.outputs.head import DirectDecoder, Tables
-from seqwright.outputs.labelling import Labelling
+from seqwright.outputs.label_base import Labelling
 from seqwright.outputs.plot_data import Matrix, plain_numbers
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import readout_shape

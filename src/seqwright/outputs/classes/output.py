@@ -11,7 +11,7 @@ from torch import Tensor
 from seqwright.data import OUTPUT, Array, DataFile, Examples, Field, Split, Stored
 from seqwright.data.drift import other_frequencies
 from seqwright.data.field import DetectsDrift, Peer
-from seqwright.data.labels import Labels, label_key, note_lookalikes
+from seqwright.data.name_normalization import Labels, label_key, note_lookalikes
 from seqwright.data.tables.numbers import MISSING
 from seqwright.findings import Code, Findings, counted, natural_order, quoted, suggestion
 from seqwright.layers import Bounds
@@ -19,7 +19,8 @@ from seqwright.outputs.base import Metrics, MetricSet, Source
 from seqwright.outputs.capabilities import Objection, StartsFromHead, Targets
 from seqwright.outputs.classes.base import NO_LABEL, UNSEEN_NAME, Categories, ClassesState, confusion_matrix
 from seqwright.outputs.classes.head import UNLABELLED, UNSEEN, UNSEEN_INSIDE, ClassesHead
-from seqwright.outputs.classes.sets import ClassSets
+from seqwright.outputs.classes.multi_label import ClassSets
+from seqwright.outputs.example_metrics import Tally, ratio
 from seqwright.outputs.head import Head
 from seqwright.outputs.metrics.classification import (
     OUTSIDE,
@@ -33,9 +34,8 @@ from seqwright.outputs.metrics.classification import (
 )
 from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.readout import for_softmax
-from seqwright.outputs.tally import Tally, ratio
 from seqwright.pretrained import BaseModelSettings
-from seqwright.pretrained.settings import HeadKind
+from seqwright.pretrained.base_model_settings import HeadKind
 from seqwright.settings import Choice
 
 _FEWEST_TO_JUDGE = 20  # labels

@@ -9,8 +9,8 @@ from torch import Tensor
 from seqwright.data import Array, Scaler, Stored
 from seqwright.outputs.forecast.autoregression import Autoregression
 from seqwright.outputs.forecast.blend import Reading
-from seqwright.outputs.forecast.history import History
 from seqwright.outputs.forecast.theta import Theta
+from seqwright.outputs.forecast.window_scaling import History
 
 _NUMBERS_PER_BATCH = 2**19
 

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from seqwright.data import OUTPUT, Scaler, Sequences
 from seqwright.data.field import Covariates
 from seqwright.data.scaler import Scaling
-from seqwright.outputs.forecast.history import History, rows_back
 from seqwright.outputs.forecast.network import HistoryNetwork, OwnPast
 from seqwright.outputs.forecast.theta import Theta, mean_where
+from seqwright.outputs.forecast.window_scaling import History, rows_back
 from seqwright.outputs.head import Encoded, Head
 from seqwright.outputs.readout import Readout
 from seqwright.settings import Record

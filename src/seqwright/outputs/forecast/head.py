@@ -12,7 +12,7 @@ from seqwright.outputs.forecast.autoregression import Autoregression
 from seqwright.outputs.forecast.network import OwnPast
 from seqwright.outputs.head import Encoded
 from seqwright.outputs.readout import Readout
-from seqwright.outputs.regression import Anchor, Loss, NumbersHead
+from seqwright.outputs.regression_base import Anchor, Loss, NumbersHead
 
 _LEAST_VARIANCE = 1e-5  # of standardised values, for a window in which a column stands still
 

@@ -17,6 +17,7 @@ from seqwright.findings import Code, Findings, counted, listed, refusal
 from seqwright.layers import Purpose, Shape
 from seqwright.outputs.base import Metrics, MetricSet, Source
 from seqwright.outputs.capabilities import Forecasts, StartsFromBase, Targets
+from seqwright.outputs.example_metrics import Detail, Tally
 from seqwright.outputs.forecast.anomalies import anomaly_scores
 from seqwright.outputs.forecast.autoregression import Autoregression
 from seqwright.outputs.forecast.baselines import trivial_forecasts
@@ -30,11 +31,10 @@ from seqwright.outputs.metrics.forecast import ForecastErrors, forecast_tallies,
 from seqwright.outputs.plot_data import Picture, Sample, forecast_curves
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.readout import Readout
-from seqwright.outputs.regression import Anchor, Loss, Numbers, NumbersState, channels_of, filled
-from seqwright.outputs.tally import Detail, Tally
+from seqwright.outputs.regression_base import Anchor, Loss, Numbers, NumbersState, channels_of, filled
 from seqwright.pretrained import BaseModelSettings
+from seqwright.pretrained.base_model_settings import HeadKind
 from seqwright.pretrained.chronos import Chronos
-from seqwright.pretrained.settings import HeadKind
 from seqwright.settings import Count, Role
 
 _USUAL_LEVELS, _UNTRAINED_HISTORY = [0.1, 0.5, 0.9], 512  # that history is the baselines'; the base reads its own

@@ -8,7 +8,7 @@ import numpy as np
 from seqwright.data import Array, Stored
 from seqwright.data.examples import Indices
 from seqwright.outputs.base import Metrics
-from seqwright.outputs.tally import Tally, ratio
+from seqwright.outputs.example_metrics import Tally, ratio
 
 _NUMBERS_PER_BLOCK = 2**20
 _SUMS = ("count", "error", "size", "scaled", "scaled_count", "relative", "pinball", "covered")

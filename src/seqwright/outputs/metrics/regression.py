@@ -7,7 +7,7 @@ import numpy as np
 
 from seqwright.data import Array
 from seqwright.outputs.base import Metrics
-from seqwright.outputs.tally import Tally
+from seqwright.outputs.example_metrics import Tally
 
 SIGNS = {"rmse": -1, "mse": -1, "mae": -1, "rse": -1, "correlation": 1, "r2": 1}
 

@@ -15,7 +15,7 @@ import numpy as np
 from rapidfuzz.distance import LCSseq, Levenshtein
 from sacrebleu import BLEU, CHRF, TER
 
-from seqwright.outputs.tally import Tally
+from seqwright.outputs.example_metrics import Tally
 
 Texts = Sequence[str]
 # How many units two lists of words share, and how many each has.

@@ -15,18 +15,18 @@ from seqwright.layers.base import Stepwise
 from seqwright.layers.embedding import Embedding
 from seqwright.outputs.base import Metrics, MetricSet, Source
 from seqwright.outputs.capabilities import Autoregressive, SharesEmbedding, StartsFromBase, TakesReferences, Targets
+from seqwright.outputs.example_metrics import Tally
 from seqwright.outputs.head import Encoded, Head, Tables
 from seqwright.outputs.metrics.text import SCORERS, error_tally, sacrebleu_tallies, signatures
 from seqwright.outputs.plot_data import Matrix, Picture, Sample, first_of, plain_numbers
 from seqwright.outputs.prediction import Prediction
-from seqwright.outputs.tally import Tally
 from seqwright.outputs.text.head import BaseDecoder, DecoderSettings, Projection, TextHead
-from seqwright.outputs.text.lstm import Lstm
+from seqwright.outputs.text.lstm_decoder import Lstm
 from seqwright.outputs.text.search import Search, TextDecoder
-from seqwright.outputs.text.transformer import Transformer
-from seqwright.outputs.written import Written, WrittenState, advice_on_case, score_in_any_case
+from seqwright.outputs.text.transformer_decoder import Transformer
+from seqwright.outputs.text_base import Written, WrittenState, advice_on_case, score_in_any_case
 from seqwright.pretrained import BaseModelSettings
-from seqwright.pretrained.settings import HeadKind
+from seqwright.pretrained.base_model_settings import HeadKind
 from seqwright.settings import Choice, Count, Names, OneOf, Record, Role, Share
 from seqwright.tokenizers import AnyPretrained, SentencePiece, TextField, TextState
 from seqwright.tokenizers.word_vectors import Pretrained

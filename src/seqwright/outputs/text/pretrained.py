@@ -15,7 +15,7 @@ from seqwright.outputs.base import Source
 from seqwright.outputs.head import Head
 from seqwright.outputs.text.head import BaseDecoder, DecoderModule, Projection, TextHead
 from seqwright.outputs.text.output import Text
-from seqwright.outputs.written import WrittenState
+from seqwright.outputs.text_base import WrittenState
 from seqwright.pretrained import BaseModelSettings, HasBaseModel, backbone_type
 from seqwright.pretrained.seq2seq import EncoderDecoder
 from seqwright.pretrained.tokenizer import target_tokenizer

@@ -12,13 +12,13 @@ from pydantic import Field, model_validator
 from seqwright.data import Array, Sequences
 from seqwright.decoding import Hypothesis, SpecialIds, StepDecoder, TextSearch, beam_search, sample_texts
 from seqwright.decoding.ensemble import EnsembleStepper
-from seqwright.decoding.tracing import Trace, trace_texts
+from seqwright.decoding.teacher_forcing import Trace, trace_texts
 from seqwright.outputs.head import Encoded, OutputDecoder
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.text.glossary import ANY_ENDING, Glossary, Occurrence, TermFinder, is_letter
+from seqwright.outputs.text.glossary_constraints import TermSearch
 from seqwright.outputs.text.head import TextHead
-from seqwright.outputs.text.terms import TermSearch
-from seqwright.outputs.written import ranked
+from seqwright.outputs.text_base import ranked
 from seqwright.settings import Name, invalid
 from seqwright.tokenizers import Tokenizer
 from seqwright.tokenizers.base import END, START

@@ -23,7 +23,7 @@ from seqwright.outputs.prediction import Prediction, Word
 from seqwright.outputs.text.head import TextHead
 from seqwright.outputs.text.pretrained import PretrainedDecoder, PretrainedText
 from seqwright.outputs.text.search import TextDecoder
-from seqwright.outputs.written import WrittenState, in_style_of
+from seqwright.outputs.text_base import WrittenState, in_style_of
 from seqwright.pretrained import BaseModelSettings
 from seqwright.pretrained.seq2seq import EncoderDecoder
 from seqwright.pretrained.tokenizer import SPELLINGS_FILE

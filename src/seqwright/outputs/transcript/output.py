@@ -15,18 +15,17 @@ from seqwright.findings import Code, Findings, Key, listed, quoted, refusal
 from seqwright.layers import Bounds, Purpose, Shape
 from seqwright.outputs.base import Metrics, MetricSet, Source, encoded_shapes
 from seqwright.outputs.capabilities import AlignsToFrames, Objection, StartsFromHead, Targets, UsesTables
+from seqwright.outputs.example_metrics import Detail, Tally
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.metrics.normalization import NORMALIZED_WER, PLAIN
 from seqwright.outputs.metrics.text import character_error_rate, error_tally, word_edits, word_error_rate, word_errors
 from seqwright.outputs.prediction import Word
 from seqwright.outputs.readout import ReadoutOutput, for_softmax, readout_shape
-from seqwright.outputs.tally import Detail, Tally
+from seqwright.outputs.text_base import Written, WrittenState, advice_on_case, in_style_of, score_in_any_case
 from seqwright.outputs.transcript.alignment import TranscriptAligner, spelled_like
 from seqwright.outputs.transcript.criteria import AnyCriterion, Ctc, Labels
 from seqwright.outputs.transcript.head import Clock, LossScale, TranscriptHead
-from seqwright.outputs.transcript.pretrained import can_spell, has_closed_vocabulary, published_letters, rows_of_letters
-from seqwright.outputs.transcript.search import Search, TranscriptDecoder, tune
-from seqwright.outputs.transcript.tables import (
+from seqwright.outputs.transcript.lexicon_and_lm import (
     LANGUAGE_MODEL,
     LEXICON,
     AnyLanguageModel,
@@ -35,9 +34,10 @@ from seqwright.outputs.transcript.tables import (
     WordList,
     report_unlisted_words,
 )
-from seqwright.outputs.written import Written, WrittenState, advice_on_case, in_style_of, score_in_any_case
+from seqwright.outputs.transcript.pretrained import can_spell, has_closed_vocabulary, published_letters, rows_of_letters
+from seqwright.outputs.transcript.search import Search, TranscriptDecoder, tune
 from seqwright.pretrained import BaseModelSettings
-from seqwright.pretrained.settings import HeadKind
+from seqwright.pretrained.base_model_settings import HeadKind
 from seqwright.pretrained.wav2vec2 import BLANK
 from seqwright.settings import Role, Whole, paths_in
 from seqwright.tokenizers import Characters, SentencePiece, Space, VocabularyFile

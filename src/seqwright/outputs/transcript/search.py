@@ -13,19 +13,19 @@ from pydantic import Field
 from torch.nn.utils.rnn import pad_sequence
 
 from seqwright.data import Array, Sequences
-from seqwright.data.growing import Growing
+from seqwright.data.growing_array import Growing
 from seqwright.decoding import FrameDecoder, FramePath, FrameSearch, best_path
+from seqwright.decoding.cpu_kernels.flat_arrays import HotWords
 from seqwright.decoding.frame_search import Weight
 from seqwright.decoding.hot_words import NO_HOT_WORDS, hot_word_automaton
-from seqwright.decoding.kernels.layout import HotWords
-from seqwright.ops.threads import map_jobs
+from seqwright.ops.parallel_for import map_jobs
 from seqwright.outputs.head import Encoded, Head, OnlineSearch, OutputDecoder
 from seqwright.outputs.prediction import Prediction, Word
+from seqwright.outputs.text_base import ranked
 from seqwright.outputs.transcript.alignment import spelled_like
 from seqwright.outputs.transcript.criteria import Alignment, Heard
 from seqwright.outputs.transcript.head import Clock, TranscriptHead
-from seqwright.outputs.transcript.tables import SearchTables, model_ids
-from seqwright.outputs.written import ranked
+from seqwright.outputs.transcript.lexicon_and_lm import SearchTables, model_ids
 from seqwright.settings import ShortForm
 
 _NANOSECONDS_PER_HYPOTHESIS = 300  # and frame

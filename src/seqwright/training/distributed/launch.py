@@ -26,7 +26,7 @@ from seqwright.training.plan import Plan, plan_batches
 from seqwright.training.settings import Train
 
 _PLAN, _SPEC, _STORE = "plan.json", "spec.safetensors", "store"
-_WORKER = "from seqwright.training.distributed.worker import main; main()"
+_WORKER = "from seqwright.training.distributed.follower import main; main()"
 
 
 @contextmanager

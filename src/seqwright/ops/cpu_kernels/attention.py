@@ -1,0 +1,143 @@
+"""These kernels compute attention over short sequences, straight from the layout of the projections.
+
+Scores are held as (keys, queries), with a query in each lane, so the softmax never sums across a vector.
+`queries` are (batch, queries, size) and `keys_values` (batch, keys, 2 * size). `weights` are (batch, heads, keys,
+queries rounded up to whole vectors). A head's size is a whole number of vectors.
+"""
+
+import math
+
+import numpy as np
+
+from seqwright.ops.cpu_kernels.matmul import set_product
+from seqwright.ops.cpu_kernels.simd import (
+    FLOAT_LANES,
+    Floats,
+    Integers,
+    exp,
+    floats,
+    if_less,
+    load,
+    maximum,
+    prefetch,
+    store,
+)
+from seqwright.ops.jit import inline, kernel
+
+
+@kernel("attention")
+def attend(
+    queries: Floats,
+    keys_values: Floats,
+    lengths: Integers,
+    causal: bool,
+    weights: Floats,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill `weights` and `out` for the examples from `start` to `stop`."""
+    size, heads, lanes = queries.shape[2], weights.shape[1], weights.shape[3]
+    width = size // heads
+    transposed = np.zeros((width, lanes), np.float32)
+    last_visible = np.empty(lanes, np.float32)
+    for query in range(lanes):
+        last_visible[query] = query if causal else math.inf
+
+    for example in range(start, stop):
+        length = lengths[example]
+        for head in range(heads):
+            low, high = head * width, (head + 1) * width
+            _prefetch_part(queries, example + 1, head, heads)
+            _prefetch_part(keys_values, example + 1, head, heads)
+            _prefetch_part(out, example + 1, head, heads)
+            scores = weights[example, head, :length]
+            _transpose(transposed, queries[example, :, low:high])
+            set_product(scores, keys_values[example, :length, low:high], transposed)
+            _softmax(scores, last_visible, 1 / math.sqrt(width))
+            values = keys_values[example, :length, size + low : size + high]
+            set_product(out[example, :, low:high], scores.T, values)
+
+
+@kernel("the gradient of attention")
+def attend_backward(
+    queries: Floats,
+    keys_values: Floats,
+    lengths: Integers,
+    weights: Floats,
+    grad: Floats,
+    grad_queries: Floats,
+    grad_keys_values: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill both gradients for the examples from `start` to `stop`."""
+    size, heads, lanes = queries.shape[2], weights.shape[1], weights.shape[3]
+    width = size // heads
+    transposed = np.zeros((width, lanes), np.float32)
+    scratch = np.empty(weights.shape[2:], np.float32)
+
+    for example in range(start, stop):
+        length = lengths[example]
+        grad_keys_values[example, length:] = 0.0
+        memory, grad_memory = keys_values[example, :length], grad_keys_values[example, :length]
+        grad_scores = scratch[:length]
+        for head in range(heads):
+            low, high = head * width, (head + 1) * width
+            for array in queries, keys_values, grad, grad_queries, grad_keys_values:
+                _prefetch_part(array, example + 1, head, heads)
+            shares, grad_out = weights[example, head, :length], grad[example, :, low:high]
+            set_product(grad_memory[:, size + low : size + high], shares, grad_out)
+            _transpose(transposed, grad_out)
+            set_product(grad_scores, memory[:, size + low : size + high], transposed)
+            _softmax_backward(grad_scores, shares, 1 / math.sqrt(width))
+            set_product(grad_memory[:, low:high], grad_scores, queries[example, :, low:high])
+            set_product(grad_queries[example, :, low:high], grad_scores.T, memory[:, low:high])
+
+
+@inline
+def _prefetch_part(array: Floats, example: int, part: int, parts: int) -> None:
+    """Prefetch one part of an example.
+
+    A head reads short pieces of many rows, in an order that the CPU does not foresee.
+    """
+    steps = array.shape[1]
+    for step in range(steps * part // parts, steps * (part + 1) // parts):
+        for channel in range(0, array.shape[2], FLOAT_LANES):
+            prefetch(array, (example, step, channel))
+
+
+@inline
+def _transpose(out: Floats, matrix: Floats) -> None:
+    for row in range(matrix.shape[0]):
+        for column in range(matrix.shape[1]):
+            out[column, row] = matrix[row, column]
+
+
+@inline
+def _softmax(scores: Floats, last_visible: Floats, scale: float) -> None:
+    """Take the softmax in place, down each column of `scale * scores`, as far as its last visible key."""
+    for column in range(0, scores.shape[1], FLOAT_LANES):
+        peak, total, last = floats(-math.inf), floats(0.0), load(last_visible, column)
+        for key in range(len(scores)):
+            score = if_less(last, key, -math.inf, load(scores, (key, column)))
+            store(scores, (key, column), score)
+            peak = maximum(peak, score)
+        for key in range(len(scores)):
+            odds = exp((load(scores, (key, column)) - peak) * scale)
+            store(scores, (key, column), odds)
+            total += odds
+        inverse = 1.0 / total
+        for key in range(len(scores)):
+            store(scores, (key, column), load(scores, (key, column)) * inverse)
+
+
+@inline
+def _softmax_backward(grad: Floats, weights: Floats, scale: float) -> None:
+    """Turn the gradient of the weights into that of the scores, in place."""
+    for column in range(0, grad.shape[1], FLOAT_LANES):
+        mean = floats(0.0)
+        for key in range(len(grad)):
+            mean += load(grad, (key, column)) * load(weights, (key, column))
+        for key in range(len(grad)):
+            store(grad, (key, column), (load(grad, (key, column)) - mean) * load(weights, (key, column)) * scale)

@@ -1,0 +1,63 @@
+"""This kernel computes cross-entropy and its gradient row by row, while each is in the nearest cache."""
+
+import math
+
+from seqwright.ops.cpu_kernels.simd import (
+    FLOAT_LANES,
+    Doubles,
+    Floats,
+    Integers,
+    exp,
+    floats,
+    lane_max,
+    lane_sum,
+    load,
+    maximum,
+    store,
+)
+from seqwright.ops.jit import kernel
+
+
+@kernel("cross-entropy")
+def cross_entropy(
+    products: Floats,
+    bias: Floats,
+    targets: Integers,
+    vocabulary: int,
+    smoothing: float,
+    mean_bias: float,
+    losses: Doubles,
+    start: int,
+    stop: int,
+) -> None:
+    """For the tokens from `start` to `stop`, fill in `losses` and replace `products` by the loss's gradient.
+
+    The logits are `products` (tokens, width) plus `bias` (width,). The width is the vocabulary's size rounded up to
+    whole vectors, and the bias is -inf in the extra columns.
+    """
+    width = products.shape[1]
+    for token in range(start, stop):
+        row, target = products[token], targets[token]
+        for column in range(vocabulary, width):
+            row[column] = 0.0
+
+        peaks, sums = floats(-math.inf), floats(0.0)
+        for column in range(0, width, FLOAT_LANES):
+            peaks = maximum(peaks, load(row, column) + load(bias, column))
+            sums += load(row, column)
+        peak = lane_max(peaks)
+        loss = (1.0 - smoothing) * (peak - (row[target] + bias[target]))
+        if smoothing > 0.0:
+            loss += smoothing * (peak - (lane_sum(sums) / vocabulary + mean_bias))
+
+        sums = floats(0.0)
+        for column in range(0, width, FLOAT_LANES):
+            odds = exp(load(row, column) + load(bias, column) - peak)
+            store(row, column, odds)
+            sums += odds
+        total = lane_sum(sums)
+        losses[token] = loss + math.log(total)
+
+        for column in range(0, width, FLOAT_LANES):
+            store(row, column, load(row, column) * (1.0 / total) - smoothing / vocabulary)
+        row[target] -= 1.0 - smoothing
