@@ -32,7 +32,8 @@ def test_a_data_frame_matches_by_name_and_an_array_by_order(trained, toy):
         ("series", pd.DataFrame({"p": [1]}), "lacks `q`"),
         ("series", "text", "could not convert"),
         ("text", 7, "type `int`"),
-        ("audio", np.zeros(9), "path of an audio file"),
+        ("audio", 7, "path of an audio file"),
+        ("audio", np.zeros((9, 2)), "mix them down"),
         ("audio", "gone.wav", "does not exist"),
     ],
 )
