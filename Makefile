@@ -18,10 +18,10 @@ test: setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --durations 30
 
 # The tests that lean hardest on other packages, with the lowest versions that pyproject.toml allows put first on the path.
-# Plugins stay out, as those of the newer versions beneath would be found too.
+# Plugins stay out, as those of the newer versions beneath would be found too. So do base models: transformers has higher floors.
 test-lowest: setup .venv/.lowest
 	PYTHONPATH=$(CURDIR)/.venv/lowest NUMBA_CACHE_DIR=$(CURDIR)/.venv/lowest/numba-cache \
-		PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest \
+		PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -k 'not -base]' \
 		tests/data tests/settings tests/tokenizers tests/report tests/formats tests/commands \
 		tests/decoding/test_arpa.py tests/outputs/test_metrics.py tests/export/test_ctranslate2.py \
 		tests/export/test_onnx.py::test_two_sources_with_one_encoder_and_any_names

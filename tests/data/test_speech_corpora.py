@@ -84,7 +84,7 @@ def test_the_dev_data_is_a_speaker_that_training_lacks(layout):
 
 
 def test_init_says_what_it_took_each_thing_for():
-    config = draft_config([laid_out(layouts.kaldi)], (), (), Questions(input), Path.cwd())
+    config = draft_config([laid_out(layouts.kaldi)], (), (), Questions(input, base_model="none"), Path.cwd())
     assert "# `corpus/data/test` is taken for test data: a Kaldi data folder." in config
     assert "# Not named here: `lang_test`." in config
 

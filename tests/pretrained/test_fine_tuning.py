@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import torch
 
 import seqwright
 from seqwright.model.file import read_without_code
+from seqwright.pretrained.wav2vec2 import Wav2Vec2
 from seqwright.training import feature_cache
 from tests.pretrained.runs import CASES, examples
 from tests.training.runs import log
@@ -161,3 +163,10 @@ def test_a_config_in_a_model_file_names_no_code(base, here):
         seqwright.load("model.safetensors").predict(["one"])[0].value
         == seqwright.load(folder).predict(["one"])[0].value
     )
+
+
+def test_a_broken_install_is_not_blamed_on_the_files(tuned, monkeypatch):
+    config = tuned("frozen speech")
+    monkeypatch.setattr(Wav2Vec2, "model_class", mock.Mock(side_effect=ImportError("it needs a newer package")))
+    with pytest.raises(seqwright.RefusedError, match=r"missing-package.*it needs a newer package"):
+        seqwright.load(config["run_dir"])

@@ -3,7 +3,7 @@
 from seqwright.findings.api_argument_checks import as_list, codes_named
 from seqwright.findings.codes import Code
 from seqwright.findings.collector import Findings, RefusedError, overruled, refusal, under
-from seqwright.findings.extras import require_extra
+from seqwright.findings.extras import broken_install, require_extra
 from seqwright.findings.finding import Edit, Finding, Key, Location, SetKey, Severity, dotted
 from seqwright.findings.render import log, printable, render, safe_console
 from seqwright.findings.wording import (
@@ -30,6 +30,7 @@ __all__ = [
     "SetKey",
     "Severity",
     "as_list",
+    "broken_install",
     "certain_match",
     "codes_named",
     "counted",

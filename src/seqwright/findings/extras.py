@@ -5,8 +5,8 @@ from importlib.metadata import requires
 from importlib.util import find_spec
 
 from seqwright.findings.codes import Code
-from seqwright.findings.collector import refusal
-from seqwright.findings.wording import listed
+from seqwright.findings.collector import RefusedError, refusal
+from seqwright.findings.wording import listed, quoted
 
 
 def require_extra(extra: str, feature: str, *packages: str) -> None:
@@ -14,6 +14,13 @@ def require_extra(extra: str, feature: str, *packages: str) -> None:
     if missing := [name for name in packages if find_spec(name) is None]:
         message = f"{feature} needs {listed(missing)}, which this Python lacks"
         raise refusal(Code.MISSING_PACKAGE, message, help=_how_to_install(extra))
+
+
+def broken_install(error: ImportError) -> RefusedError:
+    """Return the refusal for a package that is there but fails to load, which is no fault of the file being read."""
+    first_line = str(error).partition("\n")[0]
+    message = f"a package cannot be imported: {quoted(first_line, 200)}"
+    return refusal(Code.MISSING_PACKAGE, message, help="`pip check` names the packages whose versions do not agree")
 
 
 def _how_to_install(extra: str) -> str:

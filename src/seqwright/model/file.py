@@ -22,7 +22,7 @@ from torch.overrides import TorchFunctionMode
 
 from seqwright.data import OUTPUT, Data
 from seqwright.files import protect, protecting_inputs, require_replaceable, write_atomically
-from seqwright.findings import Code, Findings, Location, RefusedError, dotted, quoted, refusal
+from seqwright.findings import Code, Findings, Location, RefusedError, broken_install, dotted, quoted, refusal
 from seqwright.layers.containers import entering_shapes
 from seqwright.layers.user_module import Given
 from seqwright.model.architecture import Architecture, dump_states
@@ -281,6 +281,8 @@ def blaming(path: Path) -> Iterator[None]:
         if refused.findings[0].code == Code.MISSING_PACKAGE:
             raise RefusedError([replace(refused.findings[0], at=Location.of(path))]) from None
         raise damaged(path, f"this file is damaged: {refused.findings[0].message}") from None
+    except ImportError as error:
+        raise broken_install(error) from error
     except ValidationError as error:
         first = error.errors()[0]
         message = f"this version of seqwright cannot read this file's {quoted(dotted(first['loc']))}: {first['msg']}"

@@ -12,7 +12,7 @@ from typing import Any
 
 import safetensors
 
-from seqwright.findings import Code, RefusedError, quoted, refusal, require_extra
+from seqwright.findings import Code, RefusedError, broken_install, quoted, refusal, require_extra
 
 HUB_PREFIX = "hf:"
 HUB_NAME = re.compile(r"hf:(?P<repository>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
@@ -162,6 +162,8 @@ def loading(name: str | Path) -> Iterator[None]:
             yield
     except RefusedError:
         raise
+    except ImportError as error:
+        raise broken_install(error) from error
     except Exception as error:
         message = f"transformers cannot read {quoted(name, 200)}: {_first_line(error)}"
         help = "download or save it again, with its tokenizer or feature extractor; a new model may need an upgrade"
