@@ -175,7 +175,7 @@ def test_evaluate_takes_a_file_for_each_field_or_the_test_data(cli, trained, toy
     status, out, _ = cli("evaluate", run / "model.safetensors", *named, "--json")
     result = json.loads(out)
     assert status == 0 and result == json.loads(cli("evaluate", run, "--json")[1])
-    assert result.keys() == {"examples", "metrics", "baselines"}
+    assert result.keys() == {"examples", "metrics", "baselines", "interval", "signatures"}
     assert result["metrics"].keys() >= {"bleu", "chrf", "ter", "wer", "perplexity"}
     assert result["baselines"].keys() == {"copy", "empty"}
     assert "empty" in cli("evaluate", run)[1]

@@ -80,16 +80,16 @@ def listen():
         return _told(lambda: bind("127.0.0.1", other.getsockname()[1] * Path("port").exists(), Access()).close())
 
 
-def request():
-    """Send the file `body`, if there is one, to a server that takes two examples at a time."""
+def request(overrides=()):
+    """Send the file `request`, if there is one, to a server that takes two examples at a time."""
     from seqwright.serving.limits import Limits, RequestError
     from seqwright.serving.predict_route import predict
     from seqwright.serving.service import Service
 
-    model = seqwright.train(config_file(), overrides=["train.epochs=1"], quiet=True)
+    model = seqwright.train(config_file(), overrides=["train.epochs=1", *overrides], quiet=True)
     with closing(Service({"run": model}, Limits(examples=2))) as service:
         try:
-            predict(service, Path("request").read_bytes() if Path("body").exists() else b'{"examples": [[[1, 2]]]}')
+            predict(service, Path("request").read_bytes() if Path("request").exists() else b'{"examples": [[[1, 2]]]}')
         except RequestError as error:
             return [error.finding]
     return []

@@ -150,7 +150,9 @@ def test_a_perfect_transcript_of_words_outside_the_lexicon_has_no_errors():
     plan = seqwright.check(*arguments).plan
     output, state, targets = plan.spec.architecture.output, plan.spec.states["output"], plan.train["output"]
     perfect = [state.vocabulary.decode(targets[index].tolist()) for index in range(len(targets))]
-    assert "cab" in perfect[1] and output.score(perfect, targets, state) == {"wer": 0, "cer": 0}
+    scores = output.score(perfect, targets, state)
+    assert "cab" in perfect[1] and not any(scores.pop("confusions").values())
+    assert scores == dict.fromkeys(["wer", "cer", "normalized_wer", "substitutions", "deletions", "insertions"], 0)
 
 
 def test_a_forecast_of_a_random_walk_stands_beside_repeating_the_last_value(cli):

@@ -60,7 +60,11 @@ EXAMPLES = {
         varying=r"(?<=port )\d+",
     ),
     "misspelt parameter": Example(
-        tracks, content("request", b'{"exampels": []}'), ["error bad-request request"], call=request, needs="fastapi"
+        tracks,
+        content("request", b'{"exampels": [[[1, 2]]]}'),
+        ["error bad-request request"],
+        call=request,
+        needs="fastapi",
     ),
     "too many examples": Example(
         tracks,

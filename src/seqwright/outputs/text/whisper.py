@@ -33,6 +33,7 @@ from seqwright.tokenizers.pretrained import PretrainedTokenizer
 _NO_SPEECH = 0.8  # the probability of Whisper's own token for that, above which a recording gets no text
 _LEAST_ASCII = 0.999
 _MEDIAN_FRAMES = 7
+_CLICK_FRAMES = 5  # a sound of under half as many is no part of a word
 _QUIET = 0.25  # of the way from the quiet frames of a recording to its loud ones, in decibels
 
 
@@ -127,8 +128,7 @@ def _first_frames(attention: Tensor) -> Array:
     """
     shares = attention / attention.sum(2, keepdim=True).clamp(min=1e-12)
     standard = (shares - shares.mean(1, keepdim=True)) / (shares.std(1, keepdim=True, correction=0) + 1e-12)
-    padded = F.pad(standard, (_MEDIAN_FRAMES // 2,) * 2, "replicate")
-    gains = padded.unfold(2, _MEDIAN_FRAMES, 1).median(3).values.mean(0).double().numpy()
+    gains = _median_filter(standard, _MEDIAN_FRAMES).mean(0).double().numpy()
     # `before[token, frame]` is the best sum of the earlier tokens, less this one's own gains before `frame`.
     sums = np.pad(gains.cumsum(1), ((0, 0), (1, 0)))
     before = np.full_like(sums, -np.inf)
@@ -141,9 +141,14 @@ def _first_frames(attention: Tensor) -> Array:
     return starts
 
 
+def _median_filter(values: Tensor, width: int) -> Tensor:
+    """Smooth the last of three axes."""
+    return F.pad(values, (width // 2,) * 2, "replicate").unfold(2, width, 1).median(3).values
+
+
 def _loud_frames(samples: Tensor) -> Array:
     frames = F.pad(samples, (0, -len(samples) % SAMPLES_PER_STEP)).view(-1, SAMPLES_PER_STEP)
-    levels = (frames.var(1) + 1e-10).log().numpy()
+    levels = _median_filter((frames.var(1) + 1e-10).log()[None, None], _CLICK_FRAMES)[0, 0].numpy()
     quiet, loud = np.quantile(levels, [0.05, 0.95])
     return np.asarray(levels > quiet + _QUIET * (loud - quiet))
 
