@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, Findings, Location, RefusedError, quoted, refusal
@@ -15,7 +14,7 @@ from seqwright.init.file_types import Source
 from seqwright.init.questions import Question, Questions
 from seqwright.pretrained import BaseModelSettings, backbone_type, opened
 from seqwright.settings import Document, validate
-from seqwright.settings.yaml import Commented
+from seqwright.settings.yaml import Commented, uncommented
 
 NO_BASE = "none"
 
@@ -67,7 +66,7 @@ def with_base_model(
         first = refused.findings[0]
         raise refusal(first.code, first.message, Location("--base-model"), first.help) from None
     kind = backbone_type(base).input_kind
-    if not (suited := [key for key, section in inputs.items() if _plain(section["type"]) == kind]):
+    if not (suited := [key for key, section in inputs.items() if uncommented(section["type"]) == kind]):
         message = f"{quoted(name, 200)} reads `{kind}`, and these files give no such input"
         raise refusal(
             Code.INVALID_VALUE, message, Location("--base-model"), "choose a base model for this kind of data"
@@ -75,7 +74,7 @@ def with_base_model(
     written = base.name if isinstance(base.name, str) else Path(os.path.relpath(base.name, folder)).as_posix()
     licence = f"{base.facts.parameters:,} parameters, licence: {base.facts.licence or 'none stated'}"
     inputs[suited[0]] = {**inputs[suited[0]], "type": kind, "base_model": Commented(written, licence)}
-    if base.facts.head == "decoder" and _plain(output["type"]) == "transcript" and not questions.type:
+    if base.facts.head == "decoder" and uncommented(output["type"]) == "transcript" and not questions.type:
         output = {**output, "type": Commented("text", "written by the base model's own decoder")}
     return inputs, output
 
@@ -84,7 +83,7 @@ def _recommendation(
     inputs: Mapping[str, Section], output: Section, sources: Mapping[str, Source]
 ) -> Recommendation | None:
     (name, section), *others = inputs.items()
-    kind, wanted = _plain(section["type"]), _plain(output["type"])
+    kind, wanted = uncommented(section["type"]), uncommented(output["type"])
     if others or kind == "series":
         return None
     texts = _texts(sources[OUTPUT], output) if kind == "audio" else _texts(sources[name], section)
@@ -101,7 +100,7 @@ def _recommendation(
 
 def _texts(source: Source, section: Section) -> Sequence[str]:
     with Findings().scope():  # `check` reports what is wrong with the file
-        return source.file.texts(_plain(section.get("column")), Findings()).items
+        return source.file.texts(uncommented(section.get("column")), Findings()).items
     return ()
 
 
@@ -112,7 +111,3 @@ def _language(texts: Sequence[str]) -> str | None:
     common = {code: sum(shares.get(word, 0) for word in own.split()) for code, own in _COMMON_WORDS.items()}
     best = max(common, key=common.__getitem__)
     return best if common[best] >= _LEAST_COMMON else None
-
-
-def _plain(value: Any) -> Any:
-    return value.value if isinstance(value, Commented) else value

@@ -26,7 +26,7 @@ from seqwright.model import Architecture
 from seqwright.model.cleaning import survey
 from seqwright.outputs.capabilities import Forecasts
 from seqwright.settings import Document, validate
-from seqwright.settings.yaml import Commented, as_yaml
+from seqwright.settings.yaml import Commented, as_yaml, uncommented
 
 _TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs", "y"}
 _MOST_FAULTY = 0.6  # of the pairs, for cleaning to be the cure
@@ -76,7 +76,7 @@ def forecast_layout(path: Path, questions: Questions) -> dict[str, Any]:
     """Return, as for `--set`, what a base model that forecasts needs to know of the table at `path`."""
     source = Source(path, [])
     draft, found = _from_one(source, questions), dict[str, Any]()
-    layout = {key: own.value if isinstance(own, Commented) else own for key, own in draft.layout.items()}
+    layout = {key: uncommented(own) for key, own in draft.layout.items()}
     found |= {f"data.{key}": own for key, own in layout.items() if key != "window"}
     output = validate(
         Architecture, Document.from_python({"inputs": {"x": "series"}, OUTPUT: {"type": "values", "horizon": 1}})
@@ -93,7 +93,7 @@ def _faulty_share(draft: _Draft, sources: Sequence[Source]) -> float | None:
     """Return the share of faulty pairs, if these are pairs of texts and there are many such."""
     sides = []
     for name, section in (next(iter(draft.inputs.items())), (OUTPUT, draft.output)):
-        kind, column = (getattr(value, "value", value) for value in map(section.get, ("type", "column")))
+        kind, column = map(uncommented, map(section.get, ("type", "column")))
         if kind != "text":
             return None
         own = [sources[draft.places[name]]] if draft.places else sources

@@ -6,7 +6,7 @@ from typing import Any
 from seqwright.findings import Code, Location, refusal
 from seqwright.init.field_settings import Section
 from seqwright.init.file_types import Source
-from seqwright.settings.yaml import Commented
+from seqwright.settings.yaml import Commented, uncommented
 
 
 def with_streaming_layers(inputs: Mapping[str, Section], output: Section, source: Source) -> dict[str, Section]:
@@ -32,4 +32,4 @@ def with_streaming_layers(inputs: Mapping[str, Section], output: Section, source
 
 
 def _type(section: Section) -> Any:
-    return section["type"].value if isinstance(section["type"], Commented) else section["type"]
+    return uncommented(section["type"])

@@ -262,3 +262,8 @@ def _styled(value: Any, depth: int) -> Any:
     if depth > 1 and is_short and not styled.ca.items:
         styled.fa.set_flow_style()
     return styled
+
+
+def uncommented(value: Any) -> Any:
+    """Return a value without the comment that it may have."""
+    return value.value if isinstance(value, Commented) else value

@@ -52,8 +52,7 @@ class PretrainedBlendHead(BlendHead):
         size = window.history.size[:, :, None]
         values = found.float().flatten(0, 1) / torch.where(size > 0, size, 1)  # (series, horizon, levels)
         scaled = (values - window.level[:, :, None]) / window.spread[:, :, None]
-        quantiles = (scaled[..., None] * self.interpolation).sum(
-            2
-        )  # no product of matrices, which autocast would round
+        # This is no product of matrices, which autocast would round.
+        quantiles = (scaled[..., None] * self.interpolation).sum(2)
         is_median = self.fit.loss in ("mae", "huber")
         return (quantiles[:, :, self.levels.index(0.5)] if is_median else scaled.mean(2))[None], quantiles[None]
