@@ -73,8 +73,7 @@ def cached(
         read_since: a time, in nanoseconds, before which no source was read. By default, now.
     """
     read_since = time.time_ns() if read_since is None else read_since
-    described = json.dumps([_LAYOUT, version("seqwright"), key])
-    folder = cache_folder(kind) / hashlib.sha256(described.encode()).hexdigest()[:32]
+    folder = _folder(kind, key)
     with suppress(_UnusableEntryError):
         return _open(folder, read)
     with writing(folder.parent, "free some disk space, or set SEQWRIGHT_CACHE to another folder"):
@@ -84,6 +83,27 @@ def cached(
             with suppress(_UnusableEntryError):
                 return _open(folder, read)
             return _create(folder, write, read, read_since)
+
+
+def recall(kind: str, key: Any) -> Mapping[str, Any] | None:
+    """Return the facts that were remembered for `key`, if their sources are still the same."""
+    with suppress(_UnusableEntryError):
+        return _open(_folder(kind, key), lambda _, manifest: manifest.metadata)
+    return None
+
+
+def remember(kind: str, key: Any, facts: Mapping[str, Any], sources: Sequence[Path] = ()) -> None:
+    """Keep some JSON for `key`, in place of any other. If the cache cannot be written, the work is just done again."""
+    folder = _folder(kind, key)
+    with suppress(OSError):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(cache_folder("locks") / folder.name):
+            _create(folder, lambda _: Manifest(sources, [], facts), lambda *_: None, time.time_ns())
+
+
+def _folder(kind: str, key: Any) -> Path:
+    described = json.dumps([_LAYOUT, version("seqwright"), key])
+    return cache_folder(kind) / hashlib.sha256(described.encode()).hexdigest()[:32]
 
 
 class _UnusableEntryError(Exception):

@@ -12,6 +12,7 @@ from cyclopts import App, CycloptsError, Parameter, validators
 
 from seqwright.commands import terminal
 from seqwright.commands.explain import explanation, overview
+from seqwright.commands.startup import importing
 from seqwright.files import protecting_inputs
 from seqwright.findings import Findings, RefusedError, certain_match, quoted, safe_console, suggestion
 from seqwright.serving.limits import Limits
@@ -73,7 +74,8 @@ def demo(kind: str = "series", folder: Path | None = None, /) -> int:
         if folder or certain_match(kind, _DEMOS):
             raise terminal.UsageError(f"there is no demo {quoted(kind)}; {suggestion(kind, _DEMOS, 'demos')}")
         kind, folder = _DEMOS[0], Path(kind)
-    from seqwright.commands.demo import demo
+    with importing():
+        from seqwright.commands.demo import demo
 
     return demo(kind, folder or Path("demo", kind))
 
@@ -117,8 +119,9 @@ def init(
         raise terminal.UsageError("name the files or folders that hold your data")
     if os.path.lexists(output):
         raise terminal.UsageError(f"`{output}` exists; remove it, or pass `--output` with another name")
-    from seqwright.commands import init
-    from seqwright.init import Questions
+    with importing():
+        from seqwright.commands import init
+        from seqwright.init import Questions
 
     questions = Questions(
         init.ask, target, type, group_by, time, horizon, window, tuple(known_ahead), absent, base_model, streaming
@@ -151,11 +154,12 @@ def check(
         labels: For a bare .arch file, its NLABEL, the blank included.
     """
     codes = terminal.codes(allow)
-    from seqwright import api
-    from seqwright.arch import is_arch
-    from seqwright.commands.check import check
-    from seqwright.compat.detection import source_of_arguments
-    from seqwright.compat.opennmt.run_config import ConfigFlags
+    with importing():
+        from seqwright import api
+        from seqwright.arch import is_arch
+        from seqwright.commands.check import check
+        from seqwright.compat.detection import source_of_arguments
+        from seqwright.compat.opennmt.run_config import ConfigFlags
 
     source = source_of_arguments(ConfigFlags([file, *more], model_type, model_file, auto_config))
     if (features or labels) and not (source == file and (is_arch(file) or not file.is_file())):
@@ -184,8 +188,9 @@ def train(
         devices: Train in so many processes, one for each GPU or share of the cores.
     """
     on_change, codes = terminal.on_change(resume, restart), terminal.codes(allow)
-    from seqwright.commands.train import train
-    from seqwright.compat.detection import native_source
+    with importing():
+        from seqwright.commands.train import train
+        from seqwright.compat.detection import native_source
 
     return train(native_source(config), overrides, codes, on_change, devices)
 
@@ -215,7 +220,8 @@ def evaluate(
         report: Write a page with the worst examples first to this .html file.
     """
     codes = terminal.codes(allow)
-    from seqwright.commands.evaluate import evaluate
+    with importing():
+        from seqwright.commands.evaluate import evaluate
 
     return evaluate(
         model,
@@ -252,7 +258,8 @@ def compare(
         set_b: As --set, but for B alone, to compare two searches with one model. Repeatable.
     """
     codes = terminal.codes(allow)
-    from seqwright.commands.evaluate import compare
+    with importing():
+        from seqwright.commands.evaluate import compare
 
     return compare((a, b), data, (overrides, [*overrides, *set_b]), codes, as_json=json, trust_code=trust_code)
 
@@ -278,7 +285,8 @@ def backtest(
         restart: Move an earlier backtest aside and start again.
     """
     on_change, codes = terminal.on_change(resume, restart), terminal.codes(allow)
-    from seqwright.commands.backtest import backtest
+    with importing():
+        from seqwright.commands.backtest import backtest
 
     return backtest(config, origins, overrides, codes, on_change, as_json=json)
 
@@ -321,12 +329,14 @@ def predict(
             raise terminal.UsageError(
                 "`--stream` takes one input, and no `--output`, `--format`, `--plot`, `--ensemble` or `--n-best`"
             )
-        from seqwright.commands.model_and_data_arguments import load_model
-        from seqwright.commands.predict import Wanted
-        from seqwright.commands.predict_stream import follow
+        with importing():
+            from seqwright.commands.model_and_data_arguments import load_model
+            from seqwright.commands.predict import Wanted
+            from seqwright.commands.predict_stream import follow
 
         return follow(load_model(model, overrides, trust_code), inputs[0], Wanted(json, 1, probabilities, words))
-    from seqwright.commands.predict import predict
+    with importing():
+        from seqwright.commands.predict import predict
 
     return predict(
         model,
@@ -365,7 +375,8 @@ def align(
         text: A file with what is said in it.
         output: Write to this file instead of standard output.
     """
-    from seqwright.commands.align import align
+    with importing():
+        from seqwright.commands.align import align
 
     return align(model, audio, text, output, format, as_json=json, trust_code=trust_code)
 
@@ -387,7 +398,8 @@ def score(
         data: One file, or NAME=PATH for each input and for `output`. By default, the config's test data.
     """
     codes = terminal.codes(allow)
-    from seqwright.commands.predict import score
+    with importing():
+        from seqwright.commands.predict import score
 
     return score(model, data, overrides, codes, as_json=json, trust_code=trust_code)
 
@@ -425,7 +437,8 @@ def serve(
     """
     if not models:
         raise terminal.UsageError("name the model to serve")
-    from seqwright.commands.serve import serve
+    with importing():
+        from seqwright.commands.serve import serve
 
     limits = Limits(max_megabytes, max_seconds, max_examples, max_rows, max_characters, max_queue, max_streams)
     return serve(models, host, port, limits, overrides, no_key=no_key, trust_code=trust_code)
@@ -451,8 +464,9 @@ def export(
         quantization: The type in which the weights are stored.
         streaming: Write an ONNX graph that takes a piece at a time, with its state.
     """
-    from seqwright.commands.export import export
-    from seqwright.inference import Model
+    with importing():
+        from seqwright.commands.export import export
+        from seqwright.inference import Model
 
     return export(Model.load(model, trust_code=trust_code), model, to, output, quantization, streaming)
 
@@ -464,7 +478,8 @@ def inspect(model: Path, /, *, json: Json = False, trust_code: TrustCode = False
     Args:
         model: A model file, a checkpoint, the folder of a run, or a base model such as hf:ORG/NAME.
     """
-    from seqwright.commands.inspect import inspect
+    with importing():
+        from seqwright.commands.inspect import inspect
 
     return inspect(model, as_json=json, trust_code=trust_code)
 
@@ -476,7 +491,8 @@ def report(run_dir: Path, /) -> int:
     Args:
         run_dir: The folder of a run, finished or not.
     """
-    from seqwright.report import write_report
+    with importing():
+        from seqwright.report import write_report
 
     terminal.print_lines([str(write_report(run_dir))])
     return 0
@@ -500,9 +516,10 @@ def convert(
         more: Further OpenNMT-tf files, merged from left to right.
     """
     findings = Findings(terminal.codes(allow))
-    from seqwright.compat.detection import convert
-    from seqwright.compat.opennmt.run_config import ConfigFlags
-    from seqwright.settings.yaml import as_yaml
+    with importing():
+        from seqwright.compat.detection import convert
+        from seqwright.compat.opennmt.run_config import ConfigFlags
+        from seqwright.settings.yaml import as_yaml
 
     with findings.scope():
         values = convert(ConfigFlags([file, *more], model_type, model_file, auto_config), overrides, findings)
@@ -539,7 +556,8 @@ def wav2letter(*arguments: str) -> int:
 
     if (parsed := parse(arguments)) is None:
         return 0
-    from seqwright.compat.wav2letter.commands import run
+    with importing():
+        from seqwright.compat.wav2letter.commands import run
 
     return run(parsed)
 
@@ -551,7 +569,8 @@ def onmt_main(*arguments: str) -> int:
 
     if (parsed := parse(arguments)) is None:
         return 0
-    from seqwright.compat.opennmt.commands import run
+    with importing():
+        from seqwright.compat.opennmt.commands import run
 
     return run(parsed)
 

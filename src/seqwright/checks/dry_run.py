@@ -14,6 +14,7 @@ import torch
 
 from seqwright.cache import cache_folder
 from seqwright.checks import memory
+from seqwright.checks.dry_run_cache import DryRunCache, Measurements
 from seqwright.data.examples import Indices
 from seqwright.files import free_disk, writing
 from seqwright.findings import Code, Location, in_bytes, refusal
@@ -22,6 +23,7 @@ from seqwright.inference.evaluation import evaluate_split, predict_split, score_
 from seqwright.inference.model import load_own
 from seqwright.model import MODEL_FILE
 from seqwright.model.length_checks import front_steps, long_enough
+from seqwright.ops.torch_state import forked_random_state
 from seqwright.training import Plan
 from seqwright.training.feature_cache import cost_of_caching, frozen_inputs, with_made_up_features
 from seqwright.training.learner import Learner
@@ -31,6 +33,7 @@ from seqwright.training.run_folder import RunFolder
 _ROUNDS = ((9, 3, 15), (1, 7, 13), (5, 11, 17))  # of 18
 _SECONDS_OF_TIMING = 2  # a quarter of this will do once every round has had its turn
 _EVALUATION_COST = 1 / 3  # of a training step on the same examples
+_AMPLE = 2  # times the memory that a dry run has taken: with so much free, it would pass again
 
 
 @dataclass(frozen=True)
@@ -48,36 +51,44 @@ class RunEstimate:
 
 
 def dry_run_training(plan: Plan, cache_size: int) -> RunEstimate:
-    """Take real steps on the costliest batches, time some more, and then evaluate, save, load and predict."""
-    device, plan = plan.settings.torch_device(), with_made_up_features(plan)
-    room = memory.room_for_batches(plan)
-    batches = plan.batcher.shuffled(plan.settings.seed, 0)
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        learner = Learner(plan)
-        for batch in (*memory.costliest(plan, batches), np.array([plan.batcher.lengths.argmin()])):
-            with _in_memory(plan, batch, room):
-                memory.require_room(learner, batch, room)
-                learner.update([batch], 0, plan.schedule.rate(0, 0))
-        seconds_per_step = _seconds_per_batch(learner, batches) * len(batches) / plan.schedule.steps_per_epoch
-        model = Model(plan.spec, learner.network)
-        seconds_to_encode, features_size = cost_of_caching(plan, model.network)
-        _require_room_for_features(plan, features_size)
-        _evaluate_longest(model, plan)
-        _require_disk(plan, _evaluate_save_and_predict(model, plan), learner)
+    """Rehearse the run, unless the cache has seen the same pass. Free memory and disk are looked at either way."""
+    room, cache = memory.room_for_batches(plan), DryRunCache(plan)
+    if not (measured := cache.load(room)):
+        cache.save(measured := _rehearse(with_made_up_features(plan), room))
+    _require_disk(plan, measured)
 
-    with_evaluations = seconds_per_step * (1 + _evaluation_share(plan))
+    with_evaluations = measured.seconds_per_step * (1 + _evaluation_share(plan))
     in_time = plan.settings.minutes and max(1, round(60 * plan.settings.minutes / with_evaluations))
     steps, per_epoch = int(min(filter(None, [plan.schedule.steps, in_time]))), plan.schedule.steps_per_epoch
     return RunEstimate(
         steps_per_epoch=per_epoch,
         steps=steps,
         epochs=steps / per_epoch,
-        seconds_per_step=seconds_per_step,
-        seconds=seconds_to_encode + steps * with_evaluations,
-        peak_memory=memory.peak_memory(device),
-        cache_size=cache_size + features_size,
+        seconds_per_step=measured.seconds_per_step,
+        seconds=measured.seconds_to_encode + steps * with_evaluations,
+        peak_memory=max(measured.peak_memory, memory.peak_memory(plan.settings.torch_device())),
+        cache_size=cache_size + measured.features_size,
         free_disk=free_disk(cache_folder()),
     )
+
+
+def _rehearse(plan: Plan, room: int) -> Measurements:
+    """Take real steps on the costliest batches, time some more, and then evaluate, save, load and predict."""
+    batches, counted = plan.batcher.shuffled(plan.settings.seed, 0), 0.0
+    with forked_random_state(), torch.enable_grad():
+        learner = Learner(plan)
+        for batch in (*memory.costliest(plan, batches), np.array([plan.batcher.lengths.argmin()])):
+            with _in_memory(plan, batch, room):
+                counted = max(counted, memory.require_room(learner, batch, room))
+                learner.update([batch], 0, plan.schedule.rate(0, 0))
+        seconds_per_step = _seconds_per_batch(learner, batches) * len(batches) / plan.schedule.steps_per_epoch
+        model = Model(plan.spec, learner.network)
+        seconds_to_encode, features_size = cost_of_caching(plan, model.network)
+        _evaluate_longest(model, plan)
+        run_size = _run_size(plan, _evaluate_save_and_predict(model, plan), learner)
+    peak = memory.peak_memory(learner.device)
+    enough_room = min(room, int(_AMPLE * max(counted, peak)))
+    return Measurements(seconds_per_step, seconds_to_encode, features_size, run_size, peak, enough_room)
 
 
 @contextmanager
@@ -147,18 +158,18 @@ def _evaluate_save_and_predict(model: Model, plan: Plan) -> int:
     return size
 
 
-def _require_room_for_features(plan: Plan, size: int) -> None:
-    if size > (free := free_disk(cache_folder())):
+def _run_size(plan: Plan, model_size: int, learner: Learner) -> int:
+    """Return the bytes of the model, its snapshots and three checkpoints: the last two, and one being written."""
+    fixed = sum(tensor.nbytes for tensor in learner.network.fixed_weights().values())
+    checkpoint = model_size - fixed + sum(tensor.nbytes for tensor in learner.optimizer_tensors().values())
+    return model_size * (1 + max(plan.settings.keep_snapshots, plan.settings.average_last)) + 3 * checkpoint
+
+
+def _require_disk(plan: Plan, measured: Measurements) -> None:
+    if (size := measured.features_size) > (free := free_disk(cache_folder())):
         message = f"the base model's features take {in_bytes(size)}, but the cache's disk has {in_bytes(free)} free"
         help = f"set SEQWRIGHT_CACHE to a folder on a larger disk, or free some space for `{cache_folder()}`"
         raise refusal(Code.OUT_OF_DISK, message, ("inputs", frozen_inputs(plan)[0], "base_model"), help)
-
-
-def _require_disk(plan: Plan, model_size: int, learner: Learner) -> None:
-    """Require room for the model, its snapshots and three checkpoints: the last two, and one being written."""
-    fixed = sum(tensor.nbytes for tensor in learner.network.fixed_weights().values())
-    checkpoint = model_size - fixed + sum(tensor.nbytes for tensor in learner.optimizer_tensors().values())
-    needed = model_size * (1 + max(plan.settings.keep_snapshots, plan.settings.average_last)) + 3 * checkpoint
-    if needed > (free := free_disk(plan.run_dir) + RunFolder(plan).size()):
-        message = f"the run's model and checkpoints take {in_bytes(needed)}, but its disk has {in_bytes(free)} free"
+    if (size := measured.run_size) > (free := free_disk(plan.run_dir) + RunFolder(plan).size()):
+        message = f"the run's model and checkpoints take {in_bytes(size)}, but its disk has {in_bytes(free)} free"
         raise refusal(Code.OUT_OF_DISK, message, Location.of(plan.run_dir), "free some space, or set another `run_dir`")

@@ -1,12 +1,10 @@
 """These checks try a config's `export`, so that no run ends in a model that cannot be exported."""
 
-import hashlib
 import inspect
-import json
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +12,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from seqwright.cache import cache_folder
+from seqwright.cache import recall, remember
 from seqwright.export import Export
 from seqwright.files import writing
 from seqwright.findings import Findings, RefusedError, require_extra
@@ -50,14 +48,11 @@ def dry_run_export(export: Export | None, spec: ModelSpec, first_weights: Mappin
         model = Model(replace(spec, tables={}), Network(spec.architecture, spec.states))
     model.network.load_weights(first_weights)  # a base model has none of its own
     export.destination(model, Path(spec.config["run_dir"])).require_free()
-    passed = cache_folder("exports") / _fingerprint(export, model)
-    if passed.exists():
+    if recall("exports", key := _cache_key(export, model)):
         return
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder, _at_the_setting():
         export.write(model, Path(folder))
-    with suppress(OSError):  # then it is tried again
-        passed.parent.mkdir(parents=True, exist_ok=True)
-        passed.touch()
+    remember("exports", key, {"passed": True})
 
 
 @contextmanager
@@ -71,9 +66,9 @@ def _at_the_setting() -> Iterator[None]:
         ) from None
 
 
-def _fingerprint(export: Export, model: Model) -> str:
+def _cache_key(export: Export, model: Model) -> list[object]:
     architecture = model.spec.architecture
-    described = [
+    return [
         export.model_dump(exclude={"when"}),
         {package: version(package) for package in ("seqwright", "torch", *export.packages)},
         architecture.model_dump(mode="json", include={"inputs"}),
@@ -81,7 +76,6 @@ def _fingerprint(export: Export, model: Model) -> str:
         {name: weight.shape for name, weight in model.network.weights().items()},
         _own_code(model.network) if given_modules(architecture) else [],
     ]
-    return hashlib.sha256(json.dumps(described).encode()).hexdigest()[:32]
 
 
 def _own_code(network: Network) -> list[str]:

@@ -113,17 +113,18 @@ def padded_steps(plan: Plan, batch: Indices) -> int:
     return len(batch) * sum(int(steps[batch].max()) for steps in plan.batcher.steps)
 
 
-def require_room(learner: Learner, batch: Indices, room: int) -> None:
-    """Refuse a batch whose step would take more than `room` bytes, judging by its longest example."""
+def require_room(learner: Learner, batch: Indices, room: int) -> float:
+    """Return the bytes of a step on a batch, judging by its longest example, and refuse more than `room`."""
     longest = batch[learner.plan.batcher.lengths[batch].argmax()]
     if (alone := _footprint(learner, np.array([longest]))) * len(batch) <= room:
-        return
+        return alone * len(batch)
     if alone > room:
         raise too_large(learner.plan, batch, room, alone, _ADVISED_SHARE * room / alone)
     # Some of what one example takes, such as transformed weights, is the same for any number.
     each = max(_footprint(learner, np.array([longest] * 2)) - alone, 1)
     if (needed := alone + each * (len(batch) - 1)) > room:
         raise too_large(learner.plan, batch, room, needed, max(1, 1 + (_ADVISED_SHARE * room - alone) / each))
+    return needed
 
 
 def _footprint(learner: Learner, indices: Indices) -> float:

@@ -10,14 +10,14 @@ from seqwright.findings import listed
 from seqwright.inference import Model
 from seqwright.model.dataset import DataFiles
 from seqwright.model.spec import Override
-from seqwright.training import Train
+from seqwright.ops.devices import chosen_device
 
 
 def load_model(
     path: Path, overrides: Sequence[Override] = (), trust_code: bool = False, ensemble: Sequence[Path] = ()
 ) -> Model:
     """Open a model on the device that training would choose."""
-    return Model.load(path, overrides, trust_code, ensemble=ensemble).to(Train().torch_device())
+    return Model.load(path, overrides, trust_code, ensemble=ensemble).to(chosen_device())
 
 
 def require_other_output(output: Path | None, sources: Sequence[DataFiles]) -> None:

@@ -23,7 +23,6 @@ from seqwright.outputs.base import LineForm
 from seqwright.outputs.capabilities import Autoregressive, HasClasses, TimesWords, WritesText
 from seqwright.outputs.prediction import word_lines
 from seqwright.outputs.subtitles import SubtitleFormat, subtitle_lines
-from seqwright.report.plot import PLOT_SUFFIXES, ForecastPlot
 
 
 @dataclass(frozen=True)
@@ -94,6 +93,8 @@ def predict(
         predictions = predictor.for_data(sources)
         write_predictions(predictions, prediction_lines(model, wanted, predictions), output)
         return 0
+    from seqwright.report.plot import PLOT_SUFFIXES, ForecastPlot  # which brings the whole trainer along
+
     if not model.spec.architecture.horizon or plot.suffix.lower() not in PLOT_SUFFIXES:
         raise terminal.UsageError(f"`--plot` draws forecasts, in a file that ends in one of {listed(PLOT_SUFFIXES)}")
     require_other_output(plot, [*sources, model_file(path), *filter(None, [output])])

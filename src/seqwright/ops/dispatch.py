@@ -25,6 +25,11 @@ def is_tracing() -> bool:
     )
 
 
+def is_exporting_onnx() -> bool:
+    """Return whether torch records a graph for ONNX. Only then is it worth importing `torch.onnx` to ask."""
+    return is_tracing() and torch.onnx.is_in_onnx_export()
+
+
 def is_autocasting(tensor: Tensor) -> bool:
     """Return whether autocast is on for the device of `tensor`."""
     device = tensor.device.type

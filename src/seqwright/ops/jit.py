@@ -5,11 +5,14 @@ import hashlib
 import inspect
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,10 +31,9 @@ def kernel(purpose: str) -> Callable[[Function], Function]:
         # Numba notices edits to the function's own file only, not to what it inlines from its neighbours.
         # The cache's files are named after the function, so a digest in that name makes up for it.
         function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
-        try:
-            compiled = _njit(function, nogil=True, cache=True)
-        except RuntimeError:
-            compiled = _njit(function, nogil=True)
+        compiled = _njit(function, nogil=True)
+        with suppress(RuntimeError):  # there is nowhere to write
+            compiled._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
         event.register("numba:compile", _Announcer(compiled, purpose))
         return cast(Function, compiled)
 
@@ -62,6 +64,15 @@ def inline(function: Function) -> Function:
 def _digest(folder: Path) -> str:
     sources = [Path(__file__), *sorted(folder.glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+
+
+class _QuickCache(FunctionCache):
+    """numba's own cache first sets up the whole compiler and imports SciPy. Compiled code needs only the runtime."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
 class _Announcer(event.Listener):

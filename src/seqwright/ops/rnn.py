@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from seqwright.ops.dispatch import kernels_apply
+from seqwright.ops.dispatch import is_exporting_onnx, kernels_apply
 from seqwright.ops.rnn_base import ACTIVATIONS, Activation, Recurrent, State, without_autocast
 
 _ONNX_LSTM_GATES = [0, 3, 1, 2]  # input, output, forget, cell
@@ -63,7 +63,7 @@ class LSTM(Recurrent):
         # and onnxruntime's softplus overflows inside it.
         activations = self._tuned_activations()
         standard = activations == ("tanh", "tanh") and self.cell_clip is None
-        if standard and torch.onnx.is_in_onnx_export():
+        if standard and is_exporting_onnx():
             outputs, (h, c) = self._run_onnx("LSTM", _ONNX_LSTM_GATES, x, lengths, start)
         elif self._goes_by_steps(x, lengths):
             outputs, (h, c) = self._run_steps(self._cell, x, lengths, start)
@@ -112,7 +112,7 @@ class GRU(Recurrent):
         """
         self._check(x, lengths)
         start = (self._start(x, state),)
-        if torch.onnx.is_in_onnx_export():
+        if is_exporting_onnx():
             outputs, (h,) = self._run_onnx("GRU", _ONNX_GRU_GATES, x, lengths, start, linear_before_reset=1)
         elif self._goes_by_steps(x, lengths):
             outputs, (h,) = self._run_steps(_gru_cell, x, lengths, start)
@@ -139,7 +139,7 @@ class RNN(Recurrent):
         """Return the outputs and the last h, as `GRU` does."""
         self._check(x, lengths)
         start = (self._start(x, state),)
-        if torch.onnx.is_in_onnx_export():
+        if is_exporting_onnx():
             outputs, (h,) = self._run_onnx("RNN", [0], x, lengths, start, activations=["Relu"] * len(self.directions))
         elif self._goes_by_steps(x, lengths):
             outputs, (h,) = self._run_steps(_relu_cell, x, lengths, start)

@@ -19,7 +19,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import sentencepiece
-from sentencepiece import sentencepiece_model_pb2
 
 from seqwright.files import read_bytes, writing
 from seqwright.findings import Code, Location, refusal
@@ -143,6 +142,8 @@ def read_sentencepiece(path: Path) -> bytes:
 
 
 def _parsed(model: bytes) -> Any:
+    from sentencepiece import sentencepiece_model_pb2  # protobuf is slow to import
+
     return sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]  # generated
 
 

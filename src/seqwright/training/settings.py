@@ -1,7 +1,6 @@
 """`Train` is the `train` section of a config."""
 
 import math
-import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -10,6 +9,7 @@ from pydantic import AfterValidator
 
 from seqwright.data import OUTPUT, Split
 from seqwright.findings import quoted
+from seqwright.ops.devices import chosen_device
 from seqwright.settings import AnyPath, Count, Name, NonNegative, Positive, Role, Settings, Share, Whole, invalid
 from seqwright.training.optimizers import AdamW, AnyOptimizer
 from seqwright.training.schedule import AnyDecay, Clock, Halving, Linear
@@ -214,10 +214,7 @@ class Train(Settings):
         return self.with_defaults(epochs=epochs, evaluate_every=between)
 
     def torch_device(self) -> torch.device:
-        """Return this process's device. Those of one machine take its GPUs in order, from the one that is named."""
-        if self.device == "cpu" or not torch.cuda.is_available():
-            return torch.device("cpu")
-        return torch.device("cuda", int(self.device.partition(":")[2] or 0) + int(os.environ.get("LOCAL_RANK", 0)))
+        return chosen_device(self.device)
 
     def in_bfloat16(self) -> bool:
         device = self.torch_device()

@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from seqwright.data.memmap import Array
@@ -39,6 +38,8 @@ class RecordError(Exception):
 
 @cache
 def _record_type() -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory  # slow to import
+
     field = descriptor_pb2.FieldDescriptorProto
     plain = {"bytes": field.TYPE_BYTES, "int64": field.TYPE_INT64}
     file = descriptor_pb2.FileDescriptorProto(name="records.proto", syntax="proto3")

@@ -1,7 +1,7 @@
 """A back-off n-gram model lies in a few flat arrays, which can be used straight from a mapped file."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -191,18 +191,32 @@ def read_arpa(path: Path, findings: Findings) -> NgramModel:
 
 
 def _write_entry(path: Path, folder: Path) -> Manifest:
-    """Parse the file, and store one row with a list for each array."""
     from seqwright.decoding.ngrams.arpa import parse_arpa  # Arrow's compute functions are slow to import
 
     findings = Findings()
-    arrays = parse_arpa(path, findings).arrays()
+    _store(parse_arpa(path, findings), folder)
+    return Manifest([path.resolve()], list(findings))
+
+
+def cached_model(key: object, make: Callable[[], NgramModel]) -> NgramModel:
+    """Return the model that the cache has for `key`, a JSON value that decides it, or else `make` it and keep it."""
+
+    def write(folder: Path) -> Manifest:
+        _store(make(), folder)
+        return Manifest([], [])
+
+    return cached("ngrams", key, write, _read_entry)[0]
+
+
+def _store(model: NgramModel, folder: Path) -> None:
+    """Write one row with a list for each array."""
+    arrays = model.arrays()
     row = pa.record_batch({name: pa.LargeListArray.from_arrays([0, len(each)], each) for name, each in arrays.items()})
     with (folder / _ARRAYS).open("wb") as file:
         with pa.ipc.new_file(file, row.schema) as writer:
             writer.write_batch(row)
         file.flush()
         os.fsync(file.fileno())
-    return Manifest([path.resolve()], list(findings))
 
 
 def _read_entry(folder: Path, manifest: Manifest) -> tuple[NgramModel, Manifest]:

@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice, starmap
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rapidfuzz.distance import LCSseq, Levenshtein
-from sacrebleu import BLEU, CHRF, TER
 
 from seqwright.outputs.example_metrics import Tally
+
+if TYPE_CHECKING:  # it is slow to import, and most commands score no text
+    from sacrebleu import BLEU, CHRF
 
 Texts = Sequence[str]
 # How many units two lists of words share, and how many each has.
@@ -132,8 +134,10 @@ def word_errors(hypotheses: Texts, references: Texts) -> dict[str, Any]:
     return {kind: own.total() for kind, own in counts.items()} | {"confusions": confusions}
 
 
-def _bleu_scorer(references: Texts) -> tuple[BLEU, Callable[[str], str]]:
+def _bleu_scorer(references: Texts) -> tuple["BLEU", Callable[[str], str]]:
     """Return sacreBLEU's scorer, with its tokenizer `zh` for Chinese, and what is done to a text beforehand."""
+    from sacrebleu import BLEU
+
     is_chinese = _lacks_spaces(references) and not any(map(_NOT_CHINESE.search, references))
     spaced = str if is_chinese else _spacing(references)
     # `force` only silences a remark about text that looks tokenized.
@@ -143,7 +147,7 @@ def _bleu_scorer(references: Texts) -> tuple[BLEU, Callable[[str], str]]:
     return scorer(effective_order=all(len(tokenize(spaced(text)).split()) < 4 for text in references)), spaced
 
 
-def _sacrebleu_tally(scorer: BLEU | CHRF, spaced: Callable[[str], str], references: Sequence[Texts]) -> Tally:
+def _sacrebleu_tally(scorer: "BLEU | CHRF", spaced: Callable[[str], str], references: Sequence[Texts]) -> Tally:
     """Its own significance tests use these two methods, and it has no public ones for a line's counts."""
 
     def count(index: int, hypothesis: str) -> Any:
@@ -155,6 +159,8 @@ def _sacrebleu_tally(scorer: BLEU | CHRF, spaced: Callable[[str], str], referenc
 
 def sacrebleu_tallies(references: Sequence[Texts]) -> dict[str, Tally]:
     """Take chrF and BLEU apart by line."""
+    from sacrebleu import CHRF
+
     return {
         "chrf": _sacrebleu_tally(CHRF(), _spacing(references[0]), references),
         "bleu": _sacrebleu_tally(*_bleu_scorer(references[0]), references),
@@ -172,11 +178,15 @@ def bleu(hypotheses: Texts, *references: Texts) -> float:
 
 def chrf(hypotheses: Texts, *references: Texts, word_order: int = 0) -> float:
     """Return sacreBLEU's chrF, or with a `word_order` of 2 its chrF++."""
+    from sacrebleu import CHRF
+
     return _summed(_sacrebleu_tally(CHRF(word_order=word_order), _spacing(references[0]), references), hypotheses)
 
 
 def signatures(references: Sequence[Texts], with_word_order: bool) -> dict[str, str]:
     """Return sacreBLEU's signature of each of its metrics. One ends in `split:characters` if we have parted those."""
+    from sacrebleu import CHRF, TER
+
     counts = {len(_choices(references, index)) for index in range(len(references[0]))}
     spaced = _spacing(references[0])
     scorers = {"chrf": (CHRF(), spaced), "bleu": _bleu_scorer(references[0]), "ter": (TER(), spaced)}
@@ -190,6 +200,8 @@ def signatures(references: Sequence[Texts], with_word_order: bool) -> dict[str, 
 
 def translation_edit_rate(hypotheses: Texts, *references: Texts) -> float | None:
     """Return the edits and shifts per 100 words, in any case: sacreBLEU's for sentences, and ours for longer lines."""
+    from sacrebleu import TER
+
     scorer, edits, words = TER(), 0.0, 0.0
 
     def count(hypothesis: str, reference: str) -> float:

@@ -1,9 +1,12 @@
 """A search knows words from a lexicon and a language model, each read from a file or built from the training text."""
 
+import hashlib
+import json
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,6 +15,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, mod
 
 from seqwright.data import Array, Stored
 from seqwright.decoding import NgramModel, Spellings, estimate_ngrams, read_arpa
+from seqwright.decoding.ngrams.model import cached_model
 from seqwright.findings import Code, Findings, Location, Severity, counted, listed, quoted, refusal
 from seqwright.outputs.head import Tables
 from seqwright.outputs.transcript.criteria import Labels
@@ -68,8 +72,13 @@ class LanguageModel(Settings):
         train, names = _required(train), class_names(vocabulary, labels)
         assert self.order
         if self.unit == "word":
-            return estimate_ngrams((text.split() for text in train.text_list()), self.order)
-        return estimate_ngrams(([names[label] for label in train[index]] for index in range(len(train))), self.order)
+            texts = train.text_list()
+            content, sentences = json.dumps(texts).encode(), (text.split() for text in texts)
+        else:
+            content = json.dumps([names, train.lengths.tolist()]).encode() + train.rows().tobytes()
+            sentences = ([names[label] for label in train[index]] for index in range(len(train)))
+        key = [self.unit, self.order, hashlib.sha256(content).hexdigest()]
+        return cached_model(key, partial(estimate_ngrams, sentences, self.order))
 
 
 def _short_form(given: Any) -> Any:
