@@ -9,7 +9,7 @@ from flashlight.lib.text import decoder as flashlight
 from flashlight.lib.text.decoder.kenlm import KenLM
 from flashlight.lib.text.dictionary import Dictionary
 
-from seqwright.decoding import FrameDecoder, FrameSearch, Spellings, read_arpa
+from seqwright.decoding import FrameDecoder, FrameSearch, Spellings, read_ngrams
 from seqwright.findings import Findings
 
 UNKNOWN = "<unk>"
@@ -33,7 +33,7 @@ class Task:
 
 
 def our_decoder(task: Task) -> FrameDecoder:
-    model, words = read_arpa(task.arpa, Findings()), task.words
+    model, words = read_ngrams(task.arpa, Findings()), task.words
     spellings = Spellings(
         np.concatenate([spelling for _, spelling in task.lexicon], dtype=np.int32),
         np.array([len(spelling) for _, spelling in task.lexicon], np.int32),

@@ -18,7 +18,7 @@ from seqwright.compat.wav2letter.loading import flags_of_file
 from seqwright.data.content import Content
 from seqwright.data.formats.tf_example import _record_type
 from seqwright.data.formats.tfrecord import _checksum, framed
-from seqwright.decoding import read_arpa
+from seqwright.decoding import read_ngrams
 from seqwright.files import read_bytes
 from seqwright.findings import Findings
 from seqwright.settings import read_yaml
@@ -41,7 +41,7 @@ READERS = {
     "table": lambda path, findings: read_bytes(path),
     "corpus": lambda path, findings: read_corpus(path),
     "counted corpus": lambda path, findings: list(vocabulary_building.text_blocks([path])),
-    "arpa": read_arpa,
+    "arpa": read_ngrams,
     "records": lambda path, findings: examples(path),
     "model": lambda path, findings: seqwright.load(path),
 }

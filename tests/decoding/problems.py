@@ -6,7 +6,7 @@ from itertools import groupby, pairwise, product
 
 import numpy as np
 
-from seqwright.decoding import FrameDecoder, FrameSearch, Spellings, read_arpa
+from seqwright.decoding import FrameDecoder, FrameSearch, Spellings, read_ngrams
 from seqwright.findings import Findings
 from tests.decoding.plain_ngrams import arpa_text, random_ngrams, sentence_scores
 
@@ -41,7 +41,7 @@ class Problem:
         self.ngrams = random_ngrams(rng, names[:-1], 3)  # the model lacks the last
         self.model_scores = functools.cache(lambda units: sentence_scores(self.ngrams, map(str, units)))
         (folder / f"{seed}.arpa").write_text(arpa_text(self.ngrams))
-        model = read_arpa(folder / f"{seed}.arpa", Findings()) if self.unit else None
+        model = read_ngrams(folder / f"{seed}.arpa", Findings()) if self.unit else None
         self.decoder = FrameDecoder(
             self.classes,
             self.blank,

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from seqwright.decoding import FrameDecoder, FrameSearch, Spellings, best_path, read_arpa
+from seqwright.decoding import FrameDecoder, FrameSearch, Spellings, best_path, read_ngrams
 from seqwright.findings import Findings
 
 SEPARATOR, LAST_CLASS = 0, 28  # the last class is ASG's repeat label, or CTC's blank
@@ -18,7 +18,7 @@ class Golden:
     def __init__(self, folder):
         self.runs = json.loads((folder / "flashlight_text_0.0.7_results.json").read_text())
         self.scores = np.fromfile(folder / "emission.bin", "<f4").reshape(np.fromfile(folder / "TN.bin", "<i4"))
-        self.model = read_arpa(folder / "lm.arpa", Findings())
+        self.model = read_ngrams(folder / "lm.arpa", Findings())
         letters = (folder / "letters.lst").read_text().split()
         lines = [line.split() for line in (folder / "words.lst").read_text().splitlines()]
         self.words = list(dict.fromkeys(word for word, *_ in lines))
@@ -104,6 +104,6 @@ def test_viterbi_finds_flashlights_path(shared):
 
 def test_an4s_model_loads_despite_its_preamble(shared):
     findings = Findings()
-    model = read_arpa(shared / "data/an4/an4.lm", findings)
+    model = read_ngrams(shared / "data/an4/an4.lm", findings)
     assert (model.counts, model.words[model.unknown], list(findings)) == ([107, 1], "<UNK>", [])
     assert model.scores(["YES", "no such word"]) == pytest.approx([-2.0253] * 3)

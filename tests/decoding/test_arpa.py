@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seqwright.decoding import read_arpa
+from seqwright.decoding import read_ngrams
 from seqwright.decoding.ngrams import arpa
 from seqwright.findings import Code, Findings
 
@@ -48,7 +48,7 @@ def read(path, content=None):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
     findings, model = Findings(), None
     with findings.scope():
-        model = read_arpa(path, findings)
+        model = read_ngrams(path, findings)
     return model, list(findings)
 
 
@@ -100,7 +100,6 @@ FILE_FAULTS = {
     "cut gzip": (PACKED[:-30], Code.UNREADABLE_FILE, None, "cannot be read"),
     "damaged gzip": (PACKED[:-8] + bytes(8), Code.UNREADABLE_FILE, None, "CRC"),
     "bzip2": (bz2.compress(TEXT.encode()), Code.NOT_SUPPORTED, None, "bzip2"),
-    "KenLM": (b"mmap lm http://kheafield.com/code format version 5\n\0\0", Code.NOT_SUPPORTED, None, "KenLM"),
     "ConvLM": (b"\x01\0\0\x80\x0e\0\0\0fl::Sequential", Code.NOT_SUPPORTED, None, "ConvLM"),
     "too large": (TEXT.replace("2=3", "2=3000000000"), Code.NOT_SUPPORTED, 3, "more than"),
     "missing": (None, Code.MISSING_FILE, None, "does not exist"),

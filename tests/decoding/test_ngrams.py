@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
-from seqwright.decoding import NgramModel, estimate_ngrams, read_arpa
+from seqwright.decoding import estimate_ngrams, ngrams_from_arrays, read_ngrams
 from seqwright.findings import Code, Findings, RefusedError
 from tests.decoding.plain_ngrams import arpa_text, random_ngrams, sentence_scores
 
 
 def read(ngrams, path):
     path.write_text(arpa_text(ngrams), encoding="utf-8")
-    return read_arpa(path, Findings())
+    return read_ngrams(path, Findings())
 
 
 def zipf_sentences(count, seed=0):
@@ -49,7 +49,7 @@ def test_words_that_the_model_lacks_score_as_its_unknown_word(given, score, tmp_
 def test_a_model_travels_as_arrays_that_are_not_copied():
     model = estimate_ngrams([["grüß", " ", "\n"], ["grüß"]], 3)
     arrays = load(save(model.arrays()))
-    loaded = NgramModel.from_arrays(arrays)
+    loaded = ngrams_from_arrays(arrays)
     assert (loaded.words, loaded.scores(["grüß", " "])) == (model.words, model.scores(["grüß", " "]))
     assert all(np.shares_memory(array, arrays[name]) for name, array in loaded.arrays().items())
 
@@ -67,18 +67,18 @@ def test_the_arrays_keep_their_meaning():
         "backoffs": np.float32([0, -4, 0, -8, 0]),
         "children": np.int32([1, 5, 6, 6, 7, 7]),
     }
-    model = NgramModel.from_arrays(arrays)
+    model = ngrams_from_arrays(arrays)
     assert (model.scores("aa"), model.scores("b")) == ([-0.25, -10, -0.5], [-7, -1])
     for name, faulty in [("suffixes", arrays["suffixes"][1:]), ("counts", np.int32([4, 2]))]:
         with pytest.raises(ValueError, match=name):
-            NgramModel.from_arrays(arrays | {name: faulty})
+            ngrams_from_arrays(arrays | {name: faulty})
 
 
 @pytest.mark.parametrize(("sentences", "order"), [(300, 1), (300, 4), (1, 12)])
 def test_a_written_model_reads_back_exactly(sentences, order, tmp_path):
     model = estimate_ngrams(zipf_sentences(sentences), order, ["naïve"])
     model.write_arpa(tmp_path / "model.arpa")
-    np.testing.assert_equal(read_arpa(tmp_path / "model.arpa", Findings()).arrays(), model.arrays())
+    np.testing.assert_equal(read_ngrams(tmp_path / "model.arpa", Findings()).arrays(), model.arrays())
 
 
 def test_a_word_with_a_space_is_not_written(tmp_path):

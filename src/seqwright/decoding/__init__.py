@@ -11,7 +11,7 @@ from seqwright.decoding.autoregressive import (
     sample_texts,
 )
 from seqwright.decoding.frame_search import FrameDecoder, FramePath, FrameSearch, best_path
-from seqwright.decoding.ngrams import NgramModel, estimate_ngrams, read_arpa
+from seqwright.decoding.ngrams import NgramModel, estimate_ngrams, ngrams_from_arrays, read_ngrams
 from seqwright.decoding.prefix_tree import Spellings
 
 __all__ = [
@@ -28,7 +28,8 @@ __all__ = [
     "beam_search",
     "best_path",
     "estimate_ngrams",
+    "ngrams_from_arrays",
     "primed",
-    "read_arpa",
+    "read_ngrams",
     "sample_texts",
 ]

@@ -162,7 +162,7 @@ def test_the_beam_is_dumped_best_first(cli, run):
         ("--am=gone/001_model_last.bin", "missing-file", "no model"),
         ("--am=", "missing-key", "`am`"),
         ("--test=tset.lst", "missing-file", "`test.lst`"),
-        ("--lm=kenlm.bin", "not-supported", "KenLM"),
+        ("--lm=kenlm.bin", "unreadable-file", "KenLM"),
         ("--lexicon=", "missing-key", "`lexicon`"),
         ("--beamsize=0", "invalid-value", "--> --beamsize=0"),
         ("--isbeamdump", "missing-key", "`sclite`"),
@@ -171,7 +171,7 @@ def test_the_beam_is_dumped_best_first(cli, run):
 )
 def test_decode_refuses_with_one_error(cli, run, flag, code, words):
     Path("flashlight.bin").write_bytes(bytes(range(200)))
-    Path("kenlm.bin").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0" + bytes(100))
+    Path("kenlm.bin").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0")
     status, out, err = cli("wav2letter", "decode", "--am=run", "--test=test.lst", flag)
     assert (status, out, re.findall(r"error\[(.*?)\]", err)) == (1, "", [code]) and words in err
 

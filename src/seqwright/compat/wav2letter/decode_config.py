@@ -40,7 +40,7 @@ def convert_search(flags: Flags, must_exist: bool = True) -> Document:
         builder.put("output.lexicon", None, "uselexicon")
 
     if flags["lmtype"] == "convlm":
-        help = "give `--lm` an n-gram model in ARPA format, with `--lmtype=kenlm`"
+        help = "give `--lm` an ARPA or KenLM file, with `--lmtype=kenlm`"
         flags.report("error", Code.NOT_SUPPORTED, "a ConvLM is not supported yet", ["lmtype"], help)
     if flags["lm"].strip():
         builder.put_paths("output.language_model.path", "lm")

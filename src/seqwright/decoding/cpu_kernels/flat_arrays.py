@@ -13,6 +13,7 @@ NONE = -1  # no class, or no node
 UNKNOWN_WORD = -1
 NO_WORD = -2
 HOT_SHIFT = 42
+NEVER = -99.0  # how ARPA files write log10(0)
 
 
 def frozen(array: Array, dtype: type[np.generic] | np.dtype[Any]) -> Array:
@@ -25,13 +26,38 @@ def frozen(array: Array, dtype: type[np.generic] | np.dtype[Any]) -> Array:
 
 
 class Ngrams(NamedTuple):
-    """`Ngrams` hold a back-off model as a prefix tree; `NgramModel` describes each array."""
+    """`Ngrams` hold a back-off model as a prefix tree; `NgramTree` describes each array."""
 
     last_words: Array
     probabilities: Array
     suffixes: Array
     backoffs: Array
     children: Array
+
+
+# The entries of one order in a KenLM file. A probability of 31 bits is a float32 without its sign.
+_LEVEL_FIELDS = [
+    "first",  # the node of its first entry
+    "count",  # of entries, or of a hash table's buckets
+    *("start", "stride"),  # where the entries begin, and the size of each, in bits
+    "word_bits",  # an entry of a trie begins with a word, and one of a hash table with its key
+    *("probability", "probability_bits", "backoff", "backoff_bits"),  # each field's offset in an entry, and its size
+    *("probability_bins", "backoff_bins"),  # the byte at which the values of a quantized field begin, or 0
+    *("pointer", "pointer_bits"),  # to the entry's first child in a trie
+    *("bounds", "bound_count"),  # of compressed pointers: the first entry with each value of their high bits
+]
+LEVEL = np.dtype([(name, np.int64) for name in _LEVEL_FIELDS], align=True)
+# An n-gram's last word, and the nodes of the n-gram without that word and without its first.
+LINK = np.dtype([("word", np.int32), ("prefix", np.int32), ("suffix", np.int32)], align=True)
+
+
+class Kenlm(NamedTuple):
+    """`Kenlm` holds a back-off model as KenLM's binary file. Its nodes are the entries below the highest order."""
+
+    content: Array  # uint8
+    levels: Array  # (order,) LEVEL
+    links: Array  # (nodes,) LINK, of the nodes that a look-up has reached
+    is_trie: bool
 
 
 class Lexicon(NamedTuple):
@@ -59,7 +85,7 @@ class Graph(NamedTuple):
     """A `Graph` says which paths exist, and what scores them. None of it depends on a search's settings."""
 
     lexicon: Lexicon
-    ngrams: Ngrams
+    ngrams: Ngrams | Kenlm
     hot_words: HotWords
     model_ids: Array  # by word or by class; empty without a model
     transitions: Array  # [new, previous]; may be empty

@@ -21,7 +21,7 @@ from seqwright.decoding.cpu_kernels.flat_arrays import (
     Row,
     Workspace,
 )
-from seqwright.decoding.cpu_kernels.ngrams import look_up, shortened
+from seqwright.decoding.cpu_kernels.ngrams import follow
 from seqwright.ops.jit import borrowing_kernel, inline
 
 _MULTIPLIER = 0x2545F4914F6CDD1D  # odd, with well-mixed bits
@@ -285,9 +285,8 @@ def _after(graph: Graph, options: Options, parent: Row, score: float, unit: int)
     context = ROOT
     if len(graph.model_ids):
         model_id = graph.unknown_id if unit == UNKNOWN_WORD else graph.model_ids[unit]
-        probability, match = look_up(graph.ngrams, parent.context, model_id)
+        probability, context = follow(graph.ngrams, parent.context, model_id)
         score += options.lm_weight * probability
-        context = shortened(graph.ngrams, match)
     return score, hashed(parent.key, unit) if options.by_history else context, context
 
 

@@ -9,21 +9,21 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqwright.decoding.cpu_kernels.flat_arrays import Array, Ngrams
-from seqwright.decoding.ngrams.model import END, NEVER, START, UNKNOWN, NgramModel, find_mark, linked
-from seqwright.decoding.prefix_tree import levels, prefix_tree
+from seqwright.decoding.cpu_kernels.flat_arrays import NEVER, Array, Ngrams
+from seqwright.decoding.ngrams.builder import Entries, TreeBuilder
+from seqwright.decoding.ngrams.model import END, HUGE, MOST_NGRAMS, START, UNKNOWN, NgramTree, find_mark
+from seqwright.decoding.prefix_tree import levels
 from seqwright.files import decode, line_blocks, reading, write_atomically
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, quoted, refusal
 
-BLOCK_BYTES = 1 << 24
+BLOCK_BYTES = 1 << 21
 
-_KENLM_MAGIC = b"mmap lm "
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _OTHER_COMPRESSIONS = {b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 
@@ -70,35 +70,24 @@ def _decoded(block: bytes, path: Path, lines_before: int) -> str:
 
 def _refuse_binary(start: bytes, path: Path) -> None:
     compression = next((name for magic, name in _OTHER_COMPRESSIONS.items() if start.startswith(magic)), None)
-    if start.startswith(_KENLM_MAGIC):
-        message, help = "KenLM's binary format is not supported yet", "give the ARPA file that it was built from"
-    elif compression:
+    if compression:
         message, help = f"{compression} compression is not supported", "unpack the file; it may be plain or gzipped"
     elif b"\0" in start[:1024] and not start.startswith(_UTF16_MARKS) and b"\\data\\" not in start:
-        message = "this file is binary, and binary language models, such as ConvLM, are not supported yet"
-        help = "give an n-gram model as an ARPA file, plain or gzipped"
+        message = "this file is binary, and not KenLM's; a ConvLM or another tool's binary model is not read"
+        help = "give an n-gram model as an ARPA file, or as a binary file of KenLM"
     else:
         return
     raise refusal(Code.NOT_SUPPORTED, message, Location.of(path), help)
 
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
-_HUGE = 1e30  # so that sums stay finite in float32
-
-
-class Entries(NamedTuple):
-    """`Entries` hold a section's lines as columns: a log10 probability, n words, and perhaps a back-off weight."""
-
-    words: Array  # (entries * order,) ids
-    probabilities: Array
-    backoffs: Array
-    lines: Array
 
 
 class EntryParser:
     """An `EntryParser` numbers words as the unigrams name them.
 
-    It reports the first fault of each kind, with a count.
+    A line is a log10 probability, n words, and perhaps a back-off weight. It reports the first fault of each kind,
+    with a count.
     """
 
     def __init__(self, path: Path, findings: Findings) -> None:
@@ -137,7 +126,7 @@ class EntryParser:
         if order == 1:
             self.add_words(words)
             self.knows_all_words &= bool(whole.all())
-        return Entries(self._ids(words, numbers, order), probabilities, backoffs, numbers)
+        return Entries(self._ids(words, numbers, order).reshape(-1, order), probabilities, backoffs, numbers)
 
     def _numbers(self, texts: pa.Array, lines: Array) -> Array:
         try:
@@ -152,7 +141,7 @@ class EntryParser:
             lambda index: f"expected a number, not {quoted(texts[index])}",
             "a line is a log10 probability, the words and, if there is one, a back-off weight",
         )
-        return np.nan_to_num(numbers, neginf=NEVER, posinf=0).clip(-_HUGE, _HUGE)
+        return np.nan_to_num(numbers, neginf=NEVER, posinf=0).clip(-HUGE, HUGE)
 
     def _ids(self, words: pa.Array, lines: Array, order: int) -> Array:
         ids: Array = pc.index_in(words, self.vocabulary).fill_null(-1).to_numpy()
@@ -179,33 +168,25 @@ _DATA, _END = "\\data\\", "\\end\\"
 _COUNT = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})", re.ASCII)
 _MISSING_UNKNOWN = -100.0  # the log10 probability that KenLM gives
 _HIGHEST_ORDER = 100
-_MOST_NGRAMS = 2**31 - 2  # nodes are numbered in int32
 
 
-def parse_arpa(path: Path, findings: Findings) -> NgramModel:
+def parse_arpa(path: Path, findings: Findings) -> NgramTree:
     """Return the model in the file. Warnings go to `findings`; errors are raised together."""
-    reader = _Reader(path)
-    reader.read()
-    entries, orders = reader.take_entries()
-    tree, nodes = prefix_tree(entries.words, orders.cumsum() - orders, orders, reader.order)
-    kept = _without_repeats(entries, nodes, path, findings)
-    probabilities, backoffs = np.full(len(tree), np.nan, np.float32), np.zeros(len(tree), np.float32)
-    probabilities[0], probabilities[nodes[kept]] = 0, entries.probabilities[kept]
-    backoffs[nodes[kept]] = entries.backoffs[kept]
-    return NgramModel.from_tree(reader.words, tree, linked(tree, probabilities, backoffs))
+    return _Reader(path, findings).read()
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
-        self._path, self._errors = path, Findings()
+    _builder: TreeBuilder  # once the counts are known
+
+    def __init__(self, path: Path, warnings: Findings) -> None:
+        self._path, self._warnings, self._errors = path, warnings, Findings()
         self._parser = EntryParser(path, self._errors)
         self._declared: list[tuple[int, int]] = []  # for each order, its count and the line that gives it
-        self._parts: list[tuple[int, Entries]] = []  # each with its order
         self._found = 0  # lines in this section
         self.order = 0  # of this section; 0 among the counts
         self.words: list[str] = []
 
-    def read(self) -> None:
+    def read(self) -> NgramTree:
         cut_at = None
         with self._errors.scope():
             cut_at = self._read_to_end()
@@ -214,13 +195,7 @@ class _Reader:
             # Whatever was wrong with the last line, the cut explains it.
             raise RefusedError([*(error for error in self._errors if error.line != cut_at), *cut.findings])
         self._errors.raise_errors()
-
-    def take_entries(self) -> tuple[Entries, Array]:
-        """Return all entries, and the order of each."""
-        orders, parts = zip(*self._parts, strict=True)
-        self._parts = []
-        entries = Entries(*map(np.concatenate, zip(*parts, strict=True)))
-        return entries, np.repeat(np.array(orders, np.int32), [len(part.lines) for part in parts])
+        return self._builder.model(self.words)
 
     def _read_to_end(self) -> int | None:
         """Read all sections. Return the last line's number, if the file stops short."""
@@ -241,7 +216,7 @@ class _Reader:
     def _read_body(self, lines: Lines) -> None:
         if self.order:
             self._found += len(lines)
-            self._parts.append((self.order, self._parser.parse(lines, self.order)))
+            self._add(lines)
             return
         for text, line in zip(lines.texts, lines.numbers.tolist(), strict=True):
             order, match = len(self._declared) + 1, _COUNT.fullmatch(text.as_py())
@@ -249,8 +224,8 @@ class _Reader:
                 message = f"expected `ngram {order}=COUNT`, not {quoted(text)}"
                 raise self._fault(line, message, "give the count of each order in turn, and then `\\1-grams:`")
             self._declared.append((int(match[2]), line))
-            if sum(count for count, _ in self._declared) > _MOST_NGRAMS or order > _HIGHEST_ORDER:
-                message = f"models of more than {_MOST_NGRAMS:,} n-grams or {_HIGHEST_ORDER} orders are not supported"
+            if sum(count for count, _ in self._declared) > MOST_NGRAMS or order > _HIGHEST_ORDER:
+                message = f"models of more than {MOST_NGRAMS:,} n-grams or {_HIGHEST_ORDER} orders are not supported"
                 raise refusal(Code.NOT_SUPPORTED, message, Location.of(self._path, line), "prune the model")
 
     def _turn_to(self, heading: str, line: int) -> None:
@@ -265,8 +240,25 @@ class _Reader:
             self._check_count()
         if self.order == 1:
             self._settle_words(line)
+        if not self.order:
+            self._builder = TreeBuilder(len(self._declared))
+        elif self._errors.ok:
+            self._end_order()
         if heading != _END:
             self.order, self._found = self.order + 1, 0
+
+    def _add(self, lines: Lines) -> None:
+        entries = self._parser.parse(lines, self.order)
+        if self._errors.ok:
+            self._builder.add(entries)
+
+    def _end_order(self) -> None:
+        """Repeats are no error, since words that differ in the file may be the same in NFC."""
+        pa.default_memory_pool().release_unused()
+        if repeats := self._builder.end_order():
+            message = f"this n-gram repeats the one on line {repeats.first}, and only the likelier counts"
+            at, help = Location.of(self._path, repeats.second), "list each n-gram once"
+            self._warnings.add("warning", Code.MALFORMED_LINE, message, at, help, cause=at.file, times=repeats.dropped)
 
     def _check_count(self) -> None:
         count, line = self._declared[self.order - 1]
@@ -284,8 +276,7 @@ class _Reader:
                 self._errors.extend(self._fault(line, f"the 1-grams end without `{mark}`", help).findings)
                 self._parser.knows_all_words = False
         if find_mark(self.words, UNKNOWN) is None:
-            added = Lines(pa.array([f"{_MISSING_UNKNOWN} {UNKNOWN}"], pa.large_string()), np.array([line]))
-            self._parts.append((1, self._parser.parse(added, 1)))
+            self._add(Lines(pa.array([f"{_MISSING_UNKNOWN} {UNKNOWN}"], pa.large_string()), np.array([line])))
             self.words.append(UNKNOWN)
 
     def _fault(self, line: int | None, message: str, help: str) -> RefusedError:
@@ -302,20 +293,6 @@ def _pieces(path: Path) -> Iterator[tuple[str | None, Lines]]:
             if index < len(lines):
                 yield lines.texts[index].as_py(), lines[index : index + 1]
             start = index + 1
-
-
-def _without_repeats(entries: Entries, nodes: Array, path: Path, findings: Findings) -> Array | slice:
-    """Return the entries to keep. Repeats are no error, since words that differ in the file may be the same in NFC."""
-    repeated = np.flatnonzero(np.bincount(nodes)[nodes] > 1)
-    if not len(repeated):
-        return slice(None)
-    first, second = entries.lines[repeated[nodes[repeated] == nodes[repeated[0]]][:2]].tolist()
-    ranked = repeated[np.argsort(-entries.probabilities[repeated], kind="stable")]
-    dropped = np.delete(ranked, np.unique(nodes[ranked], return_index=True)[1])
-    message = f"this n-gram repeats the one on line {first}, and only the likelier counts"
-    at, help = Location.of(path, second), "list each n-gram once"
-    findings.add("warning", Code.MALFORMED_LINE, message, at, help, cause=path, times=len(dropped))
-    return np.delete(np.arange(len(nodes)), dropped)
 
 
 _FIELD = re.compile(r"\S+", re.ASCII)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from seqwright.decoding.cpu_kernels.flat_arrays import ROOT, Array
-from seqwright.decoding.ngrams.model import END, NEVER, START, UNKNOWN, NgramModel, find_mark, linked
+from seqwright.decoding.cpu_kernels.flat_arrays import NEVER, ROOT, Array
+from seqwright.decoding.ngrams.model import END, START, UNKNOWN, NgramTree, find_mark, linked
 from seqwright.decoding.prefix_tree import PrefixTree, levels, prefix_tree
 
 _START_ID, _END_ID = 0, 1
@@ -14,7 +14,7 @@ _START_ID, _END_ID = 0, 1
 _FALLBACK_DISCOUNTS = np.array([0.0, 0.5, 1.0, 1.5])
 
 
-def estimate_ngrams(sentences: Iterable[Sequence[str]], order: int, vocabulary: Iterable[str] = ()) -> NgramModel:
+def estimate_ngrams(sentences: Iterable[Sequence[str]], order: int, vocabulary: Iterable[str] = ()) -> NgramTree:
     """Return a model of `sentences`. The unknown word, and words that only `vocabulary` has, share what smoothing
     leaves.
     """
@@ -23,7 +23,8 @@ def estimate_ngrams(sentences: Iterable[Sequence[str]], order: int, vocabulary: 
     words, text = _numbered(sentences, vocabulary)
     tree, occurrences = _count(text, len(words), order)
     probabilities, backoffs = np.zeros((2, len(tree)), np.float32)
-    ngrams = linked(tree, probabilities, backoffs)
+    below = len(tree) - tree.sizes[-1]  # the nodes below the highest order
+    ngrams = linked(tree.symbols, tree.children[: below + 1], probabilities, backoffs[:below])
     counts = _adjusted(tree, ngrams.suffixes, occurrences)
 
     linear = np.empty(len(tree))
@@ -38,7 +39,7 @@ def estimate_ngrams(sentences: Iterable[Sequence[str]], order: int, vocabulary: 
         backoffs[contexts] = np.log10(weights)
     probabilities[1:] = np.minimum(np.log10(linear[1:]), 0)
     probabilities[1 + _START_ID], backoffs[ROOT] = NEVER, 0
-    return NgramModel.from_tree(words, tree, ngrams)
+    return NgramTree.from_ngrams(words, tree.sizes, ngrams)
 
 
 def _numbered(sentences: Iterable[Sequence[str]], vocabulary: Iterable[str]) -> tuple[list[str], Array]:

@@ -14,8 +14,9 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, model_validator
 
 from seqwright.data import Array, Stored
-from seqwright.decoding import NgramModel, Spellings, estimate_ngrams, read_arpa
-from seqwright.decoding.ngrams.model import cached_model
+from seqwright.decoding import NgramModel, Spellings, estimate_ngrams, ngrams_from_arrays, read_ngrams
+from seqwright.decoding.cpu_kernels.flat_arrays import ROOT
+from seqwright.decoding.ngrams.loading import cached_model
 from seqwright.findings import Code, Findings, Location, Severity, counted, listed, quoted, refusal
 from seqwright.outputs.head import Tables
 from seqwright.outputs.transcript.criteria import Labels
@@ -49,8 +50,8 @@ class LanguageModel(Settings):
     default_role = Role.TABLE
 
     path: FilePath | None = None
-    """An ARPA file of any order, also gzipped. Without one, a model is estimated from the training transcripts, by
-    interpolated Kneser-Ney.
+    """An ARPA file of any order or a binary file of KenLM, also gzipped. Without one, a model is estimated from the
+    training transcripts, by interpolated Kneser-Ney.
     """
     unit: Literal["word", "token"] = "word"
     """What it is a model of. Among tokens, a space is `|` and repeat labels are `<1>`, `<2>`, …"""
@@ -68,7 +69,7 @@ class LanguageModel(Settings):
 
     def load(self, vocabulary: Tokenizer, labels: Labels, train: Stored | None, findings: Findings) -> NgramModel:
         if self.path:
-            return read_arpa(self.path, findings)
+            return read_ngrams(self.path, findings)
         train, names = _required(train), class_names(vocabulary, labels)
         assert self.order
         if self.unit == "word":
@@ -189,7 +190,7 @@ class SearchTables:
     @classmethod
     def of(cls, vocabulary: Tokenizer, labels: Labels, tables: Tables, unit: Literal["word", "token"]) -> Self:
         """Open the arrays. A model of words needs a lexicon: by default the tokenizer's words, or else its own."""
-        model = NgramModel.from_arrays(tables[LANGUAGE_MODEL]) if LANGUAGE_MODEL in tables else None
+        model = ngrams_from_arrays(tables[LANGUAGE_MODEL]) if LANGUAGE_MODEL in tables else None
         lexicon = WordList.from_arrays(tables[LEXICON]) if LEXICON in tables else None
         if lexicon is None and model is not None and unit == "word":
             words = vocabulary.listed_words() or [word for word in model.words if word.lower() not in _MARKS]
@@ -245,7 +246,7 @@ def model_ids(names: Iterable[str], model: NgramModel, favoured: Collection[str]
 
 
 def _unknown_or_rarest(model: NgramModel) -> int:
-    scores = model.ngrams.probabilities[1 : len(model.words) + 1]
+    scores = model.look_up(ROOT, np.arange(len(model.words)))[0]
     words = (index for index, word in enumerate(model.words) if word.lower() not in _MARKS)
     return max(model.unknown, min(words, key=scores.__getitem__, default=model.unknown), key=scores.__getitem__)
 

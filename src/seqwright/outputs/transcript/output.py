@@ -10,7 +10,7 @@ import pydantic
 from seqwright.data import Array, DataFile, Examples, Field, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.data.field import Peer
-from seqwright.decoding import NgramModel
+from seqwright.decoding import ngrams_from_arrays
 from seqwright.findings import Code, Findings, Key, listed, quoted, refusal
 from seqwright.layers import Bounds, Purpose, Shape
 from seqwright.outputs.base import Metrics, MetricSet, Source, encoded_shapes
@@ -69,8 +69,8 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
     language model of words takes the tokenizer's words, or else its own.
     """
     language_model: Annotated[AnyLanguageModel | None, Role.TABLE] = None
-    """An ARPA file, `train` to estimate one from the training transcripts, or a section. With neither this nor a
-    `lexicon`, decoding is greedy, or Viterbi for ASG.
+    """An ARPA or KenLM file, `train` to estimate one from the training transcripts, or a section. With neither this nor
+    a `lexicon`, decoding is greedy, or Viterbi for ASG.
     """
     search: Annotated[Search, Role.SEARCH] = Search()
     """The beam search. A trained model takes other values, as in `--set output.search.lm_weight=2`."""
@@ -244,7 +244,7 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
         if tables.keys() != {key for key in self.keys_with({Role.TABLE}) if getattr(self, key)}:
             raise ValueError("it has not the lexicon and the language model that its settings name")
         if LANGUAGE_MODEL in tables:
-            NgramModel.from_arrays(tables[LANGUAGE_MODEL]).validate()
+            ngrams_from_arrays(tables[LANGUAGE_MODEL]).validate()
         if LEXICON in tables:
             WordList.from_arrays(tables[LEXICON]).validate(self.labels(state))
 
