@@ -93,6 +93,12 @@ inputs:
       - conformer: {heads: 1, context: 2, kernel: 3}
 output: {type: values, columns: [y], per: step}
 """,
+    "values-peepholes": """\
+data: {train: train.csv, group_by: id}
+inputs:
+  track: {type: series, columns: [a, b], layers: [{lstm: {size: 3, peepholes: true}}]}
+output: {type: values, columns: [y], per: step}
+""",
     "values-forecast": """\
 data: {train: train.csv, window: 4}
 inputs:

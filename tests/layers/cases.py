@@ -108,6 +108,7 @@ CASES = [
     {"lstm": {"size": 4, "depth": 2, "bidirectional": True, "merge": "sum", "cell_clip": 5}},
     {"lstm": {"size": 4, "gate_activation": "hard_sigmoid", "cell_activation": {"type": "scaled_tanh", "beta": 0.5}}},
     {"lstm": 5},
+    {"lstm": {"size": 3, "peepholes": True}},
     {"gru": 5},
     {"module": "tests.layers.networks:Packed"},
     {"module": "tests.layers.networks:Attending"},

@@ -61,6 +61,7 @@ def test_tuned_lstm_equals_plain_on_random_shapes(cell_activation):
     for output_activation in ACTIVATIONS:
         sizes = random.randint(1, 20), random.choice([1, 5, 16, 23, 48, 70])
         options = {"biases": random.choice([1, 2]), "cell_clip": random.choice([None, 0.7])}
+        options["peepholes"] = random.random() < 0.5
         layer = ops.LSTM(*sizes, random.random() < 0.5, cell_activation, output_activation, **options)
         lengths = [random.randint(0, 12) for _ in range(random.randint(1, 15))]
         assert_tuned_equals_plain(layer, inputs_for(layer, lengths, time=12))
@@ -73,6 +74,18 @@ def test_tuned_lstm_equals_plain_on_tiny_and_on_saturating_inputs(activation, sc
     torch.nn.init.zeros_(layer.directions[0].input_bias)
     x, lengths, h, c = inputs_for(layer, [9, 6, 8])
     assert_tuned_equals_plain(layer, (scale * x, lengths, scale * h, scale * c))
+
+
+def test_peepholes_show_the_old_cell_to_two_gates_and_the_new_one_to_the_third():
+    layer = ops.LSTM(3, 5, biases=1, peepholes=True)
+    (x, lengths, h, c), [own] = inputs_for(layer, [4, 4]), layer.directions
+    _, *final = call(layer, x, lengths, h, c)
+    to_i, to_f, to_o = own.peepholes.chunk(3)
+    for step in x.unbind(1):
+        i, f, g, o = (step @ own.input_weight.T + h @ own.hidden_weight.T + own.input_bias).chunk(4, 1)
+        c = (f + to_f * c).sigmoid() * c + (i + to_i * c).sigmoid() * g.tanh()
+        h = (o + to_o * c).sigmoid() * c.tanh()
+    torch.testing.assert_close(final, [h, c])
 
 
 def test_softplus_does_not_overflow_in_a_growing_cell():

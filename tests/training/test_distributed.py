@@ -168,3 +168,9 @@ def test_when_a_torchrun_node_is_killed_the_other_says_so_and_the_run_resumes(no
     assert other[:2] == (0, "") and "step" not in other[2]
     one = train(*endless, budget, "run_dir=one")
     torch.testing.assert_close(seqwright.load(RUN).network.weights(), one.network.weights(), atol=1e-5, rtol=0)
+
+
+def test_two_processes_equal_one_though_their_examples_have_other_numbers_of_segments():
+    settings = [SGD, "train.steps=8", "train.truncated_bptt=2", "inputs.track.layers=[{lstm: 4}]"]
+    one, two = train(*settings, "run_dir=one"), train(*settings, devices=2)
+    torch.testing.assert_close(two.network.weights(), one.network.weights(), atol=1e-5, rtol=0)

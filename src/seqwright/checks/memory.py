@@ -139,7 +139,7 @@ def _footprint(learner: Learner, indices: Indices) -> float:
 
     try:
         with torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0)):
-            learner.loss(learner.batch(indices, np.random.default_rng(0)))
+            learner.first_loss(indices, np.random.default_rng(0))
     except (MemoryError, RuntimeError) as error:
         if is_out_of_memory(error):
             return math.inf

@@ -8,12 +8,13 @@ import numpy as np
 
 from seqwright.config import Config
 from seqwright.data import OUTPUT
-from seqwright.findings import Code, Findings, Key, Severity, counted
+from seqwright.findings import Code, Findings, Key, Severity, counted, refusal
 from seqwright.layers import Layer, Shape, all_layers, entering_shapes
 from seqwright.layers.conv_blocks import Tds
 from seqwright.layers.norms import LayerNorm
 from seqwright.layers.unread_steps import note_unread_steps
 from seqwright.model import States
+from seqwright.model.streaming import why_not_in_segments
 from seqwright.outputs.capabilities import LabelsRows, OptionalProjection
 from seqwright.training import Plan
 
@@ -52,6 +53,14 @@ def _report_longer(config: Config, users: list[str], shape: Shape, most: int, pl
             f"longer, up to {own.max():,} steps at {field.places[int(own.argmax())]}; later steps share the last one"
         )
         findings.add("warning", Code.INPUT_TOO_LONG, message, ("length",), f"raise its length to {own.max()} or more")
+
+
+def check_truncation(config: Config, states: States) -> None:
+    """Refuse truncated backpropagation for a network that cannot carry its state from segment to segment."""
+    if config.train.truncated_bptt and (obstacle := why_not_in_segments(config, states)):
+        message = f"`truncated_bptt` cannot cut the examples into segments: {obstacle}"
+        help = "remove it, or use one input, layers that read forward or within a window, and `values` or `classes`"
+        raise refusal(Code.INVALID_VALUE, message, ("train", "truncated_bptt"), help)
 
 
 class _Placed(NamedTuple):

@@ -14,7 +14,7 @@ from seqwright.checks.export import check_export, check_export_packages, dry_run
 from seqwright.checks.forecast_defaults import open_training_files
 from seqwright.checks.hyperparameters import check_budget, check_hyperparameters
 from seqwright.checks.leaks import check_future_leak
-from seqwright.checks.network import check_design, check_layers
+from seqwright.checks.network import check_design, check_layers, check_truncation
 from seqwright.checks.noisy_pairs import LeftOutWriter, report_left_out
 from seqwright.checks.preprocessing import check_padding
 from seqwright.checks.report import Report
@@ -85,6 +85,7 @@ def run_checks(
             config, _ = _complete(written, files[0], config.output_width(states), report, findings)
         config.check_last_width(states)
         report.layers = summarize(config, states, splits["train"])
+        check_truncation(config, states)
         report.latency = Latency.of(config, states, config.data.window)
         weights = first_weights(config, states, start, findings)
         if earlier and earlier["train"].get("start_from") and config.bases and not start:

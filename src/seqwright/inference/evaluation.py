@@ -18,9 +18,11 @@ from seqwright.inference.long_inputs import Pieces, cut_long_inputs
 from seqwright.inference.piecewise import join_pieces
 from seqwright.inference.zero_shot import before_training
 from seqwright.model.architecture import Architecture
+from seqwright.model.ensemble import Ensemble
 from seqwright.model.length_checks import front_steps, long_enough
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
+from seqwright.model.streaming import StreamingNetwork
 from seqwright.ops.torch_state import standard_torch_state
 from seqwright.outputs import Encoded, Metrics, OutputDecoder, Prediction, Word
 from seqwright.outputs.capabilities import (
@@ -123,7 +125,14 @@ def encode_split(
         steps = max(steps, _NUMBERS_PER_BATCH // sum(each.shape().width for each in architecture.inputs.values()))
     for batch in Batcher([costs], steps, costs).longest_first():
         indices = usable[batch]
-        encoded = network(split.take(indices).padded(network.device))
+        examples = split.take(indices)
+        inputs, long = examples.padded(network.device), costs[batch].max() > steps  # which is alone in its batch
+        if long and not isinstance(network, Ensemble) and (spec.config.get("train") or {}).get("truncated_bptt"):
+            streaming = StreamingNetwork(architecture, network)
+            stride = streaming.input.shape().stride
+            encoded = Encoded(streaming.whole(examples[streaming.name], steps * stride, network.device), inputs)
+        else:
+            encoded = network(inputs)
         if isinstance(input := architecture.inputs[name := architecture.encoded[0]], TextField):
             ends = partial(input.token_ends, state=spec.states[name])
             encoded = replace(encoded, typed_texts=split[name].take(indices).text_list, token_ends=ends)

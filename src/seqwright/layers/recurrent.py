@@ -160,7 +160,7 @@ class _Recurrent(Layer):
 
 
 class Lstm(_Recurrent):
-    """This layer is a long short-term memory, without peepholes."""
+    """This layer is a long short-term memory."""
 
     kind = "lstm"
     states = 2
@@ -177,6 +177,8 @@ class Lstm(_Recurrent):
     """Of the cell on its way out, written as `gate_activation` is."""
     cell_clip: Positive | None = None
     """Limits the cell to plus and minus this. By default it has no limit."""
+    peepholes: bool = False
+    """The gates also see the cell, by a weight for each unit, as in DL4J's `GravesLSTM`."""
 
     def level(self, width: int) -> nn.Module:
         return ops.LSTM(
@@ -188,6 +190,7 @@ class Lstm(_Recurrent):
             gate_activation=self.gate_activation,
             biases=self.biases,
             cell_clip=self.cell_clip,
+            peepholes=self.peepholes,
         )
 
     def bounds(self, before: Shape) -> Bounds | None:
@@ -269,7 +272,8 @@ class _Stack(Streams):
 
     def stream(self, piece: Sequences, carry: Carry) -> Sequences:
         values = piece.values
-        for level in self.levels:
+        for index, level in enumerate(self.levels):
+            values = self.drop(values) if index else values
             earlier = tuple(carry.take(values, self.settings.size) for _ in range(self.settings.states))
             values, state = level(values, piece.lengths, earlier if len(earlier) > 1 else earlier[0])
             carry.keep(*(state if isinstance(state, tuple) else [state]))

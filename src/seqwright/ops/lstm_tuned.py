@@ -44,7 +44,8 @@ def run(
     for index, direction in enumerate(directions):
         h, c = (_widened(part[:, index * size : (index + 1) * size]) for part in state)
         reading = steps[::-1].copy() if index else steps
-        result = _Direction.apply(inputs, *_weights(direction), h, c, reading, packing.lengths, cell)
+        peepholes = _widened(h.new_empty(0, size) if direction.peepholes is None else direction.peepholes.view(3, size))
+        result = _Direction.apply(inputs, *_weights(direction), peepholes, h, c, reading, packing.lengths, cell)
         results.append([part if part.shape[1] == size else part[:, :size] for part in result])
     rows, h, c = (torch.cat(parts, 1) if len(parts) > 1 else parts[0] for parts in zip(*results, strict=True))
     return packing.unpack(rows), (packing.unsort(h), packing.unsort(c))
@@ -91,6 +92,7 @@ class _Direction(Function):
         input_weight: Tensor,
         hidden_weight: Tensor,
         bias: Tensor,
+        peepholes: Tensor,
         h: Tensor,
         c: Tensor,
         steps: Integers,
@@ -100,18 +102,18 @@ class _Direction(Function):
         gates = torch.addmm(bias, inputs, input_weight.T)
         trace, outputs = h.new_empty(3, len(inputs), h.shape[1]), h.new_empty(len(inputs), h.shape[1])
         h, c = _copy(h), _copy(c)
-        _recur(kernels.forward, steps, lengths, cell, hidden_weight.T, gates, trace, outputs, h, c)
-        ctx.save_for_backward(inputs, input_weight, hidden_weight, gates, trace)
+        _recur(kernels.forward, steps, lengths, cell, hidden_weight.T, peepholes, gates, trace, outputs, h, c)
+        ctx.save_for_backward(inputs, input_weight, hidden_weight, peepholes, gates, trace)
         ctx.constants = steps, lengths, cell
         return outputs, h, c
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad_outputs: Tensor, grad_h: Tensor, grad_c: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, input_weight, hidden_weight, gates, trace = ctx.saved_tensors
+        inputs, input_weight, hidden_weight, peepholes, gates, trace = ctx.saved_tensors
         steps, lengths, cell = ctx.constants
         grad_gates, grad_h, grad_c = torch.empty_like(gates), _copy(grad_h), _copy(grad_c)
-        tensors = gates, trace, grad_outputs.contiguous(), grad_gates, grad_h, grad_c
+        tensors = peepholes, gates, trace, grad_outputs.contiguous(), grad_gates, grad_h, grad_c
         _recur(kernels.backward, steps, lengths, cell, hidden_weight, *tensors)
         needed = ctx.needs_input_grad
         return (
@@ -119,10 +121,17 @@ class _Direction(Function):
             _product(grad_gates.T, inputs) if needed[1] else None,
             grad_gates.T @ trace[0] if needed[2] else None,
             grad_gates.sum(0) if needed[3] else None,
+            _peephole_gradient(gates, grad_gates, trace[1], cell[2]) if needed[4] else None,
             grad_h,
             grad_c,
             *[None] * 3,
         )
+
+
+def _peephole_gradient(gates: Tensor, grad_gates: Tensor, old_c: Tensor, clip: float) -> Tensor:
+    (i, f, g, _), (grad_i, grad_f, _, grad_o) = gates.chunk(4, 1), grad_gates.chunk(4, 1)
+    new_c = (f * old_c + i * g).clamp(-clip, clip)
+    return torch.stack([(grad * c).sum(0) for grad, c in ((grad_i, old_c), (grad_f, old_c), (grad_o, new_c))])
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:

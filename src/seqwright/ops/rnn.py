@@ -20,6 +20,7 @@ class LSTM(Recurrent):
         h = gate_activation(o) * output_activation(c)
 
     With `biases=1` there is no `hidden_bias`. With `cell_clip`, c is limited to plus or minus that value.
+    With `peepholes`, i and f add the old c, and o the new one, each times a weight for every unit.
     An activation may be any function. Such a one, or gates other than the sigmoid, take the plain path, step by step.
     """
 
@@ -34,6 +35,7 @@ class LSTM(Recurrent):
         gate_activation: Function = "sigmoid",
         biases: int = 2,
         cell_clip: float | None = None,
+        peepholes: bool = False,
     ) -> None:
         for activation in (gate_activation, cell_activation, output_activation):
             if not callable(activation) and activation not in ACTIVATIONS:
@@ -42,7 +44,7 @@ class LSTM(Recurrent):
             raise ValueError(f"`biases` must be 1 or 2, but is {biases}")
         if cell_clip is not None and not cell_clip > 0:
             raise ValueError(f"`cell_clip` must be positive or None, but is {cell_clip}")
-        super().__init__(input_size, hidden_size, bidirectional, gates=4, biases=biases)
+        super().__init__(input_size, hidden_size, bidirectional, gates=4, biases=biases, peepholes=peepholes)
         self.gate_activation: Function = gate_activation
         self.cell_activation: Function = cell_activation
         self.output_activation: Function = output_activation
@@ -62,7 +64,7 @@ class LSTM(Recurrent):
         # Only this cell goes to other libraries' operators. ONNX's clips the gates' inputs instead of the cell,
         # and onnxruntime's softplus overflows inside it.
         activations = self._tuned_activations()
-        standard = activations == ("tanh", "tanh") and self.cell_clip is None
+        standard = activations == ("tanh", "tanh") and self.cell_clip is None and self.directions[0].peepholes is None
         if standard and is_exporting_onnx():
             outputs, (h, c) = self._run_onnx("LSTM", _ONNX_LSTM_GATES, x, lengths, start)
         elif self._goes_by_steps(x, lengths):
@@ -83,8 +85,11 @@ class LSTM(Recurrent):
         usual_gates = self.gate_activation == "sigmoid"
         return (cell, output) if usual_gates and isinstance(cell, str) and isinstance(output, str) else None
 
-    def _cell(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    def _cell(self, from_input: Tensor, from_hidden: Tensor, state: State, peepholes: Tensor | None = None) -> State:
         i, f, g, o = (from_input + from_hidden).chunk(4, 1)
+        if peepholes is not None:
+            to_i, to_f, to_o = peepholes.chunk(3)
+            i, f = i + to_i * state[1], f + to_f * state[1]
         gate, cell, output = (
             ACTIVATIONS[each] if isinstance(each, str) else each
             for each in (self.gate_activation, self.cell_activation, self.output_activation)
@@ -92,7 +97,7 @@ class LSTM(Recurrent):
         c = gate(f) * state[1] + gate(i) * cell(g)
         if self.cell_clip is not None:
             c = c.clamp(-self.cell_clip, self.cell_clip)
-        return gate(o) * output(c), c
+        return gate(o if peepholes is None else o + to_o * c) * output(c), c
 
 
 _ONNX_GRU_GATES = [1, 0, 2]  # update, reset, new

@@ -72,6 +72,8 @@ warnings.filterwarnings("ignore", "RNN module weights are not part of single con
 Forward = TypeVar("Forward", bound=Callable[..., Any])
 State = tuple[Tensor, ...]
 """The output h and then whatever else a cell carries, each (batch, directions * hidden)."""
+Cell = Callable[..., State]
+"""It maps the gates' input from x, that from h, the state and any peepholes to the next state."""
 
 
 def without_autocast(forward: Forward) -> Forward:
@@ -97,13 +99,14 @@ def without_autocast(forward: Forward) -> Forward:
 class Direction(nn.Module):
     """A `Direction` holds the weights of one direction, with the gates along the first axis in torch's order."""
 
-    def __init__(self, input_size: int, hidden_size: int, gates: int, biases: int) -> None:
+    def __init__(self, input_size: int, hidden_size: int, gates: int, biases: int, peepholes: bool) -> None:
         super().__init__()
         rows = gates * hidden_size
         self.input_weight = nn.Parameter(torch.empty(rows, input_size))
         self.hidden_weight = nn.Parameter(torch.empty(rows, hidden_size))
         self.input_bias = nn.Parameter(torch.empty(rows))
         self.hidden_bias = nn.Parameter(torch.empty(rows)) if biases == 2 else None
+        self.peepholes = nn.Parameter(torch.empty(3 * hidden_size)) if peepholes else None  # of an LSTM's i, f and o
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -122,14 +125,16 @@ class Recurrent(nn.Module):
 
     directions: Sequence[Direction]
 
-    def __init__(self, input_size: int, hidden_size: int, bidirectional: bool, gates: int, biases: int) -> None:
+    def __init__(
+        self, input_size: int, hidden_size: int, bidirectional: bool, gates: int, biases: int, peepholes: bool = False
+    ) -> None:
         super().__init__()
         if input_size < 1 or hidden_size < 1:
             raise ValueError(f"`input_size` and `hidden_size` must be positive, but are {input_size}, {hidden_size}")
         self.input_size = input_size
         self.hidden_size = hidden_size
         self.bidirectional = bidirectional
-        directions = (Direction(input_size, hidden_size, gates, biases) for _ in range(1 + bidirectional))
+        directions = (Direction(input_size, hidden_size, gates, biases, peepholes) for _ in range(1 + bidirectional))
         self.add_module("directions", nn.ModuleList(directions))
 
     def extra_repr(self) -> str:
@@ -152,10 +157,8 @@ class Recurrent(nn.Module):
         """Return whether packing is impossible, or, as for a decoder's single step, not worth its cost."""
         return is_tracing() or x.is_meta or x.shape[1] <= 1 or not lengths.any()
 
-    def _run_steps(
-        self, cell: Callable[[Tensor, Tensor, State], State], x: Tensor, lengths: Tensor, state: State
-    ) -> tuple[Tensor, State]:
-        """Run the plain version. `cell` maps the gates' input from x, that from h, and the state to the next state."""
+    def _run_steps(self, cell: Cell, x: Tensor, lengths: Tensor, state: State) -> tuple[Tensor, State]:
+        """Run the plain version."""
         x, real = zero_padding(x, lengths).transpose(0, 1), within(lengths, x).T[..., None]
         outputs, finals = [], []
         for index, direction in enumerate(self.directions):
@@ -239,15 +242,14 @@ def _by_example(part: Tensor) -> Tensor:
     return torch.cat(part.unbind(), 1)
 
 
-def _unroll(
-    cell: Callable[[Tensor, Tensor, State], State], direction: Direction, projected: Tensor, real: Tensor, state: State
-) -> tuple[Tensor, State]:
+def _unroll(cell: Cell, direction: Direction, projected: Tensor, real: Tensor, state: State) -> tuple[Tensor, State]:
     """Run one direction over `projected` (time, batch, gates), holding the state wherever `real` is false."""
     weight, bias = direction.hidden_weight, direction.hidden_bias
+    peepholes = () if direction.peepholes is None else (direction.peepholes,)
 
     def step(old: State, inputs: tuple[Tensor, Tensor]) -> tuple[State, Tensor]:
         from_input, is_real = inputs
-        new = cell(from_input, F.linear(old[0], weight, bias), old)
+        new = cell(from_input, F.linear(old[0], weight, bias), old, *peepholes)
         held = tuple(torch.where(is_real, after, before) for after, before in zip(new, old, strict=True))
         return held, torch.where(is_real, new[0], 0.0)
 

@@ -3,8 +3,8 @@
 import math
 import time
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import product
 
@@ -27,6 +27,7 @@ from seqwright.training.optimizers import ParameterGroups
 from seqwright.training.plan import Plan
 from seqwright.training.resuming import require_state
 from seqwright.training.settings import OutputTraining, Train
+from seqwright.training.truncation import Truncation
 
 
 class Augmenter:
@@ -119,6 +120,7 @@ class Learner:
         if plan.first_weights:
             self.network.load_weights(plan.first_weights)
         self._augmenter = Augmenter(plan.spec)
+        self._truncation = Truncation(plan, self.network, settings.truncated_bptt) if settings.truncated_bptt else None
         self._scheduled = [module for module in self.network.modules() if isinstance(module, Scheduled)]
         self.layers = list(named_layers(plan.spec.architecture, plan.spec.states, self.network))
         self._trend: deque[tuple[float, float]] = deque(maxlen=_STEPS_OF_TREND)
@@ -139,9 +141,25 @@ class Learner:
         self._optimizers = [_optimizer(part, named, self.network.base_weights()) for part, named in self._parts]
 
     def update(self, batches: Sequence[Indices], step: int, rate: float) -> Update:
-        """Take one step. Gradients are summed over `batches` and processes and divided once, as for one batch."""
-        *sums, loading_seconds = self._backward(self.group.shard(batches), step, self.group.rank)
-        loss, weight = self._gradients.all_reduce(sums)
+        """Take one step. Gradients are summed over `batches` and processes and divided once, as for one batch.
+
+        With `truncated_bptt`, that is done for each segment that has targets.
+        """
+        updates, loading_seconds = [], 0.0
+        for *sums, loading in self._backward(batches, step, self.group):
+            loss, weight = self._gradients.all_reduce(sums)
+            loading_seconds += loading
+            if weight or not self._truncation:
+                updates.append(self._apply(loss, weight, batches, step, rate))
+            else:
+                self.network.zero_grad()
+        losses, weights, norms, health = zip(*updates or [(0.0, 1.0, 0.0, None)], strict=True)
+        return Update(sum(losses), sum(weights), max(norms), sum(map(len, batches)), health[-1], loading_seconds)
+
+    def _apply(
+        self, loss: float, weight: float, batches: Sequence[Indices], step: int, rate: float
+    ) -> tuple[float, float, float, LayerStatistics | None]:
+        """Let the optimizers take the summed gradients. Return the loss, its weight, their norm and their effect."""
         weight, examples = weight or 1.0, sum(map(len, batches))  # every target may be missing
         norm, norms = self._gradients.finish(weight if self.plan.settings.average_over == "targets" else examples)
         if not math.isfinite(loss + norm):
@@ -154,20 +172,29 @@ class Learner:
                 group["lr"] = rate * (group["peak_rate"] / self.plan.settings.learning_rate)
             optimizer.step()
             optimizer.zero_grad()
-        health = layer_statistics(self.layers, before, norms) if before else None
-        return Update(loss, weight, norm, examples, health, loading_seconds)
+        return loss, weight, norm, layer_statistics(self.layers, before, norms) if before else None
 
     def batch(self, indices: Indices, random: np.random.Generator) -> Batch:
         return self._augmenter(self.plan.train.take(indices), random).padded(self.device)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the summed loss as training computes it, and its weight."""
+        with self._training():
+            return self.network.loss(batch)
+
+    def first_loss(self, indices: Indices, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Do as `loss` for as much of these examples as one backward pass takes."""
+        if not self._truncation:
+            return self.loss(self.batch(indices, random))
+        with self._training():
+            return next(self._truncation.losses(self.plan.train.take(indices)))
+
+    def _training(self) -> AbstractContextManager[object]:
         if not self.network.training:
             self.network.train()
         for module in self._frozen_statistics:
             module.training = False
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._in_bfloat16):
-            return self.network.loss(batch)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._in_bfloat16)
 
     def optimizer_tensors(self) -> dict[str, Tensor]:
         return {f"{name}/{key}": value for name, state in self._states().items() for key, value in state.items()}
@@ -190,14 +217,21 @@ class Learner:
                 states[name][key] = value.to("cpu" if stays_on_cpu else self.device, copy=True)
 
     def _backward(
-        self, batches: Sequence[Indices], step: int, rank: int, tracer: NonFiniteTracer | None = None
-    ) -> tuple[float, float, float]:
-        """Return the summed loss, its weight, and the seconds that loading took."""
-        random = self._seed(step, rank)
+        self, batches: Sequence[Indices], step: int, group: ProcessGroup, tracer: NonFiniteTracer | None = None
+    ) -> Iterator[tuple[float, float, float]]:
+        """For each update, leave the gradients of one process. Yield the summed loss, its weight, and the seconds that
+        loading took.
+        """
+        random = self._seed(step, group.rank)
         for scheduled in self._scheduled:
             scheduled.step = step
+        if self._truncation:
+            yield from self._backward_by_segments(
+                group.shard(batches), self._truncation.updates(batches), random, tracer
+            )
+            return
         loss = weight = loading = 0.0
-        for indices in batches:
+        for indices in group.shard(batches):
             started = time.monotonic()
             batch = self.batch(indices, random)
             loading += time.monotonic() - started
@@ -206,14 +240,34 @@ class Learner:
                 if batch_loss.requires_grad:  # it may have passed frozen layers alone
                     batch_loss.backward()
             loss, weight = loss + batch_loss.item(), weight + batch_weight.item()
-        return loss, weight, loading
+        yield loss, weight, loading
+
+    def _backward_by_segments(
+        self, batches: Sequence[Indices], updates: int, random: np.random.Generator, tracer: NonFiniteTracer | None
+    ) -> Iterator[tuple[float, float, float]]:
+        """Take all batches a segment further for each of the `updates`, of which every process makes as many."""
+        assert self._truncation
+        started = time.monotonic()
+        varied = [self._augmenter(self.plan.train.take(indices), random) for indices in batches]
+        segments = [self._truncation.losses(examples, tracer.see if tracer else None) for examples in varied]
+        loading = time.monotonic() - started
+        for index in range(updates):
+            loss = weight = 0.0
+            for indices, own in zip(batches, segments, strict=True):
+                with tracer.watching(indices, {}) if tracer else nullcontext():
+                    with self._training():
+                        segment_loss, segment_weight = next(own, torch.zeros(2))
+                    if segment_loss.requires_grad:
+                        segment_loss.backward()
+                loss, weight = loss + segment_loss.item(), weight + segment_weight.item()
+            yield loss, weight, 0.0 if index else loading
 
     def _replayed(self, batches: Sequence[Indices], step: int) -> NonFiniteTracer:
         """Take the step again under a tracer: the shard of every process, with the random numbers that it had."""
         tracer = NonFiniteTracer(self.plan, self.layers, self._trend)
         self.network.zero_grad()
         for rank in range(self.group.size):
-            self._backward(ProcessGroup(rank, self.group.size).shard(batches), step, rank, tracer)
+            deque(self._backward(batches, step, ProcessGroup(rank, self.group.size), tracer), 0)
         return tracer
 
     def _states(self) -> dict[str, dict[str, Tensor]]:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils.hooks import RemovableHandle
+from torch import Tensor, nn
 
 from seqwright.data import Batch, Sequences
 from seqwright.data.examples import Indices
@@ -31,20 +30,22 @@ class NonFiniteTracer:
     _layer: NamedLayer | None = None
     _examples: list[int] = field(default_factory=list)
     _faulty_data: str = ""
+    # The layers in the order of their work, each with (batch,), the largest magnitudes of its result.
+    _peaks: list[tuple[NamedLayer, Tensor]] = field(default_factory=list)
+
+    def see(self, module: nn.Module, result: Any) -> None:
+        """Note what a layer has given. One that takes a segment calls no hook, so its caller does this."""
+        if isinstance(result, Sequences):
+            self._peaks += [(layer, _peaks(result)) for layer in self.layers if layer.module is module][:1]
 
     @contextmanager
     def watching(self, indices: Indices, batch: Batch) -> Iterator[None]:
         """Watch every layer during the forward and the backward pass of one batch."""
-        peaks: list[tuple[NamedLayer, Tensor]] = []  # in the order of their work; (batch,), the largest magnitudes
-
-        def watch(layer: NamedLayer) -> RemovableHandle:
-            def note(module: Any, given: Any, result: Any) -> None:
-                if isinstance(result, Sequences):
-                    peaks.append((layer, _peaks(result)))
-
-            return layer.module.register_forward_hook(note)
-
-        hooks = list(map(watch, self.layers))
+        peaks = self._peaks = []
+        hooks = [
+            layer.module.register_forward_hook(lambda module, given, result: self.see(module, result))
+            for layer in self.layers
+        ]
         try:
             yield
         finally:
@@ -65,7 +66,7 @@ class NonFiniteTracer:
     def _blame_data(self, indices: Indices, batch: Batch, peaks: Sequence[tuple[NamedLayer, Tensor]]) -> None:
         fronts = {f"{name}.{input.kind}": name for name, input in self.plan.spec.architecture.inputs.items()}
         for layer, scaled in peaks:
-            if (name := fronts.get(layer.name)) and batch[name].values.is_floating_point():
+            if (name := fronts.get(layer.name, "")) in batch and batch[name].values.is_floating_point():
                 given = _peaks(batch[name])
                 place = self.plan.train[name].places[int(indices[int(given.argmax())])]
                 if not given.isfinite().all():

@@ -96,6 +96,9 @@ class Train(Settings):
     or series input."""
     accumulate: Annotated[Count, Role.TRAINING] = 1
     """Batches in one step. The effective batch size is their sum."""
+    truncated_bptt: Annotated[Count | None, Role.TRAINING] = None
+    """Cuts a batch into segments of so many rows, tokens or frames. The layers' state is carried from one to the next,
+    but no gradient, and each segment that has targets updates the weights. A step is still a whole batch."""
     lengths: Annotated[dict[str, Limits], Role.TRAINING] = {}  # noqa: RUF012 (pydantic copies defaults)
     """`{FIELD: {min, max}}`, for an input's name or `output`: training leaves out the examples beyond these lengths."""
 

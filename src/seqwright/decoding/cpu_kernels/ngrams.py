@@ -18,7 +18,7 @@ def follow(model: Ngrams | Kenlm, context: int, word: int) -> tuple[float, int]:
     raise NotImplementedError("only kernels call this")
 
 
-@overload(follow, jit_options={"forceinline": True}, strict=False)  # type: ignore[untyped-decorator]
+@overload(follow, jit_options={"forceinline": True}, strict=False)
 def _follow_by_type(model: Any, context: Any, word: Any) -> Any:
     """Compile a caller once for each kind of model, so that neither pays for the other."""
     chosen = follow_kenlm if model.instance_class is Kenlm else _follow_tree

@@ -2,7 +2,7 @@
 
 Examples are sorted from the longest down, and only real steps have rows: those of one time step are adjacent.
 `steps` is (time, 2), in the order of reading: each step's first row, and how many examples have that step.
-The hidden size is a whole number of vectors.
+The hidden size is a whole number of vectors. `peepholes` is (3, hidden), for the gates i, f and o, or has no rows.
 """
 
 from seqwright.ops.cpu_kernels.matmul import add_product
@@ -81,6 +81,7 @@ def forward(
     steps: Integers,
     cell: tuple[int, int, float],
     panels: Floats,
+    peepholes: Floats,
     gates: Floats,
     trace: Floats,
     outputs: Floats,
@@ -96,13 +97,18 @@ def forward(
     """
     cell_code, output_code, clip = cell
     size = h.shape[1]
+    peeping = size if len(peepholes) else 0  # units
     for step in range(len(steps)):
         base, end = steps[step, 0], min(stop, steps[step, 1])
         add_product(gates[base + start : base + end], h[start:end], panels)
         for example in range(start, end):
             row = base + example
+            for j in range(0, peeping, FLOAT_LANES):
+                for gate in range(2):
+                    at = (row, gate * size + j)
+                    store(gates, at, load(gates, at) + load(peepholes, (gate, j)) * load(c, (example, j)))
             # Short loops, unlike one long chain of dependent operations, let the CPU overlap their iterations.
-            for j in range(0, 4 * size, FLOAT_LANES):
+            for j in range(0, 4 * size - peeping, FLOAT_LANES):
                 code = cell_code if 2 * size <= j < 3 * size else _SIGMOID
                 store(gates, (row, j), _activate(code, load(gates, (row, j))))
             for j in range(0, size, FLOAT_LANES):
@@ -111,6 +117,9 @@ def forward(
                 store(c, (example, j), minimum(maximum(f * old_c + i * g, -clip), clip))
                 store(trace, (0, row, j), load(h, (example, j)))
                 store(trace, (1, row, j), old_c)
+            for j in range(0, peeping, FLOAT_LANES):  # the output gate sees the new cell
+                at = (row, 3 * size + j)
+                store(gates, at, sigmoid(load(gates, at) + load(peepholes, (2, j)) * load(c, (example, j))))
             for j in range(0, size, FLOAT_LANES):
                 activated = _activate(output_code, load(c, (example, j)))
                 new_h = load(gates, (row, 3 * size + j)) * activated
@@ -133,6 +142,7 @@ def backward(
     steps: Integers,
     cell: tuple[int, int, float],
     panels: Floats,
+    peepholes: Floats,
     gates: Floats,
     trace: Floats,
     grad_outputs: Floats,
@@ -155,11 +165,17 @@ def backward(
                 old_c, activated = load(trace, (1, row, j)), load(trace, (2, row, j))
                 dh = _flushed(load(grad_h, (example, j)) + load(grad_outputs, (row, j)))
                 dc = _flushed(load(grad_c, (example, j)) + dh * o * _slope(output_code, activated))
+                do = dh * activated * o * (1.0 - o)
+                if len(peepholes):
+                    dc = dc + do * load(peepholes, (2, j))
                 dc = if_less(clip, abs(f * old_c + i * g), 0.0, dc)
-                store(grad_gates, (row, j), dc * g * i * (1.0 - i))
-                store(grad_gates, (row, size + j), dc * old_c * f * (1.0 - f))
+                di, df, d_old_c = dc * g * i * (1.0 - i), dc * old_c * f * (1.0 - f), dc * f
+                if len(peepholes):
+                    d_old_c = d_old_c + di * load(peepholes, (0, j)) + df * load(peepholes, (1, j))
+                store(grad_gates, (row, j), di)
+                store(grad_gates, (row, size + j), df)
                 store(grad_gates, (row, 2 * size + j), dc * i * _slope(cell_code, g))
-                store(grad_gates, (row, 3 * size + j), dh * activated * o * (1.0 - o))
-                store(grad_c, (example, j), dc * f)
+                store(grad_gates, (row, 3 * size + j), do)
+                store(grad_c, (example, j), d_old_c)
                 store(grad_h, (example, j), 0.0)
         add_product(grad_h[start:end], grad_gates[base + start : base + end], panels)
