@@ -6,7 +6,7 @@ INSTALL := $(BIN)/pip install --quiet --no-compile torch==2.13.0 --editable
 # The few that are must then keep their bytecode, or every process that a test starts compiles torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-lowest lint docs setup
+.PHONY: demo test test-quick test-lowest gpu lint docs setup
 
 demo: .venv/.core
 	$(BIN)/seqwright demo
@@ -32,6 +32,17 @@ QUICK := data settings tokenizers layers inputs formats test_files.py findings/t
 
 test-quick: setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(addprefix tests/,$(QUICK))
+
+# The device tests, a short run of each kind, and steps beside plain PyTorch. `make gpu DEVICE=mps` takes Apple's GPU.
+DEVICE := cuda
+gpu:
+	@[ $(DEVICE) != cuda ] || nvidia-smi --list-gpus 2>/dev/null || { echo "make gpu: nvidia-smi finds no GPU here"; exit 1; }
+	@[ $(DEVICE) != mps ] || [ "$$(uname -sm)" = "Darwin arm64" ] || { echo "make gpu: this is no Mac with Apple's GPU"; exit 1; }
+	$(MAKE) setup
+	@$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.$(DEVICE).device_count() else f"make gpu: torch {torch.__version__} finds no $(DEVICE) device")'
+	$(BIN)/pytest tests/devices -m gpu
+	$(BIN)/python benchmarks/gpu_training.py --device $(DEVICE)
+	$(BIN)/python benchmarks/gpu_steps.py --device $(DEVICE)
 
 lint: setup
 	$(BIN)/ruff check

@@ -14,7 +14,7 @@ from seqwright.commands import terminal
 from seqwright.commands.explain import explanation, overview
 from seqwright.commands.startup import importing
 from seqwright.files import protecting_inputs
-from seqwright.findings import Findings, RefusedError, certain_match, quoted, safe_console, suggestion
+from seqwright.findings import Code, Finding, Findings, RefusedError, certain_match, quoted, safe_console, suggestion
 from seqwright.serving.limits import Limits
 
 _WIDEST_ERROR = 120
@@ -612,6 +612,14 @@ def _run(arguments: Sequence[str]) -> int:
         return 2
     except RefusedError as refused:
         terminal.show_findings(refused.findings)
+    except RuntimeError as error:
+        from seqwright.ops.devices import is_out_of_memory
+
+        if not is_out_of_memory(error):
+            raise
+        message = f"memory has run out: {str(error).partition('. ')[0]}"
+        help = "see what else uses it; to do without a GPU, set CUDA_VISIBLE_DEVICES to nothing"
+        terminal.show_findings([Finding("error", Code.OUT_OF_MEMORY, message, help=help)])
     except KeyboardInterrupt:
         terminal.say("interrupted; a run goes on from its last checkpoint when started again")
     except BrokenPipeError:

@@ -20,7 +20,7 @@ class Packed(nn.Module):
         self.lstm = nn.LSTM(input_size, 4, batch_first=True, bidirectional=bidirectional)
 
     def forward(self, values, lengths):
-        packed = pack_padded_sequence(values, lengths, batch_first=True, enforce_sorted=False)
+        packed = pack_padded_sequence(values, lengths.cpu(), batch_first=True, enforce_sorted=False)
         return pad_packed_sequence(self.lstm(packed)[0], batch_first=True)
 
 
@@ -30,7 +30,7 @@ class Attending(nn.Module):
         self.score = nn.LazyLinear(1)
 
     def forward(self, values, lengths):
-        padding = torch.arange(values.shape[1]) >= lengths[:, None]
+        padding = torch.arange(values.shape[1], device=values.device) >= lengths[:, None]
         return (self.score(values).masked_fill(padding[..., None], -torch.inf).softmax(1) * values).sum(1)
 
 
@@ -54,7 +54,7 @@ class Positioned(nn.Module):
         self.block = nn.TransformerEncoderLayer(in_features, 2, 8, batch_first=True)
 
     def forward(self, values, lengths):
-        steps = torch.arange(values.shape[1])
+        steps = torch.arange(values.shape[1], device=values.device)
         return self.block(values + self.table(steps), src_key_padding_mask=steps >= lengths[:, None])
 
 

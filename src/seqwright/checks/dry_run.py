@@ -23,6 +23,7 @@ from seqwright.inference.evaluation import evaluate_split, predict_split, score_
 from seqwright.inference.model import load_own
 from seqwright.model import MODEL_FILE
 from seqwright.model.length_checks import front_steps, long_enough
+from seqwright.ops.devices import is_out_of_memory
 from seqwright.ops.torch_state import forked_random_state
 from seqwright.training import Plan
 from seqwright.training.feature_cache import cost_of_caching, frozen_inputs, with_made_up_features
@@ -75,7 +76,7 @@ def dry_run_training(plan: Plan, cache_size: int) -> RunEstimate:
 def _rehearse(plan: Plan, room: int) -> Measurements:
     """Take real steps on the costliest batches, time some more, and then evaluate, save, load and predict."""
     batches, counted = plan.batcher.shuffled(plan.settings.seed, 0), 0.0
-    with forked_random_state(), torch.enable_grad():
+    with forked_random_state(plan.settings.torch_device()), torch.enable_grad():
         learner = Learner(plan)
         for batch in (*memory.costliest(plan, batches), np.array([plan.batcher.lengths.argmin()])):
             with _in_memory(plan, batch, room):
@@ -98,7 +99,7 @@ def _in_memory(plan: Plan, batch: Indices, room: int) -> Iterator[None]:
         with memory.capped():
             yield
     except (MemoryError, RuntimeError) as error:
-        if not memory.is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
         raise memory.too_large(plan, batch, room, math.inf, len(batch) / 4) from None
 
@@ -136,7 +137,7 @@ def _evaluate_longest(model: Model, plan: Plan) -> None:
         with memory.capped():
             score_split(model.network, plan.spec, longest, only="loss")
     except (MemoryError, RuntimeError) as error:
-        if not memory.is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
         message = f"this dev example, of {lengths.max():,} steps in all, does not fit in memory"
         raise refusal(Code.OUT_OF_MEMORY, message, longest.places[0], "shorten it, or remove it") from None
@@ -154,7 +155,7 @@ def _evaluate_save_and_predict(model: Model, plan: Plan) -> int:
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, MODEL_FILE))
         size, loaded = Path(folder, MODEL_FILE).stat().st_size, load_own(folder, plan.spec)
-    predict_split(loaded.network, loaded.spec, sample)
+    predict_split(loaded.to(model.network.device).network, loaded.spec, sample)
     return size
 
 

@@ -17,6 +17,7 @@ from seqwright.findings import Code, RefusedError, counted, in_bytes, refusal
 from seqwright.model import Network
 from seqwright.model.length_checks import front_steps
 from seqwright.model.summary import named_layers
+from seqwright.ops.devices import is_out_of_memory
 from seqwright.training import Plan
 from seqwright.training.learner import Learner
 
@@ -33,8 +34,13 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 def free_memory(device: torch.device) -> int:
     """Return the bytes that this process can still take, under the limits of machine, container and `ulimit`."""
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
+    if device.type == "cuda":  # the driver counts as used the blocks that torch keeps for its next tensors
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    if device.type == "mps":  # it shares the machine's memory, up to a limit of its own
+        held = torch.mps.current_allocated_memory()
+        shared = psutil.virtual_memory().available + torch.mps.driver_allocated_memory() - held
+        return max(0, min(shared, torch.mps.recommended_max_memory() - held))
     used = psutil.Process().memory_info()
     rooms = [psutil.virtual_memory().available]
     for path in _CONTAINER_LIMITS:
@@ -51,6 +57,8 @@ def peak_memory(device: torch.device) -> int:
     """Return the most bytes that this process has held on `device`."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
+    if device.type == "mps":  # it keeps what it has once taken
+        return torch.mps.driver_allocated_memory()
     if sys.platform == "win32":
         return int(psutil.Process().memory_info().peak_wset)
     if sys.platform == "linux":  # whose `ru_maxrss` starts from the peak of the parent process
@@ -71,10 +79,6 @@ def capped() -> Iterator[None]:
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_DATA, before)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
 
 
 def room_for_batches(plan: Plan) -> int:

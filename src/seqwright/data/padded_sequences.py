@@ -1,12 +1,17 @@
 """This module holds a padded batch of sequences with their lengths, which every layer takes and gives."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
+from seqwright.ops.devices import upload
 from seqwright.ops.lengths import within
+
+# The CPU's copies of lengths on a GPU. Most layers hand on the very tensor that they got, and none changes it.
+_HOST_LENGTHS = WeakTensorKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,19 @@ class Sequences:
     def real(self) -> Tensor:
         """Return a (batch, time) mask that is false in the padding."""
         return within(self.lengths, self.values)
+
+    def host_lengths(self) -> Tensor:
+        """Return the lengths on the CPU. To read from a GPU is to wait for all its work, so that is done only once."""
+        if self.lengths.is_cpu or self.lengths.is_meta:
+            return self.lengths
+        if self.lengths not in _HOST_LENGTHS:
+            _HOST_LENGTHS[self.lengths] = self.lengths.cpu()
+        return cast(Tensor, _HOST_LENGTHS[self.lengths])
+
+    def real_rows(self) -> Tensor:
+        """Return where the real steps are in `values.flatten(0, 1)`."""
+        real = torch.arange(self.values.shape[1], device="cpu") < self.host_lengths()[:, None]
+        return upload(real.flatten().nonzero()[:, 0], self.values.device)
 
     def mask(self) -> Tensor:
         """`real`, with an axis of one for each feature axis."""
@@ -33,4 +51,7 @@ class Sequences:
         return result.with_values(values * result.mask().to(values.dtype))
 
     def to(self, device: torch.device) -> Self:
-        return type(self)(self.values.to(device), self.lengths.to(device))
+        moved = type(self)(upload(self.values, device), upload(self.lengths, device))
+        if not moved.lengths.is_cpu:
+            _HOST_LENGTHS[moved.lengths] = self.host_lengths()
+        return moved

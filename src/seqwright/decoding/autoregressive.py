@@ -253,6 +253,8 @@ def sample_texts(
 
 def _draw(log_probabilities: Tensor, sampling: Sampling, uniform: Tensor) -> Tensor:
     """Return a token for each row, (rows, 1), from a `uniform` number in [0, 1)."""
+    if uniform.is_mps:  # which has no float64
+        return _draw(log_probabilities.cpu(), sampling, uniform.cpu()).to(uniform.device)
     if sampling.top_k and sampling.top_k < log_probabilities.shape[1]:
         least = log_probabilities.topk(sampling.top_k).values[:, -1:]
         log_probabilities = log_probabilities.masked_fill(log_probabilities < least, -torch.inf)

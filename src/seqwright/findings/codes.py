@@ -108,6 +108,7 @@ class Code(StrEnum):
     RUN_EXISTS = "run-exists"
     RUN_LOCKED = "run-locked"
     PROCESS_LOST = "process-lost"
+    NCCL_FAILED = "nccl-failed"
     CHECKPOINT_MISMATCH = "checkpoint-mismatch"
     CHANGED_VOCABULARY = "changed-vocabulary"
     WORSE_THAN_BASELINE = "worse-than-baseline"

@@ -128,7 +128,7 @@ class _BatchNorm(Streams):
         rows = sequences.values.flatten(0, 1)
         if not self.training:
             return sequences.with_masked(self._normalize(rows, from_batch=False).view_as(sequences.values))
-        real = sequences.real().flatten().nonzero()[:, 0]
+        real = sequences.real_rows()
         if len(real) == len(rows) > 1:
             return sequences.with_values(self._normalize(rows, from_batch=True).view_as(sequences.values))
         # One row has no spread, so it takes the running statistics.

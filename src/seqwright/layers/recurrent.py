@@ -261,7 +261,7 @@ class _Stack(Streams):
             values = _reversed(values, lengths)
         states: list[Tensor] = []
         for level in self.levels:
-            values, state = level(self.drop(values) if states else values, lengths)
+            values, state = level(self.drop(values) if states else values, sequences.host_lengths())
             states += state if isinstance(state, tuple) else [state]
             if self.sums:
                 values = values.unflatten(2, (2, -1)).sum(2)

@@ -1,7 +1,8 @@
 """These tuned operators have gradients, and are usable in any PyTorch code.
 
 Each has a fast path for float32 on a CPU. On other devices, in other dtypes and while a model is exported or
-compiled, it takes torch's own operator or a plain version made of them.
+compiled, it takes torch's own operator or a plain version made of them. A loss that a GPU has no operator for is
+computed on the CPU. Lengths and targets on a GPU are not checked for their range.
 """
 
 from seqwright.ops.asg import asg_loss

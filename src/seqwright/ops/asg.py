@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from seqwright.ops.dispatch import Function, array_of, kernels_apply
+from seqwright.ops.dispatch import Function, array_of, is_tracing, kernels_apply
 from seqwright.ops.lengths import check_shape, checked_targets, example_weights, within, zero_padding
 from seqwright.ops.parallel_for import map_jobs
 
@@ -22,7 +22,12 @@ def asg_loss(scores: Tensor, transitions: Tensor, targets: Tensor, lengths: Tens
 
     `scores` is (batch, time, classes), `transitions` is indexed [new, previous], and `targets` is (batch, length).
     Padding may hold anything. A target that no path can spell has an infinite loss and a zero gradient.
+    Scores on a GPU make the round trip to the CPU's kernel.
     """
+    if not (is_tracing() or scores.is_cpu or scores.is_meta or scores.dtype == torch.float64):
+        # The scores are few beside the network's work, and the plain version launches dozens of kernels a frame.
+        given = scores.float(), transitions.float(), targets, lengths, target_lengths
+        return asg_loss(*(each.cpu() for each in given)).to(scores.device)
     targets = checked_targets(scores, targets, lengths, target_lengths)
     check_shape("transitions", transitions, new=scores.shape[2], previous=scores.shape[2])
     # The kernel notices scores that are NaN or +inf, but not such transitions.

@@ -21,10 +21,13 @@ def ctc_loss(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: T
     `scores` is (batch, time, classes) and unnormalised; `targets` is (batch, length). Padding may hold anything.
     A target that no alignment can produce has an infinite loss and a zero gradient.
     """
+    if scores.is_mps:  # for which torch has no such operator
+        losses = ctc_loss(scores.float().cpu(), targets.cpu(), lengths.cpu(), target_lengths.cpu(), blank)
+        return losses.to(scores.device)
     targets = checked_targets(scores, targets, lengths, target_lengths)
     if not 0 <= blank < scores.shape[2]:
         raise ValueError(f"`blank` must be from 0 to {scores.shape[2] - 1}, but is {blank}")
-    if not is_tracing() and ((targets == blank) & within(target_lengths, targets)).any():
+    if not is_tracing() and targets.is_cpu and ((targets == blank) & within(target_lengths, targets)).any():
         raise ValueError(f"`targets` must not hold the blank, {blank}")
     if not kernels_apply(scores):
         return plain_ctc_loss(scores, targets, lengths, target_lengths, blank)

@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
+from seqwright.ops.devices import upload
 from seqwright.ops.dispatch import is_tracing
 
 
 def within(lengths: Tensor, padded: Tensor) -> Tensor:
     """Return a (batch, time) mask that is true at the real steps of `padded`, which is (batch, time, ...)."""
-    return torch.arange(padded.shape[1], device=padded.device) < lengths.to(padded.device)[:, None]
+    return torch.arange(padded.shape[1], device=padded.device) < upload(lengths, padded.device)[:, None]
 
 
 def zero_padding(padded: Tensor, lengths: Tensor) -> Tensor:
@@ -26,10 +27,13 @@ def check_shape(name: str, tensor: Tensor, **axes: int | None) -> None:
 
 
 def check_range(name: str, values: Tensor, highest: int) -> None:
-    """Raise unless `values` are integers from 0 to `highest`."""
+    """Raise unless `values` are integers from 0 to `highest`.
+
+    Those on a GPU are not read, as that would wait for all the work before. None of our kernels runs there.
+    """
     if values.is_floating_point() or values.dtype == torch.bool:
         raise TypeError(f"`{name}` must hold integers, but is {values.dtype}")
-    if is_tracing() or values.is_meta or values.numel() == 0:
+    if is_tracing() or not values.is_cpu or values.numel() == 0:
         return
     low, high = (int(bound) for bound in values.aminmax())
     if low < 0 or high > highest:

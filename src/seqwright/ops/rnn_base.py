@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from seqwright.ops.devices import upload
 from seqwright.ops.dispatch import is_autocasting, is_tracing
 from seqwright.ops.lengths import check_lengths, check_shape, within, zero_padding
 
@@ -45,7 +46,7 @@ class Packing:
         self.counts = real.sum(1)
         """The number of rows of each time step that has any."""
         self._positions, self._order, self._inverse = (
-            torch.from_numpy(indices).to(padded.device)
+            upload(torch.from_numpy(indices), padded.device)
             for indices in ((order * padded.shape[1] + times)[real], order, order.argsort())
         )
 

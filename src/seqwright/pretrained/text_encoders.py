@@ -56,10 +56,11 @@ class TextEncoder(Backbone):
     def _of_words(self, words: Sequences) -> Sequences:
         """Give each word the vector of its first piece."""
         is_piece = (words.values != NO_PIECE) & words.mask()
-        before, after = (words.values.new_tensor(each) for each in (self.before, self.after))
-        rows = [torch.cat([before, ids[kept], after]) for ids, kept in zip(words.values, is_piece, strict=True)]
-        lengths = words.lengths.new_tensor(list(map(len, rows)))
-        encoded = self._encoded(Sequences(pad_sequence(rows, batch_first=True), lengths))
+        pieces = words.values.masked_fill(~is_piece, NO_PIECE).cpu()  # a GPU would be waited for at each row
+        before, after = (pieces.new_tensor(each) for each in (self.before, self.after))
+        rows = [torch.cat([before, ids[ids != NO_PIECE], after]) for ids in pieces]
+        tokens = Sequences(pad_sequence(rows, batch_first=True), pieces.new_tensor(list(map(len, rows))))
+        encoded = self._encoded(tokens.to(words.values.device))
         counts = is_piece.sum(2)
         firsts = (counts.cumsum(1) - counts + len(before)) * words.real()
         values = encoded.gather(1, firsts[:, :, None].expand(-1, -1, encoded.shape[2]))
@@ -72,7 +73,7 @@ class TextEncoder(Backbone):
             return self._at_once(tokens.values, tokens.real())
         if is_unlimited or tokens.values.shape[1] <= most:
             return self._by_length(tokens)
-        rows = zip(tokens.values, tokens.lengths.tolist(), strict=True)
+        rows = zip(tokens.values, tokens.host_lengths().tolist(), strict=True)
         return pad_sequence([self._in_parts(ids[:length], most) for ids, length in rows], batch_first=True)
 
     def _by_length(self, tokens: Sequences) -> Tensor:

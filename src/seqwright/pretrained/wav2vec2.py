@@ -104,7 +104,8 @@ class Wav2Vec2(Backbone):
         if self.base.facts.preprocessor["do_normalize"]:
             sequences = sequences.with_masked(_standardized(sequences, _EPSILON))
         with torch.no_grad():
-            frames = self._convolved_together(sequences) if is_tracing() else self._convolved_apart(sequences)
+            is_apart = sequences.values.is_cpu and not is_tracing()
+            frames = self._convolved_apart(sequences) if is_apart else self._convolved_together(sequences)
         projected = self.model.base_model.feature_projection(frames)
         steps = projected[0] if isinstance(projected, tuple) else projected
         features: Sequences = self.masks(Sequences(steps, self._shape.lengths(sequences.lengths)))
@@ -118,7 +119,7 @@ class Wav2Vec2(Backbone):
         return pad_sequence([extractor(samples[None, :length])[0].T for samples, length in rows], batch_first=True)
 
     def _convolved_together(self, sequences: Sequences) -> Tensor:
-        """Do the same with no loop over the batch, for an export."""
+        """Do the same with no loop over the batch, for an export or a GPU."""
         first, *others = self.model.base_model.feature_extractor.conv_layers
         if isinstance(norm := first.layer_norm, nn.GroupNorm):
             frames = Sequences(

@@ -148,8 +148,12 @@ class Whisper(EncoderDecoder):
     def _log_mel(self, samples: Tensor) -> Tensor:
         """Return (batch, bands, frames). The transform is a convolution, which every runtime has."""
         half = self.waves.shape[2] // 2
-        spectrum = F.conv1d(F.pad(samples[:, None], (half, half), "reflect"), self.waves, stride=self.hop)[:, :, :-1]
-        power: Tensor = spectrum.square().unflatten(1, (2, -1)).sum(1)
+        padded = F.pad(samples[:, None], (half, half), "reflect")
+        if padded.is_cuda:  # cuDNN convolves in TF32, whose rounding would drown the quiet bands
+            spectrum = self.waves[:, 0] @ padded[:, 0].unfold(1, self.waves.shape[2], self.hop).mT
+        else:
+            spectrum = F.conv1d(padded, self.waves, stride=self.hop)
+        power: Tensor = spectrum[:, :, :-1].square().unflatten(1, (2, -1)).sum(1)
         return (self.filters @ power).clamp(min=1e-10).log10()
 
     def _is_steady(self, bands: Tensor, samples: Tensor) -> Tensor:

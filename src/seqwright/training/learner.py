@@ -19,6 +19,7 @@ from seqwright.layers.base import Scheduled
 from seqwright.model import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.model.summary import named_layers
+from seqwright.ops.devices import seed_generators
 from seqwright.training.distributed.group import ProcessGroup
 from seqwright.training.freezing import NamedParts
 from seqwright.training.gradients import Gradients, LayerStatistics, layer_statistics
@@ -79,6 +80,12 @@ class Update:
     examples: int
     layers: LayerStatistics | None  # if the learner `measures`
     loading_seconds: float = field(compare=False)  # in this process
+
+
+def _summed(losses: Sequence[tuple[Tensor, Tensor]]) -> tuple[float, float]:
+    """Add up losses and their weights. One read at the end lets a GPU work while the next batch is loaded."""
+    read = torch.stack([each for pair in losses for each in pair]).tolist() if losses else []
+    return sum(read[::2], 0.0), sum(read[1::2], 0.0)
 
 
 def _mixes_channels(name: str, parameter: Tensor) -> bool:
@@ -230,7 +237,7 @@ class Learner:
                 group.shard(batches), self._truncation.updates(batches), random, tracer
             )
             return
-        loss = weight = loading = 0.0
+        losses, loading = list[tuple[Tensor, Tensor]](), 0.0
         for indices in group.shard(batches):
             started = time.monotonic()
             batch = self.batch(indices, random)
@@ -239,8 +246,8 @@ class Learner:
                 batch_loss, batch_weight = self.loss(batch)
                 if batch_loss.requires_grad:  # it may have passed frozen layers alone
                     batch_loss.backward()
-            loss, weight = loss + batch_loss.item(), weight + batch_weight.item()
-        yield loss, weight, loading
+            losses.append((batch_loss.detach(), batch_weight))
+        yield *_summed(losses), loading
 
     def _backward_by_segments(
         self, batches: Sequence[Indices], updates: int, random: np.random.Generator, tracer: NonFiniteTracer | None
@@ -252,15 +259,15 @@ class Learner:
         segments = [self._truncation.losses(examples, tracer.see if tracer else None) for examples in varied]
         loading = time.monotonic() - started
         for index in range(updates):
-            loss = weight = 0.0
+            losses = []
             for indices, own in zip(batches, segments, strict=True):
                 with tracer.watching(indices, {}) if tracer else nullcontext():
                     with self._training():
-                        segment_loss, segment_weight = next(own, torch.zeros(2))
+                        segment_loss, segment_weight = next(own, torch.zeros(2, device=self.device))
                     if segment_loss.requires_grad:
                         segment_loss.backward()
-                loss, weight = loss + segment_loss.item(), weight + segment_weight.item()
-            yield loss, weight, 0.0 if index else loading
+                losses.append((segment_loss.detach(), segment_weight))
+            yield *_summed(losses), 0.0 if index else loading
 
     def _replayed(self, batches: Sequence[Indices], step: int) -> NonFiniteTracer:
         """Take the step again under a tracer: the shard of every process, with the random numbers that it had."""
@@ -282,7 +289,5 @@ class Learner:
     def _seed(self, step: int, rank: int) -> np.random.Generator:
         """Seed a step from nothing that came before it, so that a resumed run draws the same random numbers."""
         seed = int(np.random.SeedSequence([self.plan.settings.seed, step + 1, rank]).generate_state(1)[0])
-        torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed_all(seed)
+        seed_generators(seed, self.device)
         return np.random.default_rng(seed)

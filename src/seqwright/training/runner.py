@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from seqwright.export import Export
-from seqwright.findings import Finding
+from seqwright.findings import Code, Finding, refusal
 from seqwright.inference import Model
 from seqwright.inference.evaluation import tune_search
 from seqwright.model.file import SavedModel, write_model_file
@@ -40,7 +40,7 @@ def run(
     The `callbacks` are added to those that every run has. New findings are shown as `settle` gives them.
     """
     keep_freed_memory(plan.possible_lengths)
-    with standard_torch_state(grad=True), forked_random_state():
+    with standard_torch_state(grad=True), forked_random_state(plan.settings.torch_device()):
         with encoding_progress(quiet or not is_leader()) as progress:
             plan = with_cached_features(plan, progress)
         if not is_leader():
@@ -64,6 +64,9 @@ def run(
 
 
 def _process_group(plan: Plan, devices: int) -> AbstractContextManager[ProcessGroup]:
+    if plan.settings.device == "mps" and (devices > 1 or under_torchrun()):
+        message = "several processes cannot share Apple's GPU"
+        raise refusal(Code.INVALID_VALUE, message, ("train", "device"), "train in one process, or set `device: cpu`")
     if devices > 1:
         return launched(plan, devices)
     return joined(plan.settings.torch_device()) if under_torchrun() else nullcontext(ProcessGroup())

@@ -8,7 +8,7 @@ import torch
 from pydantic import AfterValidator
 
 from seqwright.data import OUTPUT, Split
-from seqwright.findings import quoted
+from seqwright.findings import Code, counted, quoted, refusal
 from seqwright.ops.devices import chosen_device
 from seqwright.settings import AnyPath, Count, Name, NonNegative, Positive, Role, Settings, Share, Whole, invalid
 from seqwright.training.optimizers import AdamW, AnyOptimizer
@@ -30,12 +30,12 @@ LAST = "last"  # as `select_by`: keep the last model, whatever its score
 
 
 def _known_device(name: str) -> str:
-    kind, colon, index = name.partition(":")
-    if name in ("auto", "cpu") or (kind == "cuda" and (not colon or index.isdecimal())):
-        if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-            raise invalid(f"torch finds no device {quoted(name)} here", "set `device: cpu`, or remove it")
-        return name
-    raise invalid(f"`device` cannot be {quoted(name)}", "write `auto`, `cpu`, `cuda` or `cuda:N`")
+    kind, _, index = name.partition(":")
+    if name not in ("auto", "cpu", "cuda", "mps") and not (kind == "cuda" and index.isdecimal()):
+        raise invalid(f"`device` cannot be {quoted(name)}", "write `auto`, `cpu`, `cuda`, `cuda:N` or `mps`")
+    if kind in ("cuda", "mps") and int(index or 0) >= torch.get_device_module(kind).device_count():
+        raise invalid(f"torch finds no device {quoted(name)} here", "set `device: cpu`, or remove it")
+    return name
 
 
 class OutputTraining(Settings):
@@ -175,8 +175,8 @@ class Train(Settings):
     seed: Annotated[Whole, Role.TRAINING] = 0
     """Decides the first weights, the order of batches, dropout and augmentation."""
     device: Annotated[str, AfterValidator(_known_device), Role.BOOKKEEPING] = "auto"
-    """`cpu`, `cuda` or `cuda:N`; or `auto`, for a GPU if torch finds one. Several processes take the GPUs in order from
-    there."""
+    """`cpu`, `cuda`, `cuda:N`, or `mps` for Apple's GPU; or `auto`, for a CUDA GPU if torch finds one. Several
+    processes take the GPUs in order from there."""
     precision: Annotated[Literal["auto", "float32", "bfloat16"], Role.TRAINING] = "auto"
     """What training steps compute in; `auto` is `bfloat16` on a GPU of compute capability 8 and up, and for a base
     model on a processor that has it. Weights, losses and evaluations stay in `float32`."""
@@ -217,7 +217,12 @@ class Train(Settings):
         return self.with_defaults(epochs=epochs, evaluate_every=between)
 
     def torch_device(self) -> torch.device:
-        return chosen_device(self.device)
+        """Return this process's device. Under torchrun, that depends on its rank."""
+        device = chosen_device(self.device)
+        if device.type == "cuda" and device.index >= (count := torch.cuda.device_count()):
+            message = f"this process would take `{device}`, but torch finds {counted(count, 'GPU')}"
+            raise refusal(Code.INVALID_VALUE, message, ("train", "device"), "lower torchrun's `--nproc-per-node`")
+        return device
 
     def in_bfloat16(self) -> bool:
         device = self.torch_device()

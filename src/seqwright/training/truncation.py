@@ -42,7 +42,7 @@ class Truncation:
             [source] = encoded.sources
             given = source.lengths.cpu().numpy()
             if not len(rows := np.flatnonzero(given)):
-                yield torch.zeros(()), torch.zeros(())
+                yield torch.zeros((), device=device), torch.zeros((), device=device)
                 continue
             own = targets.views(rows, done[rows], given[rows]).padded().to(device)
             taken, most = torch.from_numpy(rows).to(device), int(given.max())

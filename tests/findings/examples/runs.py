@@ -11,6 +11,7 @@ import seqwright
 from seqwright.model.file import read_without_code, write_model_file
 from seqwright.training.run_folder import RunFolder
 from seqwright.training.state import Evaluator
+from tests.devices.fake import fake_gpu
 from tests.findings.actions import RUN, check, listen, load, request, restart, resume, train
 from tests.findings.edits import append, both, content, swap
 from tests.findings.example import Example
@@ -31,6 +32,15 @@ def slow_evaluations():
         clock = SimpleNamespace(monotonic=lambda: 5 * score.call_count + next(ticks) / 20)
         with mock.patch("seqwright.training.health_warnings.time", clock):
             yield
+
+
+@contextmanager
+def gpus_without_nccl():
+    """This is the first of two processes under torchrun. It is refused before it looks for the other."""
+    torchrun = {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1"}
+    no_nccl = mock.patch("torch.distributed.is_nccl_available", return_value=False)
+    with fake_gpu("cuda"), no_nccl, mock.patch.dict("os.environ", torchrun):
+        yield
 
 
 def spoil_the_checkpoint():
@@ -145,6 +155,14 @@ EXAMPLES = {
         ["error process-lost run.yaml:1"],
         partial(train, devices=2),
         during=lambda: mock.patch("sys.executable", shutil.which("false")),
+        then=train,
+    ),
+    "torch without NCCL": Example(
+        learning,
+        nothing,
+        ["error nccl-failed run.yaml:1"],
+        train,
+        during=gpus_without_nccl,
         then=train,
     ),
     "resuming with another class": Example(

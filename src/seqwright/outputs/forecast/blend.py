@@ -233,15 +233,15 @@ class BlendHead(Head):
     def fit_linear(self, batches: Iterable[Encoded]) -> None:
         """Fit the linear map by ridge regression on windows whose targets are all known."""
         history = self.reading.history
-        products = self.linear.new_zeros(history, history + self.reading.horizon, dtype=torch.float64)
+        products = torch.zeros(history, history + self.reading.horizon, dtype=torch.float64)  # which `mps` lacks
         for encoded in batches:
             window = self._window(encoded)
             wanted, known = self._targets(window, encoded.inputs[OUTPUT])
             rows = torch.cat([window.scaled(window.history.values), wanted], 1)[known.all(1).bool()]
             # A window with a leap in it would outweigh hundreds of others.
             rows = rows / rows.square().mean(1, keepdim=True).sqrt().clamp(min=2) * 2
-            products += rows[:, :history].T @ rows
-        penalty = _PENALTY * history * torch.eye(history, device=products.device)
+            products += (rows[:, :history].T @ rows).cpu()
+        penalty = _PENALTY * history * torch.eye(history)
         self.linear.copy_(torch.linalg.solve(products[:, :history] + penalty, products[:, history:]))
 
     def calibrate(self, batches: Iterable[Encoded], series: int, horizons: float) -> None:

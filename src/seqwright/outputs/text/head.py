@@ -129,7 +129,7 @@ class TextHead(Head):
         """Return, for each of the `targets`, the log-probabilities of its tokens and of its end."""
         results, wanted = self._forced(sources, targets)
         scores: Tensor = self.projection(results).gather(1, wanted[:, None])[:, 0]
-        return torch.split(scores, (targets.lengths + 1).tolist())
+        return torch.split(scores.cpu(), (targets.host_lengths() + 1).tolist())
 
     def _embedded(self, tokens: Tensor) -> Tensor:
         return tokens if self.embedding is None else self.embedding.forward(tokens)
@@ -140,6 +140,6 @@ class TextHead(Head):
         prompts = targets.values.new_tensor(self.special.prompt).expand(len(targets.values), -1)
         given = Sequences(self._embedded(torch.cat([prompts, targets.values], 1)), targets.lengths + 1 + skipped)
         wanted = F.pad(targets.values, (0, 1)).scatter(1, targets.lengths[:, None], self.special.end)
-        real = given.real()[:, skipped:].flatten().nonzero()[:, 0]
+        real = Sequences(wanted, targets.host_lengths() + 1).real_rows()
         results = self.decoder(given, sources)[:, skipped:]
         return results.flatten(0, 1).index_select(0, real), wanted.flatten()[real]

@@ -126,7 +126,8 @@ class Ctc(Criterion):
 class _Ctc(Alignment):
     def forward(self, scores: Sequences, targets: Sequences) -> tuple[Tensor, Tensor]:
         blank = scores.values.shape[2] - 1
-        return ops.ctc_loss(scores.values, targets.values, scores.lengths, targets.lengths, blank), targets.lengths
+        losses = ops.ctc_loss(scores.values, targets.values, scores.host_lengths(), targets.host_lengths(), blank)
+        return losses, targets.lengths
 
     def emissions(self, scores: Tensor) -> Tensor:
         return scores.log_softmax(-1)
@@ -163,7 +164,9 @@ class _Asg(Alignment, BySymbol):
     def forward(self, scores: Sequences, targets: Sequences) -> tuple[Tensor, Tensor]:
         if self.training and self.step < self.linear_steps:
             targets = _spread(targets, scores)
-        losses = ops.asg_loss(scores.values, self.transitions, targets.values, scores.lengths, targets.lengths)
+        losses = ops.asg_loss(
+            scores.values, self.transitions, targets.values, scores.host_lengths(), targets.host_lengths()
+        )
         return losses, targets.lengths
 
     def emissions(self, scores: Tensor) -> Tensor:

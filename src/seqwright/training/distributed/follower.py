@@ -9,6 +9,7 @@ from pathlib import Path
 
 from seqwright.findings import Code, RefusedError, refusal
 from seqwright.ops.allocator import keep_freed_memory
+from seqwright.ops.torch_state import standard_torch_state
 from seqwright.training.distributed.group import FINISHED, INTERRUPTED
 from seqwright.training.distributed.launch import meeting, read_plan
 from seqwright.training.learner import Learner
@@ -66,7 +67,10 @@ def main() -> None:
     plan = read_plan(folder)
     keep_freed_memory(plan.possible_lengths)
     try:
-        with meeting(plan, folder, rank, size) as group:
+        with standard_torch_state(grad=True), meeting(plan, folder, rank, size) as group:
             follow(Learner(plan, group))
-    except (KeyboardInterrupt, RefusedError):
-        sys.exit(1)  # the leader has met the same, and says so
+    except KeyboardInterrupt:
+        sys.exit(1)
+    except RefusedError as refused:
+        # The leader has met the same and says so, but NCCL tells the cause only to the process that has it.
+        sys.exit(f"process {rank}: {first.message}" if (first := refused.findings[0]).code == Code.NCCL_FAILED else 1)

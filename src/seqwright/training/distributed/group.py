@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -80,15 +80,32 @@ class ProcessGroup:
 @contextmanager
 def joined(device: torch.device, **rendezvous: Any) -> Iterator[ProcessGroup]:
     """Meet the others, by default as torchrun has arranged."""
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    with _reaching_the_others():
-        dist.init_process_group(backend, timeout=_LONGEST_WAIT, **rendezvous)
+    on_gpus = device.type == "cuda"
+    if on_gpus and not dist.is_nccl_available():
+        raise _nccl_failed("this build of torch has none", "train in one process, or on Linux")
+    with torch.cuda.device(device) if on_gpus else nullcontext():
+        with _reaching_the_others():
+            dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo", timeout=_LONGEST_WAIT, **rendezvous)
+        try:
+            if on_gpus:
+                _start_nccl(device)
+            yield ProcessGroup(dist.get_rank(), dist.get_world_size())
+        finally:
+            dist.destroy_process_group()
+
+
+def _start_nccl(device: torch.device) -> None:
+    """NCCL sets itself up at its first exchange. All processes have just met, so a failure now is no lost one."""
     try:
-        yield ProcessGroup(dist.get_rank(), dist.get_world_size())
-    finally:
-        dist.destroy_process_group()
+        dist.all_reduce(probe := torch.ones(1, device=device))
+        probe.item()
+    except (RuntimeError, ValueError) as error:
+        help = "set NCCL_DEBUG=INFO for its own account; in a container, raise `--shm-size`"
+        raise _nccl_failed(" ".join(str(error).split()), help) from None
+
+
+def _nccl_failed(reason: str, help: str) -> RefusedError:
+    return refusal(Code.NCCL_FAILED, f"NCCL cannot connect the GPUs: {reason}", help=help)
 
 
 def process_lost(reason: str) -> RefusedError:

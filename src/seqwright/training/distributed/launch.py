@@ -134,11 +134,11 @@ def _worker(folder: Path, rank: int, size: int) -> Iterator[subprocess.Popen[byt
 
 @contextmanager
 def _on_loopback() -> Iterator[None]:
-    """Keep gloo on the loopback. It would listen at the address of the machine's name, where others can reach it."""
-    is_chosen = "GLOO_SOCKET_IFNAME" in os.environ
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    """Keep gloo and NCCL on the loopback. They would listen at an address where other machines can reach them."""
+    unset = {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"} - os.environ.keys()
+    os.environ.update(dict.fromkeys(unset, socket.if_indextoname(1)))
     try:
         yield
     finally:
-        if not is_chosen:
-            del os.environ["GLOO_SOCKET_IFNAME"]
+        for name in unset:
+            del os.environ[name]
