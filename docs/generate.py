@@ -99,10 +99,13 @@ class SettingsPages:
     def _members(self, members: list[Schema]) -> Iterator[str]:
         shown: list[tuple[str, Schema]] = []
         for member in members:
+            name = f"type: {member['title']}"
+            if nested := member["properties"].get(member["title"]):  # written `NAME: {key: value}`
+                name, member = member["title"], member | nested | nested["anyOf"][0]
             keys = {key: value for key, value in member["properties"].items() if key != "type"}
             same = [key for key, value in keys.items() if (key, value) in shown]
             as_above = f" As above: {', '.join(f'`{key}`' for key in same)}." if same else ""
-            yield f"**`type: {member['title']}`**. {member['description']}{as_above}"
+            yield f"**`{name}`**. {member['description']}{as_above}"
             own = {key: value for key, value in keys.items() if key not in same}
             yield from self._keys(member | {"properties": own}, member["title"])
             shown = [*(each for each in shown if each[0] not in own), *own.items()]

@@ -10,6 +10,7 @@ LAYERS = {
     "lstm": lambda: ops.LSTM(3, 5, biases=1),
     "bidirectional lstm": lambda: ops.LSTM(3, 5, True),
     "bidirectional gru": lambda: ops.GRU(3, 5, True),
+    "lstm with peepholes": lambda: ops.LSTM(3, 5, peepholes=True),
     "clipped lstm": lambda: ops.LSTM(3, 5, True, "elu", "hard_sigmoid", cell_clip=0.4),
 }
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, cast
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 
 import numpy as np
 
@@ -132,6 +132,10 @@ class Augments(ABC):
     @abstractmethod
     def vary(self, examples: Stored, state: Any, random: np.random.Generator) -> list[Array]:
         """Return a random variant of each example."""
+
+    def at_step(self, step: int) -> Self:
+        """Return the settings that `vary` the examples after so many steps."""
+        return self
 
 
 class DetectsDrift(ABC):

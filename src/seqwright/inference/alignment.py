@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from seqwright.data import OUTPUT, Array
+from seqwright.data import OUTPUT, Array, Split
 from seqwright.data.settings import OpenPart
 from seqwright.findings import Code, Finding, Location, counted, quoted, refusal
 from seqwright.inference.data_loading import reporting
@@ -32,30 +32,39 @@ def align_text(
     network: Network, spec: ModelSpec, parts: Sequence[OpenPart], text: str, source: Location
 ) -> tuple[Prediction, list[Finding]]:
     """Return the words of `text`, which came from `source`, with their times in `parts`; and any warnings."""
-    output = spec.architecture.output
-    assert isinstance(output, AlignsToFrames)
-    numbered = [
-        (number, word.strip())
+    placed = [
+        (word.strip(), Location(source.file, number))
         for number, line in enumerate(text.split("\n"), 1)
         if re.search(r"\w", line)
         for word in _WORD.findall(line)
     ]
-    if not numbered:
+    if not placed:
         raise refusal(Code.NO_EXAMPLES, "this text has no words", source, "name the transcript of the recording")
     with reporting(whole := next(iter(parts[0].values())).location) as findings:
         fields = read_fields(spec.architecture, parts, findings)
         split = encode_fields(spec.architecture, spec.states, fields, findings)
     if len(split) != 1:
         raise refusal(Code.UNEQUAL_COUNTS, f"this holds {len(split):,} recordings", whole, "name the one of the text")
+    return align_words(network, spec, split, placed, source)
+
+
+@standard_torch_state()
+def align_words(
+    network: Network, spec: ModelSpec, split: Split, placed: Sequence[tuple[str, Location]], source: Location
+) -> tuple[Prediction, list[Finding]]:
+    """Do as `align_text` for the one recording in `split`, and words that each come with their place."""
+    output = spec.architecture.output
+    assert isinstance(output, AlignsToFrames)
+    if not placed:
+        return Prediction(""), []
     scores, spans, heard = _listen(network, spec, cut_long_inputs(spec, split).get(0) or Pieces(split, [0.0]))
-    lines, typed = zip(*numbered, strict=True)
+    typed, places = zip(*placed, strict=True)
     if not len(scores):
         message, help = "this recording is silent, or too short for the network", "name the recording of the text"
         raise refusal(Code.INPUT_TOO_SHORT, message, split.places[0], help)
     if (words := output.align(np.concatenate(scores), np.concatenate(spans), typed, spec.states[OUTPUT])) is None:
         message = "the model hears too little of this text in the recording to align the two"
         raise refusal(Code.UNALIGNED_TEXT, message, source, "check that they belong together; or align shorter parts")
-    places = [Location(source.file, line) for line in lines]
     warnings = [*_unspoken(words, places), *_unwritten(words, heard, places)]
     spanned = spanning(spec, Prediction(joined_sentences(typed), words=words), split, 0)
     return spanned, sorted(warnings, key=lambda finding: finding.line or 0)

@@ -34,6 +34,8 @@ from seqwright.training.truncation import Truncation
 class Augmenter:
     """An `Augmenter` varies the examples of a training batch anew each time, for the fields that ask for it."""
 
+    step = 0  # the number of earlier steps
+
     def __init__(self, spec: ModelSpec) -> None:
         architecture = spec.architecture
         self._architecture, self._states = architecture, spec.states
@@ -46,7 +48,10 @@ class Augmenter:
         """An example stays as it is where its variant would be too short for the network or for its target."""
         if not self._fields:
             return batch
-        variants = {name: field.vary(batch[name], self._states[name], random) for name, field in self._fields.items()}
+        variants = {
+            name: field.at_step(self.step).vary(batch[name], self._states[name], random)
+            for name, field in self._fields.items()
+        }
         varied = batch.with_arrays(variants)
         needed = np.maximum(self._architecture.steps_needed(varied[OUTPUT]), 1)
         usable = np.all([shape.lengths(varied[name].lengths) >= needed for name, shape in self._shapes.items()], 0)
@@ -230,6 +235,7 @@ class Learner:
         loading took.
         """
         random = self._seed(step, group.rank)
+        self._augmenter.step = step
         for scheduled in self._scheduled:
             scheduled.step = step
         if self._truncation:

@@ -13,7 +13,7 @@ from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.outputs.capabilities import UsesTables
 from seqwright.training.callbacks import Callback, Exporter, SnapshotSaver
 from seqwright.training.distributed.follower import follow
-from seqwright.training.distributed.group import ProcessGroup, is_leader, joined, under_torchrun
+from seqwright.training.distributed.group import ProcessGroup, is_leader, is_one_of_several, joined
 from seqwright.training.distributed.launch import launched
 from seqwright.training.feature_cache import with_cached_features
 from seqwright.training.health_warnings import Monitor
@@ -54,7 +54,7 @@ def run(
                 trainer = Trainer(folder, on_change, group, callbacks, settle)
                 trainer.train()
                 model = folder.best_model()
-                if under_torchrun():  # every process returns it
+                if is_one_of_several():  # every process returns it
                     group.broadcast(model.network.weights())
             with trainer.ending_on_error():
                 is_refined = plan.spec.architecture.window_forecast is not None
@@ -64,12 +64,12 @@ def run(
 
 
 def _process_group(plan: Plan, devices: int) -> AbstractContextManager[ProcessGroup]:
-    if plan.settings.device == "mps" and (devices > 1 or under_torchrun()):
+    if plan.settings.device == "mps" and (devices > 1 or is_one_of_several()):
         message = "several processes cannot share Apple's GPU"
         raise refusal(Code.INVALID_VALUE, message, ("train", "device"), "train in one process, or set `device: cpu`")
     if devices > 1:
         return launched(plan, devices)
-    return joined(plan.settings.torch_device()) if under_torchrun() else nullcontext(ProcessGroup())
+    return joined(plan.settings.torch_device()) if is_one_of_several() else nullcontext(ProcessGroup())
 
 
 def _run_as_worker(plan: Plan, devices: int) -> Model:

@@ -1,8 +1,10 @@
 """wav2letter's commands work from end to end."""
 
 import json
+import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +12,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import torch
 from filelock import FileLock
 
 import seqwright
 from seqwright.cli import main
 from tests import toys
+from tests.decoding.kenlm.make import FOLDER as KENLM
 
 ARCH = "V -1 1 NFEAT 0\nC NFEAT 32 5 3 -1\nR\nC 32 32 3 1 -1\nR\nRO 2 0 3 1\nL 32 NLABEL\n"
 # The toy's tones stand for phones, so that greedy decoding has to go through the lexicon, too.
@@ -239,12 +243,51 @@ def test_a_wrong_call_exits_with_2(cli, here, arguments, words):
     assert status == 2 and words in err
 
 
-def test_continue_needs_a_run_and_train_one_process(cli, here, monkeypatch):
+def test_continue_needs_a_run(cli, here):
     status, _, err = cli("wav2letter", "continue", ".")
     assert status == 1 and "no run to continue" in err
-    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "8")
-    status, _, err = cli("wav2letter", "train")
-    assert status == 1 and "several processes" in err
+
+
+def test_processes_that_meet_through_a_folder_equal_one_with_their_whole_batch(cli, recipe, here, monkeypatch):
+    monkeypatch.chdir(recipe)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))  # the loopback
+    flags = ["wav2letter", "train", "--flagsfile=train.cfg", f"--rundir={here}", "--iter=4", "--netoptim=sgd"]
+    several = [*flags, "--batchsize=4", "--enable_distributed", "--world_size=2", f"--rndv_filepath={here}/meet"]
+    with subprocess.Popen([sys.executable, "-m", "seqwright", *several, "--world_rank=1"], stdout=-1) as second:
+        try:
+            assert cli(*several, "--world_rank=0")[0] == 0
+            assert second.communicate(timeout=60)[0] == b"" and second.returncode == 0
+        finally:
+            second.kill()
+    assert "RANK" not in os.environ and not any((here / "meet").iterdir())
+    assert "--world_rank=0" in (here / "first" / "saved-flags.cfg").read_text()
+    assert cli(*flags, "--runname=one")[0] == 0
+    two, one = (seqwright.load(here / name / "checkpoint.safetensors").network.weights() for name in ("first", "one"))
+    torch.testing.assert_close(two, one, atol=1e-5, rtol=0)
+
+
+def test_align_times_each_word_and_pause_and_goes_on_past_a_sample_that_it_cannot(cli, recipe, run):
+    lines = (recipe / "lists" / "test.lst").read_text().splitlines()[:6]
+    soundfile.write("click.wav", np.ones(20) / 2, toys.RATE)
+    toys.write_lines(Path("some.lst"), ["click click.wav 2 one", *lines[1:]])
+    status, out, err = cli("wav2letter", "align", "times.txt", "--am=run", "--test=some.lst", "--datadir=.", "--show")
+    assert status == 1 and err.count("error[input-too-short]") == 1 and "some.lst:1" in err
+    written = Path("times.txt").read_text()
+    assert out == written
+    for listed, line in zip(lines[1:], written.splitlines(), strict=True):
+        name, segments = line.split("\t")
+        _, _, starts, durations, words = zip(*(each.split(" ") for each in segments.split("\\n")), strict=True)
+        assert [name, *(word for word in words if word != "$")] == [listed.split()[0], *listed.split()[3:]]
+        bounds, is_word = np.cumsum([0, *map(float, durations)]), np.array(words) != "$"
+        assert list(map(float, starts)) == pytest.approx(bounds[:-1], abs=2e-3)
+        middles = (bounds[1:] + bounds[:-1])[is_word] / 2
+        assert (middles * 12).astype(int).tolist() == [*range(is_word.sum())]  # each tone lasts 1/12 s
+
+
+def test_decode_takes_a_binary_of_kenlm(cli, run):
+    flags = ["wav2letter", "decode", "--am=run", "--test=test.lst", "--beamsize=20", "--lmweight=3", "--show"]
+    binary, arpa = (cli(*flags, f"--lm={KENLM / name}") for name in ("probing.bin", "4.arpa"))
+    assert binary[0] == 0 and binary[1].splitlines()[:-1] == arpa[1].splitlines()[:-1]
 
 
 def test_help_does_not_load_torch():

@@ -187,8 +187,16 @@ def test_the_decoder_type_picks_the_search(here, flags, lexicon, unit):
     assert output["language_model"] == {"path": f"{here}/lm.arpa", "unit": unit}
 
 
+@pytest.mark.parametrize("name", ["hf:distilbert/distilgpt2", "/runs/lm"])
+def test_another_neural_model_rescores_in_place_of_a_convlm(name):
+    output = values(f"--lm={name}\n--lmweight=0.7\n--wordscore=2\n--lmtype=convlm", decode=True)["output"]
+    assert (output["rescorer"], output["language_model"]) == (name, None)
+    assert [output["search"][key] for key in ("rescore_weight", "rescore_word_score", "word_score")] == [0.7, 2, 0]
+
+
 def test_a_convlm_is_refused_and_a_language_model_without_weight_is_a_warning():
-    assert brief(load("--lm=lm\n--lmweight=1\n--lmtype=convlm", decode=True)[1]) == [("error", "not-supported", 3)]
+    Path("lm").write_bytes(b"\x01\0\0\x80\x0e\0\0\0fl::Sequential")
+    assert brief(load("--lm=lm\n--lmweight=1\n--lmtype=convlm", decode=True)[1]) == [("error", "not-supported", 1)]
     assert brief(load("--lm=lm", decode=True)[1]) == [("warning", "no-effect", 1)]
 
 
@@ -217,7 +225,7 @@ SETTINGS = [
     BASE + "--features_type=mfcc\n--criterion=s2srnn\n--netoptim=rmsprop\n--batching_max_duration=9000",
     BASE + "--criterion=transformer",
 ]
-# These give no key of a config, and have tests of their own.
+# These give no key of a config, or none by themselves, and have tests of their own.
 COMMAND_FLAGS = {
     "lmtype",
     "flagsfile",
@@ -229,6 +237,8 @@ COMMAND_FLAGS = {
     "showletters",
     "sclite",
     "isbeamdump",
+    *("sfx_config", "sfx_start_update"),
+    *("enable_distributed", "world_size", "world_rank", "rndv_filepath", "max_devices_per_node"),
 }
 
 

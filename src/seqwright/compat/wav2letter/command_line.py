@@ -23,6 +23,7 @@ Commands:
   fork MODEL      Start a new run from MODEL's weights and saved flags, with a fresh optimizer.
   test            Transcribe the lists in --test greedily with the model in --am, and print the error rates.
   decode          The same by beam search, with --lexicon and --lm.
+  align FILE      Write the time of each word of the lists in --test to FILE.
 
 Flags:
   --NAME=VALUE, --NAME VALUE, --SWITCH, --noSWITCH
@@ -36,8 +37,8 @@ Flags:
 
 `seqwright check FILE` checks a flags file, and `seqwright convert FILE` prints its native config."""
 
-_COMMANDS = ("train", "continue", "fork", "test", "decode")
-_OPERANDS = {"continue": "the folder of the run", "fork": "the model"}
+_COMMANDS = ("train", "continue", "fork", "test", "decode", "align")
+_OPERANDS = {"continue": "the folder of the run", "fork": "the model", "align": "the file to write"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def parse(argv: Sequence[str]) -> Arguments | None:
         raise terminal.UsageError(f"there is no command {quoted(command)}; {help}")
 
     on_change = terminal.on_change("--resume" in rest, "--restart" in rest)
-    if on_change != "ask" and (command in ("test", "decode") or (command, on_change) == ("continue", "restart")):
+    if on_change != "ask" and command not in ("train", "fork") and (command, on_change) != ("continue", "resume"):
         raise terminal.UsageError(f"`--{on_change}` does not apply to `{command}`")
     flags, words = parse_arguments([word for word in rest if word not in ("--resume", "--restart")])
 

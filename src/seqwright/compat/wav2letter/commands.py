@@ -1,11 +1,11 @@
-"""These are wav2letter's programs: `train`, `continue`, `fork`, `test` and `decode`. They print in upstream's forms."""
+"""These are wav2letter's programs: `train`, `continue`, `fork`, `test`, `decode` and `align`, in upstream's forms."""
 
 import json
 import math
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,31 +18,32 @@ from seqwright.compat.wav2letter.decode_config import Decoding, open_decoding
 from seqwright.compat.wav2letter.flag_values import Flags
 from seqwright.compat.wav2letter.gflags_parser import FlagValue, assignment, read_flags
 from seqwright.compat.wav2letter.paths import SAVED_FLAGS, find_model, format_flags, saved_flags
+from seqwright.compat.wav2letter.processes import Processes, read_processes
 from seqwright.compat.wav2letter.train_config import convert_training
 from seqwright.data import OUTPUT
 from seqwright.files import require_writable, write_atomically
-from seqwright.findings import Code, Findings, Location, refusal
+from seqwright.findings import Code, Findings, Location, RefusedError, refusal
+from seqwright.inference.alignment import align_words
 from seqwright.inference.evaluation import predict_split
 from seqwright.outputs import Prediction
 from seqwright.outputs.metrics.text import character_error_rate, word_error_rate
+from seqwright.outputs.prediction import Word
 from seqwright.settings import Document
-from seqwright.training import Train
+from seqwright.training import Train, is_leader
 from seqwright.training.run_folder import remembering
 
-# How Open MPI and MPICH tell a process that it is one of several.
-_WORLD_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+_SILENCE = "$"
 _SHOWN_AT_ONCE = 200  # samples: enough to fill batches, and a long run still shows results as it goes
 
 
 def run(arguments: Arguments) -> int:
     """Run the program that the command line names, and return its exit status."""
+    if arguments.command == "align":
+        return _align(arguments)
     return _transcribe(arguments) if arguments.command in ("test", "decode") else _train(arguments)
 
 
 def _train(arguments: Arguments) -> int:
-    if any(os.environ.get(name, "1") != "1" for name in _WORLD_SIZES):
-        help = "start it without `mpirun`; `--set train.accumulate=N` gives one process the batch of N"
-        raise refusal(Code.NOT_SUPPORTED, "training in several processes is not supported yet", help=help)
     parent = None
     if arguments.command == "fork" and arguments.operand:
         parent = find_model(arguments.operand.absolute(), Location(f"fork {arguments.operand}"))
@@ -57,9 +58,13 @@ def _train(arguments: Arguments) -> int:
         return document
 
     def saving_flags(run_dir: Path) -> AbstractContextManager[None]:
-        return remembering(run_dir / SAVED_FLAGS, format_flags(loaded[-1]).encode())
+        return remembering(run_dir / SAVED_FLAGS, format_flags(loaded[-1]).encode()) if is_leader() else nullcontext()
 
-    return train(load, (), arguments.allow, arguments.on_change, around=saving_flags)
+    processes = Processes()
+    with suppress(RefusedError):  # the check reports it, among all other faults
+        processes = read_processes(_flags(arguments, parent, Findings()))
+    with processes.announced():
+        return train(load, (), arguments.allow, arguments.on_change, processes.devices, saving_flags)
 
 
 def _flags(arguments: Arguments, parent: Path | None, findings: Findings) -> Flags:
@@ -90,13 +95,50 @@ class _Sample:
     prediction: Prediction
 
 
-def _transcribe(arguments: Arguments) -> int:
-    findings, greedy = Findings(arguments.allow), arguments.command == "test"
+def _open(arguments: Arguments) -> Decoding:
+    findings, command = Findings(arguments.allow), arguments.command
     with findings.scope():
         flags = Flags(read_flags(arguments.flags, findings), arguments.source, findings)
-        decoding = open_decoding(flags, arguments.allow, greedy=greedy)
+        decoding = open_decoding(flags, arguments.allow, greedy=command != "decode", aligns=command == "align")
     findings.raise_errors()
     terminal.show_findings(findings)
+    return decoding
+
+
+def _align(arguments: Arguments) -> int:
+    """Write a line for each sample that can be aligned. If any cannot, the status is 1."""
+    decoding, findings, lines = _open(arguments), Findings(arguments.allow), []
+    assert arguments.operand
+    require_writable(arguments.operand)
+    model, examples = decoding.model.to(Train().torch_device()), decoding.examples
+    [(name, input)] = model.spec.architecture.inputs.items()
+    for index, sample_id in enumerate(examples.ids or map(str, range(1, len(examples) + 1))):
+        sample, at = examples.take(np.array([index])), examples[OUTPUT].places[index]
+        with findings.scope():
+            typed = [(word, at) for word in sample[OUTPUT].text_list()[0].split()]
+            aligned, warnings = align_words(model.network, model.spec, sample, typed, at)
+            findings.extend(warnings)
+            seconds = int(sample[name].lengths[0]) * input.step_duration()
+            lines.append(f"{sample_id}\t" + "\\n".join(_segments(aligned.words, seconds)))
+            terminal.print_lines(lines[-1:] * decoding.show)
+    write_atomically(arguments.operand, "".join(f"{line}\n" for line in lines).encode())
+    terminal.show_findings(findings)
+    return int(not findings.ok)
+
+
+def _segments(words: Sequence[Word], seconds: float) -> Iterator[str]:
+    """Yield `ID A start duration word` for each word, and for each pause."""
+    end = 0.0
+    for word in [*words, Word("", seconds, seconds, 1.0)]:
+        if pause := round(max(word.start - end, 0), 3):
+            yield f"ID A {end:.9g} {pause:.9g} {_SILENCE}"
+        if word.word:
+            yield f"ID A {word.start:.9g} {round(word.end - word.start, 3):.9g} {word.word}"
+        end = word.end
+
+
+def _transcribe(arguments: Arguments) -> int:
+    decoding, greedy = _open(arguments), arguments.command == "test"
     suffixes = ("hyp", "viterbi.ref") if greedy else ("hyp", "ref", "log")
     name = decoding.name.replace("/", "#")
     paths = [decoding.sclite / f"{name}.{suffix}" for suffix in suffixes] if decoding.sclite else []

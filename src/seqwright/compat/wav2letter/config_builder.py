@@ -8,7 +8,7 @@ from seqwright.compat.help_wording import RewordedOrigin
 from seqwright.compat.wav2letter.flag_values import Flags
 from seqwright.compat.wav2letter.gflags_parser import FlagValue, as_text
 from seqwright.compat.wav2letter.paths import paths
-from seqwright.findings import Code, Edit, Key
+from seqwright.findings import Code, Edit, Key, Location
 from seqwright.settings import Document, Origins
 from seqwright.settings.document import Origin
 
@@ -60,6 +60,10 @@ class ConfigBuilder:
     def reword(self, dotted: str, name: str, helps: Mapping[Code, str]) -> None:
         """Give the findings on a key, which follows from the flag `name`, help of their own."""
         self._origins[_key(dotted)] = RewordedOrigin(self.flags.at(name), helps)
+
+    def place(self, dotted: str, at: Location) -> None:
+        """Point the findings on a key at a line of another file than the flags'."""
+        self._origins[_key(dotted)] = Origin(at)
 
     def put_paths(self, dotted: str, name: str) -> None:
         """Set a key to the file that a flag names, or to a list of several."""

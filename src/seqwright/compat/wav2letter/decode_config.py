@@ -12,13 +12,14 @@ import numpy as np
 from seqwright.compat.wav2letter.config_builder import ConfigBuilder
 from seqwright.compat.wav2letter.flag_table import FLAGS
 from seqwright.compat.wav2letter.flag_values import Flags
-from seqwright.compat.wav2letter.paths import find_model, paths, saved_flags
+from seqwright.compat.wav2letter.paths import find_model, paths, saved_flags, starts_as_ours
 from seqwright.data import OUTPUT, Split
 from seqwright.findings import Code, Findings, Key, listed, refusal
 from seqwright.inference import Model
 from seqwright.inference.data_loading import read_split
 from seqwright.model.spec import ModelSpec
-from seqwright.outputs.capabilities import UsesTables, WritesText
+from seqwright.outputs.capabilities import AlignsToFrames, UsesTables, WritesText
+from seqwright.pretrained.hub import HUB_PREFIX
 from seqwright.settings import Document, Origins, read_assignment
 
 _FOR_THE_COMMAND = ("am", "test", "datadir", "maxload", "sclite", "show", "showletters", "isbeamdump")
@@ -39,10 +40,12 @@ def convert_search(flags: Flags, must_exist: bool = True) -> Document:
     else:
         builder.put("output.lexicon", None, "uselexicon")
 
-    if flags["lmtype"] == "convlm":
-        help = "give `--lm` an ARPA or KenLM file, with `--lmtype=kenlm`"
-        flags.report("error", Code.NOT_SUPPORTED, "a ConvLM is not supported yet", ["lmtype"], help)
-    if flags["lm"].strip():
+    rescores = flags["lmtype"] == "convlm" and bool(flags["lm"].strip())
+    if rescores:
+        _convert_rescorer(builder)
+    else:
+        builder.put("output.rescorer", None, "lmtype")
+    if flags["lm"].strip() and not rescores:
         builder.put_paths("output.language_model.path", "lm")
         builder.put("output.language_model.unit", "word" if by_word else "token", "decodertype")
     else:
@@ -50,15 +53,35 @@ def convert_search(flags: Flags, must_exist: bool = True) -> Document:
 
     search = "output.search"
     builder.copy(search, beam="beamsize", token_beam="beamsizetoken", threshold="beamthreshold")
-    builder.copy(search, lm_weight="lmweight", silence_score="silscore", log_add="logadd")
+    prefix = "rescore_" if rescores else ""
+    builder.copy(search, **{"rescore_weight" if rescores else "lm_weight": "lmweight"})
+    builder.copy(search, silence_score="silscore", log_add="logadd")
     if has_lexicon:
-        builder.copy(search, word_score="wordscore", smearing="smearing")
+        builder.copy(search, **{f"{prefix}word_score": "wordscore"}, smearing="smearing")
         unknown = flags["unkscore"]
         builder.put(f"{search}.unknown_score", unknown if math.isfinite(unknown) else None, "unkscore")
     if flags["lm"].strip() and "lmweight" not in flags:
         message = "`lmweight` is 0 by default, so the language model has no effect"
         flags.report("warning", Code.NO_EFFECT, message, ["lm"], "set `--lmweight`; recipes have 0.5 to 5")
     return builder.document()
+
+
+def _convert_rescorer(builder: ConfigBuilder) -> None:
+    """A neural model of ours or a base model takes the place of a ConvLM, but only after the search."""
+    flags, name = builder.flags, builder.flags["lm"].strip()
+    if name.startswith(HUB_PREFIX):
+        builder.put("output.rescorer", name, "lm")
+    elif any(path.is_file() and not starts_as_ours(path) for path in paths(flags, "lm", builder.must_exist)):
+        message = "a ConvLM that wav2letter or flashlight wrote is not read: no reader could be checked against them"
+        help = "give `--lm` a language model that seqwright has trained, or one such as `hf:distilbert/distilgpt2`"
+        flags.report("error", Code.NOT_SUPPORTED, message, ["lm"], help)
+        return
+    else:
+        builder.put_paths("output.rescorer", "lm")
+    builder.put("output.search.word_score", 0.0)
+    message = "this model rescores the best texts of the beam, whereas a ConvLM guides the beam itself"
+    help = "`--set output.search.rescore_best=N` gives it more texts to pick from"
+    flags.report("note", Code.DIFFERENT_BEHAVIOUR, message, ["lmtype"], help)
 
 
 def convert_search_alone(flags: Flags) -> Document:
@@ -80,6 +103,7 @@ def convert_greedy(flags: Flags) -> Document:
     builder = ConfigBuilder(flags, must_exist=False)
     builder.put("output.lexicon", None)
     builder.put("output.language_model", None)
+    builder.put("output.rescorer", None)
     return builder.document()
 
 
@@ -91,7 +115,7 @@ def convert_seq2seq_search(flags: Flags, greedy: bool) -> Document:
     elif "beamsize" in flags:
         builder.copy("output.search", beam="beamsize")
     if not greedy and flags["lm"]:
-        message = "a language model with a seq2seq criterion is not supported yet"
+        message = "a language model with a seq2seq criterion is not supported: only a search over frames takes one"
         flags.report("error", Code.NOT_SUPPORTED, message, ["lm"], "pass `--lm=` to decode without one")
     return builder.document()
 
@@ -125,7 +149,7 @@ class Decoding:
     dump_size: int | None  # how many hypotheses to dump for each example
 
 
-def open_decoding(flags: Flags, allow: Collection[Code], *, greedy: bool) -> Decoding:
+def open_decoding(flags: Flags, allow: Collection[Code], *, greedy: bool, aligns: bool = False) -> Decoding:
     """Open the model and the lists that the flags name. To do so is also their check."""
     findings, model = flags.findings, None
     findings.raise_errors()
@@ -138,13 +162,16 @@ def open_decoding(flags: Flags, allow: Collection[Code], *, greedy: bool) -> Dec
     settings = _search_settings(flags, model.spec if model else None, greedy)
     must_exist = model is not None or "datadir" in flags  # without the saved flags, the lists' folder may be unknown
     lists = paths(flags, "test", must_exist) if flags.require("test", "the lists to transcribe") else []
-    sclite = next(iter(paths(flags, "sclite", must_exist=False)), None)
+    sclite = None if aligns else next(iter(paths(flags, "sclite", must_exist=False)), None)
     is_dump = not greedy and flags["isbeamdump"] and flags.require("sclite", "the folder for the beams")
-    most, show, show_letters = flags["maxload"], flags["show"], flags["showletters"]
+    most, show, show_letters = flags["maxload"], flags["show"], not aligns and flags["showletters"]
     flags.report_unread()
     findings.raise_errors()
 
     assert model
+    if aligns and not isinstance(model.spec.architecture.output, AlignsToFrames):
+        message, help = "a seq2seq model ties no token to a frame", "align with a model of the criterion `ctc` or `asg`"
+        raise refusal(Code.INVALID_VALUE, message, flags.at("am"), help)
     assignments = [str(each.value) for each in flags.assignments if flags.is_fresh(each)]
     # Unlike `Model.load`, this reports to `findings`, where `--allow` and `check --json` apply.
     model = Model(model.spec.overridden([*overrides_of(settings), *assignments], findings), model.network)
@@ -176,7 +203,11 @@ def _search_settings(flags: Flags, spec: ModelSpec | None, greedy: bool) -> Docu
     if greedy:
         return convert_greedy(flags)
     # A model may carry a lexicon, and a language model of words brings its own.
-    has_words = spec is None or "lexicon" in spec.tables or (flags["lm"] and flags["decodertype"] == "wrd")
+    has_words = (
+        spec is None
+        or "lexicon" in spec.tables
+        or (flags["lm"] and (flags["decodertype"], flags["lmtype"]) == ("wrd", "kenlm"))
+    )
     if needs_lexicon(flags) and not has_words:
         flags.require("lexicon", "the words to look for, or `--decodertype=tkn --uselexicon=false` to do without")
     return convert_search(flags)

@@ -78,6 +78,12 @@ _GROUPS = [
         new={"features_type": ("mfsc", "mfcc", "pow", "raw"),
              "batching_strategy": ("none", "dynamic", "rand", "randdynamic")},
     ),
+    _group(Support.HONOURED, "for training", {"enable_distributed": False}, new={"sfx_config": ""}),
+    _group(Support.HONOURED, "for training with `sfx_config`", new={"sfx_start_update": 2**31 - 1}),
+    _group(
+        Support.HONOURED, "for training with `enable_distributed`; under `mpirun` the first two need `rndv_filepath`",
+        {"world_size": 1, "world_rank": 0, "rndv_filepath": "", "max_devices_per_node": 8},
+    ),
     _group(Support.HONOURED, "for training on spectra", {"framesizems": 25, "framestridems": 10}),
     _group(
         Support.HONOURED, "for training on mfsc or mfcc", {"filterbanks": 80, "devwin": 0},
@@ -111,9 +117,9 @@ _GROUPS = [
            {"gamma": 1.0, "stepsize": UNBOUNDED}),
     _group(Support.HONOURED, "for training with `lr_decay`", {"lr_decay_step": UNBOUNDED}),
     _group(
-        Support.HONOURED, "for `test` and `decode`",
-        {"am": "", "maxload": -1, "show": False, "showletters": False, "sclite": ""},
+        Support.HONOURED, "for `test`, `decode` and `align`", {"am": "", "maxload": -1, "show": False}
     ),
+    _group(Support.HONOURED, "for `test` and `decode`", {"showletters": False, "sclite": ""}),
     _group(Support.HONOURED, "for `decode`", {"beamsize": 2500, "isbeamdump": False}),
     _group(
         Support.HONOURED, "for `decode` with CTC or ASG",
@@ -128,8 +134,7 @@ _GROUPS = [
     _group(
         Support.IDLE, "threads and memory need no settings",
         {"nthread": 1, "nthread_decoder": 1, "nthread_decoder_am_forward": 1, "emission_queue_size": 3000,
-         "fftcachesize": 1, "validbatchsize": -1, "use_memcache": False, "max_devices_per_node": 8,
-         "rndv_filepath": "", "memstepsize": 10 << 20},
+         "fftcachesize": 1, "validbatchsize": -1, "use_memcache": False, "memstepsize": 10 << 20},
         new={"fl_benchmark_mode": True},
     ),
     _group(
@@ -144,7 +149,6 @@ _GROUPS = [
     ),
     _group(Support.IDLE, "a seq2seq target always has an end token", old={"eostoken": False}),
     _group(Support.IDLE, "for ConvLM", {"lm_vocab": "", "lm_memory": 5000}),
-    _group(Support.IDLE, "for `sfx_config`", new={"sfx_start_update": 2**31 - 1}),
     _group(
         Support.IDLE, "dev is scored greedily in training",
         new={"lmweight_low": 0.0, "lmweight_high": 4.0, "lmweight_step": 0.2},
@@ -179,10 +183,6 @@ _GROUPS = [
         old={"dataorder": "input", "inputbinsize": 100, "outputbinsize": 5, "noresample": False},
     ),
     _group(
-        Support.DROPPED, "training runs in one process; `--set train.accumulate=N` gives it the batch of N",
-        {"enable_distributed": False},
-    ),
-    _group(
         Support.DROPPED, "`--set train.precision` chooses; by default bfloat16 on GPUs that have it",
         new={"fl_amp_use_mixed_precision": False, "fl_amp_scale_factor": 4096.0, "fl_amp_max_scale_factor": 32000,
              "fl_amp_scale_factor_update_interval": 2000, "fl_optim_mode": ""},
@@ -195,13 +195,11 @@ _GROUPS = [
     _group(Support.DROPPED, "emissions are computed from `am` each time, and not stored", {"emission_dir": ""}),
 
     _group(
-        Support.REFUSED, "train in one process; `--set train.accumulate=N` gives it the batch of N",
-        {"world_size": 1, "world_rank": 0},
+        Support.REFUSED, "name the recordings in `.lst` files; these stores are flashlight's own",
+        {"everstoredb": False}, old={"blobdata": False},
     ),
-    _group(Support.REFUSED, "name the recordings in `.lst` files", {"everstoredb": False}, old={"blobdata": False}),
-    _group(Support.REFUSED, "remove it to train without sound effects", new={"sfx_config": ""}),
-    _group(Support.REFUSED, "remove it to train without pseudo-labels (IPL, slimIPL)", new={"unsup_train": ""}),
-    _group(Support.REFUSED, "pass the values as flags", {"fromenv": "", "tryfromenv": ""}),
+    _group(Support.REFUSED, "label it between runs, with `predict --pseudo-labels`", new={"unsup_train": ""}),
+    _group(Support.REFUSED, "pass the values as flags, which the run then saves", {"fromenv": "", "tryfromenv": ""}),
 ]
 # fmt: on
 

@@ -94,9 +94,7 @@ class Flags:
         idle = {remark: names for (support, remark), names in groups.items() if support is Support.IDLE}
         for (support, remark), names in groups.items():
             if support is Support.REFUSED:
-                self.report(
-                    "error", Code.NOT_SUPPORTED, f"{listed(names)} {_be(names)} not supported yet", names, remark
-                )
+                self.report("error", Code.NOT_SUPPORTED, f"{listed(names)} {_be(names)} not supported", names, remark)
             elif support is Support.DROPPED:
                 self.report(
                     "note", Code.DIFFERENT_BEHAVIOUR, f"{listed(names)} {_be(names)} ignored: {remark}", names, None

@@ -14,7 +14,7 @@ from seqwright.model import MODEL_FILE
 
 _FOLDERS = {"train": "datadir", "valid": "datadir", "test": "datadir", "arch": "archdir", "tokens": "tokensdir"}
 _LISTS = ("train", "valid", "test")
-_OTHER_PATHS = ("rundir", "lexicon", "lm", "am", "sclite")
+_OTHER_PATHS = ("rundir", "lexicon", "lm", "am", "sclite", "sfx_config", "rndv_filepath")
 _TAG = re.compile(r"[^/\\:]+:(?!\\)")
 
 SAVED_FLAGS = "saved-flags.cfg"
@@ -88,8 +88,8 @@ def find_model(path: Path, at: Location) -> Path:
     """Return the model that `path` stands for: itself, that of a run's folder, or of `RUN/001_model_last.bin`."""
     is_file, is_folder = os.path.isfile(path), os.path.isdir(path)  # noqa: PTH112, PTH113 (these never raise)
     if is_file:
-        if path.suffix == ".bin" and not _starts_as_ours(path):
-            message = "a model that wav2letter or flashlight wrote is not supported yet"
+        if path.suffix == ".bin" and not starts_as_ours(path):
+            message = "a model that wav2letter or flashlight wrote is not read: no reader could be checked against them"
             raise refusal(Code.NOT_SUPPORTED, message, at, "train again from its flags: `seqwright wav2letter train`")
         return path
     model = (path if is_folder or not _UPSTREAM_NAME.fullmatch(path.name) else path.parent) / MODEL_FILE
@@ -99,7 +99,8 @@ def find_model(path: Path, at: Location) -> Path:
     return model
 
 
-def _starts_as_ours(path: Path) -> bool:
+def starts_as_ours(path: Path) -> bool:
+    """Tell a safetensors file from a model that upstream wrote."""
     try:
         with path.open("rb") as file:
             return bool(_OUR_START.match(file.read(10)))

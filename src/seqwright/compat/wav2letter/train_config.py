@@ -6,6 +6,8 @@ from seqwright.compat.wav2letter.config_builder import ConfigBuilder
 from seqwright.compat.wav2letter.flag_table import SEQ2SEQ
 from seqwright.compat.wav2letter.flag_values import Flags
 from seqwright.compat.wav2letter.paths import paths, run_folder
+from seqwright.compat.wav2letter.processes import read_processes
+from seqwright.compat.wav2letter.sound_effects import convert_sound_effects
 from seqwright.files import read_bytes
 from seqwright.findings import Code, Severity, counted, listed, refusal
 from seqwright.settings import Document, read_assignment
@@ -42,9 +44,10 @@ def convert_training(flags: Flags, must_exist: bool = True) -> Document:
     _convert_data(builder)
     features = _convert_input(builder)
     _convert_output(builder)
-    _convert_batches(builder, features)
+    processes = read_processes(flags).size
+    _convert_batches(builder, features, processes)
     _convert_optimizers(builder)
-    _convert_schedule(builder)
+    _convert_schedule(builder, processes)
     _convert_lengths(builder)
     builder.copy("train", seed="seed")
     builder.put("train.select_by", "wer")
@@ -68,19 +71,22 @@ def _convert_data(builder: ConfigBuilder) -> None:
         flags.report("note", Code.DIFFERENT_BEHAVIOUR, message, ["valid"], help)
 
 
-def _convert_batches(builder: ConfigBuilder, features: str) -> None:
+def _convert_batches(builder: ConfigBuilder, features: str, processes: int) -> None:
+    """Upstream's batch is that of one process, and ours that of all."""
     flags = builder.flags
     strategy = flags["batching_strategy"]
     if strategy.startswith("rand"):
         message = f"`{strategy}` mixes all lengths in a batch, but ours hold recordings of like length"
         flags.report("note", Code.DIFFERENT_BEHAVIOUR, message, ["batching_strategy"], None)
-    if not strategy.endswith("dynamic"):
+    if not strategy.endswith("dynamic") and processes > 1:
+        builder.put("train.batch_size", flags["batchsize"] * processes, "batchsize")
+    elif not strategy.endswith("dynamic"):
         builder.copy("train", batch_size="batchsize")
     elif flags.require("batching_max_duration", "the milliseconds of audio in a batch"):
         # Upstream counts in the unit of the lists' third column, by convention milliseconds.
         per_second = flags["samplerate"] if features == "raw" else 1000 / max(1, flags["framestridems"])
         frames = round(flags["batching_max_duration"] / 1000 * per_second)
-        builder.put("train.batch_size", frames, "batching_max_duration")
+        builder.put("train.batch_size", frames * processes, "batching_max_duration")
         builder.put("train.batch_unit", "frames", "batching_strategy")
 
 
@@ -158,6 +164,7 @@ def _convert_input(builder: ConfigBuilder) -> str:
     builder.put(f"inputs.{INPUT}.type", "audio", "train")
     builder.copy(f"inputs.{INPUT}", sample_rate="samplerate")
     builder.put(f"inputs.{INPUT}.paths_from", "working_directory")
+    convert_sound_effects(builder, f"inputs.{INPUT}")
     kind = _convert_features(builder)
     _convert_layers(builder, kind)
     return kind
@@ -221,7 +228,8 @@ def _convert_layers(builder: ConfigBuilder, features: str) -> None:
     builder.put(_LAYERS, [], "arch")
     if flags["saug_start_update"] >= 0:
         if features == "raw":
-            message, help = "`saug_start_update` on raw audio is not supported yet", "remove it, or train on mfsc"
+            message = "`saug_start_update` on raw audio is not supported: samples have no bands to mask"
+            help = "remove it, or train on mfsc"
             flags.report("error", Code.NOT_SUPPORTED, message, ["saug_start_update"], help)
         builder.put(f"{_LAYERS}.0", {}, "saug_start_update")
         builder.copy(
@@ -235,7 +243,7 @@ def _convert_layers(builder: ConfigBuilder, features: str) -> None:
         )
         index = 1
     if flags["arch"].endswith(".so"):
-        message = "a network compiled into a `.so` plugin is not supported"
+        message = "a `.so` plugin is not supported: it is machine code that calls flashlight"
         flags.report("error", Code.NOT_SUPPORTED, message, ["arch"], "write its layers as an `.arch` file")
     elif flags.require("arch", "the file that lists the layers"):
         builder.put(f"{_LAYERS}.{index}", {}, "arch")
@@ -295,7 +303,7 @@ def _convert_decoder(builder: ConfigBuilder) -> None:
     flags.report("note", Code.DIFFERENT_BEHAVIOUR, message, ["criterion"], help)
 
 
-def _convert_schedule(builder: ConfigBuilder) -> None:
+def _convert_schedule(builder: ConfigBuilder, processes: int) -> None:
     """Convert the flags that count: the budget, and the course of the learning rate."""
     flags = builder.flags
     is_cosine = flags.is_limited("iter") and flags["lrcosine"]
@@ -307,7 +315,8 @@ def _convert_schedule(builder: ConfigBuilder) -> None:
     in_epochs = flags["schedule_unit"] == "epochs"
     if "schedule_unit" not in flags:
         _report_likely_epochs(flags, [name for name, applies in in_effect.items() if applies])
-    updates = _updates_per_epoch(flags) if in_epochs and (in_effect["stepsize"] or in_effect["linseg"]) else 1
+    needs_epoch = in_epochs and (in_effect["stepsize"] or in_effect["linseg"])
+    updates = _updates_per_epoch(flags, processes) if needs_epoch else 1
 
     if in_effect["iter"]:
         builder.copy("train", **{"epochs" if in_epochs else "steps": "iter"})
@@ -354,10 +363,10 @@ def _report_likely_epochs(flags: Flags, in_effect: list[str]) -> None:
     flags.report(severity, Code.EPOCHS_OR_UPDATES, message, suspects or names, help)
 
 
-def _updates_per_epoch(flags: Flags) -> int:
+def _updates_per_epoch(flags: Flags, processes: int) -> int:
     if flags.peek("batching_strategy").endswith("dynamic"):
         message = "with dynamic batches, `stepsize` and `linseg` cannot count epochs"
         flags.report("error", Code.INVALID_VALUE, message, ["schedule_unit"], "give them and `iter` in updates")
     lists = paths(flags, "train", must_exist=True)
     examples = sum(bool(line.strip()) for path in lists for line in read_bytes(path).splitlines())
-    return max(1, math.ceil(examples / max(1, flags["batchsize"])))
+    return max(1, math.ceil(examples / max(1, flags["batchsize"] * processes)))

@@ -21,6 +21,7 @@ from seqwright.data.formats.base import Format
 from seqwright.data.formats.in_memory import PythonRecordings
 from seqwright.findings import Code, Findings, Location, counted, refusal, under
 from seqwright.inputs.audio.checks import compare_durations, other_loudness, report_silence
+from seqwright.inputs.audio.effects import AnyEffect
 from seqwright.inputs.audio.features import AnyFeatures, Mfsc
 from seqwright.inputs.audio.segmentation import cut_at_pauses, ends_in_pause
 from seqwright.inputs.audio.word_spans import spoken_spans
@@ -31,7 +32,7 @@ from seqwright.layers.containers import Residual
 from seqwright.layers.conv import Conv
 from seqwright.layers.dropout import Dropout
 from seqwright.layers.norms import BatchNorm
-from seqwright.settings import Choice, Count, Record, Role, Share
+from seqwright.settings import Choice, Count, Record, Role, Share, Whole
 
 _SPEECH_RATE = 16_000  # Hz; higher rates add cost to speech, and nothing else
 _SAMPLED_RECORDINGS = 200  # enough to settle the sample rate and the bands' statistics
@@ -67,6 +68,10 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
     """What the network computes from the samples before its first layer."""
     speed_perturbation: Annotated[Share, Field(le=0.5), Role.TRAINING] = 0
     """In training, each recording is played up to this share faster or slower."""
+    effects: Annotated[list[AnyEffect], Role.TRAINING] = []  # noqa: RUF012 (pydantic copies defaults)
+    """In training, each recording passes through these in turn, with values that are drawn anew each time."""
+    effects_start_step: Annotated[Whole, Role.TRAINING] = 0
+    """The first steps go without the `effects`."""
 
     @classmethod
     def variant(cls, keys: Mapping[str, Any]) -> type[Choice]:
@@ -89,6 +94,9 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
         if self.speed_perturbation and context.keeps_step:
             message = "recordings cannot change speed while a target or another input must match them step for step"
             raise refusal(Code.INVALID_VALUE, message, ("speed_perturbation",), "remove it")
+        if self.effects and self.base_model and self.base_model.is_cached:
+            message = "a frozen base model hears each recording only once, so `effects` cannot vary it"
+            raise refusal(Code.INVALID_VALUE, message, ("effects",), "remove them, or let some of its layers `learn`")
         if self.sample_rate:
             return self
         recordings = file.recordings(self.column, findings, self._first_folder, segments=False)
@@ -176,6 +184,9 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
 
     def check(self, train: Stored, state: AudioState, encoder: Sequence[Layer], findings: Findings) -> None:
         report_silence(train, findings)
+        for index, effect in enumerate(self.effects):
+            with findings.scope("effects", index, effect.kind):
+                effect.check(findings)
 
     def difference(self, train: Stored, other: Stored, state: AudioState) -> str | None:
         return other_loudness(train, other)
@@ -196,13 +207,21 @@ class Audio(ColumnField[Recording, AudioState], Input[Recording, AudioState], Au
         return PythonRecordings(given, self.rate)
 
     def varies(self) -> bool:
-        return self.speed_perturbation > 0
+        return self.speed_perturbation > 0 or bool(self.effects)
+
+    def at_step(self, step: int) -> Self:
+        return self if step >= self.effects_start_step else self.model_copy(update={"effects": []})
 
     def vary(self, examples: Stored, state: AudioState, random: np.random.Generator) -> list[Array]:
-        # In whole percents, as resampling is quickest at simple ratios.
-        most = max(1, round(100 * self.speed_perturbation))
-        speeds = random.integers(100 - most, 100 + most, len(examples), endpoint=True)
-        return [soxr.resample(examples[index], speed, 100, "LQ") for index, speed in enumerate(speeds.tolist())]
+        varied = [examples[index] for index in range(len(examples))]
+        if self.speed_perturbation:
+            # In whole percents, as resampling is quickest at simple ratios.
+            most = max(1, round(100 * self.speed_perturbation))
+            speeds = random.integers(100 - most, 100 + most, len(examples), endpoint=True).tolist()
+            varied = [soxr.resample(samples, speed, 100, "LQ") for samples, speed in zip(varied, speeds, strict=True)]
+        for effect in self.effects:
+            varied = [effect.apply(samples, self.rate, random) for samples in varied]
+        return varied
 
     def shape(self) -> Shape:
         with under("features"):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -13,6 +14,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from seqwright.data.examples import Indices
+from seqwright.files import writing
 from seqwright.findings import Code, RefusedError, refusal
 
 # The others wait while the leader evaluates. A process that dies is noticed at once, as its connections close.
@@ -20,16 +22,19 @@ _LONGEST_WAIT = timedelta(hours=2)
 
 # In place of a step, in an order.
 FINISHED, INTERRUPTED = -1, -2
+# In place of torchrun's address: a file through which processes meet that any launcher has started.
+RENDEZVOUS = "SEQWRIGHT_RENDEZVOUS"
 
 
-def under_torchrun() -> bool:
-    """Return whether torchrun has started this process as one of several."""
-    return {"RANK", "MASTER_ADDR"} <= os.environ.keys() and os.environ.get("WORLD_SIZE", "1") != "1"
+def is_one_of_several() -> bool:
+    """Return whether torchrun or another launcher has started this process with others."""
+    can_meet = "MASTER_ADDR" in os.environ or RENDEZVOUS in os.environ
+    return can_meet and "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
 
 
 def is_leader() -> bool:
     """Return whether this process is the one that writes files and talks to the user."""
-    return not under_torchrun() or os.environ["RANK"] == "0"
+    return not is_one_of_several() or os.environ["RANK"] == "0"
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,9 @@ class ProcessGroup:
 
 @contextmanager
 def joined(device: torch.device, **rendezvous: Any) -> Iterator[ProcessGroup]:
-    """Meet the others, by default as torchrun has arranged."""
+    """Meet the others, by default as the launcher has arranged."""
+    if not rendezvous and RENDEZVOUS in os.environ:
+        rendezvous = _through_file(Path(os.environ[RENDEZVOUS]))
     on_gpus = device.type == "cuda"
     if on_gpus and not dist.is_nccl_available():
         raise _nccl_failed("this build of torch has none", "train in one process, or on Linux")
@@ -108,9 +115,20 @@ def _nccl_failed(reason: str, help: str) -> RefusedError:
     return refusal(Code.NCCL_FAILED, f"NCCL cannot connect the GPUs: {reason}", help=help)
 
 
+def _through_file(path: Path) -> dict[str, Any]:
+    """The last process to leave removes the file."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return {"store": dist.FileStore(str(path), size), "rank": rank, "world_size": size}  # type: ignore[attr-defined]
+
+
 def process_lost(reason: str) -> RefusedError:
     """Return the error for a process that has died or cannot be reached."""
     help = "see what that process said; started again, the run goes on from its last checkpoint"
+    if RENDEZVOUS in os.environ:
+        help += f"; first remove `{os.environ[RENDEZVOUS]}`, if processes that were killed have left it"
     return refusal(
         Code.PROCESS_LOST, f"another process of this run has stopped or is out of reach: {reason}", help=help
     )

@@ -21,7 +21,7 @@ from seqwright.files import write_atomically, writing
 from seqwright.findings import Code, counted, refusal
 from seqwright.model.custom_modules import unimportable_modules
 from seqwright.model.file import SavedModel, read_model_file, write_model_file
-from seqwright.training.distributed.group import ProcessGroup, joined, process_lost, under_torchrun
+from seqwright.training.distributed.group import ProcessGroup, is_one_of_several, joined, process_lost
 from seqwright.training.plan import Plan, plan_batches
 from seqwright.training.settings import Train
 
@@ -93,7 +93,7 @@ def read_plan(folder: Path) -> Plan:
 
 
 def _require_possible(plan: Plan, size: int) -> None:
-    if under_torchrun():
+    if is_one_of_several():
         message = "torchrun has started the processes, so `--devices` cannot"
         raise refusal(Code.INVALID_VALUE, message, help="leave `--devices` out, and set `--nproc-per-node`")
     if module := next(iter(unimportable_modules(plan.spec.architecture).values()), None):
