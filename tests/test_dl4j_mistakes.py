@@ -6,6 +6,7 @@ The numbers in a test's name count the program's 26 mistakes.
 import inspect
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -182,3 +183,11 @@ def test_25_26_one_file_under_any_name_holds_the_scaling_and_loads_again():
     for folder in ("runs", "features", "labels"):
         shutil.rmtree(folder)
     np.testing.assert_equal(seqwright.load("model.zip").predict(rows)[0].value, model.predict(rows)[0].value)
+
+
+def test_a_model_that_dl4j_wrote_is_refused_by_name(cli, here):
+    with zipfile.ZipFile("model.zip", "w") as archive:
+        archive.writestr("configuration.json", "{}")
+        archive.writestr("coefficients.bin", bytes(8))
+    status, _, err = cli("inspect", "model.zip")
+    assert status == 1 and "error[not-supported]" in err and "DL4J" in err

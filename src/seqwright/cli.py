@@ -304,6 +304,7 @@ def predict(
     format: Subtitles = None,
     plot: Path | None = None,
     stream: Flag = False,
+    pseudo_labels: float | None = None,
     ensemble: Ensemble = (),
     trust_code: TrustCode = False,
     overrides: Overrides = (),
@@ -320,10 +321,20 @@ def predict(
         words: Give each word of a transcript with its start, end and confidence.
         plot: Also draw each forecast with its history and its band, in this .html or .svg file.
         stream: Follow a pipe of WAV or CSV, and answer while it is open.
+        pseudo_labels: Write a list to train on, of the recordings whose transcripts have at least this confidence.
     """
     if not inputs:
         raise terminal.UsageError("name the file to predict for, after the model")
     codes = terminal.codes(allow)
+    if pseudo_labels is not None:
+        if json or n_best > 1 or probabilities or words or format or plot or stream:
+            raise terminal.UsageError("`--pseudo-labels` writes a list of recordings, so ask for no other form")
+        if not 0 <= pseudo_labels <= 1:
+            raise terminal.UsageError("`--pseudo-labels` takes a confidence from 0 to 1")
+        with importing():
+            from seqwright.commands.pseudo_labels import write_pseudo_labels
+
+        return write_pseudo_labels(model, inputs, pseudo_labels, output, overrides, codes, ensemble, trust_code)
     if stream:
         if len(inputs) > 1 or output or format or plot or ensemble or n_best > 1:
             raise terminal.UsageError(

@@ -4,6 +4,8 @@ import csv
 import functools
 import io
 import json
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -294,3 +296,37 @@ def test_alignment_says_where_text_and_audio_part_and_times_the_rest(run, cli, h
     assert (np.diff(starts) >= 0).all()
     errors = np.r_[starts[:40], starts[70:]] - np.array(spans)[np.r_[:80, 110:150], 0]
     assert np.mean(np.abs(errors) < 0.05) > 0.95
+
+
+def test_the_documented_loop_of_pseudo_labels_keeps_the_better_transcripts_and_learns_from_them(folder, cli, here):
+    """The true transcripts are few, and a third of the other recordings drown in noise."""
+    Path("unlabelled").mkdir()
+    random, truths = np.random.default_rng(3), {}
+    for index in range(90):
+        samples, _ = speak(words := random.choice(WORDS, 3), random)
+        soundfile.write(
+            f"unlabelled/take {index}.wav", samples + random.normal(0, 0.3 * (index % 3 == 0), len(samples)), RATE
+        )
+        truths[f"take_{index}"] = " ".join(words)
+    for split, count in (("train", 24), ("dev", 12)):
+        lines = (folder / f"{split}.lst").read_text().splitlines()[:count]
+        write_lines(Path(f"{split}.lst"), [line.replace(" ", f" {folder}/", 1) for line in lines])
+    page = (Path(__file__).parents[2] / "docs" / "pseudo-labelling.md").read_text(encoding="utf-8")
+    settings, commands = (re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("yaml", "sh"))
+    Path("speech.yaml").write_text(settings)
+    small = config(folder, "", {}, steps=200, evaluate_every=200)
+    smaller = [f"inputs.speech.{key}={json.dumps(small['inputs']['x'][key])}" for key in ("features", "layers")]
+    smaller += [f"train={json.dumps(small['train'])}", "output.criterion=asg", "output.search.tune=false"]
+    for _, *arguments in map(shlex.split, commands.splitlines()):
+        status, _, err = cli(*arguments, *(f"--set={each}" for each in smaller if arguments[0] == "train"))
+        assert status == 0, err
+
+    def labels(listed):
+        rows = list(map(shlex.split, listed.splitlines()))
+        return len(rows), word_error_rate([" ".join(row[3:]) for row in rows], [truths[row[0]] for row in rows])
+
+    kept, kept_errors = labels(Path("round1.lst").read_text())
+    everything, all_errors = labels(cli("predict", "runs/0", "unlabelled", "--pseudo-labels=0")[1])
+    assert 20 < kept < everything and kept_errors < all_errors / 2
+    assert seqwright.load("runs/1").evaluate("dev.lst").metrics["wer"] < 10
+    assert "warning[left-out]" in cli("predict", "runs/0", "unlabelled/take 0.wav", "--pseudo-labels=1")[2]

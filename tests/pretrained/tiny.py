@@ -1,5 +1,6 @@
 """These functions save tiny random base models of every family, so that no test needs the network."""
 
+import functools
 import io
 import json
 import string
@@ -10,6 +11,7 @@ import torch
 import transformers as tf
 from tokenizers import decoders, models, pre_tokenizers, processors
 
+from seqwright.pretrained.causal import MODEL_TYPES
 from seqwright.pretrained.hub import quietly
 
 WORDS = ["one", "two", "three", "four"]
@@ -91,6 +93,14 @@ def _encoder(folder, kind, auto=tf.AutoModel, labels=("no", "yes")):
     config = tf.AutoConfig.for_model(kind, vocab_size=len(tokenizer), max_position_embeddings=24, **sizes, **marks)
     config.initializer_range = 0.3
     return auto.from_config(config), tokenizer
+
+
+def _causal(folder, kind):
+    tokenizer = _fast_tokenizer("$A", by_words=False)
+    sizes = _SIZES | ({"num_key_value_heads": 1} if kind in ("llama", "qwen2") else {})
+    marks = {"bos_token_id": 0, "eos_token_id": 2, "initializer_range": 0.3}
+    config = tf.AutoConfig.for_model(kind, vocab_size=len(tokenizer) + 2, max_position_embeddings=24, **sizes, **marks)
+    return tf.AutoModelForCausalLM.from_config(config), tokenizer
 
 
 def _t5(folder):
@@ -179,12 +189,15 @@ TEXT = {
 }
 
 
+CAUSAL = {kind: functools.partial(_causal, kind=kind) for kind in MODEL_TYPES}
+
+
 def save(name, folder):
     """Write the base model `name` into `folder`."""
     folder.mkdir(parents=True)
     with quietly(), torch.random.fork_rng():
         torch.manual_seed(0)
-        for part in (SPEECH | TEXT | SERIES)[name](folder):
+        for part in (SPEECH | TEXT | SERIES | CAUSAL)[name](folder):
             part.save_pretrained(folder)
     (folder / "README.md").write_text("---\nlicense: mit\n---\n")
     return folder

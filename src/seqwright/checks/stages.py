@@ -31,6 +31,7 @@ from seqwright.model.preparation import gather_categories, prepare
 from seqwright.model.run_file_names import CHECKPOINT
 from seqwright.model.streaming import Latency
 from seqwright.model.summary import summarize
+from seqwright.model.tables import build_tables
 from seqwright.ops.allocator import keep_freed_memory
 from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.outputs import Tables
@@ -218,7 +219,7 @@ def _plan(
     tables: Tables = {}
     with findings.scope(OUTPUT):
         if isinstance(config.output, UsesTables):
-            tables = config.output.tables(states[OUTPUT], splits["train"][OUTPUT], {}, findings)
+            tables = build_tables(config.output, states[OUTPUT], splits["train"][OUTPUT], {}, findings)
     findings.raise_errors()
 
     dev = scorable(config, splits["dev"], findings)

@@ -170,6 +170,10 @@ class Predictions(Iterator[Prediction]):
             for index in range(len(each))
         )
 
+    def examples(self) -> Iterator[Any]:
+        """Yield what was read for the first input of each example in the files, such as its `Recording`."""
+        return chain.from_iterable(next(iter(source.fields.values())).items for source in self._sources)
+
     def conclude(self) -> None:
         """Raise if any example was faulty, and otherwise log what there is to say."""
         raise_or_log(self.findings)

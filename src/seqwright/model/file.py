@@ -5,6 +5,7 @@ import json
 import math
 import os
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -189,7 +190,25 @@ def read_without_code(path: Path, *, is_whole: bool = True) -> SavedModel:
 
 
 def _read(path: Path, settle_code: Callable[[Architecture], Architecture], is_whole: bool) -> SavedModel:
-    metadata, tensors = _unchanged_parts(path)
+    return _assembled(*_unchanged_parts(path), path, settle_code, is_whole)
+
+
+def model_from_bytes(content: bytes, name: Path) -> SavedModel:
+    """Read a model file that lies within another, whose checksum covers it. Findings call it by `name`."""
+    with blaming(name):
+        tensors = safetensors.torch.load(content)
+        metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+    _check_version(metadata.get(_VERSION), name)
+    return _assembled(metadata, tensors, name, lambda architecture: with_code(architecture, name, False, ()), False)
+
+
+def _assembled(
+    metadata: Mapping[str, str],
+    tensors: Mapping[str, Tensor],
+    path: Path,
+    settle_code: Callable[[Architecture], Architecture],
+    is_whole: bool,
+) -> SavedModel:
     with blaming(path):
         config = _config_in(metadata)
         resolve_paths(config, json.loads(metadata.get("paths", "[]")), path)  # format 1 has absolute ones
@@ -231,6 +250,11 @@ def _unchanged_parts(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (it is no dict)
                 checksum = _checksum({key: text for key, text in metadata.items() if key != _CHECKSUM}, tensors)
     except (safetensors.SafetensorError, OSError) as error:
+        with suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            if {"configuration.json", "coefficients.bin"} <= set(archive.namelist()):
+                message = "a model that DL4J wrote is not read: no reader could be checked against it"
+                help = "train again on the same files, from the config that `seqwright init` writes"
+                raise refusal(Code.NOT_SUPPORTED, message, Location.of(path), help) from None
         raise damaged(path, f"this is not a whole model file: {error}") from None
     if metadata.get(_CHECKSUM) != checksum:
         raise damaged(path, "this file has changed since it was written")

@@ -20,7 +20,7 @@ from seqwright.model.custom_modules import module_files
 from seqwright.model.data_profile import DataProfile
 from seqwright.model.run_file_names import LOG, REPORT, REPORT_FACTS
 from seqwright.outputs import Output, OutputDecoder, Tables
-from seqwright.outputs.capabilities import Autoregressive, UsesTables
+from seqwright.outputs.capabilities import RESCORER, Autoregressive, Rescores, UsesTables
 from seqwright.settings import (
     PREDICTION_ONLY,
     SHAPES_NETWORK,
@@ -54,7 +54,12 @@ class ModelSpec:
     @cached_property
     def decoder(self) -> OutputDecoder[Any]:
         """Build, once, what turns the head's scores into predictions."""
-        return self.architecture.output.build_decoder(self.states[OUTPUT], self.tables)
+        output, state = self.architecture.output, self.states[OUTPUT]
+        if isinstance(output, Rescores) and RESCORER in self.tables:
+            from seqwright.model.tables import open_rescorer  # which may be a whole model, with a spec of its own
+
+            return output.rescoring_decoder(state, self.tables, open_rescorer(self.tables[RESCORER]))
+        return output.build_decoder(state, self.tables)
 
     def without_tables(self) -> Self:
         """Return the spec for evaluations during training, which do without a lexicon and a language model."""
@@ -87,16 +92,19 @@ class ModelSpec:
         for given, (key, value) in zip(overrides, changes, strict=True):
             if isinstance(given, str) and (reason := output.why_idle(key[1:])):
                 at, help = value.origins.written[()].location, "also set `output.lexicon` or `output.language_model`"
+                help = f"also set `output.{RESCORER}`" if RESCORER in reason else help
                 findings.add("warning", Code.NO_EFFECT, f"`{key[-1]}` has no effect: {reason}", at, help)
         with (own := Findings()).scope(OUTPUT):
             output.check_search(self.states[OUTPUT], own)
         findings.extend(map(document.origins.locate, own))
         if all(key[1] not in output.keys_with({Role.TABLE}) for key, _ in changes):
             return self.with_output(output)
+        from seqwright.model.tables import build_tables
+
         kept = {name: table for name, table in self.tables.items() if all(key[1] != name for key, _ in changes)}
         own, tables = Findings(), self.tables
         with own.scope(OUTPUT):
-            tables = output.tables(self.states[OUTPUT], None, kept, own)
+            tables = build_tables(output, self.states[OUTPUT], None, kept, own)
         findings.extend(map(document.origins.locate, own))
         return replace(self.with_output(output), tables=tables)
 

@@ -7,7 +7,8 @@ type of output. Each `state` below is the one that the output itself has fitted.
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self
 
 from torch import nn
 
@@ -307,6 +308,28 @@ class UsesTables(ABC):
         self, decoder: OutputDecoder[Any], head: Head, batches: Iterable[tuple[Indices, Encoded]], targets: Stored
     ) -> tuple[Self, str]:
         """Return these settings with the search that suits the dev examples best, and a line that says which."""
+
+
+class TextScorer(Protocol):
+    """A `TextScorer` is a neural language model, as far as rescoring needs it. Threads may share it."""
+
+    def log_probabilities(self, texts: Sequence[str]) -> list[float]:
+        """Return the natural log-probability of each text, its end included."""
+
+
+RESCORER = "rescorer"  # the setting, and its table
+
+
+class Rescores(ABC):
+    """A `TextScorer` can pick among the best texts of the output's search. Only `model` can read and open one."""
+
+    @abstractmethod
+    def rescorer_name(self) -> str | Path | None:
+        """Return the model that the setting `RESCORER` names."""
+
+    @abstractmethod
+    def rescoring_decoder(self, state: Any, tables: Tables, scorer: TextScorer) -> OutputDecoder[Any]:
+        """Do as `build_decoder`, with the scorer that the table `RESCORER` holds."""
 
 
 class Previewable(ABC):

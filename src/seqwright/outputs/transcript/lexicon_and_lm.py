@@ -20,7 +20,8 @@ from seqwright.decoding.ngrams.loading import cached_model
 from seqwright.findings import Code, Findings, Location, Severity, counted, listed, quoted, refusal
 from seqwright.outputs.head import Tables
 from seqwright.outputs.transcript.criteria import Labels
-from seqwright.settings import Count, FilePath, Role, Settings, ShortForm, existing_file, invalid
+from seqwright.pretrained.hub import HUB_NAME
+from seqwright.settings import Count, FilePath, Role, Settings, ShortForm, absolute_path, existing_file, invalid
 from seqwright.tokenizers import Tokenizer
 from seqwright.tokenizers.checks import commonest_of, sample_of
 from seqwright.tokenizers.lexicon import WORD_MARKS, LexiconEntry, read_lexicon
@@ -42,6 +43,13 @@ def _train_or_file(given: Any, info: ValidationInfo) -> str | Path:
 
 
 LexiconSource = Annotated[Literal["train"] | Path, PlainValidator(_train_or_file, str), PlainSerializer(str)]
+
+
+def _base_model_or_path(given: Any, info: ValidationInfo) -> str | Path:
+    return str(given) if isinstance(given, str) and HUB_NAME.fullmatch(given) else absolute_path(given)
+
+
+RescorerName = Annotated[str | Path, PlainValidator(_base_model_or_path, str), PlainSerializer(str)]
 
 
 class LanguageModel(Settings):

@@ -14,7 +14,15 @@ from seqwright.decoding import ngrams_from_arrays
 from seqwright.findings import Code, Findings, Key, listed, quoted, refusal
 from seqwright.layers import Bounds, Purpose, Shape
 from seqwright.outputs.base import Metrics, MetricSet, Source, encoded_shapes
-from seqwright.outputs.capabilities import AlignsToFrames, Objection, StartsFromHead, Targets, UsesTables
+from seqwright.outputs.capabilities import (
+    AlignsToFrames,
+    Objection,
+    Rescores,
+    StartsFromHead,
+    Targets,
+    TextScorer,
+    UsesTables,
+)
 from seqwright.outputs.example_metrics import Detail, Tally
 from seqwright.outputs.head import Encoded, Head, OutputDecoder, Tables
 from seqwright.outputs.metrics.normalization import NORMALIZED_WER, PLAIN
@@ -30,6 +38,7 @@ from seqwright.outputs.transcript.lexicon_and_lm import (
     LEXICON,
     AnyLanguageModel,
     LexiconSource,
+    RescorerName,
     SearchTables,
     WordList,
     report_unlisted_words,
@@ -45,10 +54,11 @@ from seqwright.tokenizers import Characters, SentencePiece, Space, VocabularyFil
 # Tuning searches the same examples dozens of times, and keeps their scores meanwhile.
 _MOST_TUNING_FRAMES = 100_000
 _MOST_TUNING_SCORES = 200_000_000
+_RESCORING_WEIGHTS = ("rescore_weight", "rescore_word_score")
 _BLANKS = ("<blank>", "<blk>", "<b>", "<ctc_blank>", "[blank]", "<eps>", "<epsilon>")
 
 
-class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, UsesTables, StartsFromHead):
+class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, UsesTables, Rescores, StartsFromHead):
     """This output is text in the order of the input, as in speech recognition. Without a `column`, the targets are a
     list's transcripts, or lines. The default `tokenizer` is `characters`, or `lexicon` under ASG.
     """
@@ -72,6 +82,10 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
     """An ARPA or KenLM file, `train` to estimate one from the training transcripts, or a section. With neither this nor
     a `lexicon`, decoding is greedy, or Viterbi for ASG.
     """
+    rescorer: Annotated[RescorerName | None, Role.TABLE] = None
+    """A neural language model that picks among the search's best texts: one that seqwright has trained, or a causal
+    base model such as `hf:distilbert/distilgpt2`.
+    """
     search: Annotated[Search, Role.SEARCH] = Search()
     """The beam search. A trained model takes other values, as in `--set output.search.lm_weight=2`."""
 
@@ -83,10 +97,11 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
         completed = self.with_tokenizer(self.criterion.usual_tokenizer, file)
         assert completed.tokenizer
         lexicon = self.lexicon if isinstance(self.lexicon, Path) else None
-        weighted = self.search.model_fields_set & {"lm_weight", "word_score"}
+        weighted = self.search.model_fields_set & {"lm_weight", "word_score", *_RESCORING_WEIGHTS}
         for name in sorted(weighted | ({"tune"} if self.search.tune else set())):
             if reason := self.why_idle(("search", name)):
                 help = "add `language_model: train` to build one from the training transcripts"
+                help = "name a `rescorer`, or remove this" if name in _RESCORING_WEIGHTS else help
                 findings.add("warning", Code.NO_EFFECT, f"`{name}` has no effect: {reason}", ("search", name), help)
                 break
         tokenizer = completed.tokenizer.with_defaults(lexicon=lexicon)
@@ -182,6 +197,12 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
     def build_decoder(self, state: WrittenState, tables: Tables) -> TranscriptDecoder:
         return TranscriptDecoder(self._opened(state, tables), self.search)
 
+    def rescorer_name(self) -> str | Path | None:
+        return self.rescorer
+
+    def rescoring_decoder(self, state: WrittenState, tables: Tables, scorer: TextScorer) -> TranscriptDecoder:
+        return TranscriptDecoder(self._opened(state, tables), self.search, scorer)
+
     def objection_to(self, bounds: Bounds, state: WrittenState) -> Objection | None:
         return for_softmax(bounds, self.labels(state).size)
 
@@ -262,18 +283,22 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
                 return None
             case ("search", "hot_word_score"):
                 return None if self.search.hot_words else "there are no `hot_words`"
+            case ("search", "rescore_best" | "rescore_weight" | "rescore_word_score"):
+                return None if self.rescorer else "there is no `rescorer`"
+            case ("search", "tune") if self.rescorer:
+                return None
             case ("search", "lm_weight" | "word_score" | "tune" | "unknown_score" | "smearing") if not self._tunable():
                 return "there is no `lexicon` and no `language_model`"
             case ("search", "lm_weight") if not self.language_model:
                 return "there is no `language_model`"
             case ("search", "word_score" | "unknown_score" | "smearing") if "word_score" not in self._tunable():
                 return "there is no `lexicon`, so the search knows no words"
-            case ("search", _) if not (self._tunable() or self.search.hot_words):
+            case ("search", _) if not (self._tunable() or self.search.hot_words or self.rescorer):
                 return "with no `lexicon` and no `language_model` the search is greedy, unless it is for the n best"
         return None
 
     def tunes(self) -> bool:
-        return bool(self.search.tune and self._tunable())
+        return bool(self.search.tune and (self._tunable() or self.rescorer))
 
     def tuned(
         self, decoder: OutputDecoder[Any], head: Head, batches: Iterable[tuple[Indices, Encoded]], targets: Stored
@@ -292,8 +317,17 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
             texts = decoder.texts(emissions, head.alignment.transition_scores(), search)
             return word_error_rate(texts, references) or 0.0
 
-        search = tune(self.search, self._tunable(), errors)
-        weights = " and ".join(f"`{key}` {getattr(search, key):g}" for key in self._tunable())
+        keys = self._tunable()
+        search = tune(self.search, keys, errors) if keys else self.search
+        if decoder.scorer:
+            found = list(decoder.candidates(emissions, head.alignment.transition_scores(), search))
+
+            def errors_after_rescoring(search: Search) -> float:
+                best = [each.texts[int(each.totals(search).argmax())] for each in found]
+                return word_error_rate(best, references) or 0.0
+
+            search, keys = tune(search, _RESCORING_WEIGHTS, errors_after_rescoring), [*keys, *_RESCORING_WEIGHTS]
+        weights = " and ".join(f"`{key}` {getattr(search, key):g}" for key in keys)
         outcome = f"tuned the search on {len(references):,} dev examples: {weights}"
         return self.model_copy(update={"search": search}), outcome
 

@@ -1,11 +1,11 @@
 """A transcript's decoder turns the scores of frames into words with their times, and its weights can be tuned."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, groupby, islice, pairwise, product
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from seqwright.decoding.cpu_kernels.flat_arrays import HotWords
 from seqwright.decoding.frame_search import Weight
 from seqwright.decoding.hot_words import NO_HOT_WORDS, hot_word_automaton
 from seqwright.ops.parallel_for import map_jobs
+from seqwright.outputs.capabilities import TextScorer
 from seqwright.outputs.head import Encoded, Head, OnlineSearch, OutputDecoder
 from seqwright.outputs.prediction import Prediction, Word
 from seqwright.outputs.text_base import ranked
@@ -26,7 +27,7 @@ from seqwright.outputs.transcript.alignment import spelled_like
 from seqwright.outputs.transcript.criteria import Alignment, Heard
 from seqwright.outputs.transcript.head import Clock, TranscriptHead
 from seqwright.outputs.transcript.lexicon_and_lm import SearchTables, model_ids
-from seqwright.settings import ShortForm
+from seqwright.settings import Count, ShortForm
 
 _NANOSECONDS_PER_HYPOTHESIS = 300  # and frame
 _PROPOSALS = 8  # texts from each member of an ensemble
@@ -48,13 +49,32 @@ class Search(FrameSearch):
     """
 
     tune: bool | None = None
-    """After training, sets `lm_weight` and `word_score` to what gives the lowest WER on dev, or on a random 100,000
-    frames of it. By default true, unless either is set.
+    """After training, sets `lm_weight` and `word_score`, and then those of a `rescorer`, to what gives the lowest WER
+    on dev, or on a random 100,000 frames of it. By default true, unless any of them is set.
     """
     hot_words: _Phrases = ()
     """Words or phrases to favour, such as names. They need be in no lexicon and no language model."""
     hot_word_score: Weight = 2.0
     """Is added for each token of a hot word."""
+    rescore_best: Annotated[Count, Field(le=1000)] = 20
+    """The `rescorer` picks among so many of the best texts."""
+    rescore_weight: Weight = 0.5
+    """Multiplies the natural log-probability that the `rescorer` gives a text."""
+    rescore_word_score: Weight = 0.0
+    """Is added for each word of a text that is rescored."""
+
+
+class Candidates(NamedTuple):
+    """`Candidates` are the texts among which a rescorer picks, for one example."""
+
+    texts: Sequence[str]
+    scores: Sequence[float]  # of the search
+    log_probabilities: Sequence[float]  # of the rescorer
+
+    def totals(self, search: Search) -> Array:
+        words = np.array([len(text.split()) for text in self.texts])
+        added = search.rescore_weight * np.array(self.log_probabilities) + search.rescore_word_score * words
+        return np.asarray(self.scores + added)
 
 
 class TranscriptDecoder(OutputDecoder[TranscriptHead]):
@@ -62,7 +82,8 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
 
     takes_ensembles = True
 
-    def __init__(self, tables: SearchTables, search: Search) -> None:
+    def __init__(self, tables: SearchTables, search: Search, scorer: TextScorer | None = None) -> None:
+        self.scorer = scorer
         self.vocabulary, self.labels, self.search = tables.vocabulary, tables.labels, search
         phrases = [[spelled_like(word, self.vocabulary) for word in each.split()] for each in search.hot_words]
         hot = [list(filter(None, words)) for words in phrases if words and all(words)]
@@ -91,12 +112,34 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
     def decode(self, head: TranscriptHead, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
         if encoded.others:
             return self._decode_together([(head, encoded), *encoded.others], n_best)
-        emissions = head.emissions(encoded)
-        found = self._paths(emissions, head.alignment.transition_scores(), self.search, n_best)
+        return self.decode_frames(head.emissions(encoded), head.alignment.transition_scores(), head.clock, n_best)
+
+    def decode_frames(
+        self, emissions: Sequence[Array], transitions: Array | None, clock: Clock, n_best: int
+    ) -> list[Prediction]:
+        found = self._paths(emissions, transitions, self.search, self._proposals(n_best))
         return [
-            ranked([self.prediction(path, scores, _totals(scores), head.clock) for path in paths], n_best)
-            for scores, paths in zip(emissions, found, strict=True)
+            self._ranked([self.prediction(path, scores, totals, clock) for path in paths], n_best)
+            for scores, totals, paths in zip(emissions, map(_totals, emissions), found, strict=True)
         ]
+
+    def _proposals(self, n_best: int) -> int:
+        return max(n_best, self.search.rescore_best) if self.scorer else n_best
+
+    def _ranked(self, best_first: Sequence[Prediction], n_best: int) -> Prediction:
+        if self.scorer:
+            texts, scores = [each.value for each in best_first], [each.score or 0.0 for each in best_first]
+            totals = Candidates(texts, scores, self.scorer.log_probabilities(texts)).totals(self.search)
+            order = np.argsort(-totals, kind="stable").tolist()
+            best_first = [replace(best_first[index], score=float(totals[index])) for index in order]
+        return ranked(best_first, n_best)
+
+    def candidates(self, emissions: Sequence[Array], transitions: Array | None, search: Search) -> Iterator[Candidates]:
+        """Yield what the rescorer picks from for each of the `emissions`, under other `search` settings."""
+        assert self.scorer
+        for paths in self._paths(emissions, transitions, search, search.rescore_best):
+            texts = list(map(self._text, paths))
+            yield Candidates(texts, [path.score for path in paths], self.scorer.log_probabilities(texts))
 
     def online(self, head: TranscriptHead) -> OnlineSearch:
         transitions = head.alignment.transition_scores()
@@ -114,7 +157,8 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
         for head, encoded in members:
             assert isinstance(head, TranscriptHead)
             scored.append((head.alignment, emissions := head.emissions(encoded)))
-            found = self._paths(emissions, head.alignment.transition_scores(), self.search, max(n_best, _PROPOSALS))
+            count = self._proposals(max(n_best, _PROPOSALS))
+            found = self._paths(emissions, head.alignment.transition_scores(), self.search, count)
             proposed = proposed or [{} for _ in found]
             for own, scores, paths in zip(proposed, emissions, found, strict=True):
                 for path in paths:
@@ -128,7 +172,8 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
             likelihoods = [_log_likelihoods(alignment, emissions[row], targets) for alignment, emissions in scored]
             totals = np.mean(likelihoods, 0) + priors
             order = np.argsort(-totals, kind="stable").tolist()
-            answers.append(ranked([replace(predictions[each], score=float(totals[each])) for each in order], n_best))
+            best_first = [replace(predictions[each], score=float(totals[each])) for each in order]
+            answers.append(self._ranked(best_first, n_best))
         return answers
 
     def _labels_of(self, path: FramePath, frames: int) -> list[int]:
@@ -138,7 +183,7 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
         """Return what the language model, the words of the lexicon and hot words add to a path's score."""
         words = [index for index, _ in path.words or ()]
         total = sum(self.search.word_score if index >= 0 else self.search.unknown_score or 0 for index in words)
-        text = f" {' '.join(word for word, _ in self._words(path))} "
+        text = f" {self._text(path)} "
         hot = zip(self._hot, self.vocabulary.encode(self._hot), strict=True)
         total += self.search.hot_word_score * sum(text.count(f" {phrase} ") * len(ids) for phrase, ids in hot)
         if self.model is None or self._model_ids is None:
@@ -149,8 +194,10 @@ class TranscriptDecoder(OutputDecoder[TranscriptHead]):
 
     def texts(self, emissions: Sequence[Array], transitions: Array | None, search: Search) -> list[str]:
         """Return the best text for each of the `emissions`, (frames, classes), under other `search` settings."""
-        best = (paths[0] for paths in self._paths(emissions, transitions, search, 1))
-        return [" ".join(word for word, _ in self._words(path)) for path in best]
+        return [self._text(paths[0]) for paths in self._paths(emissions, transitions, search, 1)]
+
+    def _text(self, path: FramePath) -> str:
+        return " ".join(word for word, _ in self._words(path))
 
     def _paths(
         self, emissions: Sequence[Array], transitions: Array | None, search: Search, n_best: int
@@ -240,6 +287,8 @@ class _Online(OnlineSearch):
     def finish(self) -> Prediction:
         if not len(self._scores):
             return Prediction("")
+        if self._decoder.scorer:  # it needs the rivals that this beam has merged away
+            return self._decoder.decode_frames([self._scores.array], self._transitions, self._clock, 1)[0]
         if not self._search:
             return self.so_far()
         frames, beam = self._search
@@ -259,7 +308,7 @@ def _log_likelihoods(alignment: Alignment, emissions: Array, targets: Sequence[S
     return np.asarray(-losses.clamp(max=-_NEVER).cpu().numpy(), np.float64)
 
 
-_FIRST_STEPS = {"lm_weight": 1.0, "word_score": 2.0}
+_FIRST_STEPS = {"lm_weight": 1.0, "word_score": 2.0, "rescore_weight": 0.25, "rescore_word_score": 2.0}
 _HALVINGS = 2
 _MOST_MOVES = 8  # at each size of step
 
@@ -276,7 +325,8 @@ def tune(search: Search, keys: Collection[str], errors: Callable[[Search], float
                 [getattr(search, key) + sign * _FIRST_STEPS[key] / 2**halvings for sign in (0, 1, -1)] for key in keys
             )
             around = (search.model_copy(update=dict(zip(keys, point, strict=True))) for point in product(*choices))
-            best = min((each for each in around if each.lm_weight >= 0), key=errors, default=search)
+            sane = (each for each in around if min(each.lm_weight, each.rescore_weight) >= 0)
+            best = min(sane, key=errors, default=search)
             if best == search:
                 break
             search = best
