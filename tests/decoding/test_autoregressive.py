@@ -11,8 +11,8 @@ from seqwright.decoding import SpecialIds, beam_search, sample_texts
 from seqwright.layers import Shape
 from seqwright.layers.embedding import Embedding
 from seqwright.outputs import Encoded, Source
-from seqwright.outputs.text.head import DecoderModule, Projection, TextHead
-from seqwright.outputs.text.lstm_decoder import Lstm
+from seqwright.outputs.text.head import DecoderModule, Objective, Projection, TextHead
+from seqwright.outputs.text.recurrent_decoder import Gru, Lstm
 from seqwright.outputs.text.search import Search, TextDecoder
 from seqwright.outputs.text.transformer_decoder import Transformer
 from seqwright.tokenizers.base import SpaceTokenizer
@@ -27,6 +27,9 @@ DECODERS = {
     "relative": Transformer(size=8, depth=2, heads=2, sinusoids=False, relative_distance=2, attention_dropout=0.1),
     "lstm": Lstm(size=8, depth=2),
     "lstm with a dense bridge": Lstm(size=7, depth=1, attention_activation="none"),
+    "residual gru": Gru(size=8, depth=2, residual=True, attention="additive"),
+    "monotonic": Lstm(size=8, depth=2, attention="monotonic", attention_after="first"),
+    "learned positions": Transformer(size=8, depth=2, heads=2, learned_positions=3, alignment_heads="all_blocks"),
 }
 
 
@@ -36,7 +39,7 @@ def head(request):
     described = [Source(None, Shape((width,)), Shape((width,)), (8,) * 4) for width in (6, 5)]
     settings = DECODERS[request.param].completed(described, None)
     projection = Projection(END + 1, settings.size, None, bias=True)
-    head = TextHead(Embedding(END + 1, 10), settings.build(described, 10), projection, SPECIAL, 0.0)
+    head = TextHead(Embedding(END + 1, 10), settings.build(described, 10), projection, SPECIAL, Objective())
     with torch.no_grad():
         projection.weight *= 3
         yield head.eval()
@@ -75,7 +78,11 @@ def test_cached_steps_equal_the_whole_pass(head, sources):
     for position, expected in enumerate(uncached(head, tokens, sources, lengths).unbind(1)):
         log_probabilities, attention, state = head.step(tokens[:, position], state)
         torch.testing.assert_close(log_probabilities[position < lengths], expected[position < lengths])
-        torch.testing.assert_close((attention * sources[0].real()).sum(1), torch.ones(3))
+        total = (attention * sources[0].real()).sum(1)
+        if getattr(getattr(head.decoder, "settings", None), "attention", None) == "monotonic":  # it may pass every step
+            assert torch.equal(total, attention.sum(1)) and 0 < total.min() <= total.max() <= 1
+        else:
+            torch.testing.assert_close(total, torch.ones(3))
         assert all(len(tensor) == 3 for tensor in state)
 
 
@@ -189,7 +196,7 @@ class EmbedsItself(DecoderModule):
 
 @pytest.mark.parametrize("head", ["pre-norm"], indirect=True)
 def test_a_decoder_may_own_the_embedding(head, sources):
-    other = TextHead(None, EmbedsItself(head), head.projection, SPECIAL, 0.0).eval()
+    other = TextHead(None, EmbedsItself(head), head.projection, SPECIAL, Objective()).eval()
     assert beam_search(other, sources, SPECIAL, within(3)) == beam_search(head, sources, SPECIAL, within(3))
     assert scored(other, [0, 1], alone(sources, 0)).score == scored(head, [0, 1], alone(sources, 0)).score
 

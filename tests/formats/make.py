@@ -142,6 +142,36 @@ inputs:
   listed: {type: text, embedding: 4, tokenizer: {type: vocabulary, path: vocabulary.txt}, layers: [{lstm: 4}]}
 output: {type: text, embedding: 4, tokenizer: space, decoder: {type: lstm, size: 4, depth: 1}}
 """,
+    "classes-tagger": """\
+data:
+  train: {words: train.src, again: train.src, output: train.tgt}
+inputs:
+  words: {type: text, embedding: 2, spelling: {size: 2, embedding: 2}, layers: [{gru: {size: 6, residual: true}}]}
+  again: {type: text, join: words, spelling: {by: lstm, size: 2, embedding: 2, longest_word: 2, alone: true}}
+output: {type: classes, per: step, crf: true}
+""",
+    "text-merged": """\
+data:
+  train: {words: train.src, again: train.src, output: train.tgt}
+inputs:
+  words: {type: text, embedding: 4, tokenizer: space, layers: [{gru: 4}]}
+  again:
+    type: text
+    tokenizer: space
+    layers: [{transformer: {size: 4, depth: 1, heads: 1, learned_positions: 3, first_position: 1}}]
+output: {type: text, tokenizer: space, merge: time, decoder: {type: gru, size: 4, depth: 1, attention: additive}}
+""",
+    "text-monotonic": """\
+data:
+  train: {words: train.src, output: train.tgt}
+inputs:
+  words: {type: text, embedding: 4, tokenizer: space, layers: [{lstm: 4}]}
+output: {type: text, tokenizer: space, decoder: {type: lstm, size: 4, attention: monotonic, attention_after: first}}
+""",
+    "text-alone": """\
+data: {train: train.src}
+output: {type: text, tokenizer: space, decoder: {size: 4, depth: 1, heads: 1}, search: {length_allowance: 4}}
+""",
     # Each of these starts from a tiny random base model, in the folder of that name.
     "transcript-base": """\
 data: {train: train.lst}
@@ -227,7 +257,8 @@ def main():
                 from tests.pretrained import tiny  # it imports transformers, which takes seconds
 
                 tiny.save(BASES[kind], Path(BASES[kind]))
-            file = write_data(kind.partition("-")[0])
+            file = write_data("text" if "train.src" in config else kind.partition("-")[0])
+            file = {"words": file, "again": file} if "again" in config else file
             if kind == "text-recurrent":
                 write_pieces(file)
                 file = {"words": file, "listed": file}

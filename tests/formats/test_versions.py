@@ -51,7 +51,7 @@ def test_the_present_version_covers_every_layer_that_may_have_weights():
     without_weights = {
         *("identity", "relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "swish", "tanh", "hard_tanh", "sigmoid"),
         *("glu", "log", "log_softmax", "dropout", "spec_augment", "pad", "transpose", "sinusoidal_positions"),
-        *("max_pool", "mean_pool", "max_pool2d", "mean_pool2d"),
+        *("max_pool", "mean_pool", "max_pool2d", "mean_pool2d", "stack_steps"),
     }
     covered = set()
     for name in CONFIGS:

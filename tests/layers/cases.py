@@ -36,7 +36,8 @@ EXPORTED = [
     {"pad": {"steps": [3, 1], "value": 0.5}},
     {"pad": {"features": [0, 2], "value": -1}},
     {"transpose": 2},
-    *({"pool": how} for how in ("mean", "max", "last", "attention")),
+    *({"pool": how} for how in ("mean", "max", "last", "ends", "attention")),
+    {"stack_steps": 3},
     {"residual": [{"conv": 6}, "batch_norm", "tanh"]},
     {
         "residual": {
@@ -68,6 +69,9 @@ EXPORTED = [
 
 # These use no operator that those above lack, and each layer adds a second or two to an export.
 CASES = [
+    {"lstm": {"size": 6, "depth": 2, "residual": True}},
+    {"gru": {"size": 3, "depth": 2, "bidirectional": True, "residual": True}},
+    {"transformer": {"size": 6, "depth": 1, "heads": 2, "learned_positions": 9, "first_position": 1, "input_scale": 2}},
     *EXPORTED,
     {"conv": {"channels": 4, "kernel": 3}},
     {"linear": {"size": 5, "bias": False}},

@@ -1,16 +1,23 @@
 """The `text` output from config to prediction: its decoders, scores, searches and metrics."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 import seqwright
+from seqwright.data import Sequences
 from seqwright.outputs import Prediction
 from seqwright.outputs.metrics.text import SCORERS
 from seqwright.outputs.text import Text
+from seqwright.outputs.text.merging import Merge
+from seqwright.outputs.text.noise import Noise
+from seqwright.outputs.text.scheduled_sampling import ScheduledSampling
 from seqwright.outputs.transcript import Transcript
+from tests.layers.cases import random_batch
 from tests.toys import write_lines
 
 LSTM_ENCODER = [{"lstm": {"size": 16, "depth": 2, "bidirectional": True, "joins": "top"}}, {"dropout": 0.05}]
@@ -188,3 +195,57 @@ def test_a_run_that_normalized_its_text_goes_on_doing_so_until_it_is_restarted(h
     resumed = seqwright.train(config, overrides=["train.steps=2"], quiet=True)
     restarted = seqwright.train(config, restart=True, quiet=True)
     assert [each.spec.architecture.output.tokenizer.normalize for each in (resumed, restarted)] == [True, False]
+
+
+@pytest.mark.parametrize("by", ["time", "concat", "sum"])
+def test_merged_sources_are_those_of_each_example_alone(by):
+    first, second = (replace(random_batch(own), state=(torch.randn(3, 2),)) for own in ([4, 1, 2], [2, 5, 2]))
+    merged = Merge(by=by, states="sum").sequences([first, second])
+    for row, values in enumerate(merged.values):
+        own = [each.values[row, : each.lengths[row]] for each in (first, second)]
+        padded = torch.nn.utils.rnn.pad_sequence(own)
+        expected = {"time": torch.cat(own), "concat": padded.flatten(1), "sum": padded.sum(1)}[by]
+        assert merged.lengths[row] == len(expected) and not values[len(expected) :].any()
+        torch.testing.assert_close(values[: len(expected)], expected)
+    torch.testing.assert_close(merged.state, (first.state[0] + second.state[0],))
+
+
+def test_scheduled_sampling_reads_the_decoders_own_tokens_as_often_as_it_says():
+    class Counting:
+        def start(self, sources):
+            return ()
+
+        def step(self, tokens, state):
+            return torch.nn.functional.one_hot(tokens + 1, 99).float().log(), None, state
+
+    torch.manual_seed(0)
+    targets = Sequences(torch.full((500, 4), 50), torch.full((500,), 4))
+    sampling = ScheduledSampling(teacher_forcing=1, decay="linear", k=0.1)
+    assert sampling.mixed(Counting(), 0, [], targets, step=10).values.unique(dim=0).tolist() == [[1, 2, 3, 4]]
+    mixed = sampling.mixed(Counting(), 0, [], targets, step=3).values
+    assert (mixed == 50).float().mean() == pytest.approx(0.7, abs=0.03)
+    assert ((mixed[:, 1:] == 50) | (mixed[:, 1:] == mixed[:, :-1] + 1)).all()
+
+
+def test_noise_keeps_words_whole_and_near_their_place():
+    words = [f"w{number}" for number in range(2000)]
+    text = " ".join(f"{word}￭ x" for word in words)
+    dropped = Noise(steps=[{"drop": 0.25}], joiner="￭").applied(text, [0]).split()
+    assert set(dropped[1::2]) == {"x"} and len(dropped) / 4000 == pytest.approx(0.75, abs=0.03)
+    moved = Noise(steps=[{"shuffle": 3}]).applied(" ".join(words), [0]).split()
+    assert max(abs(int(word[1:]) - place) for place, word in enumerate(moved)) in (2, 3) and set(moved) == set(words)
+    assert Noise(steps=[{"replace": 1, "filler": "_"}], spacer="▁").applied("▁a b ▁c", [0]) == "_ _"
+    assert Noise(steps=[{"drop": 1}]).applied("a b c", [0]) in ("a", "b", "c")
+
+
+def test_noise_depends_on_no_batch_and_spoils_no_evaluation(trained, toy):
+    run, texts = trained("text", "text"), toy.examples["test"]["text"]
+    plain, noisy = seqwright.load(run), seqwright.load(run, overrides=["output.search.noise={steps: [{replace: 0.5}]}"])
+    found = [each.value for each in noisy.predict(texts)]
+    assert found == [noisy.predict([text])[0].value for text in texts] != [each.value for each in plain.predict(texts)]
+    assert noisy.evaluate().metrics == plain.evaluate().metrics
+
+
+def test_tags_are_scored_place_by_place():
+    said, wanted = ["A O B X", "A"], ["A B O C", "A B"]
+    assert [SCORERS[f"token_{name}"](said, wanted) for name in ("precision", "recall", "f1")] == [2 / 3, 2 / 5, 0.5]

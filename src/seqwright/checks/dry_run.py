@@ -150,7 +150,7 @@ def _evaluate_save_and_predict(model: Model, plan: Plan) -> int:
     """
     architecture = plan.spec.architecture
     usable = np.flatnonzero(long_enough(architecture, plan.dev))
-    sample = plan.dev.take(usable[np.argsort(plan.dev[architecture.encoded[0]].lengths[usable])[:2]])
+    sample = plan.dev.take(usable[np.argsort(plan.dev[next(iter(architecture.given_fields))].lengths[usable])[:2]])
     evaluate_split(model.network, plan.spec, sample)
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, MODEL_FILE))

@@ -81,7 +81,7 @@ def predict(
     subtitles = subtitle_format(format, output if model.spec.architecture.reads_one_recording else None)
     wanted = Wanted(as_json, n_best, probabilities, words, subtitles)
     wanted.require_of(model)
-    sources = data_files(inputs, model.spec.architecture.inputs)
+    sources = data_files(inputs, model.spec.architecture.given_fields)
     require_other_output(output, [*sources, model_file(path)])
     predictor = Predictor(
         model.network, model.spec, n_best, keep_going=True, allow=frozenset(allow), details=bool(plot)

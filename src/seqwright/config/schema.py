@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from seqwright.data import OUTPUT, Data
+from seqwright.data.field import Augments
 from seqwright.export import Export
 from seqwright.findings import Code, Findings, Key, Location, listed, nearest, quoted, suggestion
+from seqwright.inputs import Input
 from seqwright.model import Architecture
-from seqwright.outputs.capabilities import Forecasts
+from seqwright.outputs.capabilities import Autoregressive, Forecasts
 from seqwright.settings import AnyPath, Role
 from seqwright.training import Train
 from seqwright.training.optimizers import Optimizer
@@ -36,6 +38,7 @@ class Config(Architecture):
         if self.horizon and stored[OUTPUT].get("horizon") and "window" not in data.model_fields_set:
             data = data.model_copy(update={"window": stored["data"]["window"]})
         inputs = {name: each.continuing(stored["inputs"].get(name, {})) for name, each in self.inputs.items()}
+        inputs = {name: _with_continued_layers(each, stored["inputs"].get(name, {})) for name, each in inputs.items()}
         return self.model_copy(update={"data": data, "inputs": inputs, OUTPUT: self.output.continuing(stored[OUTPUT])})
 
     def resuming(self, stored: Mapping[str, Any]) -> Self:
@@ -45,6 +48,7 @@ class Config(Architecture):
     def check_sections_agree(self, findings: Findings) -> None:
         self._check_files_match_fields(findings)
         self._check_windows(findings)
+        self._check_annotations(findings)
         self._check_metrics(findings)
         self._check_training(findings)
         self._check_rates(findings)
@@ -92,6 +96,24 @@ class Config(Architecture):
                 message = f"rows are cut into windows, but `{name}` is of type `{field.kind}`, which has none"
                 help = "use `series` inputs with a `values` or `classes` output"
                 findings.add("error", Code.INVALID_VALUE, message, key or (), help)
+
+    def _check_annotations(self, findings: Findings) -> None:
+        data, learns = self.data, isinstance(self.output, Autoregressive) and self.output.learns_alignments()
+        if data.example_weights and (data.window or self.horizon):
+            message = "a weight belongs to a whole example, but these rows are cut into windows"
+            help = "remove it; to weigh whole files, list them under `train` and set `weights`"
+            findings.add("error", Code.INVALID_VALUE, message, ("data", "example_weights"), help)
+        if learns and not data.alignments:
+            message, help = "`guided_alignment` needs links to learn", "name their file in `data.alignments`"
+            findings.add("error", Code.MISSING_KEY, message, (OUTPUT, "guided_alignment"), help)
+        elif data.alignments and not (learns and self.inputs):
+            message = "nothing learns these alignments"
+            help = "add `guided_alignment: {}` to a `text` output that has an input, or remove this"
+            findings.add("error", Code.INVALID_VALUE, message, ("data", "alignments"), help)
+        elif data.alignments and any(isinstance(each, Augments) and each.varies() for each in self.fields.values()):
+            message = "links count tokens or frames, which here are drawn anew for each batch"
+            help = "remove the sampling or perturbation, or the alignments"
+            findings.add("error", Code.INVALID_VALUE, message, ("data", "alignments"), help)
 
     def _check_metrics(self, findings: Findings) -> None:
         train, metrics = self.train, [*self.output.metric_set().signs, "loss"]
@@ -147,3 +169,17 @@ class Config(Architecture):
         if not existing.is_dir() or not os.access(existing, os.W_OK):
             message = f"the run cannot be saved: `{Location.of(existing)}` is no folder that can be written to"
             findings.add("error", Code.UNWRITABLE_PATH, message, ("run_dir",), "set another `run_dir`")
+
+
+def _with_continued_layers(input: Input[Any, Any], stored: Mapping[str, Any]) -> Input[Any, Any]:
+    earlier = stored.get("layers")
+    if not (input.layers and isinstance(earlier, list) and len(earlier) == len(input.layers)):
+        return input
+    sections = (
+        own.get(layer.kind) if isinstance(own, dict) else None for layer, own in zip(input.layers, earlier, strict=True)
+    )
+    layers = [
+        layer.continuing(own) if isinstance(own, dict) else layer
+        for layer, own in zip(input.layers, sections, strict=True)
+    ]
+    return input.model_copy(update={"layers": layers})

@@ -50,6 +50,10 @@ class Sequences:
         result = replace(self, values=values, lengths=self.lengths if lengths is None else lengths)
         return result.with_values(values * result.mask().to(values.dtype))
 
+    def take(self, rows: Tensor) -> Self:
+        """Return these examples, as wide as before."""
+        return type(self)(self.values[rows], self.lengths[rows], tuple(part[rows] for part in self.state))
+
     def to(self, device: torch.device) -> Self:
         moved = type(self)(upload(self.values, device), upload(self.lengths, device))
         if not moved.lengths.is_cpu:

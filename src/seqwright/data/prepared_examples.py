@@ -6,7 +6,7 @@ import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, repeat
 from pathlib import Path
@@ -40,6 +40,10 @@ __all__ = ["Array", "Batch", "Split", "Stored"]
 # Padded sequences by field name.
 Batch = Mapping[str, Sequences]
 
+# Where a training batch holds what `model/annotations.py` has read. No field can have these names.
+WEIGHTS = "\0weights"  # one step for each example
+ALIGNMENTS = "\0alignments"  # a step for each link: the index of a source's step, and that of a target's token
+
 _COPIED_AT_ONCE = 2**20  # numbers
 
 
@@ -72,6 +76,7 @@ class Stored:
     metadata: _Metadata
     owners: Array | None = None  # narrowed; each example's entry in the catalogue, unless all are in view
     features: "Stored | None" = None  # what a frozen base model has made of the same examples
+    annotations: Mapping[str, "Stored"] = field(default_factory=dict)  # of training targets: `WEIGHTS`, `ALIGNMENTS`
 
     @classmethod
     def pack(
@@ -151,9 +156,12 @@ class Stored:
         views = {"starts": self.starts, "lengths": self.lengths, "owners": self.owners}
         present = {name: np.ascontiguousarray(array) for name, array in views.items() if array is not None}
         path.with_suffix(".views").write_bytes(safetensors.numpy.save(present))
-        path.with_suffix(".json").write_text(json.dumps({"source": str(source), "digest": self.digest}))
+        handed = {"source": str(source), "digest": self.digest, "annotations": list(self.annotations)}
+        path.with_suffix(".json").write_text(json.dumps(handed))
         if self.features is not None:
             self.features.hand_over(_beside(path))
+        for index, annotation in enumerate(self.annotations.values()):
+            annotation.hand_over(_beside(path, index))
 
     @classmethod
     def take_over(cls, path: Path) -> Self:
@@ -163,7 +171,9 @@ class Stored:
         whole = cls.open(Path(handed["source"]))
         metadata = replace(whole.metadata, digest=handed["digest"]) if handed["source"] == str(path) else whole.metadata
         features = cls.take_over(_beside(path)) if _beside(path).with_suffix(".json").exists() else None
-        return cls(whole.values, views["starts"], views["lengths"], metadata, views.get("owners"), features)
+        annotations = {name: cls.take_over(_beside(path, index)) for index, name in enumerate(handed["annotations"])}
+        starts, lengths = views["starts"], views["lengths"]
+        return cls(whole.values, starts, lengths, metadata, views.get("owners"), features, annotations)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -234,15 +244,15 @@ class Stored:
     def take(self, indices: Indices) -> Self:
         owners = narrowed(indices) if self.owners is None else self.owners[indices]
         features = None if self.features is None else self.features.take(indices)
-        return replace(
-            self, starts=self.starts[indices], lengths=self.lengths[indices], owners=owners, features=features
-        )
+        annotations = {name: each.take(indices) for name, each in self.annotations.items()}
+        starts, lengths = self.starts[indices], self.lengths[indices]
+        return replace(self, starts=starts, lengths=lengths, owners=owners, features=features, annotations=annotations)
 
     def views(self, owners: Indices, offsets: Indices, lengths: Indices) -> Self:
         """Return parts of the examples `owners`, each as an example."""
         entries = narrowed(owners) if self.owners is None else self.owners[owners]
         starts = narrowed(self.starts[owners] + offsets)
-        return replace(self, starts=starts, lengths=lengths, owners=entries, features=None)
+        return replace(self, starts=starts, lengths=lengths, owners=entries, features=None, annotations={})
 
     def with_arrays(self, arrays: Sequence[Array]) -> Self:
         """Return the same examples with other values."""
@@ -259,8 +269,8 @@ class Stored:
         return Sequences(torch.from_numpy(values), torch.tensor(lengths))
 
 
-def _beside(path: Path) -> Path:
-    return path.with_name(f"{path.name}-features")
+def _beside(path: Path, part: str | int = "features") -> Path:
+    return path.with_name(f"{path.name}-{part}")
 
 
 def _holds(path: Path, digest: str) -> bool:
@@ -287,14 +297,18 @@ class Split:
 
     @property
     def digests(self) -> dict[str, str]:
-        return {name: field.digest for name, field in self.fields.items()}
+        return {name: each.digest for name, each in {**self.fields, **self.annotations}.items()}
+
+    @property
+    def annotations(self) -> dict[str, Stored]:
+        return {name: own for each in self.fields.values() for name, own in each.annotations.items()}
 
     @property
     def ids(self) -> list[str] | None:
-        return next((field.ids for field in self.fields.values() if field.metadata.ids is not None), None)
+        return next((each.ids for each in self.fields.values() if each.metadata.ids is not None), None)
 
     def take(self, indices: Indices) -> Self:
-        return type(self)({name: field.take(indices) for name, field in self.fields.items()})
+        return type(self)({name: each.take(indices) for name, each in self.fields.items()})
 
     def where(self, kept: NDArray[np.bool_]) -> Self:
         return self if kept.all() else self.take(np.flatnonzero(kept))
@@ -305,4 +319,4 @@ class Split:
 
     def padded(self, device: torch.device) -> Batch:
         cached = {features_key(name): each.features for name, each in self.fields.items() if each.features is not None}
-        return {name: field.padded().to(device) for name, field in {**self.fields, **cached}.items()}
+        return {name: each.padded().to(device) for name, each in {**self.fields, **cached, **self.annotations}.items()}

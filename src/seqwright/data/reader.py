@@ -100,6 +100,11 @@ class Layout(Settings):
     def time_columns(self) -> list[str]:
         return [self.time] if isinstance(self.time, str) else self.time or []
 
+    @property
+    def columns_with_roles(self) -> list[str]:
+        """Return the columns that no field reads unless it is told to."""
+        return [*self.group_columns, *self.time_columns]
+
 
 class DataFile:
     """A `DataFile` is a file, a folder or data from Python. It is parsed at most once, and only when asked.
@@ -110,7 +115,7 @@ class DataFile:
 
     def __init__(self, source: Path | Format, layout: Layout, options: ReadOptions = ReadOptions()) -> None:  # noqa: B008 (frozen)
         self._source, self.layout = source, layout
-        self._roles = [*layout.group_columns, *layout.time_columns]
+        self._roles = layout.columns_with_roles
         self.options = replace(options, columns=[*options.columns, *self._roles])
         self.path = source if isinstance(source, Path) else source.path
         self.location = Location.of(self.path)

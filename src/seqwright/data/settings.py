@@ -19,7 +19,19 @@ from seqwright.data.reader import DataFile, Layout
 from seqwright.data.splitting import PARTS, ReadFields, by_examples, by_origin, by_time, set_aside
 from seqwright.data.windows import Windows
 from seqwright.findings import Code, Location, counted, listed, quoted, suggestion
-from seqwright.settings import Count, Name, NonNegative, Positive, Role, Share, absolute_path, existing_file, invalid
+from seqwright.settings import (
+    Count,
+    FilePath,
+    Name,
+    NonNegative,
+    Positive,
+    Role,
+    Settings,
+    Share,
+    absolute_path,
+    existing_file,
+    invalid,
+)
 
 Source = Path | Given
 # One source that holds every field, or one for each field by name.
@@ -105,6 +117,36 @@ def _read_clean(given: Any) -> Any:
 FormatName = Annotated[str, AfterValidator(_known_format), WithJsonSchema({"enum": _FORMAT_NAMES})]
 
 
+class WeightColumn(Settings):
+    """This is the column of the training table that holds each example's weight."""
+
+    column: Annotated[Name, Role.FILE]
+    """Its name. The rows of one sequence must agree in it."""
+
+
+_FILES = TypeAdapter(Annotated[list[FilePath], pydantic.Field(min_length=1)])
+
+
+def _read_files(given: Any, info: ValidationInfo) -> list[Path]:
+    is_list = isinstance(given, list)
+    return _FILES.validate_python(given, context=info.context) if is_list else [existing_file(given, info)]
+
+
+def _read_weights(given: Any, info: ValidationInfo) -> WeightColumn | list[Path]:
+    return WeightColumn.model_validate(given) if isinstance(given, dict) else _read_files(given, info)
+
+
+def _write_files(given: WeightColumn | list[Path]) -> Any:
+    return list(map(str, given)) if isinstance(given, list) else given.model_dump()
+
+
+_Written = PlainSerializer(_write_files)
+AnnotationFiles = Annotated[list[Path], PlainValidator(_read_files, str | list[str]), _Written]
+ExampleWeights = Annotated[
+    WeightColumn | list[Path], PlainValidator(_read_weights, str | list[str] | WeightColumn), _Written
+]
+
+
 class Data(Layout):
     """These keys say which files hold the examples, and how these are divided among train, dev and test."""
 
@@ -145,6 +187,22 @@ class Data(Layout):
     """One for each source in a list under `train`. Each is drawn in proportion to its weight times its size, and 0
     leaves it out.
     """
+    example_weights: Annotated[ExampleWeights | None, Role.FILE] = None
+    """How much each training example counts in the loss: `{column: NAME}`, or a file with one number a line for each
+    source under `train`. A weight of 2 is as the example twice in its batch. Dev data is never weighted.
+    """
+    alignments: Annotated[AnnotationFiles | None, Role.FILE] = None
+    """For the `guided_alignment` of a `text` output, a file for each source under `train`. A line lists the links of
+    one example as in `0-0 2-1`: a token of the first input and one of the target, counted from 0.
+    """
+
+    @pydantic.model_validator(mode="after")
+    def _annotations_match_corpora(self) -> Self:
+        for key in ("example_weights", "alignments"):
+            if isinstance(files := getattr(self, key), list) and len(files) != len(self.train):
+                message = f"`{key}` names {counted(len(files), 'file')}, but `train` lists {len(self.train):,}"
+                raise invalid(message, "name one for each source of `train`, in the same order", key=(key,))
+        return self
 
     @pydantic.model_validator(mode="after")
     def _weights_match_corpora(self) -> Self:
@@ -177,6 +235,11 @@ class Data(Layout):
     @property
     def splits(self) -> dict[str, Files]:
         return {name: files for name in PARTS if (files := getattr(self, name)) is not None}
+
+    @property
+    def columns_with_roles(self) -> list[str]:
+        weights = self.example_weights
+        return [*super().columns_with_roles, *([weights.column] if isinstance(weights, WeightColumn) else [])]
 
     @property
     def holds_test_part(self) -> bool:

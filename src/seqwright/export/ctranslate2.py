@@ -16,7 +16,7 @@ from seqwright.export.dummy_inputs import dummy_batches
 from seqwright.export.metadata import write_description
 from seqwright.findings import Code, Key, RefusedError, refusal, require_extra
 from seqwright.layers.dropout import Dropout
-from seqwright.layers.transformer import Attention, Blocks, FeedForward, Skip, Transformer, sinusoids
+from seqwright.layers.transformer import Attention, Blocks, FeedForward, Skip, Transformer
 from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.outputs.capabilities import Autoregressive
 from seqwright.tokenizers import TextField, TextState, Tokenizer
@@ -25,11 +25,15 @@ from seqwright.tokenizers.base import END, UNKNOWN
 
 def require_supported(architecture: Architecture) -> None:
     """Refuse, at its setting, the first thing that CTranslate2 cannot run."""
+    if not architecture.inputs:
+        raise _unsupported("a language model of ours", (OUTPUT, "type"))
     output, (name, input), *others = architecture.output, *architecture.inputs.items()
     if not isinstance(output, Autoregressive):
         raise _unsupported(f"a `{output.kind}` output", (OUTPUT, "type"))
     if others:
         raise _unsupported("a second input", ("inputs", others[0][0]))
+    if getattr(input, "spelling", None):
+        raise _unsupported("the spelling of words", ("inputs", name, "spelling"))
     if not isinstance(input, TextField):
         raise _unsupported(f"an input of type `{input.kind}`", ("inputs", name, "type"))
     if not isinstance(decoder := output.decoder_settings(), Blocks):
@@ -47,9 +51,13 @@ def require_supported(architecture: Architecture) -> None:
     if encoder is None:
         raise _unsupported("an encoder without a `transformer`", at)
     _require_one_kind_of_positions(decoder, (OUTPUT, "decoder"))
+    if decoder.norm_epsilon != getattr(layers[encoder], "norm_epsilon", None):
+        raise _unsupported("another `norm_epsilon` in the decoder than in the encoder", (OUTPUT, "decoder"))
 
 
 def _require_one_kind_of_positions(blocks: Blocks, at: Key) -> None:
+    if blocks.learned_positions and blocks.relative_distance:
+        raise _unsupported("both learned and relative positions", (*at, "relative_distance"))
     if blocks.sinusoids and blocks.relative_distance:
         message = "CTranslate2 cannot run both sinusoids and relative positions"
         raise refusal(
@@ -118,6 +126,8 @@ def build_spec(parts: Parts) -> Any:
         _stack(specs.TransformerDecoderSpec, parts.target),
     )
     encoder.embeddings[0].weight, decoder.embeddings.weight = _embedding(parts.source), _embedding(parts.target)
+    if (own_start := getattr(parts.network.head, "own_start", None)) is not None:
+        decoder.embeddings.weight[parts.target.vocabulary.end_id] = decoder.embeddings.weight[own_start]
     for layer, block in zip(encoder.layer, parts.source.stack.blocks, strict=True):
         _self_attention(layer.self_attention, block.attention, block.attention_skip)
     for layer, block in zip(decoder.layer, parts.target.stack.blocks, strict=True):
@@ -142,15 +152,18 @@ def _stack(kind: Any, side: Side) -> Any:
     from ctranslate2.specs import Activation
 
     blocks = side.settings
+    is_approximate = blocks.activation == "gelu" and blocks.approximate_gelu
     spec = kind(
         blocks.depth,
         blocks.heads,
         pre_norm=blocks.norm == "pre",
-        activation=Activation[_ACTIVATIONS[blocks.activation]],
+        activation=Activation["GELUTanh" if is_approximate else _ACTIVATIONS[blocks.activation]],
         relative_position=bool(blocks.relative_distance),
     )
     if not blocks.relative_distance:  # without a table, CTranslate2 would add sinusoids of its own
-        spec.position_encodings.encodings = _array(sinusoids(torch.arange(_POSITIONS), blocks.size) * blocks.sinusoids)
+        spec.position_encodings.encodings = _array(
+            side.stack.entrance.with_positions(torch.zeros(1, _POSITIONS, blocks.size))[0]
+        )
     if blocks.norm == "pre":
         _norm(spec.layer_norm, side.stack.norm)
     for layer, block in zip(spec.layer, side.stack.blocks, strict=True):
@@ -159,11 +172,11 @@ def _stack(kind: Any, side: Side) -> Any:
 
 
 def _embedding(side: Side) -> Array:
-    """Return the embedding with any projection folded in. CTranslate2 scales it by the root of its width, as we do."""
-    projection = side.stack.entrance.projection
+    """Return the embedding with any projection and scale folded in. CTranslate2 scales it by the root of its width."""
+    projection, root = side.stack.entrance.projection, math.sqrt(side.settings.size)
     if isinstance(projection, nn.Identity):
-        return _array(side.embedding.weight)
-    return _array(projection(side.embedding(torch.arange(side.vocabulary.size))) / math.sqrt(side.settings.size))
+        return _array(side.embedding.weight * (side.embedding.scale * side.settings.input_scale / root))
+    return _array(projection(side.embedding(torch.arange(side.vocabulary.size))) * (side.settings.input_scale / root))
 
 
 def _self_attention(spec: Any, attention: Attention, skip: Skip) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from seqwright.data import Batch, Sequences
+from seqwright.data import OUTPUT, Batch, Sequences
 from seqwright.findings import RefusedError
 from seqwright.layers import Shape
 from seqwright.layers.containers import all_layers, entering_shapes
@@ -24,6 +24,11 @@ _EXTRA_STEPS = ((22, 36, 11), (0,), (6, 0, 19, 2, 13), (600,))
 def dummy_batches(spec: ModelSpec, network: Network) -> list[Batch]:
     """Return batches, of which the first is to be traced. Only inputs that must match step for step do."""
     architecture, random = spec.architecture, np.random.default_rng(0)
+    if not architecture.inputs:  # all that a language model starts from is the size of the batch
+        return [
+            {OUTPUT: Sequences(torch.zeros(len(each), 0), torch.zeros(len(each), dtype=torch.long))}
+            for each in _EXTRA_STEPS
+        ]
     batches: list[Batch] = []
     for extras in _EXTRA_STEPS:
         examples = [_lengths(architecture, extra, random) for extra in extras]

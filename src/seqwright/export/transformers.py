@@ -26,10 +26,9 @@ _STEPS_COMPARED = 3
 
 def require_possible(architecture: Architecture) -> None:
     """Refuse a model for which transformers has no class."""
-    (name, input), *others = architecture.inputs.items()
-    output, base = architecture.output, input.base_model
-    if others or not base:
-        raise _unsupported("a model that is not one input with a `base_model`", ("inputs", name))
+    if len(architecture.inputs) != 1 or not architecture.bases:
+        raise _unsupported("a model that is not one input with a `base_model`", ("inputs", *[*architecture.inputs][:1]))
+    [(name, input)], [base], output = architecture.inputs.items(), architecture.bases.values(), architecture.output
     if input.layers:
         raise _unsupported("`layers` after the base model", ("inputs", name, "layers"))
     kind = output.published_kind() if isinstance(output, StartsFromBase) else None

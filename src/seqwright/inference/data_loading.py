@@ -23,16 +23,19 @@ from seqwright.outputs.capabilities import TakesReferences
 
 def open_sources(spec: ModelSpec, data: DataFiles, with_targets: bool, keep_going: bool) -> list[OpenPart]:
     """Open files, a data frame or a whole split of arrays."""
-    fields = spec.architecture.fields if with_targets else spec.architecture.inputs
+    fields = spec.architecture.fields if with_targets else spec.architecture.given_fields
     return open_data(data, fields, spec.data, _options(spec, keep_going))
 
 
 def open_examples(spec: ModelSpec, examples: Sequence[Any], texts: Sequence[str] | None = None) -> list[OpenPart]:
     """Open examples from Python as if they were files, and with them the `texts` that are their targets."""
     inputs, parts = spec.architecture.inputs, list[OpenPart]()
-    columns = {name: input.columns_read() if input.by_rows else () for name, input in inputs.items()}
+    columns = {name: own.columns_read() if own.by_rows else () for name, own in spec.architecture.given_fields.items()}
     for run in by_input(examples, columns, spec.data.time_columns):
-        formats = {name: inputs[name].from_python(given, spec.data) for name, given in run.items()}
+        formats = {
+            name: inputs[name].from_python(given, spec.data) if inputs else PythonExamples(given)
+            for name, given in run.items()
+        }
         if texts is not None:
             first = next(iter(run.values()))
             formats[OUTPUT] = PythonExamples(replace(first, items=[texts[index] for index in first.places.lines]))
@@ -95,7 +98,7 @@ def read_labelled(
         if windows and windows.shortest and not is_part:
             fields = _after_training(spec, opened, fields, findings)
         split = encode_fields(architecture, spec.states, fields, findings)
-        if is_part and spec.profile.test_digest not in (None, digest_of(split, architecture.inputs)):
+        if is_part and spec.profile.test_digest not in (None, digest_of(split, architecture.given_fields)):
             message = (
                 "this data has changed since training, so its last share may now hold examples that were trained on"
             )

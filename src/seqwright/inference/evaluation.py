@@ -133,15 +133,18 @@ def encode_split(
             encoded = Encoded(streaming.whole(examples[streaming.name], steps * stride, network.device), inputs)
         else:
             encoded = network(inputs)
-        if isinstance(input := architecture.inputs[name := architecture.encoded[0]], TextField):
+        if isinstance(input := architecture.fields[name := _first_read(architecture)], TextField):
             ends = partial(input.token_ends, state=spec.states[name])
             encoded = replace(encoded, typed_texts=split[name].take(indices).text_list, token_ends=ends)
         yield indices, replace(encoded, typed_tokens=partial(_typed_tokens, spec, split, indices))
 
 
+def _first_read(architecture: Architecture) -> str:
+    return next(iter(architecture.encoded), OUTPUT)
+
+
 def _typed_tokens(spec: ModelSpec, split: Split, indices: Indices) -> Sequence[Sequence[str]]:
-    name = spec.architecture.encoded[0]
-    input = spec.architecture.inputs[name]
+    input = spec.architecture.fields[name := _first_read(spec.architecture)]
     return input.pieces(split[name].take(indices), spec.states[name]) if isinstance(input, TextField) else []
 
 
@@ -319,6 +322,7 @@ def score_split(
     """
     architecture, output = spec.architecture, spec.architecture.output
     predicts = only not in ("loss", *output.metric_set().of_loss)
+    decoder = spec.decoder.for_evaluation() if predicts else None
     losses = np.zeros(2)  # their sum, and its weight
 
     def values(part: Split) -> Iterator[Any]:
@@ -327,8 +331,8 @@ def score_split(
         for indices, encoded in encode_split(network, spec, part, skipped=without_loss):
             if not encoded.others:  # an ensemble has no loss
                 losses[:] += list(map(float, network.head.loss(encoded, encoded.inputs[OUTPUT])))
-            if predicts:
-                decoded = spec.decoder.decode(network.head, encoded)
+            if decoder:
+                decoded = decoder.decode(network.head, encoded)
                 bare = (Prediction(output.scored(each)) for each in decoded)  # far smaller
                 found.update(zip(indices.tolist(), bare, strict=True))
         if not predicts:

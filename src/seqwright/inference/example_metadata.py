@@ -10,7 +10,7 @@ from seqwright.data.examples import Indices
 from seqwright.data.lazy import Mapped
 from seqwright.data.settings import OpenPart
 from seqwright.data.subject_groups import speakers_of
-from seqwright.findings import Code, Findings, quoted, refusal, suggestion
+from seqwright.findings import Code, Findings, counted, quoted, refusal, suggestion
 from seqwright.model.spec import ModelSpec
 
 LENGTH = "length"  # groups by the first input's length, unless a column has this name
@@ -63,7 +63,7 @@ def read_cells(spec: ModelSpec, opened: Sequence[OpenPart], columns: Sequence[st
             names = dict.fromkeys([*(name for files in tables for name in files[0].table.names), LENGTH])
             message, at = f"there is no column {quoted(column)} to group by", opened[0][OUTPUT].location
             raise refusal(Code.MISSING_COLUMN, message, at, suggestion(column, names, "choices"))
-    name, input = next(iter(spec.architecture.inputs.items()))
+    name, input = next(iter(spec.architecture.given_fields.items()))
     if input.reads_recordings and (heard := [part[name] for part in opened]) in tables:
         speakers = [[each] for file in heard for each in speakers_of(file) or ()]
         if len(speakers) >= count and any(own for [own] in speakers):
@@ -88,12 +88,13 @@ def _times(file: DataFile) -> Cells:
 
 def _length_groups(spec: ModelSpec, split: Split) -> Array:
     """Name the quarter of the first input's lengths in which each example lies."""
-    name, input = next(iter(spec.architecture.inputs.items()))
-    lengths = split[name].lengths
+    name = next(iter(spec.architecture.given_fields))
+    lengths, input = split[name].lengths, spec.architecture.inputs.get(name)
+    describe = input.describe_length if input else lambda steps: counted(steps, "token")
     quarters = np.searchsorted(np.quantile(lengths, [0.25, 0.5, 0.75], method="lower"), lengths)
     found = np.empty(len(split), object)
     for quarter in np.unique(quarters):
         own = quarters == quarter
-        shortest, longest = (input.describe_length(int(each)) for each in (lengths[own].min(), lengths[own].max()))
+        shortest, longest = (describe(int(each)) for each in (lengths[own].min(), lengths[own].max()))
         found[own] = shortest if shortest == longest else f"{shortest} to {longest}"
     return found

@@ -35,9 +35,9 @@ class Pieces:
 
 def cut_long_inputs(spec: ModelSpec, split: Split, protects: bool = True) -> dict[int, Pieces]:
     """Return the pieces of each example that is to be answered in pieces, by its index."""
-    (name, input), *others = spec.architecture.inputs.items()
-    if others or not isinstance(spec.architecture.output, WritesText):
+    if len(spec.architecture.inputs) != 1 or not isinstance(spec.architecture.output, WritesText):
         return {}
+    [(name, input)] = spec.architecture.inputs.items()
     stored, found = split[name], {}
     for index in np.flatnonzero(stored.lengths > (input.longest_uncut(spec.states[name]) or np.inf)).tolist():
         spans, _ = input.cut(stored[index], spec.states[name])
@@ -99,7 +99,7 @@ def overlong_texts(spec: ModelSpec, split: Split) -> dict[int, Finding]:
     It is an error where there are several inputs, as nothing says where the others should be cut.
     """
     most, inputs, found = _longest_source(spec), spec.architecture.inputs, {}
-    for name in (name for name, input in inputs.items() if most and input.unit == "tokens"):
+    for name in (name for name, own in spec.architecture.given_fields.items() if most and own.unit == "tokens"):
         for index in np.flatnonzero(split[name].lengths > (most or 0)).tolist():
             message = f"this text has {split[name].lengths[index]:,} tokens, but the search takes {most:,}"
             message += ", so it is cut into sentences, whose answers are joined" * (len(inputs) == 1)

@@ -91,11 +91,16 @@ class Model:
         examples = _listed_examples(examples, "`predict` takes a list of examples")
         return _gathered(Predictor(self.network, self.spec, n_best, keep_going).for_examples(examples))
 
-    def score(self, examples: Iterable[Any], texts: Iterable[str]) -> list[Prediction]:
-        """Return each of `texts` as the prediction for its example, with its log-probability, the end included."""
+    def score(self, examples: Iterable[Any], texts: Iterable[str] | None = None) -> list[Prediction]:
+        """Return each of `texts` as the prediction for its example, with its log-probability, the end included.
+
+        A language model takes one list, as its examples are the texts.
+        """
         self._require_scores()
         examples = _listed_examples(examples, "`score` takes a list of examples")
-        texts = as_list(texts, "`score` takes a list of texts")
+        if (texts is None) == bool(self.spec.architecture.inputs):
+            raise TypeError("`score` takes examples and their texts; only for a language model, the texts alone")
+        texts = as_list(examples if texts is None else texts, "`score` takes a list of texts")
         if len(texts) != len(examples):
             raise ValueError(f"there are {len(texts)} texts for {len(examples)} examples")
         return _gathered(Predictor(self.network, self.spec).for_examples(examples, texts))

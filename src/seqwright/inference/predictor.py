@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from seqwright.data import OUTPUT, Array, DataFile, Split, Stored
+from seqwright.data import Array, DataFile, Split, Stored
 from seqwright.data.examples import Examples, Indices
 from seqwright.data.faults import FaultLog, Faults
 from seqwright.data.formats.corpus import Corpus
@@ -66,11 +66,12 @@ class Predictor:
     def for_data(self, sources: Sequence[DataFiles], with_targets: bool = False) -> "Predictions":
         """Answer the examples in files. A fault of a whole file is raised at once, before there is any answer."""
         parts = [part for each in sources for part in open_sources(self.spec, each, with_targets, keep_going=True)]
-        return Predictions(self, parts, names_rows=True)
+        return Predictions(self, parts, names_rows=True, with_targets=with_targets)
 
     def for_examples(self, examples: Sequence[Any], texts: Sequence[str] | None = None) -> "Predictions":
         """Answer each of the examples that a caller has passed from Python, once."""
-        return Predictions(self, open_examples(self.spec, examples, texts), names_rows=False)
+        parts = open_examples(self.spec, examples, texts)
+        return Predictions(self, parts, names_rows=False, with_targets=texts is not None)
 
 
 @dataclass(frozen=True)
@@ -127,9 +128,11 @@ class Predictions(Iterator[Prediction]):
     where they have no times.
     """
 
-    def __init__(self, predictor: Predictor, parts: Sequence[OpenPart], names_rows: bool) -> None:
+    def __init__(
+        self, predictor: Predictor, parts: Sequence[OpenPart], names_rows: bool, with_targets: bool = False
+    ) -> None:
         self._predictor, self._spec, self._architecture = predictor, predictor.spec, predictor.spec.architecture
-        self._names_rows, self.keeps_going = names_rows, predictor.keep_going
+        self._names_rows, self._with_targets, self.keeps_going = names_rows, with_targets, predictor.keep_going
         self._windows = self._architecture.windows(self._spec.data)
         self._whole = next(iter(parts[0].values())).location if parts else Location("examples")
         self._log = FaultLog(predictor.allow)  # of remarks; each source keeps its own faults
@@ -180,7 +183,7 @@ class Predictions(Iterator[Prediction]):
 
     @property
     def _has_rows(self) -> bool:
-        return next(iter(self._architecture.inputs.values())).by_rows
+        return next(iter(self._architecture.given_fields.values())).by_rows
 
     @cached_property
     def _encoded_shape(self) -> Shape:
@@ -348,7 +351,7 @@ class Predictions(Iterator[Prediction]):
         """Find the examples whose lengths do not suit the network. With a warning, they still get an answer."""
         if not len(split):
             return {}
-        long = {} if OUTPUT in split.fields else overlong_texts(self._spec, split)
+        long = {} if self._with_targets else overlong_texts(self._spec, split)
         unfit: dict[int, Caused] = {index: ("long", finding) for index, finding in long.items()}
         check_alignment(self._architecture, split, log := FaultLog())
         misaligned = _FaultIndex(log)
@@ -372,7 +375,7 @@ class Predictions(Iterator[Prediction]):
         usual = np.setdiff1d(np.arange(len(split)), np.array(failed, np.int64))
         if not len(usual):
             return {}
-        if OUTPUT in split.fields:
+        if self._with_targets:
             return dict(zip(usual.tolist(), score_targets(network, spec, split.take(usual)), strict=True))
         predictions = self._predictor.answer(split.take(usual))
         return dict(zip(usual.tolist(), self._with_lost_numbers(split.take(usual), predictions), strict=True))
@@ -381,7 +384,7 @@ class Predictions(Iterator[Prediction]):
         """Report the numbers of a single text input that its translation lacks."""
         source, *others = split.fields.values()
         translates = isinstance(self._architecture.output, Autoregressive) and source.texts is not None and not others
-        if not translates or "numbers" in self._spec.profile.markup.dropped:
+        if not (translates and self._architecture.inputs) or "numbers" in self._spec.profile.markup.dropped:
             yield from predictions
             return
         for index, (text, prediction) in enumerate(zip(source.text_list(), predictions, strict=True)):

@@ -22,7 +22,7 @@ from seqwright.layers.embedding import LearnedPositions, SinusoidalPositions
 from seqwright.layers.linear import Linear
 from seqwright.layers.norms import BatchNorm, LayerNorm
 from seqwright.layers.padding import Pad
-from seqwright.layers.pooling import MaxPool, MeanPool, Pool, Pooling, pool, pooling_module
+from seqwright.layers.pooling import MaxPool, MeanPool, Pool, Pooling, StackSteps, pool, pooling_module
 from seqwright.layers.recurrent import Gru, Lstm, Rnn
 from seqwright.layers.shape import Shape, Window
 from seqwright.layers.transformer import Transformer
@@ -43,6 +43,7 @@ LAYERS.members += [
     MaxPool2d,
     MeanPool2d,
     Pool,
+    StackSteps,
     Pad,
     Transpose,
     Residual,

@@ -19,11 +19,11 @@ from seqwright.settings import Count, Role, Share
 class Embedding(BySymbol):
     """An `Embedding` scales small weights up on the way out, so that one matrix can also serve as a projection."""
 
-    def __init__(self, tokens: int, size: int) -> None:
+    def __init__(self, tokens: int, size: int, is_scaled: bool = True) -> None:
         super().__init__({"weight": (0,)})
-        self.scale = math.sqrt(size)
+        self.scale = math.sqrt(size) if is_scaled else 1.0
         # In place: on the meta device, a plain division first imports torch's compiler, which takes seconds.
-        self.weight = torch.nn.Parameter(torch.randn(tokens, size).div_(self.scale))
+        self.weight = torch.nn.Parameter(torch.randn(tokens, size).div_(math.sqrt(size)))
 
     def forward(self, ids: Tensor) -> Tensor:
         return F.embedding(ids, self.weight) * self.scale

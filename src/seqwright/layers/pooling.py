@@ -16,8 +16,8 @@ from seqwright.layers.shape import Shape, Window
 from seqwright.layers.streaming import Carry, Slides, Streams
 from seqwright.settings import Count, invalid
 
-Weightless = Literal["mean", "max", "last"]
-Pooling = Literal["mean", "max", "last", "attention"]
+Weightless = Literal["mean", "max", "last", "ends"]
+Pooling = Literal["mean", "max", "last", "ends", "attention"]
 
 
 def pool(sequences: Sequences, how: Weightless) -> Sequences:
@@ -29,6 +29,9 @@ def pool(sequences: Sequences, how: Weightless) -> Sequences:
         pooled = values.masked_fill(~sequences.mask(), -torch.inf).amax(1, keepdim=True)
     else:
         pooled = values.gather(1, (lengths - 1).expand(-1, 1, values.shape[2]))
+    if how == "ends":
+        half = values.shape[2] // 2
+        pooled = torch.cat([pooled[:, :, :half], values[:, :1, half:]], 2)
     return _one_step(sequences, pooled)
 
 
@@ -48,7 +51,10 @@ class Pool(Layer):
     keeps_bounds = True
 
     how: Pooling = "mean"
-    """`attention` is a mean weighted by a learned query, and starts as the plain mean."""
+    """`attention` is a mean weighted by a learned query, and starts as the plain mean. `ends` is for a bidirectional
+    layer, where it takes each direction's result after the whole sequence: the last step's first half, and the first
+    step's second.
+    """
 
     def shape(self, before: Shape) -> Shape:
         return replace(before.require_time("`pool`").seeing_all(ahead=True), has_time=False)
@@ -70,6 +76,9 @@ class _Pool(Streams):
 
     def forward(self, sequences: Sequences) -> Sequences:
         return pool(sequences, self.how)
+
+    def can_stream(self) -> bool:
+        return self.how != "ends"
 
     def stream(self, piece: Sequences, carry: Carry) -> Sequences:
         """Return one step for all that has come so far, once anything has."""
@@ -169,6 +178,25 @@ class MeanPool(_SlidingPool):
         return MeanOverTime(self.window, self.count_padding)
 
 
+class StackSteps(Layer):
+    """This layer sets the features of neighbouring steps side by side, which shortens the sequence and loses nothing
+    but any steps that are left over at its end. A pyramid of LSTMs has one between its levels.
+    """
+
+    kind = "stack_steps"
+    keeps_bounds = True
+
+    count: Count = 2
+    """So many steps become one."""
+
+    def shape(self, before: Shape) -> Shape:
+        window = Window(self.count, self.count, 0, 0)
+        return before.require_time("`stack_steps`").through(window).with_width(self.count * before.width)
+
+    def build(self, before: Shape) -> nn.Module:
+        return _Stacked(Window(self.count, self.count, 0, 0))
+
+
 class _Sliding(Slides):
     def __init__(self, window: Window) -> None:
         super().__init__()
@@ -177,6 +205,12 @@ class _Sliding(Slides):
     def padded(self, values: Tensor, fill: float) -> Tensor:
         """Return (batch, channels, padded time), with the channels still last in memory, where torch pools fastest."""
         return F.pad(values, (0, 0, self.window.before, self.window.after), value=fill).mT
+
+
+class _Stacked(_Sliding):
+    def forward(self, sequences: Sequences) -> Sequences:
+        stacked = sequences.values.unfold(1, self.window.span, self.window.stride).mT.flatten(2)
+        return sequences.with_masked(stacked, self.window.lengths(sequences.lengths))
 
 
 class MaxOverTime(_Sliding):

@@ -114,6 +114,8 @@ class _Recurrent(Layer):
     """Reads backward alone, from each example's own last step."""
     dropout: Annotated[Share, Role.TRAINING] = 0.0
     """Between the levels, so it needs a `depth` of 2 or more."""
+    residual: bool = False
+    """Adds each level's input to its result, wherever the two are equally wide."""
 
     @model_validator(mode="after")
     def _directions_agree(self) -> Self:
@@ -144,7 +146,7 @@ class _Recurrent(Layer):
 
     def bounds(self, before: Shape) -> Bounds | None:
         directions = 2 if self.merge == "sum" else 1
-        return -directions, directions
+        return None if self.residual else (-directions, directions)
 
     def check(self, before: Shape, lengths: Lengths, findings: Findings) -> None:
         if self.dropout and self.depth == 1:
@@ -238,7 +240,7 @@ class Rnn(_Recurrent):
         return ops.RNN(width, self.size, self.bidirectional)
 
     def bounds(self, before: Shape) -> Bounds | None:
-        return 0, math.inf
+        return None if self.residual else (0, math.inf)
 
     def check(self, before: Shape, lengths: Lengths, findings: Findings) -> None:
         super().check(before, lengths, findings)
@@ -261,11 +263,13 @@ class _Stack(Streams):
             values = _reversed(values, lengths)
         states: list[Tensor] = []
         for level in self.levels:
-            values, state = level(self.drop(values) if states else values, sequences.host_lengths())
+            results, state = level(self.drop(values) if states else values, sequences.host_lengths())
             states += state if isinstance(state, tuple) else [state]
-            if self.sums:
-                values = values.unflatten(2, (2, -1)).sum(2)
+            values = self._with_residual(results.unflatten(2, (2, -1)).sum(2) if self.sums else results, values)
         return Sequences(_reversed(values, lengths) if self.backward else values, lengths, tuple(states))
+
+    def _with_residual(self, results: Tensor, given: Tensor) -> Tensor:
+        return results + given if self.settings.residual and results.shape[2] == given.shape[2] else results
 
     def can_stream(self) -> bool:
         return not (self.settings.backward or self.settings.bidirectional)
@@ -275,7 +279,8 @@ class _Stack(Streams):
         for index, level in enumerate(self.levels):
             values = self.drop(values) if index else values
             earlier = tuple(carry.take(values, self.settings.size) for _ in range(self.settings.states))
-            values, state = level(values, piece.lengths, earlier if len(earlier) > 1 else earlier[0])
+            results, state = level(values, piece.lengths, earlier if len(earlier) > 1 else earlier[0])
+            values = self._with_residual(results, values)
             carry.keep(*(state if isinstance(state, tuple) else [state]))
         return Sequences(values, piece.lengths)
 

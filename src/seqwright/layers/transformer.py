@@ -1,24 +1,27 @@
 """This module holds the Transformer encoder, and the parts that a decoder is made of too."""
 
 import math
-from collections.abc import Callable
-from typing import Annotated, Literal, Self
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
 
 import torch
 import torch.nn.functional as F
-from pydantic import model_validator
+from pydantic import Field, ValidationError, model_validator
 from torch import Tensor, nn
 
 from seqwright.data import Sequences
 from seqwright.findings import Code
 from seqwright.layers.base import Layer
 from seqwright.layers.dropout import Drop
+from seqwright.layers.linear import uniform
 from seqwright.layers.shape import Shape
 from seqwright.ops.attention import attention
 from seqwright.ops.lengths import within
-from seqwright.settings import Count, Depth, Role, Settings, Share, invalid
+from seqwright.settings import Count, Depth, Positive, Role, Settings, Share, invalid
 
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}
+_CONSTANTS = ("approximate_gelu", "norm_epsilon", "input_scale", "first_position", "sinusoid_form")
 
 
 class Blocks(Settings):
@@ -52,10 +55,31 @@ class Blocks(Settings):
     """Self-attention learns an offset of keys and values for each distance up to so many steps; steps further apart
     share the last one (Shaw et al., 2018). By default it learns none.
     """
+    learned_positions: Count | None = None
+    """Adds a learned vector to each step of the input, for so many positions. Later steps share the last one."""
+
+    approximate_gelu: bool = False
+    """Computes `gelu` by its formula with `tanh`. This key and the next four are for weights that another tool has
+    trained. A run that goes on from a model takes that model's, unless they are set.
+    """
+    norm_epsilon: Annotated[Positive, Field(lt=1)] = 1e-5
+    """What the layer norms add to the variance."""
+    input_scale: Positive = 1.0
+    """Multiplies the input, before any positions are added."""
+    first_position: Literal[0, 1] = 0
+    """The position of the first step."""
+    sinusoid_form: Literal["paper", "tensor2tensor"] = "paper"
+    """The lowest frequency stays a step above 1/10,000, as in Vaswani et al. (2017), or reaches it."""
 
     @property
     def has_positions(self) -> bool:
-        return self.sinusoids or bool(self.relative_distance)
+        return self.sinusoids or bool(self.relative_distance or self.learned_positions)
+
+    def continuing(self, stored: Mapping[str, Any]) -> Self:
+        kept = {key: stored[key] for key in _CONSTANTS if key in stored and key not in self.model_fields_set}
+        with suppress(ValidationError):  # whoever reads the rest of a damaged file reports it
+            return self.model_validate(self.model_dump(exclude_unset=True) | kept)
+        return self
 
     @model_validator(mode="after")
     def _heads_divide_size(self) -> Self:
@@ -68,10 +92,11 @@ class Blocks(Settings):
         return self
 
 
-def sinusoids(positions: Tensor, size: int) -> Tensor:
+def sinusoids(positions: Tensor, size: int, form: str = "paper") -> Tensor:
     """Return (time, size): the sines of `positions` at falling frequencies, then their cosines."""
     half = (size + 1) // 2
-    frequencies = torch.exp(torch.arange(half, device=positions.device) * (-math.log(10_000) / half))
+    steps = half if form == "paper" else max(half - 1, 1)
+    frequencies = torch.exp(torch.arange(half, device=positions.device) * (-math.log(10_000) / steps))
     angles = positions[:, None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], 1)[:, :size]
 
@@ -82,15 +107,22 @@ class Entrance(nn.Module):
     def __init__(self, blocks: Blocks, width: int) -> None:
         super().__init__()
         self.projection = nn.Identity() if width == blocks.size else nn.Linear(width, blocks.size)
-        self.adds_sinusoids = blocks.sinusoids
-        self.drop = Drop(blocks.dropout)
+        self.positions = uniform((blocks.learned_positions, blocks.size), 0.1) if blocks.learned_positions else None
+        self.drop, self.settings = Drop(blocks.dropout), blocks
 
-    def forward(self, steps: Tensor, first: int = 0) -> Tensor:
-        """Prepare `steps`, of which the first has the position `first`."""
-        steps = self.projection(steps)
-        if self.adds_sinusoids:
-            steps = steps + sinusoids(torch.arange(steps.shape[1], device=steps.device) + first, steps.shape[2])
-        return self.drop.forward(steps)
+    def forward(self, steps: Tensor, earlier: int = 0) -> Tensor:
+        """Prepare `steps`, which follow so many `earlier` ones."""
+        steps, scale = self.projection(steps), self.settings.input_scale
+        return self.drop.forward(self.with_positions(steps if scale == 1 else steps * scale, earlier))
+
+    def with_positions(self, steps: Tensor, earlier: int = 0) -> Tensor:
+        blocks = self.settings
+        places = torch.arange(steps.shape[1], device=steps.device) + (earlier + blocks.first_position)
+        if blocks.sinusoids:
+            steps = steps + sinusoids(places, blocks.size, blocks.sinusoid_form)
+        if self.positions is not None:
+            steps = steps + F.embedding(places.clamp(max=len(self.positions) - 1), self.positions)
+        return steps
 
 
 def _linear(width: int, size: int, gain: float = 1.0, bias: bool = True) -> nn.Linear:
@@ -172,7 +204,8 @@ class FeedForward(nn.Module):
         super().__init__()
         inner = blocks.feed_forward or 2 * blocks.size
         self.inner, self.outer = _linear(blocks.size, inner), _linear(inner, blocks.size)
-        self.activation = _ACTIVATIONS[blocks.activation]()
+        is_approximate = blocks.activation == "gelu" and blocks.approximate_gelu
+        self.activation = nn.GELU("tanh") if is_approximate else _ACTIVATIONS[blocks.activation]()
         self.drop = Drop(blocks.feed_forward_dropout)
 
     def forward(self, steps: Tensor) -> Tensor:
@@ -184,7 +217,7 @@ class Skip(nn.Module):
 
     def __init__(self, blocks: Blocks) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(blocks.size)
+        self.norm = nn.LayerNorm(blocks.size, blocks.norm_epsilon)
         self.drop = Drop(blocks.dropout)
         self.norm_first = blocks.norm == "pre"
 
@@ -201,7 +234,7 @@ class Skip(nn.Module):
 
 def final_norm(blocks: Blocks) -> nn.Module:
     """Return the norm after the last block. Only pre-norm blocks need one, as they leave their sum unnormalised."""
-    return nn.LayerNorm(blocks.size) if blocks.norm == "pre" else nn.Identity()
+    return nn.LayerNorm(blocks.size, blocks.norm_epsilon) if blocks.norm == "pre" else nn.Identity()
 
 
 class Transformer(Blocks, Layer):
@@ -224,6 +257,10 @@ class Transformer(Blocks, Layer):
 
     def preferred_width(self) -> int:
         return self.size
+
+    def most_steps(self) -> int | None:
+        is_limited = self.learned_positions and not (self.sinusoids or self.relative_distance)
+        return (self.learned_positions or 0) - self.first_position if is_limited else None
 
 
 class _Block(nn.Module):

@@ -23,6 +23,7 @@ from seqwright.outputs.capabilities import (
     Autoregressive,
     Forecasts,
     HasClasses,
+    NeedsNoInput,
     OptionalProjection,
     SharesEmbedding,
 )
@@ -50,8 +51,10 @@ def key_of(field: str) -> Key:
 
 
 class Architecture(Settings):
-    inputs: Annotated[dict[str, AnyInput], pydantic.Field(min_length=1), Role.NETWORK]
-    """What the model reads. Each input has a name of your choice, but not `output`, and a `type`."""
+    inputs: Annotated[dict[str, AnyInput], Role.NETWORK] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """What the model reads. Each input has a name of your choice, but not `output`, and a `type`. Only a language model
+    has none.
+    """
     output: Annotated[AnyOutput, Role.NETWORK]
     """What the model predicts. With several inputs, a `text` decoder attends to each in turn. The other outputs join
     them step by step, which needs equal lengths, or after pooling.
@@ -76,6 +79,22 @@ class Architecture(Settings):
                 if last := inputs[other].join or (key != "join" and inputs[other].share_layers_with):
                     raise invalid(f"`{other}` itself relies on `{last}`", f"name `{last}` here", key=(name, key))
         return inputs
+
+    @pydantic.model_validator(mode="after")
+    def _reads_something(self) -> Self:
+        if self.inputs:
+            return self
+        if not isinstance(self.output, NeedsNoInput):
+            message = f"a `{self.output.kind}` output needs `inputs`; only a `text` output, a language model, has none"
+            raise invalid(
+                message, "add one, as in `inputs: {NAME: {type: ...}}`", code=Code.MISSING_KEY, key=("inputs",)
+            )
+        return self.model_copy(update={OUTPUT: self.output.without_inputs()})
+
+    @property
+    def given_fields(self) -> Mapping[str, Field[Any, Any]]:
+        """Return what an example to predict for consists of: the inputs, or else the start of a target."""
+        return self.inputs or {OUTPUT: self.output}
 
     @property
     def fields(self) -> dict[str, Field[Any, Any]]:

@@ -187,10 +187,11 @@ def _report_subjects(
 
 def _report_unmatched(fields: ReadFields, findings: Findings) -> bool:
     """Report two fields that differ in their number of examples or in their ids, and tell whether there are any."""
-    return any(_differ(first, second, findings) for first, second in combinations(fields.values(), 2))
+    return any(differ(first, second, findings) for first, second in combinations(fields.values(), 2))
 
 
-def _differ(first: Examples[Any], second: Examples[Any], findings: Findings) -> bool:
+def differ(first: Examples[Any], second: Examples[Any], findings: Findings) -> bool:
+    """Report it if these two do not describe the same examples, and tell whether they do not."""
     if len(first) != len(second):
         short, long = sorted((first, second), key=len)
         message = (

@@ -28,7 +28,8 @@ def encoded_steps(architecture: Architecture, split: Split) -> dict[str, Indices
 
 def long_enough(architecture: Architecture, split: Split) -> np.typing.NDArray[np.bool_]:
     """Mark the examples that leave every encoder at least one step."""
-    return reduce(np.logical_and, (steps > 0 for steps in encoded_steps(architecture, split).values()))
+    has_steps = (steps > 0 for steps in encoded_steps(architecture, split).values())
+    return reduce(np.logical_and, has_steps, np.ones(len(split), np.bool_))
 
 
 def check_alignment(architecture: Architecture, split: Split, findings: Findings) -> None:
@@ -124,6 +125,8 @@ def trainable(architecture: Architecture, split: Split, findings: Findings) -> n
     usable = long_enough(architecture, split)
     report_short(architecture, split, _severity(~usable), ", and left out", findings)
 
+    if not architecture.inputs:
+        return usable
     name, targets = architecture.encoded[0], split[OUTPUT]
     steps, needed = encoded_steps(architecture, split)[name], architecture.steps_needed(targets)
     cramped = usable & (steps < needed)

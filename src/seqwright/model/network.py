@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from seqwright.data import OUTPUT, Batch, Sequences
-from seqwright.data.prepared_examples import features_key
+from seqwright.data.prepared_examples import WEIGHTS, features_key
 from seqwright.findings import under
 from seqwright.layers import Linear, build_chain
 from seqwright.model.architecture import Architecture, States
@@ -71,10 +71,18 @@ class Network(nn.Module):
         self._backbones = {f"{path}.": each for path, each in self.named_modules() if isinstance(each, Backbone)}
 
     def forward(self, batch: Batch) -> Encoded:
+        if not self.branches:  # a language model; a search learns the size of the batch from its one, empty source
+            nothing = torch.zeros_like(batch[OUTPUT].lengths)
+            return Encoded([Sequences(nothing[:, None, None].float(), nothing)], batch)
         return Encoded([branch(batch) for branch in self.branches], batch)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self.head.loss(self(batch), batch[OUTPUT])
+        return self.head_loss(self(batch), batch[OUTPUT], batch.get(WEIGHTS))
+
+    def head_loss(self, encoded: Encoded, targets: Sequences, weights: Sequences | None) -> tuple[Tensor, Tensor]:
+        if weights is None:
+            return self.head.loss(encoded, targets)
+        return self.head.weighted_loss(encoded, targets, weights.values[:, 0])
 
     def module_of(self, field: str) -> nn.Module:
         """Return an input's front end, or the head."""

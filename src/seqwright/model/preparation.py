@@ -19,13 +19,14 @@ from seqwright.data.settings import OpenPart, open_files
 from seqwright.data.splitting import ReadFields
 from seqwright.files import free_disk
 from seqwright.findings import Code, Findings, in_bytes, refusal
+from seqwright.model import annotations
 from seqwright.model.architecture import Architecture, States, dump_states
 from seqwright.model.cleaning import cleaned
 from seqwright.model.data_profile import DataProfile, digest_of
 from seqwright.model.dataset import divide, encode_fields, read_fields, with_history
 from seqwright.model.forecast_timeline import seen_rows
 from seqwright.outputs.capabilities import Autoregressive
-from seqwright.settings import Role
+from seqwright.settings import Role, paths_in
 
 # It reports what the splits show side by side. That takes a pass over the training data, so its findings are cached.
 CheckSplits = Callable[[States, Mapping[str, Split], Findings], None]
@@ -54,7 +55,9 @@ class _Entry:
     @classmethod
     def read(cls, folder: Path, manifest: Manifest) -> Self:
         splits = {
-            split: Split({name: Stored.open(_stored_path(folder, split, index)) for index, name in enumerate(names)})
+            split: annotations.attached(
+                {name: Stored.open(_stored_path(folder, split, index)) for index, name in enumerate(names)}
+            )
             for split, names in manifest.metadata.get("fields", {}).items()
         }
         return cls(splits, manifest, sum(file.stat().st_size for file in folder.iterdir()))
@@ -157,7 +160,8 @@ def _key(architecture: Architecture, data: Data, files: Sequence[OpenPart], role
         name: [[part[name].identity for part in files], field.data_settings()]
         for name, field in architecture.fields.items()
     }
-    return [fields, data.values_with({Role.DATA}), data.dev is None, role]
+    annotated = data.model_dump(mode="json", include={"example_weights", "alignments"})
+    return [fields, data.values_with({Role.DATA}), annotated, data.dev is None, role]
 
 
 def _prepare_train(
@@ -165,19 +169,26 @@ def _prepare_train(
 ) -> Manifest:
     findings = Findings()
     fields = _with_room(architecture, _read(architecture, files, findings))
+    fields = {**fields, **annotations.read(data, files, fields[OUTPUT], findings)}
     split_up = partial(divide, architecture, data, files, findings=findings)
     if data.clean:
         parts, left_out = cleaned(architecture, data, fields, split_up, partial(_stored_path, folder, _LEFT_OUT))
     else:
         parts, left_out = split_up(fields), None
+    annotated = {name: own for name, own in parts["train"].items() if name not in architecture.fields}
+    parts = {split: {name: own[name] for name in architecture.fields} for split, own in parts.items()}
     profile = _profile_of_files(architecture, files)
     states = architecture.fit(parts["train"], kept, findings)
     splits = {
         name: encode_fields(architecture, states, own, findings, partial(_stored_path, folder, name))
         for name, own in parts.items()
     }
-    source = splits["train"][next(iter(architecture.inputs))]
-    if isinstance(architecture.output, Autoregressive) and source.texts:
+    for index, (name, own) in enumerate(annotated.items(), len(architecture.fields)):
+        arrays = annotations.encode(name, own, architecture, splits["train"], findings)
+        stored = Stored.pack(arrays, own, None, _stored_path(folder, "train", index))
+        splits["train"] = Split({**splits["train"].fields, name: stored})
+    source = splits["train"][next(iter(architecture.given_fields))]
+    if architecture.inputs and isinstance(architecture.output, Autoregressive) and source.texts:
         lengths = TextLengths.measure(source.texts, source.lengths)
         markup = MarkupHabits.measure(source.texts, splits["train"][OUTPUT].texts or ())
         profile = profile.model_copy(update={"sources": lengths, "markup": markup})
@@ -188,7 +199,7 @@ def _prepare_train(
             update={"seen": seen_rows(files, seen, not (in_time and (data.split or data.test_rows)))}
         )
     if "test" in splits:
-        profile = profile.model_copy(update={"test_digest": digest_of(splits["test"], architecture.inputs)})
+        profile = profile.model_copy(update={"test_digest": digest_of(splits["test"], architecture.given_fields)})
     splits |= {_LEFT_OUT: left_out} if left_out else {}
     metadata = {
         "fields": {name: list(split.fields) for name, split in splits.items()},
@@ -196,11 +207,12 @@ def _prepare_train(
         "profile": profile.model_dump(mode="json"),
     }
     fitted_from = [path for field in architecture.fields.values() for path in field.files_read()]
+    fitted_from += paths_in([data.example_weights, data.alignments])
     return Manifest(_watched(files) + fitted_from, list(findings), metadata)
 
 
 def _profile_of_files(architecture: Architecture, files: Sequence[OpenPart]) -> DataProfile:
-    name, input = next(iter(architecture.inputs.items()))
+    name, input = next(iter(architecture.given_fields.items()))
     frequencies = [part[name].frequency for part in files]
     first = files[0][name].format
     return DataProfile(

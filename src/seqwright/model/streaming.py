@@ -46,7 +46,8 @@ class Latency:
             return cls(unit, None, f"{[*inputs][1]}.{[*inputs.values()][1].kind}")
         if blocking := next((layer.name for layer in layers if not can_stream(layer.module)), None):
             return cls(unit, None, blocking)
-        if architecture.horizon or (window and not architecture.reads_each_step) or _readout(network) is None:
+        is_whole = architecture.horizon or (window and not architecture.reads_each_step) or network.head.needs_all_steps
+        if is_whole or _readout(network) is None:
             return cls(unit, None, head.name)
         ahead = max(layer.shape.right for layer in layers if math.isfinite(layer.shape.right))
         return cls(unit, round(max(ahead, 0) * architecture.step_duration(next(iter(inputs))), 4))
@@ -137,6 +138,7 @@ def why_not_in_segments(architecture: Architecture, states: States) -> str | Non
         return "that takes a model with exactly one input"
     if architecture.horizon or architecture.output.purpose not in ("steps", "summary") or _readout(network) is None:
         return f"the loss of `{head.name}` is neither for each step nor for a pooled sequence"
+    layers += [head] * network.head.needs_all_steps
     blocking = next((layer for layer in layers if not can_stream(layer.module)), None)
     return None if blocking is None else f"`{blocking.name}` needs the whole input at once"
 

@@ -20,30 +20,41 @@ _NANOSECONDS_PER_LOGIT = 0.5
 
 
 def linear_cross_entropy(
-    hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, label_smoothing: float = 0.0
+    hidden: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    targets: Tensor,
+    label_smoothing: float = 0.0,
+    token_weights: Tensor | None = None,
 ) -> Tensor:
     """Return the summed cross-entropy of `F.linear(hidden, weight, bias)` against `targets`, a scalar.
 
     `hidden` is (tokens, size), `weight` (vocabulary, size), `bias` (vocabulary,) and `targets` (tokens,). Every
-    target counts, so leave the padding out. On a CPU the logits exist only for a chunk of tokens at a time.
+    target counts, once or by its one of `token_weights` (tokens,), so leave the padding out. On a CPU the logits exist
+    only for a chunk of tokens at a time.
     """
     check_shape("hidden", hidden, tokens=None, size=None)
     check_shape("weight", weight, vocabulary=None, size=hidden.shape[1])
     check_shape("targets", targets, tokens=hidden.shape[0])
     if bias is not None:
         check_shape("bias", bias, vocabulary=weight.shape[0])
+    if token_weights is not None:
+        check_shape("token_weights", token_weights, tokens=hidden.shape[0])
+        token_weights = token_weights.detach()
     check_range("targets", targets, weight.shape[0] - 1)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"`label_smoothing` must be from 0 to 1, but is {label_smoothing}")
 
     if not kernels_apply(hidden, weight, bias):
         logits = F.linear(hidden, weight, bias)
-        return F.cross_entropy(logits, targets.long(), reduction="sum", label_smoothing=label_smoothing)
+        losses = F.cross_entropy(logits, targets.long(), reduction="none", label_smoothing=label_smoothing)
+        return (losses if token_weights is None else losses * token_weights).sum()
     if bias is None:
         bias = weight.new_zeros(len(weight))
     if not torch.is_grad_enabled():
         hidden, weight, bias = hidden.detach(), weight.detach(), bias.detach()
-    return cast(Tensor, _LinearCrossEntropy.apply(hidden, weight, bias, targets.long(), float(label_smoothing)))
+    arguments = hidden, weight, bias, targets.long(), float(label_smoothing), token_weights
+    return cast(Tensor, _LinearCrossEntropy.apply(*arguments))
 
 
 class _LinearCrossEntropy(Function):
@@ -53,7 +64,9 @@ class _LinearCrossEntropy(Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+    def forward(
+        ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float, shares: Tensor | None
+    ) -> Tensor:
         from seqwright.ops.cpu_kernels.cross_entropy import cross_entropy
         from seqwright.ops.cpu_kernels.simd import FLOAT_LANES
 
@@ -76,6 +89,9 @@ class _LinearCrossEntropy(Function):
             arguments = (padded_bias, targets[chunk].contiguous().numpy(), vocabulary, smoothing, mean_bias)
             work = partial(cross_entropy, buffer.numpy(), *arguments, losses[chunk].numpy())
             for_ranges(work, len(inputs), values.numel() * _NANOSECONDS_PER_LOGIT)
+            if shares is not None:
+                values *= shares[chunk, None]
+                losses[chunk] *= shares[chunk]
             if grad_hidden is not None:
                 torch.mm(values, weight, out=grad_hidden[chunk])
             if grad_weight is not None:
@@ -89,4 +105,4 @@ class _LinearCrossEntropy(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return *(None if saved is None else saved * grad for saved in ctx.saved_tensors), None, None
+        return *(None if saved is None else saved * grad for saved in ctx.saved_tensors), None, None, None

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from torch import nn
 
-from seqwright.data import Array, DataFile, Examples, Field, Stored
+from seqwright.data import Array, DataFile, Examples, Field, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.findings import Findings, Key, Severity
 from seqwright.layers import Bounds
@@ -188,12 +188,24 @@ class Autoregressive(ABC):
         """
         return None
 
+    def learns_alignments(self) -> bool:
+        """Return whether its loss reads `data.alignments`."""
+        return False
+
     def require_search_fits(self, sources: Mapping[str, Source]) -> None:  # noqa: B027 (most searches fit any)
         """Refuse settings of the search that these `sources` cannot serve."""
 
     @abstractmethod
     def score_targets(self, head: Head, encoded: Encoded, state: Any) -> list[Prediction]:
         """Return the batch's own targets as if they had been predicted, each with its log-probability."""
+
+
+class NeedsNoInput(ABC):
+    """The output can be a whole model. An example to predict for is then the start of a target."""
+
+    @abstractmethod
+    def without_inputs(self) -> Self:
+        """Return the variant of these settings for such a model."""
 
 
 # It reads the targets of a split when they are first needed.
@@ -338,6 +350,10 @@ class Previewable(ABC):
     @abstractmethod
     def true_values(self, targets: Stored, state: Any) -> list[Any]:
         """Return each target in the form of a prediction's `value`."""
+
+    def question(self, split: Split) -> Split:
+        """Return what the model is asked, to show its answers beside the targets of `split`."""
+        return split
 
     def in_brief(self, value: Any) -> str:
         """Return the start of a `value`, for one line of a terminal."""

@@ -38,10 +38,21 @@ class Head(nn.Module):
     """
 
     special: SpecialIds  # only of a head that has a `stepper`
+    needs_all_steps: ClassVar[bool] = False  # whether its answer for a step may change with any later one
 
     @abstractmethod
     def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:
         """Return the summed loss and the weight of that sum, so that batches can be added up before dividing."""
+
+    def weighted_loss(self, encoded: Encoded, targets: Sequences, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Do as `loss`, with each example counted by its one of `weights`. A costly head overrides this."""
+        total = count = weights.new_zeros(())
+        for weight in weights.unique().tolist():
+            rows = (weights == weight).nonzero()[:, 0]
+            inputs = {name: each.take(rows) for name, each in encoded.inputs.items()}
+            own = self.loss(Encoded([source.take(rows) for source in encoded.sources], inputs), targets.take(rows))
+            total, count = total + weight * own[0], count + weight * own[1]
+        return total, count
 
     def scores(self, encoded: Encoded) -> Sequences:
         """Return what the output's decoder reads, which is by default the result of `forward`."""
@@ -101,6 +112,10 @@ class OutputDecoder(ABC, Generic[SomeHead]):
 
     def detailed(self) -> Self:
         """Return a decoder whose predictions hold all that the report's pictures are made from."""
+        return self
+
+    def for_evaluation(self) -> "OutputDecoder[SomeHead]":
+        """Return the decoder whose predictions the output's metrics are made from."""
         return self
 
     def going_on(self) -> Self:

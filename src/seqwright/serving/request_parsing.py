@@ -22,7 +22,6 @@ from seqwright.data.formats.in_memory import as_samples
 from seqwright.data.settings import OpenPart
 from seqwright.findings import Code, Finding, listed
 from seqwright.inference.data_loading import open_sources
-from seqwright.inputs import Input
 from seqwright.model.spec import ModelSpec
 from seqwright.serving.limits import REQUEST, Capacity, Limits, bad_request, too_large
 
@@ -52,7 +51,7 @@ class ExampleReader(ExitStack):
 
     def __init__(self, spec: ModelSpec, limits: Limits, audio: Capacity) -> None:
         super().__init__()
-        self._spec, self._inputs, self._limits, self._audio = spec, spec.architecture.inputs, limits, audio
+        self._spec, self._inputs, self._limits, self._audio = spec, spec.architecture.given_fields, limits, audio
         self.seconds, self._rows, self._characters = 0.0, 0, 0
         self.warnings: list[Finding] = []
 
@@ -65,9 +64,9 @@ class ExampleReader(ExitStack):
     def example(self, given: Any) -> Any:
         inputs = self._inputs
         if isinstance(given, dict) and given.keys() == inputs.keys():
-            return {name: self._value(given[name], input) for name, input in inputs.items()}
+            return {name: self._value(given[name], name) for name in inputs}
         if len(inputs) == 1:
-            return {name: self._value(given, input) for name, input in inputs.items()}
+            return {name: self._value(given, name) for name in inputs}
         help = f"send an object with the keys {listed(inputs)}"
         return dict.fromkeys(inputs, Fault(Code.INVALID_EXAMPLE, "this example does not name every input", help))
 
@@ -99,9 +98,9 @@ class ExampleReader(ExitStack):
         if self._rows > self._limits.rows:
             raise too_large(f"{self._limits.rows:,} rows", "rows")
 
-    def _value(self, given: Any, input: Input[Any, Any]) -> Any:
-        if input.reads_recordings:
-            return self._recording(given, round(1 / input.step_duration()))
+    def _value(self, given: Any, name: str) -> Any:
+        if (input := self._inputs[name]).reads_recordings:
+            return self._recording(given, round(1 / self._spec.architecture.step_duration(name)))
         if input.by_rows:
             return self._series(given)
         if not isinstance(given, str):

@@ -63,9 +63,10 @@ class Served:
     def warm_up(self) -> None:
         """Answer a made-up example, so that no client waits for kernels to compile or for tables to be built."""
         example: dict[str, Any] = {}
-        for name, input in self.spec.architecture.inputs.items():
+        architecture = self.spec.architecture
+        for name, input in architecture.given_fields.items():
             if input.reads_recordings:
-                example[name] = np.random.default_rng(0).normal(0, 0.01, round(1 / input.step_duration()))
+                example[name] = np.random.default_rng(0).normal(0, 0.01, round(1 / architecture.step_duration(name)))
             else:
                 rows = max(self.spec.data.window or 0, _WARM_UP_ROWS)
                 width = len(input.columns_read() or channel_names(input))
@@ -76,10 +77,10 @@ class Served:
     def description(self) -> dict[str, Any]:
         """Return OpenAI's entry for a model, with what a client or the page must know to ask it."""
         architecture, data, inputs = self.spec.architecture, self.spec.data, dict[str, Any]()
-        for name, input in architecture.inputs.items():
+        for name, input in architecture.given_fields.items():
             inputs[name] = {"type": input.kind, "columns": list(input.columns_read() if input.by_rows else ())}
             if input.reads_recordings:
-                inputs[name] = {"type": input.kind, "sample_rate": round(1 / input.step_duration())}
+                inputs[name] = {"type": input.kind, "sample_rate": round(1 / architecture.step_duration(name))}
         latency = Latency.of(architecture, self.spec.states, data.window, self._network)
         output = {
             "type": self.output.kind,

@@ -60,7 +60,7 @@ def predict_tensors(service: Service, name: str, body: bytes) -> Response:
 
 def _example(served: Served, instance: Any) -> Any:
     """Return an instance as `/v1/predict` takes it. One without the tensors is taken to be in that form already."""
-    inputs, example = served.spec.architecture.inputs, {}
+    inputs, example = served.spec.architecture.given_fields, {}
     for index, (name, input) in enumerate(inputs.items() if isinstance(instance, dict) else ()):
         suffix = f"_{index}" * (len(inputs) > 1)
         text, tokens, tensor, length = (instance.get(key + suffix) for key in ("text", "tokens", "tensor", "length"))

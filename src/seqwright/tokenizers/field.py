@@ -64,12 +64,13 @@ class TextField(ColumnField[str, State], Augments, DetectsDrift):
     """
 
     def continuing(self, stored: Mapping[str, Any]) -> Self:
+        field = self.with_defaults(scale_embedding=False) if stored.get("scale_embedding") is False else self
         earlier, own = stored.get("tokenizer"), self.tokenizer or SentencePiece()
         if not isinstance(own, SentencePiece) or not isinstance(earlier, dict):
-            return self
+            return field
         former = {"normalize": True, "byte_fallback": False}  # the defaults of earlier releases
         kept = {key: was for key, was in former.items() if earlier.get(key) is was and key not in own.model_fields_set}
-        return self.model_copy(update={"tokenizer": own.model_copy(update=kept)}) if kept else self
+        return field.model_copy(update={"tokenizer": own.model_copy(update=kept)}) if kept else field
 
     def with_tokenizer(self, default: TokenizerSettings, file: DataFile) -> Self:
         """Return these settings with a tokenizer, once it is certain that `file` has their column."""

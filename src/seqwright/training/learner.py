@@ -15,6 +15,7 @@ from torch import Tensor
 from seqwright.data import OUTPUT, Batch, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.data.field import Augments
+from seqwright.data.prepared_examples import WEIGHTS
 from seqwright.layers.base import Scheduled
 from seqwright.model import Network
 from seqwright.model.spec import ModelSpec
@@ -172,8 +173,9 @@ class Learner:
         self, loss: float, weight: float, batches: Sequence[Indices], step: int, rate: float
     ) -> tuple[float, float, float, LayerStatistics | None]:
         """Let the optimizers take the summed gradients. Return the loss, its weight, their norm and their effect."""
-        weight, examples = weight or 1.0, sum(map(len, batches))  # every target may be missing
-        norm, norms = self._gradients.finish(weight if self.plan.settings.average_over == "targets" else examples)
+        weight = weight or 1.0  # every target may be missing
+        divisor = weight if self.plan.settings.average_over == "targets" else self._weight_of_examples(batches)
+        norm, norms = self._gradients.finish(divisor)
         if not math.isfinite(loss + norm):
             raise self._replayed(batches, step).refusal(loss, np.concatenate(batches), step, rate)
         self._trend.append((loss / weight, norm))
@@ -185,6 +187,11 @@ class Learner:
             optimizer.step()
             optimizer.zero_grad()
         return loss, weight, norm, layer_statistics(self.layers, before, norms) if before else None
+
+    def _weight_of_examples(self, batches: Sequence[Indices]) -> float:
+        if (weights := self.plan.train.annotations.get(WEIGHTS)) is None:
+            return sum(map(len, batches))
+        return float(weights.take(np.concatenate(batches)).rows().sum()) or 1.0
 
     def batch(self, indices: Indices, random: np.random.Generator) -> Batch:
         return self._augmenter(self.plan.train.take(indices), random).padded(self.device)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from seqwright.data import Split
+from seqwright.data import OUTPUT, Split
 from seqwright.data.batching import Batcher, Corpus
 from seqwright.data.examples import Indices
 from seqwright.data.lazy import Mapped, narrowed
@@ -21,6 +21,7 @@ from seqwright.training import fine_tuning
 from seqwright.training.schedule import Schedule
 from seqwright.training.settings import Train
 
+_USUAL_EMBEDDING = 128
 _EVALUATIONS_OF_A_FORECAST = 6  # its windows overlap, so an epoch is no useful measure
 
 
@@ -84,6 +85,7 @@ def plan_batches(
         max(train[name].lengths.mean(), steps[name].mean() * input.shape().width)  # audio is largest as samples
         for name, input in architecture.inputs.items()
     )
+    numbers = numbers or (1 + steps[OUTPUT].mean()) * _USUAL_EMBEDDING  # of a language model
     evaluations = None
     if forecast := architecture.window_forecast:
         settings, evaluations = settings.suggested(forecast.training_defaults(len(train))), _EVALUATIONS_OF_A_FORECAST

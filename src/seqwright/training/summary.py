@@ -81,7 +81,8 @@ def _show_samples(trainer: Trainer, model: Model) -> None:
     names = example_names(plan.dev, chosen, are_windows=bool(plan.spec.data.window))
     truths = output.true_values(sample[OUTPUT], plan.spec.states[OUTPUT])
     trainer.say("some dev examples:")
-    for name, truth, said in zip(names, truths, predict_split(model.network, model.spec, sample), strict=True):
+    answers = predict_split(model.network, model.spec, output.question(sample))
+    for name, truth, said in zip(names, truths, answers, strict=True):
         trainer.say(printable(f"  {name}"))
         for role, value in (("truth", truth), ("model", said.value)):
             trainer.say(printable(f"    {role}: {output.in_brief(value) or '(empty)'}"))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from seqwright.data import OUTPUT, Sequences, Split
 from seqwright.data.examples import Indices
+from seqwright.data.prepared_examples import WEIGHTS
 from seqwright.model import Network
 from seqwright.model.streaming import Observer, StreamingNetwork
 from seqwright.outputs import Encoded
@@ -48,7 +49,10 @@ class Truncation:
             taken, most = torch.from_numpy(rows).to(device), int(given.max())
             read = {name: _part(each, taken, most) for name, each in encoded.inputs.items()}
             done += given
-            yield self._network.head.loss(Encoded([_part(source, taken, most)], read), own)
+            part, weights = Encoded([_part(source, taken, most)], read), targets.annotations.get(WEIGHTS)
+            yield self._network.head_loss(
+                part, own, None if weights is None else weights.take(rows).padded().to(device)
+            )
 
     def _segments(self, lengths: Indices) -> int:
         return -(-int(lengths.max()) // self._steps)

@@ -76,7 +76,16 @@ def encoder(spec: ModelSpec, network: Network, decoder: StepDecoder, batches: Se
     def end(encoded: Encoded) -> Tensors:
         return torch.stack([each.lengths for each in encoded.sources]).amax(0), *decoder.start(encoded.sources)
 
-    return _from_inputs(spec, network, batches, end, lambda count: ["encoded_lengths", *_states(count - 1)])
+    def names(count: int) -> list[str]:
+        return ["encoded_lengths", *_states(count - 1)]
+
+    def from_nothing(arguments: Tensors) -> Tensors:
+        return end(network({OUTPUT: Sequences(arguments[0], arguments[0])}))
+
+    if spec.architecture.inputs:
+        return _from_inputs(spec, network, batches, end, names)
+    trials = [(batch[OUTPUT].lengths,) for batch in batches]  # only their number counts
+    return Graph(from_nothing, [network], ["tokens"], names(len(from_nothing(trials[0]))), trials)
 
 
 def decoder_step(network: Network, decoder: StepDecoder, encoder: Graph) -> Graph:

@@ -67,7 +67,9 @@ def _quantized(weights: Array) -> tuple[Array, Array] | None:
 def _scores(spec: ModelSpec, network: Network, batch: Batch) -> Tensor:
     """Return all real scores of a batch; of a decoder, those of its first token."""
     entries = {name: input.export_entry(spec.states[name]) for name, input in spec.architecture.inputs.items()}
-    encoded = network({name: own.with_masked(entries[name](own.values)) for name, own in batch.items()})
+    encoded = network(
+        {**batch, **{name: batch[name].with_masked(own(batch[name].values)) for name, own in entries.items()}}
+    )
     if decoder := network.head.stepper():
         return decoder.step(torch.zeros_like(encoded.sources[0].lengths), decoder.start(encoded.sources))[0].clamp(
             min=-1e3

@@ -19,7 +19,7 @@ from seqwright.tokenizers import TextField
 
 def open_document(spec: ModelSpec, source: DataFiles) -> Document | None:
     """Return the document in a file, if it is one and this model turns one text into another."""
-    input, *others = spec.architecture.inputs.values()
+    input, *others = spec.architecture.inputs.values() or [None]
     if others or not isinstance(input, TextField) or not isinstance(spec.architecture.output, Autoregressive):
         return None
     path = Path(next(iter(source.values())) if isinstance(source, dict) else source).absolute()

@@ -387,7 +387,8 @@ class Series(Input[Array, Scaler], HasChannels, DetectsDrift):
         return None if self.own_scale else other_levels(self._numeric, state, other)
 
     def check_drift(self, examples: Stored, state: Scaler, findings: Findings) -> None:
-        if not self.own_scale:  # else any size will do
+        # With its own scale, any size will do. A model that another tool has trained knows nothing of its data.
+        if not self.own_scale and any(state.occupancy):
             report_drift(self._numeric, state, examples, findings)
 
     def shape(self) -> Shape:

@@ -56,7 +56,7 @@ class PretrainedText(PretrainedInput[str, TextState], Text):
         return [Dropout(rate=0.2), Lstm(size=128, bidirectional=True), Dropout(rate=0.2)]
 
     def complete(self, file: DataFile, context: InputContext, findings: Findings) -> Self:
-        self.refuse_beside_base("tokenizer", "embedding", "pretrained", "start_token", "end_token")
+        self.refuse_beside_base("tokenizer", "embedding", "spelling", "pretrained", "start_token", "end_token")
         self.require_column(file)
         return self
 

@@ -15,7 +15,7 @@ from seqwright.findings import Code, counted, quoted, refusal, suggestion
 from seqwright.layers import Shape
 from seqwright.outputs.base import Source
 from seqwright.outputs.capabilities import FEWEST_TO_DIFFER, HasClasses
-from seqwright.outputs.head import DirectDecoder, Tables
+from seqwright.outputs.head import DirectDecoder, OutputDecoder, Tables
 from seqwright.outputs.label_base import Labelling
 from seqwright.outputs.plot_data import Matrix, plain_numbers
 from seqwright.outputs.prediction import Prediction
@@ -78,6 +78,13 @@ class Categories(Labelling[Item, ClassesState], ColumnField[Item, ClassesState],
     separator: Annotated[Name | None, Role.ENCODING] = None
     """Makes each target a set of classes: what parts their names in one text."""
 
+    classes: Annotated[Names | None, Role.ENCODING] = None
+    """The classes, in the order of the scores. By default those of the training data. Not for sets."""
+    crf: Annotated[bool, Role.NETWORK] = False
+    """With `per: step`, also learns which class may follow which, and answers with the likeliest whole sequence: a
+    conditional random field. Not for sets.
+    """
+
     weights: Annotated[Weights | None, Role.OBJECTIVE] = None
     """Of the classes in the training loss: `{CLASS: WEIGHT}`, or `balanced`, which gives every class the same total; in
     a set, it gives a class's presence as much as its absence. By default all weigh 1.
@@ -111,7 +118,7 @@ class Categories(Labelling[Item, ClassesState], ColumnField[Item, ClassesState],
                 raise refusal(Code.INVALID_VALUE, message, ("weights", name), help)
         return [self.weights.get(name, 1.0) for name in state.classes]
 
-    def build_decoder(self, state: ClassesState, tables: Tables) -> DirectDecoder:
+    def build_decoder(self, state: ClassesState, tables: Tables) -> OutputDecoder[Any]:
         ids = {name: index for index, name in enumerate(state.classes)}
 
         def predict(scores: Tensor) -> Prediction:

@@ -38,6 +38,8 @@ class ClassSets(Categories[Steps]):
         if self.columns and (self.column or self.separator):
             help = "use `columns` for zeros and ones, or `column` and `separator` for lists of names"
             raise refusal(Code.INVALID_VALUE, "the classes cannot stand in two places", ("columns",), help)
+        if key := next((key for key in ("classes", "crf") if getattr(self, key)), None):
+            raise refusal(Code.INVALID_VALUE, f"`{key}` is for one class at a time, not for sets", (key,), "remove it")
         if not self.reads_table():
             return self.with_defaults(per="sequence")
         self.require_column(file)

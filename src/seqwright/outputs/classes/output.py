@@ -13,15 +13,16 @@ from seqwright.data.drift import other_frequencies
 from seqwright.data.field import DetectsDrift, Peer
 from seqwright.data.name_normalization import Labels, label_key, note_lookalikes
 from seqwright.data.tables.numbers import MISSING
-from seqwright.findings import Code, Findings, counted, natural_order, quoted, suggestion
-from seqwright.layers import Bounds
+from seqwright.findings import Code, Findings, counted, natural_order, quoted, refusal, suggestion
+from seqwright.layers import Bounds, Shape
 from seqwright.outputs.base import Metrics, MetricSet, Source
 from seqwright.outputs.capabilities import Objection, StartsFromHead, Targets
 from seqwright.outputs.classes.base import NO_LABEL, UNSEEN_NAME, Categories, ClassesState, confusion_matrix
+from seqwright.outputs.classes.crf import CrfDecoder, CrfHead
 from seqwright.outputs.classes.head import UNLABELLED, UNSEEN, UNSEEN_INSIDE, ClassesHead
 from seqwright.outputs.classes.multi_label import ClassSets
 from seqwright.outputs.example_metrics import Tally, ratio
-from seqwright.outputs.head import Head
+from seqwright.outputs.head import Head, OutputDecoder, Tables
 from seqwright.outputs.metrics.classification import (
     OUTSIDE,
     SIGNS,
@@ -96,7 +97,7 @@ class Classes(Categories[list[str]], DetectsDrift, StartsFromHead):
         return state.classes
 
     def published_kind(self) -> HeadKind | None:
-        return None if not self.projects() else "tags" if self.per_step else "class"
+        return None if self.crf or not self.projects() else "tags" if self.per_step else "class"
 
     def compares_with(self, base: BaseModelSettings, state: ClassesState) -> bool:
         return self._knows(base, state.classes, 0.5)
@@ -148,8 +149,18 @@ class Classes(Categories[list[str]], DetectsDrift, StartsFromHead):
             index = next(index for index, labels in enumerate(train.items) if words[0] in labels)
             message = f"{quoted(words[0])} looks like a missing label among numbers, but is learnt as a class"
             findings.add("warning", Code.MISSING_VALUE, message, train.places[index], "fill it in, or remove it")
-        classes = sorted(counts, key=natural_order)
-        return ClassesState(classes=classes, counts=[counts[name] for name in classes], labelled=counts.total())
+        classes = self.classes or sorted(counts, key=natural_order)
+        known, found = Labels(classes), Counter[int]()
+        for label, count in counts.items():
+            found[known.find(label, UNSEEN)] += count
+        if found[UNSEEN]:
+            label = next(label for label in typed if known.find(label, UNSEEN) == UNSEEN)
+            at = train.places[next((index for index, labels in enumerate(train.items) if label in labels), 0)]
+            message = f"the label {quoted(label)} is not among the classes that the model is told to have"
+            raise refusal(Code.UNSEEN_CLASS, message, at, f"add it to them; {suggestion(label, classes, 'classes')}")
+        return ClassesState(
+            classes=classes, counts=[found[index] for index in range(len(classes))], labelled=counts.total()
+        )
 
     def covers(self, targets: Examples[list[str]], state: ClassesState) -> bool:
         known, labels = Labels(state.classes), {label for labels in targets.items for label in labels if label}
@@ -169,7 +180,25 @@ class Classes(Categories[list[str]], DetectsDrift, StartsFromHead):
                     }
             yield np.array([found[label] for label in labels], np.int32)
 
+    def attach(self, sources: Mapping[str, Source], findings: Findings) -> Self:
+        if self.crf and not self.per_step:
+            message, help = "a `crf` links the classes of steps, but there is one a sequence", "remove it"
+            raise refusal(Code.INVALID_VALUE, message, ("crf",), help)
+        if key := next((key for key in ("weights", "label_smoothing") if self.crf and getattr(self, key)), None):
+            message = f"`{key}` acts on single labels, but the loss of a `crf` is that of whole sequences"
+            raise refusal(Code.INVALID_VALUE, message, (key,), "keep one of the two")
+        return super().attach(sources, findings)
+
+    def shape(self, sources: Mapping[str, Source], state: ClassesState) -> Shape:
+        shape = super().shape(sources, state)
+        return shape.seeing_all(ahead=True) if self.crf else shape
+
+    def build_decoder(self, state: ClassesState, tables: Tables) -> OutputDecoder[Any]:
+        return CrfDecoder(state.classes) if self.crf else super().build_decoder(state, tables)
+
     def head(self, sources: Mapping[str, Source], state: ClassesState) -> Head:
+        if self.crf:
+            return CrfHead(self.readout(sources, state), len(state.classes))
         weights = self.class_weights(
             state, [state.labelled / len(state.counts) / max(count, 1) for count in state.counts]
         )

@@ -270,6 +270,19 @@ def _rouge(overlap: Overlap, hypotheses: Texts, *references: Texts) -> float | N
     return fmean(scores) if scores else None
 
 
+_NO_TAGS = frozenset({"O", "X", "null", "Null", "NULL"})
+
+
+def _same_tags(of_said: int, of_wanted: int, hypotheses: Texts, references: Texts, *others: Texts) -> float:
+    """Return the tags that stand at their right place, as a share of those said, of those wanted, or of both."""
+    right = total = 0
+    for said, wanted in zip(map(str.split, hypotheses), map(str.split, references), strict=True):
+        right += sum(one == other and one not in _NO_TAGS for one, other in zip(said, wanted, strict=False))
+        counts = (sum(tag not in _NO_TAGS for tag in tags) for tags in (said, wanted))
+        total += of_said * next(counts) + of_wanted * next(counts)
+    return (of_said + of_wanted) * right / max(total, 1)
+
+
 SCORERS: dict[str, Callable[..., float | None]] = {
     "bleu": bleu,
     "chrf": chrf,
@@ -279,4 +292,7 @@ SCORERS: dict[str, Callable[..., float | None]] = {
     "rouge_1": partial(_rouge, partial(_shared_ngrams, order=1)),
     "rouge_2": partial(_rouge, partial(_shared_ngrams, order=2)),
     "rouge_l": partial(_rouge, _longest_common),
+    "token_precision": partial(_same_tags, 1, 0),
+    "token_recall": partial(_same_tags, 0, 1),
+    "token_f1": partial(_same_tags, 1, 1),
 }

@@ -14,38 +14,64 @@ from seqwright.layers import Purpose, Shape
 from seqwright.layers.base import Stepwise
 from seqwright.layers.embedding import Embedding
 from seqwright.outputs.base import Metrics, MetricSet, Source
-from seqwright.outputs.capabilities import Autoregressive, SharesEmbedding, StartsFromBase, TakesReferences, Targets
+from seqwright.outputs.capabilities import (
+    Autoregressive,
+    NeedsNoInput,
+    SharesEmbedding,
+    StartsFromBase,
+    TakesReferences,
+    Targets,
+)
 from seqwright.outputs.example_metrics import Tally
 from seqwright.outputs.head import Encoded, Head, Tables
 from seqwright.outputs.metrics.text import SCORERS, error_tally, sacrebleu_tallies, signatures
 from seqwright.outputs.plot_data import Matrix, Picture, Sample, first_of, plain_numbers
 from seqwright.outputs.prediction import Prediction
-from seqwright.outputs.text.head import BaseDecoder, DecoderSettings, Projection, TextHead
-from seqwright.outputs.text.lstm_decoder import Lstm
+from seqwright.outputs.text.guided_alignment import GuidedAlignment
+from seqwright.outputs.text.head import BaseDecoder, DecoderSettings, Objective, Projection, TextHead
+from seqwright.outputs.text.merging import Merge
+from seqwright.outputs.text.recurrent_decoder import Gru, Lstm
+from seqwright.outputs.text.scheduled_sampling import ScheduledSampling
 from seqwright.outputs.text.search import Search, TextDecoder
 from seqwright.outputs.text.transformer_decoder import Transformer
 from seqwright.outputs.text_base import Written, WrittenState, advice_on_case, score_in_any_case
 from seqwright.pretrained import BaseModelSettings
 from seqwright.pretrained.base_model_settings import HeadKind
-from seqwright.settings import Choice, Count, Names, OneOf, Record, Role, Share
+from seqwright.settings import Choice, Count, Names, OneOf, Record, Role, Share, ShortForm
 from seqwright.tokenizers import AnyPretrained, SentencePiece, TextField, TextState
 from seqwright.tokenizers.word_vectors import Pretrained
 
-AnyDecoder = Annotated[DecoderSettings, OneOf("decoder", [Transformer, Lstm, BaseDecoder], default=Transformer.kind)]
+AnyDecoder = Annotated[
+    DecoderSettings, OneOf("decoder", [Transformer, Lstm, Gru, BaseDecoder], default=Transformer.kind)
+]
+_Extra = Literal["chrf++", "rouge_1", "rouge_2", "rouge_l", "token_precision", "token_recall", "token_f1"]
 
 
-class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFromBase):
+def _merge_by(given: Any) -> Any:
+    return {"by": given} if isinstance(given, str) else given
+
+
+class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFromBase, NeedsNoInput):
     """This output is free text, written by an attention decoder. Without a `column`, the targets are a list's
-    transcripts, or lines. The default `tokenizer` is `sentencepiece`.
+    transcripts, or lines. The default `tokenizer` is `sentencepiece`. With no `inputs`, it is a language model.
     """
 
     kind = "text"
-    keys_of_own_decoder: ClassVar = ("tokenizer", "embedding", "pretrained", "share_embedding_with", "tie_projection")
+    keys_of_own_decoder: ClassVar = (
+        *("tokenizer", "embedding", "scale_embedding", "pretrained", "share_embedding_with", "tie_projection"),
+        *("start_token", "merge", "scheduled_sampling", "guided_alignment"),
+    )
 
     decoder: Annotated[AnyDecoder, Role.NETWORK] = Transformer()
-    """A `transformer` or an `lstm`; or `base`, the default where the input's `base_model` has a decoder."""
+    """A `transformer`, an `lstm` or a `gru`; or `base`, the default where the input's `base_model` has a decoder."""
     embedding: Annotated[Count | None, Role.NETWORK] = None
     """The embedding's width. By default, that of `pretrained` or of a shared embedding, or else the decoder's `size`.
+    """
+    scale_embedding: Annotated[bool | None, Role.NETWORK] = None
+    """As for a `text` input."""
+    start_token: Annotated[bool | None, Role.NETWORK] = None
+    """If true, the decoder starts from the `<s>` of a vocabulary file and not from the end token, as for weights that
+    another tool has trained. A run that goes on from a model takes that model's.
     """
     pretrained: Annotated[AnyPretrained | None, Role.TRAINING] = None
     """Word vectors that the embedding starts from, as for a `text` input."""
@@ -55,14 +81,22 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFrom
     """Whether the last projection is the embedding itself. By default true if that is as wide as the decoder."""
     bias: Annotated[bool, Role.NETWORK] = True
     """Whether the last projection has a bias."""
+    merge: Annotated[Annotated[Merge, ShortForm(str, _merge_by)] | None, Role.NETWORK] = None
+    """Makes one source of several: `time`, `concat` or `sum`, or a section. By default the decoder attends to each."""
+    scheduled_sampling: Annotated[ScheduledSampling | None, Role.TRAINING] = None
+    """Lets the decoder read some of its own tokens in training. By default it reads only true ones."""
+    guided_alignment: Annotated[GuidedAlignment | None, Role.TRAINING] = None
+    """Teaches the attention to the first input the links in `data.alignments`; `{}` takes the defaults."""
     label_smoothing: Annotated[Share, Role.TRAINING] = 0.1
     """In training, the share of each target that is spread over all tokens, the right one included. By default 0
     with `decoder: base`.
     """
     search: Annotated[Search, Role.SEARCH] = Search()
     """How texts are found: by a beam search, or by sampling."""
-    metrics: Annotated[list[Literal["chrf++", "rouge_1", "rouge_2", "rouge_l"]], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)
-    """Extras. Each ROUGE is the mean of the lines' F1, from 0 to 1."""
+    metrics: Annotated[list[_Extra], Role.BOOKKEEPING] = []  # noqa: RUF012 (pydantic copies defaults)
+    """Extras. Each ROUGE is the mean of the lines' F1, from 0 to 1. The `token_` ones are for texts of tags: they
+    compare words place by place, and leave out `O`, `X` and `null`.
+    """
 
     @classmethod
     def variant(cls, keys: Mapping[str, Any]) -> type[Choice]:
@@ -75,6 +109,18 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFrom
         return (
             Text if decoder.get("type") != BaseDecoder.kind else WhisperText if decoder.get("hears") else PretrainedText
         )
+
+    def without_inputs(self) -> Self:
+        from seqwright.outputs.text.language_model import LanguageModel  # a subclass of this
+
+        return cast(Self, LanguageModel.model_construct(self.model_fields_set, **dict(self)))
+
+    def continuing(self, stored: Mapping[str, Any]) -> Self:
+        continued = super().continuing(stored)
+        continued = continued.with_defaults(start_token=True) if stored.get("start_token") is True else continued
+        if isinstance(own := stored.get("decoder"), dict) and (kept := self.decoder.continuing(own)) != self.decoder:
+            return continued.model_copy(update={"decoder": kept})
+        return continued
 
     def takes_head(self, base: BaseModelSettings, train: Targets) -> bool:
         is_open = "decoder" not in self.model_fields_set and all(
@@ -113,6 +159,9 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFrom
             if name not in texts:
                 help = suggestion(name, texts, "text inputs")
                 raise refusal(Code.INVALID_VALUE, f"{quoted(name)} is no text input", at, help)
+            if getattr(texts[name], "spelling", None):
+                message = f"`{name}` also reads the `spelling` of its words, so its embedding is its own"
+                raise refusal(Code.INVALID_VALUE, message, at, "remove one of the two")
             if tokenizer and texts[name].tokenizer not in (None, tokenizer):
                 message = f"`{name}` has another tokenizer, so it cannot share one vocabulary"
                 raise refusal(Code.INVALID_VALUE, message, at, "set `tokenizer` in one place only")
@@ -130,8 +179,13 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFrom
     def attach(self, sources: Mapping[str, Source], findings: Findings) -> Self:
         tied = {name: sources[name].front_shape.width for name in self.tied_inputs()}
         fixed = self.embedding or next(iter(tied.values()), None)
+        attended = self._attended(sources)
+        if self.guided_alignment and not self.decoder.attends:
+            raise refusal(
+                Code.INVALID_VALUE, "this decoder has no attention to guide", ("guided_alignment",), "remove it"
+            )
         with under("decoder"):
-            decoder = self.decoder.completed(_encoded(sources), fixed)
+            decoder = self.decoder.completed(attended, fixed)
         embedding = fixed or decoder.size
         for index, (name, width) in enumerate(tied.items()):
             if width != embedding:
@@ -143,6 +197,12 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFrom
             raise refusal(Code.SIZE_MISMATCH, message, ("tie_projection",), "make them equal, or remove this")
         completed = self.model_copy(update={"decoder": decoder, "embedding": embedding})
         return completed.with_defaults(tie_projection=embedding == decoder.size)
+
+    def _attended(self, sources: Mapping[str, Source]) -> list[Source]:
+        return [self.merge.source(_encoded(sources))] if self.merge else _encoded(sources)
+
+    def learns_alignments(self) -> bool:
+        return self.guided_alignment is not None
 
     def require_search_fits(self, sources: Mapping[str, Source]) -> None:
         source = _encoded(sources)[0]
@@ -157,7 +217,7 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFrom
             raise refusal(Code.INVALID_VALUE, message, ("search", "glossary"), help)
 
     def markup_to_read(self, dropped: Sequence[str]) -> Sequence[str] | None:
-        if self.search.keep_markup is None:
+        if self.search.keep_markup is None and not self.search.noise:
             return [*dropped, *["characters"] * self.search.replace_unknown]  # which copies such words in its own way
         return () if self.search.keep_markup else None
 
@@ -188,12 +248,14 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFrom
         self.require_search_fits(sources)
         self.refuse_language()
         tokens = state.vocabulary.size
-        embedding = Embedding(tokens, self.embedding)
-        decoder = self.decoder.build(_encoded(sources), self.embedding)
+        embedding = Embedding(tokens, self.embedding, self.scale_embedding is not False)
+        decoder = self.decoder.build(self._attended(sources), self.embedding)
         projection = Projection(tokens, self.decoder.size, embedding.weight if self.tie_projection else None, self.bias)
         tokenizer = state.vocabulary
         special = SpecialIds(tokenizer.decoder_start_id, tokenizer.end_id, tokenizer.forced_prefix)
-        return TextHead(embedding, decoder, projection, special, self.label_smoothing)
+        objective = Objective(self.label_smoothing, self.scheduled_sampling, self.guided_alignment)
+        own_start = tokenizer.start_id if self.start_token else None
+        return TextHead(embedding, decoder, projection, special, objective, self.merge, own_start)
 
     def build_decoder(self, state: WrittenState, tables: Tables) -> TextDecoder:
         return TextDecoder(state.vocabulary, self.search)

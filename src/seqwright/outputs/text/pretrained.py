@@ -13,7 +13,7 @@ from seqwright.decoding import DecoderState, SpecialIds
 from seqwright.findings import Code, Findings, counted, listed, refusal
 from seqwright.outputs.base import Source
 from seqwright.outputs.head import Head
-from seqwright.outputs.text.head import BaseDecoder, DecoderModule, Projection, TextHead
+from seqwright.outputs.text.head import BaseDecoder, DecoderModule, Objective, Projection, TextHead
 from seqwright.outputs.text.output import Text
 from seqwright.outputs.text_base import WrittenState
 from seqwright.pretrained import BaseModelSettings, HasBaseModel, backbone_type
@@ -73,7 +73,7 @@ class PretrainedHead(TextHead):
 
     def __init__(self, decoder: PretrainedDecoder, tokenizer: PretrainedTokenizer, smoothing: float, most: int) -> None:
         special = SpecialIds(tokenizer.decoder_start_id, tokenizer.end_id, tokenizer.forced_prefix)
-        super().__init__(None, decoder, _SharedProjection(*decoder.backbone.projection), special, smoothing)
+        super().__init__(None, decoder, _SharedProjection(*decoder.backbone.projection), special, Objective(smoothing))
         self.most = most + len(special.prefix)
         at_first = decoder.backbone.base.facts.generation.get("begin_suppress_tokens") or ()
         others = set(range(tokenizer.size)) - {special.end}

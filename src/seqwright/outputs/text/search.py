@@ -18,6 +18,7 @@ from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.text.glossary import ANY_ENDING, Glossary, Occurrence, TermFinder, is_letter
 from seqwright.outputs.text.glossary_constraints import TermSearch
 from seqwright.outputs.text.head import TextHead
+from seqwright.outputs.text.noise import Noise
 from seqwright.outputs.text_base import ranked
 from seqwright.settings import Name, invalid
 from seqwright.tokenizers import Tokenizer
@@ -47,15 +48,21 @@ class Search(TextSearch):
     """`<unk>` becomes the token of the first input that was attended to most, its start and end aside."""
     details: bool = False
     """Adds `tokens`, `token_scores` (the end's last) and `attention` (tokens by steps of the first source) to each
-    prediction and its JSON. A Transformer's attention is the mean over its last block's heads.
+    prediction and its JSON. A Transformer's attention is that of its `alignment_heads`.
     """
+    noise: Noise | None = None
+    """Drops, replaces and moves words of each text at random, as for back-translation."""
 
     @model_validator(mode="after")
-    def _terms_need_a_beam(self) -> Self:
+    def _keys_go_together(self) -> Self:
         if self.glossary and self.sampling:
             raise invalid(
                 "texts that are drawn at random cannot obey a glossary", "keep one of the two", key=("glossary",)
             )
+        if self.noise and (
+            key := next((key for key in ("glossary", "keep_markup", "details") if getattr(self, key)), None)
+        ):
+            raise invalid(f"`noise` would spoil what `{key}` gives", "keep one of the two", key=("noise",))
         return self
 
 
@@ -69,7 +76,10 @@ class TextDecoder(OutputDecoder[TextHead]):
     search: Search
 
     def detailed(self) -> Self:
-        return replace(self, search=self.search.model_copy(update={"details": True}))
+        return replace(self, search=self.search.model_copy(update={"details": True, "noise": None}))
+
+    def for_evaluation(self) -> OutputDecoder[TextHead]:
+        return replace(self, search=self.search.model_copy(update={"noise": None})) if self.search.noise else self
 
     def going_on(self) -> Self:
         return replace(self, search=self.search.model_copy(update={"prefix": ""})) if self.search.prefix else self
@@ -78,7 +88,7 @@ class TextDecoder(OutputDecoder[TextHead]):
         stepper = _stepper(head, encoded)
         [opening] = self.vocabulary.encode([self.search.prefix])
         special = replace(head.special, opening=tuple(opening))
-        found = self._hypotheses(stepper, special, encoded, n_best)
+        found = self.hypotheses(stepper, special, encoded, n_best)
         occurrences: list[list[Occurrence]] = [[] for _ in found]
         if self.search.glossary:
             sources = [" ".join(text.split()) for text in encoded.typed_texts()]
@@ -87,7 +97,10 @@ class TextDecoder(OutputDecoder[TextHead]):
             found = terms.obeying(found, sources, occurrences)
         rows = [row for row, own in enumerate(found) for _ in own]
         hypotheses = [each for own in found for each in own]
-        predictions = [Prediction(self.vocabulary.decode(each.tokens), each.score) for each in hypotheses]
+        predictions = [
+            Prediction(self.text_of(each.tokens, row, encoded), each.score)
+            for row, each in zip(rows, hypotheses, strict=True)
+        ]
 
         traced = [index for index, each in enumerate(hypotheses) if self.search.details or self._has_to_replace(each)]
         typed = encoded.typed_tokens() if self.search.replace_unknown and traced else None
@@ -102,7 +115,13 @@ class TextDecoder(OutputDecoder[TextHead]):
                 predictions[index] = _with_details(predictions[index], tokens, trace)
 
         in_order = (self._as_typed(each, occurrences[row]) for row, each in zip(rows, predictions, strict=True))
-        return [ranked([next(in_order) for _ in own], n_best) for own in found]
+        best = [[next(in_order) for _ in own] for own in found]
+        if noise := self.search.noise:
+            best = [
+                [Prediction(noise.applied(each.value, [seed, rank]), each.score) for rank, each in enumerate(own)]
+                for own, seed in zip(best, _fingerprints(encoded), strict=True)
+            ]
+        return [ranked(own, n_best) for own in best]
 
     def score_targets(self, head: TextHead, encoded: Encoded, targets: Sequences) -> list[Prediction]:
         """Return the `targets` as if they had been predicted, each with its log-probability."""
@@ -119,9 +138,14 @@ class TextDecoder(OutputDecoder[TextHead]):
             for prediction, ids, trace in zip(predictions, texts, traces, strict=True)
         ]
 
-    def _hypotheses(
+    def text_of(self, tokens: Sequence[int], row: int, encoded: Encoded) -> str:
+        """Return the text of a hypothesis for that example of the batch."""
+        return self.vocabulary.decode(tokens)
+
+    def hypotheses(
         self, stepper: StepDecoder, special: SpecialIds, encoded: Encoded, n_best: int
     ) -> list[list[Hypothesis]]:
+        """Return the best few of each example, or as many draws."""
         if self.search.sampling:
             return sample_texts(stepper, encoded.sources, special, self.search, _fingerprints(encoded), n_best)
         return [own[:n_best] for own in beam_search(stepper, encoded.sources, special, self.search, n_best)]
