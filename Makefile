@@ -60,7 +60,7 @@ setup: .venv/.all
 	touch $@
 
 .venv/.all: pyproject.toml | $(BIN)/pip
-	$(INSTALL) '.[media,pretrained,onnx,ctranslate2,opennmt,serve,tensorboard,dev]'
+	$(INSTALL) '.[media,pretrained,onnx,ctranslate2,opennmt,serve,tensorboard,tensorflow,dev]'
 	touch $@ .venv/.core
 
 .venv/.lowest: pyproject.toml .ci/lowest.py | .venv/.all

@@ -517,26 +517,35 @@ def convert(
     model_type: ModelType = None,
     model_file: ModelFile = None,
     auto_config: AutoConfig = False,
+    output: Path | None = None,
+    checkpoint_path: Path | None = None,
     overrides: Overrides = (),
     allow: Allow = (),
 ) -> int:
-    """Print the native config for another tool's.
+    """Print the native config for another tool's, or make a model file of what OpenNMT-tf has trained.
 
     Args:
         file: A wav2letter flags file, or an OpenNMT-tf YAML file.
         more: Further OpenNMT-tf files, merged from left to right.
+        output: Write the model of `model_dir` to this file, in place of printing the config.
+        checkpoint_path: With `--output`, another checkpoint or folder.
     """
+    if checkpoint_path and not output:
+        raise terminal.UsageError("`--checkpoint-path` needs `--output FILE`")
     findings = Findings(terminal.codes(allow))
     with importing():
-        from seqwright.compat.detection import convert
+        from seqwright.compat.detection import convert, convert_model
         from seqwright.compat.opennmt.run_config import ConfigFlags
         from seqwright.settings.yaml import as_yaml
 
+    flags = ConfigFlags([file, *more], model_type, model_file, auto_config)
     with findings.scope():
-        values = convert(ConfigFlags([file, *more], model_type, model_file, auto_config), overrides, findings)
+        if output:
+            convert_model(flags, checkpoint_path, output, overrides, findings)
+        text = str(output) if output else as_yaml(convert(flags, overrides, findings))
     findings.raise_errors()
     terminal.show_findings(findings)
-    terminal.print_lines(as_yaml(values).splitlines())
+    terminal.print_lines(text.splitlines())
     return 0
 
 

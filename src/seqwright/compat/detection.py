@@ -50,5 +50,20 @@ def convert(flags: opennmt.ConfigFlags, overrides: Sequence[str], findings: Find
     raise refusal(Code.NOT_SUPPORTED, "this is no file that can be converted", Location.of(first), help)
 
 
+def convert_model(
+    flags: opennmt.ConfigFlags, checkpoint: Path | None, output: Path, overrides: Sequence[str], findings: Findings
+) -> None:
+    """Write the trained model of OpenNMT-tf's files as a model file, with the search that they ask for."""
+    from seqwright.compat.opennmt.trained_models import open_model
+
+    if not (_needs_opennmt(flags) or opennmt.is_config(flags.files[0])):
+        read_text(flags.files[0])  # which says so if it is missing or no text
+        message, help = "only OpenNMT-tf's models can be converted", "name its YAML files, or leave out `--output`"
+        raise refusal(Code.NOT_SUPPORTED, message, Location.of(flags.files[0]), help)
+    model = open_model(opennmt.RunConfig.read(flags, ("infer",), findings), checkpoint, overrides)
+    findings.raise_errors()
+    model.save(output)
+
+
 def _needs_opennmt(flags: opennmt.ConfigFlags) -> bool:
     return len(flags.files) > 1 or bool(flags.model_type or flags.model_file or flags.auto_config)

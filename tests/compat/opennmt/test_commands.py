@@ -142,7 +142,7 @@ def test_eval_prints_the_scorers_of_any_kept_checkpoint(onmt):
     [
         ("--model_dir empty infer --features_file dev.src", 1, "there is no model at `empty`"),
         ("--checkpoint_path run/ckpt-20 eval", 1, "`40`, `60`, `80`"),
-        ("--model_dir theirs eval", 1, "OpenNMT-tf wrote"),
+        ("--model_dir theirs eval", 1, "OpenNMT-tf 1 cannot"),
         ("infer --features_file dev.src dev.src", 1, "reads 1 features file"),
         ("infer --features_file gone.src", 1, "does not exist"),
         ("average_checkpoints --output_dir run", 1, "holds a run"),
@@ -159,7 +159,7 @@ def test_eval_prints_the_scorers_of_any_kept_checkpoint(onmt):
 )
 def test_a_call_that_cannot_work_says_why(onmt, arguments, status, words):
     Path("theirs").mkdir()
-    Path("theirs/ckpt-5000.index").touch()
+    Path("theirs/model.ckpt-5000.index").touch()
     result = onmt(arguments)
     assert result[:2] == (status, "") and words in result[2]
 

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import seqwright
 from seqwright.data.settings import open_files
 from seqwright.findings import Findings
 from seqwright.model.architecture import Expanded
@@ -34,6 +36,9 @@ def parameters(config):
         ("NMTMediumV1", 100, 15_113_829),
         ("NMTBigV1", 100, 55_814_245),
         ("LuongAttention", 100, 67_332_525),
+        ("LstmCnnCrfTagger", 100, 1_805_160),
+        ("ListenAttendSpell", 100, 13_098_528),
+        ("GPT2Small", 100, 85_920_869),
         ("NMTSmallV1", 20_000, 40_973_345),
     ],
 )
@@ -41,14 +46,18 @@ def test_a_preset_has_upstreams_parameters(name, lines, expected):
     write_vocabulary("source.vocab", (f"w{number}" for number in range(lines - 3)))
     for file in ("train.src", "train.tgt"):
         Path(file).write_text("w1 w2\n")
-    assert parameters(converted(BASE.replace("target.vocab", "source.vocab"), model=name)) == expected
+    if name == "ListenAttendSpell":
+        seqwright.write_records("train.src", [np.ones((8, 40))])
+    files = BASE.replace("target.vocab", "source.vocab")
+    files = files.replace("target_vocabulary", "vocabulary") if name == "GPT2Small" else files
+    assert parameters(converted(files, model=name)) == expected
 
 
 @pytest.mark.parametrize(
     ("name", "code", "words"),
     [
         ("TransfomerBig", "invalid-value", "did you mean `TransformerBig`?"),
-        ("GPT2Small", "not-supported", "language model"),
+        ("TransformerAAN", "not-supported", "`Transformer`"),
         (None, "missing-key", "--model_type"),
     ],
 )
@@ -127,14 +136,14 @@ def test_the_ways_of_writing_one_model_agree(text):
         ("def other():\n  pass", "missing-key", 1),
         ("def model(size):\n  pass", "invalid-value", 2),
         ("def model():\n  onmt.models.Transformer()", "not-supported", 2),
-        ("model = lambda: onmt.models.LanguageModel(None)", "not-supported", 2),
+        ("model = lambda: onmt.models.Model(None)", "not-supported", 2),
         ("class model(onmt.models.Transformer):\n  def call(self): pass", "not-supported", 3),
         ("model = lambda: onmt.models.Transformer(\n  num_unit=8)", "unknown-key", 3),
         ("DEPTH = 0\nmodel = lambda: onmt.models.Transformer(num_layers=DEPTH)", "invalid-value", 2),
         ("model = lambda: onmt.models.Transformer(num_units=64,\n  num_heads=5)", "size-mismatch", 3),
-        ("model = lambda: onmt.models.Transformer(\n  onmt.inputters.CharConvEmbedder(1, 2))", "not-supported", 3),
+        ("model = lambda: onmt.models.Transformer(\n  onmt.inputters.Inputter(1, 2))", "not-supported", 3),
         (
-            "model = lambda: onmt.models.Transformer(\n  position_encoder_class=onmt.PositionEmbedder)",
+            "model = lambda: onmt.models.Transformer(\n  position_encoder_class=onmt.PositionEncoder)",
             "not-supported",
             3,
         ),

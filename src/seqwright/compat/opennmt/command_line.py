@@ -31,14 +31,15 @@ Flags:
   --model_type NAME    A model of the catalog.
   --model FILE.py      A model file, which is read and never run. `model_dir` remembers either.
   --auto_config        Add the model's own settings.
-  --model_dir DIR, --run_dir DIR, --data_dir DIR, --checkpoint_path PATH, --seed N, --intra_op_parallelism_threads N
+  --checkpoint_path P  A model or a run of ours, or a checkpoint or folder that OpenNMT-tf 2 wrote.
+  --model_dir DIR, --run_dir DIR, --data_dir DIR, --seed N, --intra_op_parallelism_threads N
                        As in OpenNMT-tf.
   --set KEY=VALUE      Override a native setting. Repeatable.
   --allow CODE         Overrule the findings with this code. Repeatable.
   --resume             Go on from the checkpoint even though settings other than the budget have changed.
   --restart            Move an earlier run aside and start again.
 
-`seqwright check` checks these files, and `seqwright convert` prints their native config."""
+`seqwright check` checks these files, and `seqwright convert` prints their native config or writes their model."""
 
 
 _TRAINING = ("with_eval", "num_gpus", "continue_from_checkpoint", "resume", "restart")
@@ -48,7 +49,7 @@ _RUNS: dict[str, tuple[tuple[str, ...], int]] = {
     "train_and_eval": (_TRAINING, 0),
     "eval": (("features_file", "labels_file"), 0),
     "infer": (("features_file", "predictions_file", "log_prediction_time"), 1),
-    "score": (("features_file", "predictions_file", "output_file"), 2),
+    "score": (("features_file", "predictions_file", "output_file"), 1),
     "export": (("output_dir", "format"), 0),
     "average_checkpoints": (("output_dir", "max_count"), 1),
     "update_vocab": (("output_dir", "src_vocab", "tgt_vocab"), 1),

@@ -1,8 +1,6 @@
 """These are the runs of `onmt-main`. Each calls the native command's work, and prints in upstream's forms."""
 
 import filecmp
-import os
-import re
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -13,24 +11,27 @@ import torch
 
 from seqwright.commands import terminal
 from seqwright.commands.export import export
-from seqwright.commands.model_and_data_arguments import load_model, require_other_output
+from seqwright.commands.model_and_data_arguments import require_other_output
 from seqwright.commands.predict import write_predictions
 from seqwright.commands.train import train
+from seqwright.compat.opennmt import tensorflow_checkpoints
 from seqwright.compat.opennmt.command_line import Arguments
-from seqwright.compat.opennmt.decode_config import check_n_best, report_other_tokenization, search_override
+from seqwright.compat.opennmt.decode_config import check_n_best
 from seqwright.compat.opennmt.run_config import DESCRIPTION, ConfigFlags, RunConfig, flag
-from seqwright.compat.opennmt.schema import EXPORT_FORMATS, METRICS
+from seqwright.compat.opennmt.schema import EXPORT_FORMATS
 from seqwright.compat.opennmt.train_config import (
     START,
     TRAINING_SECTIONS,
     convert_training,
     export_format,
     extra_metrics,
-    holds_tensorflow,
+    left_by_upstream,
+    metric_names,
     scored_metrics,
     starting_from,
     starting_from_model_dir,
 )
+from seqwright.compat.opennmt.trained_models import find_checkpoint, find_model, open_model
 from seqwright.data import OUTPUT
 from seqwright.export import Export
 from seqwright.files import read_bytes, require_replaceable, write_atomically, writing
@@ -42,14 +43,13 @@ from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.model import MODEL_FILE
 from seqwright.model.run_file_names import CHECKPOINT
 from seqwright.outputs import Prediction
+from seqwright.outputs.capabilities import Autoregressive, WritesText
 from seqwright.settings import Document
 from seqwright.tokenizers import TextField, TextState
-from seqwright.training import is_leader
+from seqwright.training import Plan, is_leader
 from seqwright.training.averaging import average_models, snapshot_files
 from seqwright.training.run_folder import remembering, write_beside_run
 from seqwright.training.warm_start import with_vocabularies
-
-_NUMBERED = re.compile(r"(?:model\.)?ckpt-(\d+)")
 
 
 def run(arguments: Arguments) -> int:
@@ -100,29 +100,6 @@ def _reading_config(arguments: Arguments, sections: Collection[str]) -> Iterator
     terminal.show_findings(findings)
 
 
-def _find_model(arguments: Arguments, config: RunConfig) -> Path:
-    """Return the model that `--checkpoint_path` stands for; by default, that of `model_dir`."""
-    path = arguments.checkpoint_path or config.paths.model_dir
-    at = Location(f"--checkpoint_path {path}") if arguments.checkpoint_path else config["model_dir"].at
-    if os.path.isfile(path):  # noqa: PTH113 (never raises)
-        return path
-    step = _NUMBERED.fullmatch(path.name)
-    folder = path.parent if step else path
-    if folder.name == "avg" and not os.path.isdir(folder):  # noqa: PTH112 (a run's model is the average already)
-        folder, step = folder.parent, None
-    snapshots = {file.stem.removeprefix("step-"): file for file in snapshot_files(folder)}
-    if step and step[1] in snapshots:
-        return snapshots[step[1]]
-    for file in () if step else (folder / MODEL_FILE, folder / CHECKPOINT):
-        if os.path.isfile(file):  # noqa: PTH113
-            return file
-    if holds_tensorflow(folder):
-        message = "a checkpoint that OpenNMT-tf wrote cannot be read"
-        raise refusal(Code.NOT_SUPPORTED, message, at, "train again from its config: `seqwright onmt-main ... train`")
-    help = f"the steps kept there are {listed(snapshots)}" if snapshots else "train first, or name another folder"
-    raise refusal(Code.MISSING_FILE, f"there is no model at `{Location.of(path)}`", at, help)
-
-
 def _train(arguments: Arguments) -> int:
     configs: list[RunConfig] = []
 
@@ -131,10 +108,12 @@ def _train(arguments: Arguments) -> int:
         configs.append(config := RunConfig.read(_config_flags(arguments), TRAINING_SECTIONS, findings))
         return _with_start(convert_training(config), arguments, config)
 
-    def keeping_description(model_dir: Path) -> AbstractContextManager[None]:
-        if is_leader():
-            _prepare(model_dir, _continued(arguments, configs[-1]))
-        return remembering(model_dir / DESCRIPTION, configs[-1].flags.description())
+    def keeping_description(plan: Plan) -> AbstractContextManager[None]:
+        if is_leader() and (theirs := _taken_over(arguments, configs[-1])):
+            terminal.say(tensorflow_checkpoints.take_over(theirs, configs[-1], plan))
+        elif is_leader():
+            _prepare(plan.run_dir, _continued(arguments, configs[-1]))
+        return remembering(plan.run_dir / DESCRIPTION, configs[-1].flags.description())
 
     on_change = terminal.on_change(arguments.resume or arguments.continue_from_checkpoint, arguments.restart)
     try:
@@ -148,8 +127,8 @@ def _train(arguments: Arguments) -> int:
 def _with_start(document: Document, arguments: Arguments, config: RunConfig) -> Document:
     """Add the model whose weights a new run takes, if there is one."""
     if not arguments.checkpoint_path or _continued(arguments, config):
-        return starting_from_model_dir(document, config)
-    model, folder = _find_model(arguments, config), config.paths.model_dir
+        return starting_from_model_dir(document, config, takes_over=not arguments.restart)
+    model, folder = find_model(config, arguments.checkpoint_path), config.paths.model_dir
     at = Location(f"--checkpoint_path {arguments.checkpoint_path}")
     if model.resolve().is_relative_to(folder.resolve()) and (folder / CHECKPOINT).exists():
         help = "leave this flag out to go on with the run, or pass another `--model_dir`"
@@ -157,11 +136,23 @@ def _with_start(document: Document, arguments: Arguments, config: RunConfig) -> 
     return starting_from(document, model, at)
 
 
+def _taken_over(arguments: Arguments, config: RunConfig) -> Path | None:
+    """Return the checkpoint of OpenNMT-tf's own whose step and optimizer this run goes on with, if there is one."""
+    if arguments.restart or (config.paths.model_dir / CHECKPOINT).exists():
+        return None
+    if not arguments.checkpoint_path:
+        return left_by_upstream(config.paths.model_dir)
+    found = find_checkpoint(config, arguments.checkpoint_path)
+    return found if arguments.continue_from_checkpoint and tensorflow_checkpoints.is_one(found) else None
+
+
 def _continued(arguments: Arguments, config: RunConfig) -> Path | None:
-    """Return the checkpoint that `--continue_from_checkpoint` asks for, if any."""
+    """Return the checkpoint of ours that `--continue_from_checkpoint` asks for, if any."""
     if not arguments.continue_from_checkpoint or not arguments.checkpoint_path:
         return None
-    model, own = _find_model(arguments, config), config.paths.model_dir / CHECKPOINT
+    model, own = find_checkpoint(config, arguments.checkpoint_path), config.paths.model_dir / CHECKPOINT
+    if tensorflow_checkpoints.is_one(model):
+        return None
     checkpoint, at = model.with_name(CHECKPOINT), Location(f"--checkpoint_path {arguments.checkpoint_path}")
     if not checkpoint.exists():
         message = "only the latest checkpoint of a run holds the optimizer's state"
@@ -191,17 +182,14 @@ def _is_only_a_start(folder: Path) -> bool:
 
 
 def _load_model(arguments: Arguments, config: RunConfig, details: bool = False) -> Model:
-    """Open the model with the search that the files ask for now, as upstream does."""
     # Scripts pass the same flags to every run.
     for_training = [each for each in arguments.overrides if each.startswith("train.")]
     for each in for_training:
         config.findings.add(
             "note", Code.NO_EFFECT, f"this has no effect on `{arguments.command}`", Location(f"--set {each}")
         )
-    overrides = [search_override(config, details), *(each for each in arguments.overrides if each not in for_training)]
-    model = load_model(_find_model(arguments, config), overrides)
-    report_other_tokenization(config, model.spec)
-    return model
+    overrides = [each for each in arguments.overrides if each not in for_training]
+    return open_model(config, arguments.checkpoint_path, overrides, details)
 
 
 def _infer(arguments: Arguments) -> int:
@@ -218,6 +206,8 @@ def _infer(arguments: Arguments) -> int:
             for each in _exactly(n_best, prediction.alternatives or [prediction]):
                 if each is None or each.score is None:
                     yield ""
+                elif not isinstance(model.spec.architecture.output, WritesText):
+                    yield each.value if isinstance(each.value, str) else " ".join(each.value)
                 else:
                     yield _line([each.score] * with_scores, each.value, [], each, alignments)
 
@@ -234,9 +224,12 @@ def _infer(arguments: Arguments) -> int:
 
 
 def _score(arguments: Arguments) -> int:
-    assert arguments.predictions_file
     with _reading_config(arguments, ("score",)) as config:
         model = _load_model(arguments, config, details=True)
+    if not isinstance(model.spec.architecture.output, Autoregressive):
+        raise terminal.UsageError("`score` is for a model that writes text; use `eval`")
+    if bool(arguments.predictions_file) != bool(model.spec.architecture.inputs):
+        raise terminal.UsageError("`score` needs `--predictions_file`, unless the model is a language model")
     by_token, alignments = config["score.with_token_level"].value, config["score.with_alignments"].value
     state = model.spec.states[OUTPUT]
     assert isinstance(state, TextState)
@@ -247,7 +240,7 @@ def _score(arguments: Arguments) -> int:
         losses = [" ".join(f"{-each:f}" for each in pair.token_scores[:-1])] * by_token
         return _line([-pair.score], " ".join(state.vocabulary.pieces(pair.value)), losses, pair, alignments)
 
-    sources = [_by_input(model, arguments.features_file) | {OUTPUT: arguments.predictions_file}]
+    sources = [{OUTPUT: arguments.predictions_file} | _by_input(model, arguments.features_file)]
     require_other_output(arguments.output_file, sources)
     predictor = Predictor(model.network, model.spec, keep_going=True, allow=frozenset(arguments.allow))
     predictions = predictor.for_data(sources, with_targets=True)
@@ -256,21 +249,20 @@ def _score(arguments: Arguments) -> int:
 
 
 def _evaluate(arguments: Arguments) -> int:
-    if bool(arguments.features_file) != bool(arguments.labels_file):
-        raise terminal.UsageError("pass both `--features_file` and `--labels_file`, or neither")
     with _reading_config(arguments, ("eval",)) as config:
-        model = _load_model(arguments, config)
-        features = arguments.features_file or _configured(config, "eval_features_file")
-        labels = arguments.labels_file or _configured(config, "eval_labels_file")[0]
+        if not config.is_language_model and bool(arguments.features_file) != bool(arguments.labels_file):
+            raise terminal.UsageError("pass both `--features_file` and `--labels_file`, or neither")
+        model, scored = _load_model(arguments, config), scored_metrics(config)
+        files = _by_input(model, arguments.features_file or _configured(config, "eval_features_file"))
+        if OUTPUT not in files:
+            files[OUTPUT] = arguments.labels_file or _configured(config, "eval_labels_file")[0]
     output = model.spec.architecture.output.model_copy(update={"metrics": extra_metrics(config)})
-    split, scored = (
-        read_split(model.spec, _by_input(model, features) | {OUTPUT: labels}, arguments.allow),
-        scored_metrics(config),
-    )
-    only = None if len(scored) > 1 else next(iter(scored), "loss")
+    only = None if len(scored) > 1 or not config.writes_text else next(iter(scored.values()), "loss")
+    split = read_split(model.spec, files, arguments.allow)
     metrics = score_split(model.network, model.spec.with_output(output), split, only)
-    wanted = ("loss", "perplexity", *scored)
-    terminal.print_lines([str({theirs: metrics[ours] for theirs, ours in METRICS.items() if ours in wanted})])
+    usual = ("perplexity",) if config.writes_text else ("accuracy", "precision", "recall", "f1")
+    names = {theirs: ours for theirs, ours in metric_names(config).items() if theirs in ("loss", *usual, *scored)}
+    terminal.print_lines([str({theirs: metrics[ours] for theirs, ours in names.items() if ours in metrics})])
     return 0
 
 
@@ -282,7 +274,7 @@ def _configured(config: RunConfig, key: str) -> list[Path]:
 
 
 def _by_input(model: Model, files: Sequence[Path]) -> dict[str, Path]:
-    names = model.spec.architecture.inputs
+    names = model.spec.architecture.given_fields
     if len(files) != len(names):
         message = f"the model reads {counted(len(names), 'features file')}, but is given {len(files)}"
         raise refusal(Code.INVALID_VALUE, message, Location.of(files[0]), "name one for each inputter, in their order")
@@ -316,15 +308,22 @@ def _export(arguments: Arguments) -> int:
     if to == "checkpoint":
         return _write(model, folder, config)
     settings = Export.model_validate({"to": to, "quantization": quantization})
-    return export(model, _find_model(arguments, config), settings.to, folder, settings.quantization)
+    return export(model, find_model(config, arguments.checkpoint_path), settings.to, folder, settings.quantization)
 
 
 def _average(arguments: Arguments) -> int:
     assert arguments.output_dir
     with _reading_config(arguments, ()) as config:
-        model = _find_model(arguments, config)
-        files = snapshot_files(arguments.checkpoint_path or config.paths.model_dir)[-arguments.max_count :] or [model]
-    terminal.say(f"averaging {counted(len(files), 'checkpoint')}: {listed(file.stem for file in files)}")
+        latest, folder = (
+            find_checkpoint(config, arguments.checkpoint_path),
+            arguments.checkpoint_path or config.paths.model_dir,
+        )
+        are_theirs = tensorflow_checkpoints.is_one(latest)
+        kept = (tensorflow_checkpoints.in_folder if are_theirs else snapshot_files)(folder)[-arguments.max_count :] or [
+            latest
+        ]
+        files = [tensorflow_checkpoints.converted(each, config) for each in kept] if are_theirs else kept
+    terminal.say(f"averaging {counted(len(kept), 'checkpoint')}: {listed(each.stem for each in kept)}")
     return _write(average_models(files), arguments.output_dir, config)
 
 

@@ -5,19 +5,23 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from seqwright.compat.opennmt.inputters import Inputter, Inputters
+from seqwright.compat.opennmt.inputters import CELLS, Inputter, Inputters
 from seqwright.compat.opennmt.located_values import Node, UnsplitOrigin, reworded
-from seqwright.compat.opennmt.model_classes import ClassCall
+from seqwright.compat.opennmt.model_classes import ClassCall, choice
 from seqwright.compat.opennmt.run_config import Paths, RunConfig, report_unknown
 from seqwright.compat.opennmt.schema import DATA_FILES, DATA_KEYS
 from seqwright.data import OUTPUT
-from seqwright.findings import Code, counted, listed, quoted, refusal, suggestion
+from seqwright.files import read_text
+from seqwright.findings import Code, Findings, RefusedError, counted, listed, quoted, refusal, suggestion
 from seqwright.settings import NonNegative, Settings, read_yaml
 from seqwright.settings.types import FileText
+from seqwright.tokenizers.fixed_vocabulary import ListedWords, read_vocabulary
 
 _PER_SIDE = ("vocabulary", "tokenization", "embedding", "sequence_controls")
 _DEV_SHARE = 0.01
@@ -53,12 +57,24 @@ def convert_files(config: RunConfig, inputters: Inputters) -> dict[str, Any]:
             data["dev_share"] = _DEV_SHARE
     if config["data.train_files_weights"].value is not None:
         data["weights"] = config["data.train_files_weights"]
-    return data
+    annotations = {"example_weights": config["data.example_weights"]}
+    if is_guided(config):
+        annotations["alignments"] = config["data.train_alignments"]
+    else:
+        config.no_effect("data.train_alignments", "without `guided_alignment_type`, on a model with attention")
+    return data | {key: _corpora(config, given) for key, given in annotations.items() if given.value is not None}
+
+
+def is_guided(config: RunConfig) -> bool:
+    """Tell whether the attention learns alignments. As upstream, that takes both keys."""
+    keys = config["params.guided_alignment_type"], config["data.train_alignments"]
+    return config.writes_text and not config.is_language_model and all(key.value is not None for key in keys)
 
 
 def _has_dev(config: RunConfig) -> bool:
     """Tell whether there is dev data. Without `--with_eval`, upstream does not mind if the eval files are missing."""
     features, labels = (config[f"data.eval_{kind}_file"].leaves for kind in ("features", "labels"))
+    labels = features if config.is_language_model else labels
     if config.flags.with_eval is False:
         return bool(features and labels) and all(map(config.paths.find, features + labels))
     return bool(config.flags.with_eval or features or labels)
@@ -66,8 +82,11 @@ def _has_dev(config: RunConfig) -> bool:
 
 def _split(config: RunConfig, inputters: Inputters, split: str) -> Node:
     features, labels = (config[f"data.{split}_{kind}_file"] for kind in ("features", "labels"))
-    for kind, given in (("features", features), ("labels", labels)):
-        _require(f"{split}_{kind}_file", given)
+    _require(f"{split}_features_file", features)
+    if inputters.source_inputter is None:
+        config.no_effect(f"data.{split}_labels_file", "on a language model")
+        return features.derive({OUTPUT: _corpora(config, features)})
+    _require(f"{split}_labels_file", labels)
     files = dict(
         zip(
             (inputter.name for inputter in inputters.inputs),
@@ -99,7 +118,11 @@ def _per_input(files: Node, inputter: ClassCall) -> Iterator[Node]:
 
 
 def _count_inputs(inputter: ClassCall) -> int:
-    return sum(_count_inputs(each.value) for each in inputter["inputters"].items) or 1
+    return (
+        sum(_count_inputs(each.value) for each in inputter["inputters"].items)
+        if inputter.name == "ParallelInputter"
+        else 1
+    )
 
 
 def _corpora(config: RunConfig, files: Node) -> Node:
@@ -122,32 +145,69 @@ def shares_vocabulary(config: RunConfig, inputters: Inputters) -> bool:
     """Tell whether the sources take the target's embedding."""
     if inputters.sharing.value not in ("SOURCE_TARGET_INPUT", "ALL", "AUTO"):
         return False
-    are_texts = all(inputter.is_text for inputter in inputters.inputs)
+    are_texts = all(inputter.is_text and not inputter.speller for inputter in inputters.inputs)
     if inputters.sharing.value == "AUTO":
         return (
             are_texts and len({str(setting(config, inputter, "vocabulary").plain) for inputter in inputters.texts}) == 1
         )
     if not are_texts:
-        raise refusal(Code.INVALID_VALUE, "vectors have no embedding to share", inputters.sharing.at, "remove this")
+        raise refusal(
+            Code.INVALID_VALUE, "only a `WordEmbedder` has an embedding to share", inputters.sharing.at, "remove this"
+        )
     return True
 
 
 def convert_text(config: RunConfig, inputter: Inputter, alike: Sequence[Inputter]) -> dict[str, Any]:
     """Return the native keys of a text inputter. Those `alike` share its embedding, and include itself."""
     if (own := inputter.call["tokenizer"]).value is not None and str(own.value) != "SpaceTokenizer":
-        help = f"set `{inputter.prefix}_tokenization` under `data` instead"
+        help = f"set `{inputter.keys('tokenization')[0]}` under `data` instead"
         raise refusal(Code.NOT_SUPPORTED, "a tokenizer in the model file is not supported", own.at, help)
     keys = {"type": "text", "tokenizer": _tokenizer(config, inputter, alike)}
+    keys |= {"scale_embedding": False} if config.for_checkpoint else {}
+    if inputter.speller:
+        keys["spelling"] = _spelling(config, inputter.speller, is_alone=not inputter.has_words)
+        if not inputter.has_words:
+            return keys
     size, embedding = inputter.call["embedding_size"], embedding_of(config, inputter)
     if embedding:
         path, header, any_case = (embedding[name] for name in ("path", "with_header", "case_insensitive"))
         keys["pretrained"] = embedding.derive({"path": config.paths.file(path), "header": header, "any_case": any_case})
     elif size.value is None:
-        help = f"add it, or name pretrained vectors in `{inputter.prefix}_embedding`"
+        help = f"add it, or name pretrained vectors in `{inputter.keys('embedding')[0]}`"
         raise refusal(Code.MISSING_KEY, "`embedding_size` is missing", size.at, help)
     else:
         keys["embedding"] = size
     return keys | _sequence_controls(config, inputter)
+
+
+def _spelling(config: RunConfig, speller: Inputter, is_alone: bool) -> Node:
+    call, characters = speller.call, setting(config, speller, "vocabulary")
+    _require(speller.keys("vocabulary")[0], characters)
+    keys = {"embedding": call["embedding_size"], "dropout": config.dropout(call["dropout"]), "alone": is_alone}
+    if call.name == "CharConvEmbedder":
+        keys |= {"size": call["num_outputs"], "kernel": call["kernel_size"], "stride": call["stride"]}
+    elif call["vocabulary_file_key"].value and call["encoding"].value != "last":
+        message, help = "the mean over a word's characters is not supported", 'pass `encoding="last"`, as v2 does'
+        raise refusal(Code.NOT_SUPPORTED, message, call["encoding"].at, help)
+    else:
+        keys |= {"size": call["num_units"], "by": choice(call["cell_class"], "a cell", CELLS)}
+    return call.arguments.derive(keys | {"characters": config.paths.file(characters)})
+
+
+def listed_labels(config: RunConfig, target: Inputter) -> Node | None:
+    """Return the lines of a tagger's or a classifier's vocabulary, if its file is there."""
+    _require(target.keys("vocabulary")[0], written := setting(config, target, "vocabulary"))
+    if not (path := Path(config.paths.file(written).value)).is_file():
+        return None
+    return written.derive([line.strip() for line in read_text(path).split("\n") if line.strip()])
+
+
+def vocabulary_size(config: RunConfig, inputter: Inputter) -> int | None:
+    """Return the rows of an embedding, if its vocabulary can be read. What is wrong with that is reported elsewhere."""
+    with suppress(RefusedError):
+        if path := config.paths.find(setting(config, inputter, "vocabulary")):
+            return ListedWords().with_tokens(read_vocabulary(path, Findings())).with_boundaries().size
+    return None
 
 
 def _tokenizer(config: RunConfig, inputter: Inputter, alike: Sequence[Inputter]) -> Node:
@@ -163,7 +223,7 @@ def _tokenizer(config: RunConfig, inputter: Inputter, alike: Sequence[Inputter])
     if anchor is not written and anchor.value is not None:
         path = _same_vocabulary(config, path, anchor)
     if not tokenization.value:
-        keys = [f"{each.prefix}_tokenization" for each in alike]
+        keys = [each.keys("tokenization")[0] for each in alike]
         if not any(key in config["data"].value for key in keys):
             path = replace(path, origin=UnsplitOrigin(path.at, anchor, Path(path.value), keys, config.is_v1))
     else:
@@ -214,17 +274,19 @@ def _sequence_controls(config: RunConfig, inputter: Inputter) -> dict[str, Node]
 def report_unread(config: RunConfig, inputters: Inputters) -> None:
     """Report the keys of `data` that this model does not read."""
     data, findings = config["data"], config.findings
-    possible = [key for inputter in inputters.texts for name in _PER_SIDE for key in inputter.keys(name)]
-    read = [setting(config, inputter, name) for inputter in inputters.texts for name in _PER_SIDE]
+    others = [*(each.speller for each in inputters.texts if each.speller), inputters.target]
+    pairs = [*product(inputters.texts, _PER_SIDE), *product(others, ["vocabulary"])]
+    possible = [key for inputter, name in pairs for key in inputter.keys(name)]
+    read = [setting(config, inputter, name) for inputter, name in pairs]
+    read += [data[key] for key in ("train_files_weights", "example_weights", "train_alignments")]
+    read += [] if config.writes_text else [data["tagging_scheme"]]
     for inputter in inputters.texts:
         if setting(config, inputter, "vocabulary").value is None:  # the error on that names these
             read += [data[key] for key in _numbered_vocabularies(config, inputter)]
     for key, given in data.value.items():
-        if key in (*DATA_FILES, "train_files_weights") or not given.is_written or any(given is each for each in read):
+        if key in DATA_FILES or not given.is_written or any(given is each for each in read):
             continue
-        if key == "example_weights":
-            findings.add("error", Code.NOT_SUPPORTED, "`example_weights` is not supported", given.at, "remove it")
-        elif key in (*possible, *DATA_KEYS):
+        if key in (*possible, *DATA_KEYS):
             findings.add("note", Code.NO_EFFECT, f"`{key}` has no effect on this model", given.at)
         else:
             report_unknown(key, data, "data", list(dict.fromkeys([*DATA_KEYS, *possible])), findings)

@@ -9,7 +9,7 @@ from pydantic import Field
 from seqwright.compat.opennmt.located_values import Node
 from seqwright.compat.opennmt.schema import AS_LIST
 from seqwright.findings import Code, listed, quoted, refusal
-from seqwright.settings import Count, Depth, Settings, Share
+from seqwright.settings import Count, Depth, Settings, Share, Whole
 from seqwright.settings.document import Origin
 
 
@@ -59,6 +59,53 @@ class _WordEmbedder(_Arguments):
     tokenizer: Any = None
 
 
+class _CharEmbedder(_Arguments):
+    positional = 2
+
+    embedding_size: Count
+    # v1
+    vocabulary_file_key: str | None = None
+    tokenizer: Any = None
+
+
+class _CharConvEmbedder(_CharEmbedder):
+    positional = 5
+
+    num_outputs: Count
+    kernel_size: Count = 5
+    stride: Count = 3
+    dropout: Share = 0.0
+
+
+class _CharRnnEmbedder(_CharEmbedder):
+    positional = 3
+
+    num_units: Count
+    dropout: Share = 0.2
+    cell_class: Any = None
+    encoding: Literal["average", "last"] | None = None  # v1
+
+
+class _Labels(_Arguments):
+    positional = 0
+
+    vocabulary_file_key: str | None = None
+
+
+class _MixedInputter(_Arguments):
+    positional = 3
+
+    inputters: Annotated[list[Any], Field(min_length=1)]
+    reducer: Any = Symbol("ConcatReducer")
+    dropout: Share = 0.0
+
+
+class _PositionEmbedder(_Arguments):
+    positional = 1
+
+    maximum_position: Count = 128
+
+
 class _SequenceRecordInputter(_Arguments):
     positional = 1
 
@@ -95,7 +142,7 @@ class _SelfAttentionEncoder(_Attending):
 
 
 class _SelfAttentionDecoder(_SelfAttentionEncoder):
-    num_sources: Count = 1  # it follows from the inputters
+    num_sources: Whole = 1  # it follows from the inputters
     self_attention_type: Literal["scaled_dot"] = "scaled_dot"
     attention_reduction: Any = None
     output_layer_bias: bool = True
@@ -129,13 +176,30 @@ class _RnnEncoder(_Recurrent):
     reducer: Any = None
 
 
-class _AttentionalRnnDecoder(_Recurrent):
+class _PyramidalRnnEncoder(_Arguments):
+    positional = 5
+
+    num_layers: Depth
+    num_units: Count
+    reduction_factor: Count = 2
+    cell_class: Any = None
+    dropout: Share = 0.3
+
+
+class _MeanEncoder(_Arguments):
+    positional = 0
+
+
+class _RnnDecoder(_Recurrent):
     bridge_class: Any = None
+    output_layer_bias: bool = True
+
+
+class _AttentionalRnnDecoder(_RnnDecoder):
     attention_mechanism_class: Any = None
     first_layer_attention: bool = False
     attention_layer_activation: Any = Symbol("tanh")
     output_is_attention: Literal[True] = True
-    output_layer_bias: bool = True
 
 
 class _ParallelEncoder(_Arguments):
@@ -157,21 +221,60 @@ class _SequenceToSequence(_Arguments):
     share_embeddings: Any = 0
 
 
+class _Labelling(_Arguments):
+    positional = 2
+
+    inputter: Any
+    encoder: Any
+    labels_vocabulary_file_key: str | None = None  # v1
+
+
+class _SequenceTagger(_Labelling):
+    crf_decoding: bool = False
+    tagging_scheme: str | None = None  # v1; entities are scored whatever their scheme
+
+
+class _SequenceClassifier(_Labelling):
+    encoding: Literal["average", "last"] = "average"  # v1
+
+
+class _LanguageModel(_Arguments):
+    positional = 3
+
+    decoder: Any
+    embedding_size: Count | None = None
+    reuse_embedding: bool = True
+
+
+CHAR_EMBEDDERS = ("CharConvEmbedder", "CharRNNEmbedder")
+LABELLERS = ("SequenceTagger", "SequenceClassifier")
 RNN_ENCODERS = ("RNNEncoder", "LSTMEncoder", "UnidirectionalRNNEncoder", "BidirectionalRNNEncoder")
 SIGNATURES: dict[str, type[_Arguments]] = {
     "WordEmbedder": _WordEmbedder,
+    "CharConvEmbedder": _CharConvEmbedder,
+    "CharRNNEmbedder": _CharRnnEmbedder,
+    "MixedInputter": _MixedInputter,
+    "TagsInputter": _Labels,
+    "PositionEmbedder": _PositionEmbedder,
     "SequenceRecordInputter": _SequenceRecordInputter,
     "ParallelInputter": _ParallelInputter,
     "SelfAttentionEncoder": _SelfAttentionEncoder,
     "SelfAttentionDecoder": _SelfAttentionDecoder,
     "ParallelEncoder": _ParallelEncoder,
     **dict.fromkeys(RNN_ENCODERS, _RnnEncoder),
+    "PyramidalRNNEncoder": _PyramidalRnnEncoder,
+    "MeanEncoder": _MeanEncoder,
+    "RNNDecoder": _RnnDecoder,
     "AttentionalRNNDecoder": _AttentionalRnnDecoder,
+    "SequenceTagger": _SequenceTagger,
+    "SequenceClassifier": _SequenceClassifier,
+    "LanguageModel": _LanguageModel,
     "Transformer": _Transformer,
     "SequenceToSequence": _SequenceToSequence,
 }
 
 _LEADING = ("source_inputter", "target_inputter", "num_layers")  # where a class has them, these come first
+_TRAILING = ("vocabulary_file_key", "tokenizer")
 _V1_NAMES = {
     "relu_dropout": "ffn_dropout",
     "position_encoder": "position_encoder_class",
@@ -190,9 +293,12 @@ def bound(name: str, positional: Sequence[Node], keywords: Mapping[str, Node], o
             name, Node({**{str(index): each for index, each in enumerate(positional)}, **keywords}, origin)
         )
     schema = SIGNATURES[name]
-    order = sorted(schema.model_fields, key=lambda key: key not in _LEADING)[: schema.positional]
-    if name == "WordEmbedder" and positional and isinstance(positional[0].value, str):
-        order = ["vocabulary_file_key", "embedding_size"]
+    order = sorted(schema.model_fields, key=lambda key: (key not in _LEADING, key in _TRAILING))[: schema.positional]
+    if name in ("WordEmbedder", *CHAR_EMBEDDERS) and positional and isinstance(positional[0].value, str):
+        order = ["vocabulary_file_key", *(order[:1] if name == "WordEmbedder" else order)]
+    elif name in LABELLERS and positional[2:]:
+        is_v2 = name == "SequenceTagger" and not isinstance(positional[2].value, str)
+        order.append("crf_decoding" if is_v2 else "labels_vocabulary_file_key")
     if len(positional) > len(order):
         message = f"v1 and v2 order the arguments of `{name}` differently after the first {len(order)}"
         raise refusal(Code.NOT_SUPPORTED, message, positional[len(order)].at, "pass this one by its name")
@@ -224,7 +330,8 @@ def choice(given: Node, role: str, meanings: Mapping[str, Any]) -> Node:
     """Return what an imported class, function or constant stands for. v1 passes instances where v2 passes classes."""
     name = str(given.plain)
     if name not in meanings:
-        help = f"use one of {listed(name for name in meanings if not name.isdecimal())}"
+        known = [name for name in meanings if not name.isdecimal() and name != "None"]
+        help = f"use one of {listed(known)}" if known else "leave it out"
         raise refusal(Code.NOT_SUPPORTED, f"{quoted(name)} is not supported as {role}", given.at, help)
     if isinstance(given.value, ClassCall) and given.value.arguments.value:
         raise refusal(Code.NOT_SUPPORTED, f"arguments of `{name}` are not supported", given.at, "remove them")

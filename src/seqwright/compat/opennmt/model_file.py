@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from seqwright.compat.opennmt.catalog import MODEL_CLASSES, from_catalog, model_call
+from seqwright.compat.opennmt.catalog import BASE_CLASSES, MODEL_CLASSES, from_catalog, model_call
 from seqwright.compat.opennmt.located_values import Node
 from seqwright.compat.opennmt.model_classes import ClassCall, Symbol, bound
 from seqwright.files import LARGEST_SETTINGS, read_text
-from seqwright.findings import Code, Location, RefusedError, quoted, refusal, suggestion
+from seqwright.findings import Code, Location, RefusedError, listed, quoted, refusal, suggestion
 from seqwright.settings.document import Origin
 
 Scope = ChainMap[str, Node]
@@ -167,7 +167,7 @@ class _Reader:
         model = entry if isinstance(entry.value, ClassCall) else self._apply(entry, [], {}, entry.origin)
         self.budget.weigh(model, model.at.line)
         if not isinstance(model.value, ClassCall) or model.value.auto_config is None:
-            help = "let `model` return a `Transformer`, a `SequenceToSequence` or a model of the catalog"
+            help = f"let `model` return one of {listed(BASE_CLASSES)}, or a model of the catalog"
             raise refusal(Code.NOT_SUPPORTED, f"{quoted(model.plain)} is not supported as a model", model.at, help)
         return model.value
 
@@ -324,6 +324,10 @@ class _Reader:
             case Partial(inner, first, named):
                 return self._apply(inner, [*first, *positional], {**named, **keywords}, origin)
             case Symbol() as symbol:
+                # Upstream calls these with no arguments, so that a function can give the class its own.
+                for key in keywords.keys() & {"position_encoder_class", "bridge_class"}:
+                    if isinstance((maker := keywords[key]).value, Function | Partial):
+                        keywords = keywords | {key: self._apply(maker, [], {}, maker.origin)}
                 return _imported(symbol, positional, keywords, origin)
         raise refusal(Code.NOT_SUPPORTED, f"{quoted(function.plain)} cannot be called", origin.location, _HELP)
 

@@ -10,7 +10,7 @@ from typing import Self
 
 from seqwright.compat.opennmt import catalog
 from seqwright.compat.opennmt.located_values import Node
-from seqwright.compat.opennmt.model_classes import ClassCall
+from seqwright.compat.opennmt.model_classes import LABELLERS, ClassCall
 from seqwright.compat.opennmt.model_file import read_model
 from seqwright.compat.opennmt.schema import (
     DATA_KEYS,
@@ -143,6 +143,7 @@ class RunConfig:
     paths: Paths
     is_v1: bool
     findings: Findings
+    for_checkpoint: bool = False  # whether the network is for upstream's own weights, and so has its small constants
 
     @classmethod
     def read(cls, flags: ConfigFlags, sections: Collection[str], findings: Findings, must_exist: bool = True) -> Self:
@@ -166,6 +167,27 @@ class RunConfig:
 
     def __getitem__(self, dotted: str) -> Node:
         return self.options[dotted]
+
+    def named_model(self) -> ClassCall:
+        """Return the model, for work that cannot do without it."""
+        if self.model is None:
+            message, at = "no model is named, and `model_dir` remembers none", Location.of(self.flags.files[0], 1)
+            help = "pass `--model_type NAME`, such as `Transformer`, or `--model FILE.py`"
+            raise refusal(Code.MISSING_KEY, message, at, help)
+        return self.model
+
+    @property
+    def writes_text(self) -> bool:
+        """Tell whether the model is one that searches for texts, as it is taken to be if none is named."""
+        return not (self.model and self.model.name in LABELLERS)
+
+    @property
+    def is_language_model(self) -> bool:
+        return bool(self.model and self.model.name == "LanguageModel")
+
+    def dropout(self, own: Node) -> Node:
+        """Return the rate of a dropout that the model sets to `own`."""
+        return own if self["params.dropout"].value is None else self["params.dropout"]
 
     def no_effect(self, dotted: str, reason: str) -> None:
         """Note that a key has no effect, if the user has written it."""
@@ -303,11 +325,9 @@ def _report_unhonoured(tree: Node, sections: Collection[str], findings: Findings
         section, _, name = key.partition(".")
         if section in sections and tree[key].value:
             findings.add("note", Code.NO_EFFECT, f"`{name}` has no effect here: {reason}", tree[key].at)
-    for key, (off, tuning) in MISSING.items():
-        given = tree["params"][key]
-        if given.value is None or given.plain in off:
+    for key, (tuning, help) in MISSING.items():
+        if not (given := tree["params"][key]).value:
             for name in (name for name in tuning if tree["params"][name].value is not None):
                 findings.add("note", Code.NO_EFFECT, f"`{name}` has no effect without `{key}`", tree["params"][name].at)
-        elif ("infer" if key == "decoding_noise" else "train") in sections:
-            help = "name the layers in `freeze_layers`" if key == "freeze_variables" else "remove it"
+        elif "train" in sections:
             findings.add("error", Code.NOT_SUPPORTED, f"`{key}` is not supported", given.at, help)

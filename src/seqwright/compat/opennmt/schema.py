@@ -19,6 +19,7 @@ RENAMED = {
 # Keys that only v1 reads. One of them marks a set-up as v1's, whose defaults differ.
 ONLY_IN_V1 = {
     *("source_words_vocabulary", "target_words_vocabulary", "maximum_iterations", "clip_gradients", "param_init"),
+    "freeze_variables",
     *("gradients_accum", "train_steps", "bucket_width", "save_checkpoints_secs", "eval_delay", "exporters"),
 }
 
@@ -44,26 +45,34 @@ INERT = {
     "eval.save_eval_predictions": "`onmt-main infer` writes predictions",
 }
 
-# Features that are missing here: the key that turns each on, its values that leave it off, and the keys that tune it.
-MISSING: dict[str, tuple[tuple[object, ...], tuple[str, ...]]] = {
-    "scheduled_sampling_type": (("constant",), ("scheduled_sampling_k",)),
-    "scheduled_sampling_read_probability": ((1,), ()),
-    "guided_alignment_type": ((), ("guided_alignment_weight",)),
-    "contrastive_learning": ((False,), ("max_margin_eta",)),
-    "mask_loss_outliers": ((False,), ()),
-    "decoding_noise": (([],), ("decoding_subword_token", "decoding_subword_token_is_spacer")),
-    "freeze_variables": (([],), ()),
+# Switches that are refused, each with the keys that tune it and what to do instead.
+MISSING = {
+    "contrastive_learning": (
+        ("max_margin_eta",),
+        "remove it; it replaces the likelihood, by which runs are checked and models are picked here",
+    ),
+    "mask_loss_outliers": (
+        (),
+        "remove it, as it makes an example's loss depend on its batch; `--set data.clean=true` leaves faulty pairs out",
+    ),
 }
 
 # Our names for upstream's metrics.
 METRICS = {
     **{name: name for name in ("loss", "perplexity", "bleu", "chrf", "chrf++", "ter", "wer")},
     **{f"rouge-{order}": f"rouge_{order}" for order in "12l"},
+    "precision": "token_precision",
+    "recall": "token_recall",
+    "fmeasure": "token_f1",
 }
+# The same for a tagger or a classifier.
+LABEL_METRICS = {name: name for name in ("loss", "accuracy", "precision", "recall", "f1")} | {"fmeasure": "f1"}
+# Upstream's names of the metrics that each scorer gives.
 SCORERS = {
     **{name: [name] for name in ("bleu", "chrf", "chrf++", "ter", "wer")},
     **{name: ["bleu"] for name in ("sacrebleu", "bleu-detok")},
-    "rouge": ["rouge_1", "rouge_2", "rouge_l"],
+    "rouge": ["rouge-1", "rouge-2", "rouge-l"],
+    **{name: ["precision", "recall", "fmeasure"] for name in ("prf", "prfmeasure")},
 }
 # For each format, ours and its quantization.
 EXPORT_FORMATS = {
@@ -84,7 +93,7 @@ def _among(names: list[str], plural: str) -> AfterValidator:
 
 
 AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-_Metric = Annotated[str, _among(list(METRICS), "metrics")]
+_Metric = Annotated[str, _among(list(METRICS | LABEL_METRICS), "metrics")]
 _Alignments = Annotated[Literal["hard", "soft"] | None, BeforeValidator(lambda value: value or None)]
 
 
@@ -107,6 +116,11 @@ class Params(Settings):
     regularization: Regularization | None = None
     label_smoothing: Share = 0.0
     average_loss_in_time: bool | None = None
+    scheduled_sampling_type: Literal["constant", "linear", "exponential", "inverse_sigmoid"] | None = None
+    scheduled_sampling_read_probability: NonNegative | None = None
+    scheduled_sampling_k: NonNegative | None = None
+    guided_alignment_type: Literal["ce", "mse"] | None = None
+    guided_alignment_weight: NonNegative = 1.0
 
     beam_width: Count = 1
     num_hypotheses: Whole | None = None
@@ -117,8 +131,12 @@ class Params(Settings):
     minimum_decoding_length: Whole = 0
     maximum_decoding_length: Count = 250
     replace_unknown_target: bool = False
+    decoding_noise: list[Annotated[dict[str, Annotated[list[Any], AS_LIST]], Field(min_length=1, max_length=1)]] = []  # noqa: RUF012 (pydantic copies defaults)
+    decoding_subword_token: str = "￭"
+    decoding_subword_token_is_spacer: bool | None = None
 
     # v1
+    freeze_variables: Annotated[list[str], AS_LIST] | None = None
     decay_rate: Positive | None = None
     decay_steps: Count | None = None
     staircase: bool | None = None
@@ -200,5 +218,5 @@ def known_keys(section: str) -> list[str]:
     if section not in SECTIONS:
         return list(DATA_KEYS if section else Options.model_fields)
     inert = [key.partition(".")[2] for key in INERT if key.startswith(f"{section}.")]
-    missing = [name for key, (_, tuning) in MISSING.items() for name in (key, *tuning)] if section == "params" else []
+    missing = [name for key, (tuning, _) in MISSING.items() for name in (key, *tuning)] if section == "params" else []
     return [*SECTIONS[section].model_fields, *RENAMED[section], *MANAGED[section], *inert, *missing]

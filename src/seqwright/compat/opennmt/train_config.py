@@ -7,18 +7,21 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from seqwright.compat.opennmt import tensorflow_checkpoints
 from seqwright.compat.opennmt.data import convert_files, report_unread
 from seqwright.compat.opennmt.decode_config import check_n_best, convert_search
+from seqwright.compat.opennmt.freezing import frozen_parts
 from seqwright.compat.opennmt.inputters import Inputters
 from seqwright.compat.opennmt.located_values import Node, native_document, reworded
-from seqwright.compat.opennmt.network import convert_inputs, convert_output, frozen_parts
+from seqwright.compat.opennmt.network import convert_inputs
 from seqwright.compat.opennmt.optimization import Converted, native_optimizer, native_schedule
+from seqwright.compat.opennmt.output import convert_output
 from seqwright.compat.opennmt.run_config import ConfigFlags, RunConfig, flag
-from seqwright.compat.opennmt.schema import EXPORT_FORMATS, METRICS, SCORERS
+from seqwright.compat.opennmt.schema import EXPORT_FORMATS, LABEL_METRICS, METRICS, SCORERS
 from seqwright.config import Loader
 from seqwright.data import OUTPUT
 from seqwright.export import onnx
-from seqwright.findings import Code, Finding, Findings, Key, Location, RefusedError, refusal, require_extra
+from seqwright.findings import Code, Finding, Findings, Key, Location, RefusedError, listed, refusal, require_extra
 from seqwright.model.run_file_names import CHECKPOINT
 from seqwright.settings import Document, Origins
 from seqwright.settings.document import Origin
@@ -31,7 +34,7 @@ _ENDLESS = 500_000  # steps, as in `auto_config`
 _BATCH_SIZES = {"examples": 64, "tokens": 3072}
 _FLAT_DECAY_KEYS = ("decay_rate", "decay_steps", "staircase")
 _SCHEDULE_KEYS = ("start_decay_steps", "decay_step_duration", "minimum_learning_rate")
-_EXTRA_METRICS = ("chrf++", "rouge_1", "rouge_2", "rouge_l")
+_EXTRA_METRICS = ("chrf++", "rouge_1", "rouge_2", "rouge_l", "token_precision", "token_recall", "token_f1")
 
 
 def config_loader(flags: ConfigFlags, must_exist: bool = True) -> Loader:
@@ -46,16 +49,24 @@ def config_loader(flags: ConfigFlags, must_exist: bool = True) -> Loader:
     return load
 
 
-def starting_from_model_dir(document: Document, config: RunConfig) -> Document:
-    """Let the run start from the model that `update_vocab` or `average_checkpoints` has left in `model_dir`, if any."""
-    folder = config.paths.model_dir
-    if holds_tensorflow(folder) and not (folder / CHECKPOINT).exists():
-        message = "the checkpoints that OpenNMT-tf left in this folder cannot be read, so training starts afresh"
-        help = "they stay as they are; to keep the two runs apart, name another `model_dir`"
-        config.findings.add("warning", Code.DIFFERENT_BEHAVIOUR, message, config["model_dir"].at, help)
-    return (
-        starting_from(document, folder / START, Location.of(folder / START)) if (folder / START).exists() else document
-    )
+def starting_from_model_dir(document: Document, config: RunConfig, takes_over: bool = True) -> Document:
+    """Let the run start from what `update_vocab`, `average_checkpoints` or OpenNMT-tf has left in `model_dir`."""
+    folder, at = config.paths.model_dir, config["model_dir"].at
+    if (folder / START).exists():
+        return starting_from(document, folder / START, Location.of(folder / START))
+    if theirs := left_by_upstream(folder) if takes_over else None:
+        return starting_from(document, tensorflow_checkpoints.converted(theirs, config), at)
+    if tensorflow_checkpoints.holds_v1(folder) and not (folder / CHECKPOINT).exists():
+        message = "the checkpoints that OpenNMT-tf 1 left in this folder cannot be read, so training starts afresh"
+        help = f"they stay as they are. {tensorflow_checkpoints.HOW_TO_UPGRADE}"
+        config.findings.add("warning", Code.DIFFERENT_BEHAVIOUR, message, at, help)
+    return document
+
+
+def left_by_upstream(folder: Path) -> Path | None:
+    """Return the latest checkpoint that OpenNMT-tf wrote in a folder, unless a run of ours has begun there."""
+    has_begun = (folder / CHECKPOINT).exists() or (folder / START).exists()
+    return None if has_begun else next(reversed(tensorflow_checkpoints.in_folder(folder)), None)
 
 
 def starting_from(document: Document, model: Path, at: Location) -> Document:
@@ -63,32 +74,25 @@ def starting_from(document: Document, model: Path, at: Location) -> Document:
     return document.overridden(("train", "start_from"), Document(str(model.absolute()), Origins({(): Origin(at)})))
 
 
-def holds_tensorflow(folder: Path) -> bool:
-    return any(folder.glob("*ckpt-*.index"))
-
-
 def convert_training(config: RunConfig) -> Document:
     """Return the native config, or raise the errors so far: the native checks would only repeat them."""
-    model, findings, root = config.model, config.findings, Origin(Location.of(config.flags.files[0], 1))
-    if model is None:
-        message = "no model is named, and `model_dir` remembers none"
-        help = "pass `--model_type NAME`, such as `Transformer`, or `--model FILE.py`"
-        raise refusal(Code.MISSING_KEY, message, root.location, help)
+    model, findings, root = config.named_model(), config.findings, Origin(Location.of(config.flags.files[0], 1))
     inputters = Inputters.of(model)
     data, inputs, output = convert_files(config, inputters), convert_inputs(config, model, inputters), {}
     with findings.scope():
         output = convert_output(config, model, inputters)
+        output |= {"search": convert_search(config)} if config.writes_text else {}
     report_unread(config, inputters)
     train, export = _convert_train(config, inputters) | _convert_evaluation(config), _convert_export(config)
-    output |= {"search": convert_search(config)} | ({"metrics": extras} if (extras := extra_metrics(config)) else {})
+    output |= {"metrics": extras} if (extras := extra_metrics(config)) else {}
     check_n_best(config, "warning")
     findings.raise_errors()
-    if frozen := frozen_parts(config, inputters, inputs, output["decoder"]["type"].value):
+    if frozen := frozen_parts(config, model, inputters, inputs, output):
         train["freeze"] = frozen[0].derive(frozen)
     native = {
         "run_dir": config["model_dir"].derive(str(config.paths.model_dir)),
         "data": config["data"].derive(data),
-        "inputs": model.arguments.derive(inputs),
+        **({"inputs": model.arguments.derive(inputs)} if inputs else {}),
         "output": inputters.target.call.arguments.derive(output),
         "train": config["train"].derive(train),
     }
@@ -138,6 +142,7 @@ def _batches(config: RunConfig) -> dict[str, Any]:
 def _loss(config: RunConfig) -> dict[str, Any]:
     in_time, regularization = config["params.average_loss_in_time"], config["params.regularization"]
     per_token = config["train.batch_type"].value == "tokens" if in_time.value is None else in_time.value
+    per_token = per_token and not config.named_model()["crf_decoding"].value
     keys = {"average_over": in_time.derive("targets" if per_token else "examples")}
     if regularization.value:
         norms, scales = regularization["type"].value.split("_"), regularization["scale"]
@@ -242,8 +247,9 @@ def _lengths(config: RunConfig, inputters: Inputters) -> dict[str, Any]:
     features, labels = config["train.maximum_features_length"], config["train.maximum_labels_length"]
     firsts = [source[0] for source in inputters.sources]  # the features of one source are equally long
     limits = {inputter.name: limit for inputter, limit in zip(firsts, features.items, strict=False) if limit.value}
+    labels = next(iter(features.items), features) if config.is_language_model else labels
     if labels.value:
-        limits[OUTPUT] = labels.derive(labels.value - 1)  # upstream counts the end token
+        limits[OUTPUT] = labels.derive(labels.value - config.writes_text)  # upstream counts the end token
     return {"lengths": {name: limit.derive({"max": limit}) for name, limit in limits.items()}} if limits else {}
 
 
@@ -265,15 +271,31 @@ def _evaluates(config: RunConfig) -> bool:
     return config["data.eval_features_file"].value is not None if asked is None else asked
 
 
-def scored_metrics(config: RunConfig) -> list[str]:
-    """Return our names for the metrics of `eval.scorers`."""
-    return list(dict.fromkeys(name for scorer in config["eval.scorers"].items for name in SCORERS[scorer.value]))
+def metric_names(config: RunConfig) -> Mapping[str, str]:
+    """Return our name for each of upstream's metrics that this model has."""
+    if config.is_language_model:
+        return {name: name for name in ("loss", "perplexity")}
+    return METRICS if config.writes_text else LABEL_METRICS
+
+
+def _metric(config: RunConfig, given: Node, name: str) -> str:
+    if name not in (names := metric_names(config)):
+        raise refusal(Code.INVALID_VALUE, f"this model has no metric `{name}`", given.at, f"it has {listed(names)}")
+    return names[name]
+
+
+def scored_metrics(config: RunConfig) -> dict[str, str]:
+    """Return the metrics of `eval.scorers`: our name for each of upstream's."""
+    scorers = config["eval.scorers"].items
+    return {name: _metric(config, scorer, name) for scorer in scorers for name in SCORERS[scorer.value]}
 
 
 def extra_metrics(config: RunConfig) -> list[str]:
     """Return the wanted metrics that a `text` output scores only on request."""
-    named = (METRICS.get(config[key].value) for key in ("eval.export_on_best", "eval.early_stopping.metric"))
-    wanted = [*scored_metrics(config), *named]
+    named = (
+        metric_names(config).get(config[key].value) for key in ("eval.export_on_best", "eval.early_stopping.metric")
+    )
+    wanted = [*scored_metrics(config).values(), *named]
     return [name for name in _EXTRA_METRICS if name in wanted]
 
 
@@ -285,9 +307,9 @@ def _convert_evaluation(config: RunConfig) -> dict[str, Any]:
             config.no_effect(f"eval.{key}", "without `--with_eval` and eval files")
         return keys
     if scored := scored_metrics(config):
-        keys["track"] = config["eval.scorers"].derive(scored)
+        keys["track"] = config["eval.scorers"].derive(list(dict.fromkeys(scored.values())))
     if (stopping := config["eval.early_stopping"]).value:
-        metric = stopping["metric"].derive(METRICS[stopping["metric"].value])
+        metric = stopping["metric"].derive(_metric(config, stopping["metric"], stopping["metric"].value))
         keys |= {"patience": stopping["steps"], "min_improvement": stopping["min_improvement"], "select_by": metric}
     if best := _best_metric(config):
         keys |= {"select_by": best} | ({"stop_by": keys["select_by"]} if stopping.value else {})
@@ -306,7 +328,7 @@ def _timing(config: RunConfig) -> dict[str, Any]:
 
 def _best_metric(config: RunConfig) -> Node | None:
     if (named := config["eval.export_on_best"]).value:
-        return named.derive(METRICS[named.value])
+        return named.derive(_metric(config, named, named.value))
     return next((each.derive("loss") for each in config["eval.exporters"].items if each.value == "best"), None)
 
 

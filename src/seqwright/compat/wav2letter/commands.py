@@ -29,7 +29,7 @@ from seqwright.outputs import Prediction
 from seqwright.outputs.metrics.text import character_error_rate, word_error_rate
 from seqwright.outputs.prediction import Word
 from seqwright.settings import Document
-from seqwright.training import Train, is_leader
+from seqwright.training import Plan, Train, is_leader
 from seqwright.training.run_folder import remembering
 
 _SILENCE = "$"
@@ -57,8 +57,10 @@ def _train(arguments: Arguments) -> int:
             raise refusal(Code.RUN_EXISTS, message, flags.at("runname", "rundir"), help)
         return document
 
-    def saving_flags(run_dir: Path) -> AbstractContextManager[None]:
-        return remembering(run_dir / SAVED_FLAGS, format_flags(loaded[-1]).encode()) if is_leader() else nullcontext()
+    def saving_flags(plan: Plan) -> AbstractContextManager[None]:
+        return (
+            remembering(plan.run_dir / SAVED_FLAGS, format_flags(loaded[-1]).encode()) if is_leader() else nullcontext()
+        )
 
     processes = Processes()
     with suppress(RefusedError):  # the check reports it, among all other faults
