@@ -10,6 +10,7 @@ import soundfile
 import torch
 
 import seqwright
+from seqwright.findings import Findings
 from seqwright.pretrained.causal import MODEL_TYPES, CausalModel, read_causal_model
 
 TEXTS = ["one two", "", "four three two one abc", "two"]
@@ -53,6 +54,7 @@ def test_the_best_texts_are_ranked_anew_by_every_door_and_from_the_model_file_al
         assert stream.finish().value == model.predict([path])[0].value == second.value
         changed += second.value != first.value
     assert changed
+    assert model.spec.overridden(["output.search.beam=3"], Findings()).decoder.scorer is model.spec.decoder.scorer
 
     table = dict(model.spec.tables["rescorer"])
     config = json.loads(table["config"].tobytes()) | {"n_embd": 2**20}

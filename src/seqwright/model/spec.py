@@ -20,7 +20,7 @@ from seqwright.model.custom_modules import module_files
 from seqwright.model.data_profile import DataProfile
 from seqwright.model.run_file_names import LOG, REPORT, REPORT_FACTS
 from seqwright.outputs import Output, OutputDecoder, Tables
-from seqwright.outputs.capabilities import RESCORER, Autoregressive, Rescores, UsesTables
+from seqwright.outputs.capabilities import RESCORER, Autoregressive, Rescores, TextScorer, UsesTables
 from seqwright.settings import (
     PREDICTION_ONLY,
     SHAPES_NETWORK,
@@ -45,6 +45,8 @@ class ModelSpec:
     config: Mapping[str, Any]  # the whole config of its run, as JSON
     tables: Tables
     profile: DataProfile = field(default_factory=DataProfile)
+    # The rescorer that was last opened, with its table. Specs that differ only in their search share it.
+    _opened: list[tuple[object, TextScorer]] = field(default_factory=list, compare=False, repr=False)
 
     def has_tables(self, tables: Tables) -> bool:
         return self.tables.keys() == tables.keys() and all(
@@ -58,7 +60,10 @@ class ModelSpec:
         if isinstance(output, Rescores) and RESCORER in self.tables:
             from seqwright.model.tables import open_rescorer  # which may be a whole model, with a spec of its own
 
-            return output.rescoring_decoder(state, self.tables, open_rescorer(self.tables[RESCORER]))
+            table = self.tables[RESCORER]
+            scorer = next((own for its, own in self._opened if its is table), None) or open_rescorer(table)
+            self._opened[:] = [(table, scorer)]
+            return output.rescoring_decoder(state, self.tables, scorer)
         return output.build_decoder(state, self.tables)
 
     def without_tables(self) -> Self:
