@@ -6,6 +6,7 @@ import io
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -147,6 +148,37 @@ def test_the_model_file_holds_its_lexicon_and_language_model(run, folder, here):
         with pytest.raises(seqwright.RefusedError) as refused:
             seqwright.load("run", overrides=[f"output.language_model={override}"])
         assert [finding.code for finding in refused.value.findings] == [code]
+
+
+def test_a_language_model_of_ours_is_tuned_to_tell_words_that_sound_alike(folder, cli, here):
+    """After `cab`, the sounds of `ab` are `abbey`. Only the rescorer, here in capitals, can know that."""
+    random = np.random.default_rng(0)
+    said = [[random.choice(["cab", "baa"]), random.choice(WORDS), "ab"] for _ in range(212)]
+    texts = [" ".join([*words[:2], "abbey" if words[0] == "cab" else "ab"]) for words in said]
+    write_lines(Path("text.txt"), [text.upper() for text in texts[12:]])
+    decoder = {"type": "gru", "size": 16, "depth": 1}
+    language_model = {"data": {"train": "text.txt"}, "train": {"steps": 100, "learning_rate": 0.02}, "run_dir": "lm"}
+    seqwright.train(language_model | {"output": {"type": "text", "tokenizer": "space", "decoder": decoder}}, quiet=True)
+    for index, words in enumerate(said[:12]):
+        record(Path(f"{index}.wav"), words, index)
+    write_lines(Path("dev.lst"), [f"u{index} {index}.wav 0 {text}" for index, text in enumerate(texts[:12])])
+    write_lines(Path("lexicon.txt"), [f"{word} {' '.join(word)} |" for word in WORDS] + ["abbey a b |"])
+
+    search = {"rescore_weight": 0, "tune": True}
+    settings = config(folder, "run", {"criterion": "asg", "lexicon": "lexicon.txt", "rescorer": "lm", "search": search})
+    settings["data"]["dev"] = "dev.lst"
+    weights = seqwright.train(settings, quiet=True).spec.architecture.output.search
+    scores = [each.score for each in seqwright.load("lm").score([texts[0].upper(), ""])]
+    flags = ["--am=run", "--test=dev.lst", "--beamsize=50", "--lmtype=convlm", "--lm=lm", "--lmweight=1"]
+    assert "WER: 0%" in cli("wav2letter", "decode", *flags)[1]
+
+    shutil.rmtree("lm")
+    model, plain = seqwright.load("run"), seqwright.load("run", overrides=["output.rescorer=null"])
+    assert weights.rescore_weight > 0 and model.evaluate("dev.lst").metrics["wer"] == 0
+    assert plain.evaluate("dev.lst").metrics["wer"] > 10
+    assert model.spec.decoder.scorer.log_probabilities([texts[0], ""]) == pytest.approx(scores, abs=1e-4)
+    both = json.loads(cli("evaluate", "run", "dev.lst", "--ensemble", "run", "--json")[1])
+    assert both["metrics"]["wer"] == 0
 
 
 def test_whole_words_as_tokens_take_a_language_model(toy, trained, here):

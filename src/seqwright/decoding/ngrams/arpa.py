@@ -74,7 +74,7 @@ def _refuse_binary(start: bytes, path: Path) -> None:
         message, help = f"{compression} compression is not supported", "unpack the file; it may be plain or gzipped"
     elif b"\0" in start[:1024] and not start.startswith(_UTF16_MARKS) and b"\\data\\" not in start:
         message = "this file is binary, and not KenLM's; a ConvLM or another tool's binary model is not read"
-        help = "give an n-gram model as an ARPA file, or as a binary file of KenLM"
+        help = "give an n-gram model as an ARPA file or a binary of KenLM; a neural model goes in `output.rescorer`"
     else:
         return
     raise refusal(Code.NOT_SUPPORTED, message, Location.of(path), help)
