@@ -1,5 +1,6 @@
 """A short command spends most of its time on imports. This module makes them cheaper in a process of our own."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Iterator
@@ -22,3 +23,4 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.freeze)  # for what is imported later, such as numba
