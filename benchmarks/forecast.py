@@ -2,7 +2,7 @@
 
     python benchmarks/forecast.py recipes/*/*.yaml
 
-`check` is timed the second time, with its data cached. A step's time leaves the evaluations out.
+`check` is timed the second time, with its data cached but not its dry run. A step's time leaves the evaluations out.
 """
 
 import argparse
@@ -60,7 +60,7 @@ def main() -> None:
     for config in args.configs:
         with tempfile.TemporaryDirectory() as run_dir:
             settings = [f"--set=run_dir={run_dir}"]
-            check(config, settings)
+            check(config, [*settings, "--set=train.seed=1"])  # another dry run, of the same data
             forecast, took = check(config, settings)
             peak = train(config, settings, took + args.seconds)
             step = seconds_per_step(Path(run_dir, "metrics.jsonl"))

@@ -3,26 +3,13 @@
 import numpy as np
 import pytest
 
-from seqwright.inference import Model
-from seqwright.model import Network
-from seqwright.training.feature_cache import with_cached_features
-from seqwright.training.learner import Learner
-from tests.devices.comparing import assert_alike, on_cpu
-from tests.devices.test_host_reads import EVERY_STEP, plan_of, reads_in_a_step
+from tests.devices.comparing import after_a_step, assert_alike, on_cpu
+from tests.devices.test_host_reads import EVERY_STEP, reads_in_a_step
 from tests.outputs import test_forecast_blend as forecasts
 from tests.pretrained.conftest import base, config_of  # noqa: F401
 from tests.pretrained.runs import CASES, examples
 
 pytest.importorskip("transformers")
-
-
-def after_a_step(config):
-    spec = (plan := plan_of(config)).spec
-    # Before it is on a GPU, where transformers would go and fetch kernels from the Hub.
-    assert not any(getattr(each, "use_kernels", False) for each in Network(spec.architecture, spec.states).modules())
-    learner = Learner(plan := with_cached_features(plan))
-    assert learner.update(plan.updates(0)[0], 0, 1e-4).gradient_norm > 0
-    return Model(plan.spec, learner.network)
 
 
 @pytest.fixture

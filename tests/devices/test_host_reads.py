@@ -1,23 +1,14 @@
 """A read back to the host waits for all the work that a GPU has queued. A step has few, however deep its network."""
 
-from unittest import mock
-
 import pytest
 
-import seqwright
 from seqwright.training.learner import Learner
 from seqwright.training.optimizers import AnyOptimizer
+from tests.devices.comparing import plan_of
 from tests.devices.fake import fake_gpu
 from tests.toys import PAIRINGS
 
 EVERY_STEP = 2  # the loss with its weight, and the gradient's norm
-
-
-def plan_of(config):
-    with mock.patch.multiple("seqwright.checks.stages", dry_run_training=mock.DEFAULT, check_budget=mock.DEFAULT):
-        report = seqwright.check(config)
-    assert report.ok, report.findings
-    return report.plan
 
 
 def reads_in_a_step(config):

@@ -23,7 +23,7 @@ _UNSAFE_KEYS = (
     *("quantization", "transformers_weights"),
 )
 # By default, transformers would fetch kernels from the Hub and run them, as soon as a model is on a GPU.
-_LOADING = {"dtype": torch.float32, "use_kernels": False}
+LOADING_OPTIONS = {"dtype": torch.float32, "use_kernels": False}
 _LORA_DROPOUT = 0.05
 
 
@@ -58,7 +58,7 @@ class Backbone(nn.Module):
             if torch.get_default_device().type != "meta":
                 # Nothing is drawn or written here. The library only makes the buffers that no file holds.
                 empty = {name: torch.empty_like(each, device="cpu") for name, each in _own_tensors(model).items()}
-                model = kind.from_pretrained(None, config=config, state_dict=empty, **_LOADING)
+                model = kind.from_pretrained(None, config=config, state_dict=empty, **LOADING_OPTIONS)
             self.trim(base, model)
             self.model: Any = model
             self._published_names = _published_names(model)
@@ -166,7 +166,7 @@ class Backbone(nn.Module):
 
     @classmethod
     def _read(cls, base: BaseModelSettings, folder: Path) -> tuple[Any, Any]:
-        options = _LOADING | {"use_safetensors": True, "output_loading_info": True}
+        options = LOADING_OPTIONS | {"use_safetensors": True, "output_loading_info": True}
         model, report = cls.model_class(base).from_pretrained(folder, config=cls.config_of(base), **options)
         return model, report
 
@@ -190,7 +190,7 @@ class Backbone(nn.Module):
         if head:
             replace_last_linear(model, head)
             weights |= {name: each for name, each in model.named_parameters() if not each.is_meta}
-        model = type(model).from_pretrained(None, config=config, state_dict=weights, **_LOADING)
+        model = type(model).from_pretrained(None, config=config, state_dict=weights, **LOADING_OPTIONS)
         if generation:
             marks = {
                 key: getattr(config, key, None) for key in ("decoder_start_token_id", "eos_token_id", "pad_token_id")

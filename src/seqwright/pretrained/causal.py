@@ -11,7 +11,7 @@ import torch
 
 from seqwright.data import Array
 from seqwright.findings import Code, listed, quoted, refusal
-from seqwright.pretrained.backbone import plain_config
+from seqwright.pretrained.backbone import LOADING_OPTIONS, plain_config
 from seqwright.pretrained.hub import CONFIG_FILE, loading, locate, quietly, weight_files
 from seqwright.tokenizers.pretrained import PretrainedTokenizer
 
@@ -72,7 +72,7 @@ class CausalModel:
             kind = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
             _require_weights(kind, config, weights)
             self._model, report = kind.from_pretrained(
-                None, config=config, state_dict=weights, dtype=torch.float32, output_loading_info=True
+                None, config=config, state_dict=weights, output_loading_info=True, **LOADING_OPTIONS
             )
         if report["missing_keys"]:
             raise ValueError(f"it lacks the weight {quoted(min(report['missing_keys']))}")
