@@ -11,7 +11,7 @@ from seqwright.compat.opennmt.network import convert_inputs
 from seqwright.compat.opennmt.output import convert_output
 from seqwright.compat.opennmt.run_config import RunConfig
 from seqwright.data import OUTPUT, Data, DataFile, Examples, Scaler
-from seqwright.data.formats.in_memory import IN_MEMORY, PythonExamples
+from seqwright.data.formats.in_memory import IN_MEMORY, Given, PythonData, PythonExamples
 from seqwright.findings import Code, Findings, Location, RefusedError, refusal
 from seqwright.model import Architecture, States
 from seqwright.model.architecture import Expanded
@@ -47,6 +47,8 @@ class Described(Architecture):
     def _stand_ins(self) -> dict[str, DataFile]:
         """Return a file for each field, with one made-up example."""
         files = {name: DataFile(PythonExamples(Examples.from_python(["a"])), self.data) for name in self.fields}
+        if not isinstance(self.output, TextField):
+            files[OUTPUT] = DataFile(PythonData(Given(["a"], OUTPUT), is_windowed=False, one_row_each=False), self.data)
         for name, input in self.inputs.items():
             if input.by_rows:
                 rows = Examples.from_python([np.zeros((1, getattr(input, "width", None) or 1), np.float32)])

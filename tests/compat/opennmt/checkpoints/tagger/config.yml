@@ -1,0 +1,23 @@
+data:
+  eval_features_file: words.txt
+  eval_labels_file: tags.txt
+  source_2_vocabulary: letters.vocab
+  source_vocabulary: words.vocab
+  target_vocabulary: tags.vocab
+  train_features_file: words.txt
+  train_labels_file: tags.txt
+infer:
+  batch_size: 24
+  with_scores: false
+model_dir: tagger
+params:
+  learning_rate: 0.03
+  maximum_decoding_length: 12
+  optimizer: Adam
+score:
+  with_alignments: null
+train:
+  batch_size: 24
+  keep_checkpoint_max: 1
+  length_bucket_width: null
+  max_step: 60

@@ -1,0 +1,26 @@
+data:
+  eval_features_file: &id001
+  - - words.txt
+    - tags.txt
+  - vectors.records
+  eval_labels_file: reversed.txt
+  source_1_2_vocabulary: tags.vocab
+  source_vocabulary: words.vocab
+  target_vocabulary: words.vocab
+  train_features_file: *id001
+  train_labels_file: reversed.txt
+infer:
+  batch_size: 24
+  with_scores: true
+model_dir: two-sources
+params:
+  learning_rate: 0.03
+  maximum_decoding_length: 12
+  optimizer: Adam
+score:
+  with_alignments: soft
+train:
+  batch_size: 24
+  keep_checkpoint_max: 1
+  length_bucket_width: null
+  max_step: 60
