@@ -29,12 +29,13 @@ WAV2VEC2, DISTILBERT = "facebook/wav2vec2-base-960h", "distilbert/distilbert-bas
 AIM = 5.0  # WER
 
 
-def ours(files, base, work, is_enough=lambda dev: False):
+def ours(files, base, work, settings, is_enough=lambda dev: False):
     """Train with the config that `init` writes, and return the CPU seconds and the last scores on dev."""
     command, config = [sys.executable, "-m", "seqwright"], work / "ours.yaml"
     subprocess.run([*command, "init", *files, "--base-model", f"hf:{base}", "--output", config], check=True)
     own = os.environ | {"SEQWRIGHT_CACHE": str(work / "cache"), "OMP_NUM_THREADS": "1"}
-    process, log = psutil.Popen([*command, "train", config], env=own), work / "runs" / "ours" / "metrics.jsonl"
+    process = psutil.Popen([*command, "train", config, *(f"--set={each}" for each in settings)], env=own)
+    log = work / "runs" / "ours" / "metrics.jsonl"
     seconds, scores = 0.0, []
     while process.status() != psutil.STATUS_ZOMBIE and not (scores and is_enough(scores[-1])):
         time.sleep(1)
@@ -69,8 +70,9 @@ def clips(path):
     return [(soundfile.read(path.parent / file, dtype="float32")[0], text.upper()) for _, file, _, text in lines]
 
 
-def speech(folder, work):
-    seconds, dev = ours([folder / "train.lst", folder / "dev.lst"], WAV2VEC2, work, lambda dev: dev["wer"] <= AIM)
+def speech(folder, work, settings):
+    files = [folder / "train.lst", folder / "dev.lst"]
+    seconds, dev = ours(files, WAV2VEC2, work, settings, lambda dev: dev["wer"] <= AIM)
     print(f"seqwright: dev WER {dev['wer']:.2f} after {seconds:.0f} s", flush=True)
     processor = transformers.AutoProcessor.from_pretrained(WAV2VEC2)
     model = transformers.AutoModelForCTC.from_pretrained(WAV2VEC2, ctc_loss_reduction="mean")
@@ -107,10 +109,10 @@ def sentences(path):
     return [tuple(map(list, zip(*each, strict=True))) for each in found if each]
 
 
-def tags(folder, work):
+def tags(folder, work, settings):
     from seqeval.metrics import f1_score
 
-    seconds, _ = ours([folder / "train.conll", folder / "dev.conll"], DISTILBERT, work)
+    seconds, _ = ours([folder / "train.conll", folder / "dev.conll"], DISTILBERT, work, settings)
     train, test = sentences(folder / "train.conll"), sentences(folder / "test.conll")
     names = sorted({tag for _, own in train for tag in own})
     tokenizer = transformers.AutoTokenizer.from_pretrained(DISTILBERT)
@@ -152,10 +154,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=["speech", "tags"])
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a change to our config")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as work:
-        {"speech": speech, "tags": tags}[arguments.task](arguments.folder.resolve(), Path(work))
+        {"speech": speech, "tags": tags}[arguments.task](arguments.folder.resolve(), Path(work), arguments.set)
 
 
 if __name__ == "__main__":
