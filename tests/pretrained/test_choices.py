@@ -91,9 +91,12 @@ def test_the_task_is_the_one_that_suits_the_targets(config_of, base, toy, here):
         model = transformers.AutoModelForSeq2SeqLM.from_pretrained(base("t5"))
         tokenizer = transformers.AutoTokenizer.from_pretrained(base("t5"))
         batch = tokenizer(["count: a", "spell: a"], text_target=["one two", "b c"], padding=True, return_tensors="pt")
-        optimizer = torch.optim.Adam(model.parameters(), 0.02)
-        for _ in range(25):
-            optimizer.zero_grad(), model(**batch).loss.backward(), optimizer.step()
+        optimizer = torch.optim.Adam(model.parameters(), 0.005)
+        for _ in range(500):
+            if (loss := model(**batch).loss) < 0.05:
+                break
+            optimizer.zero_grad(), loss.backward(), optimizer.step()
+        assert loss < 0.05
         model.save_pretrained("own"), tokenizer.save_pretrained("own")
     config, pairs = config_of("t5"), (["a"] * 30, ["b c"] * 30)
     config["inputs"]["x"]["base_model"] = "own"

@@ -15,7 +15,6 @@ from seqwright.data import OUTPUT, DataFile
 from seqwright.data.settings import OpenPart, open_files
 from seqwright.findings import Code, Findings, counted, listed, quoted, refusal
 from seqwright.inference import Model
-from seqwright.inference.data_loading import open_examples
 from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.inference.zero_shot import as_published
 from seqwright.inputs import Input
@@ -98,8 +97,7 @@ def _dev_targets(config: Config, output: Output[Any, Any]) -> list[Any]:
 
 def _answers(model: Model, examples: Sequence[Any], texts: Sequence[str] | None = None) -> Predictions:
     """Ask a model, and leave unsaid what it has to say of the examples."""
-    predictor = Predictor(model.network, model.spec, keep_going=True)
-    return Predictions(predictor, open_examples(model.spec, examples, texts), names_rows=False)
+    return Predictor(model.network, model.spec, keep_going=True).for_examples(examples, texts)
 
 
 def _with_task(
