@@ -19,6 +19,7 @@ from seqwright.training.plan import Plan
 from seqwright.training.state import TrainerState
 
 _START_FROM = ("train", "start_from")
+_PRECISION = ("train", "precision")
 
 
 def read_checkpoint(path: Path) -> SavedModel:
@@ -80,6 +81,8 @@ class Changes:
         roles = changed_keys(old.config, new.config, new.architecture, plan.written)
         if _START_FROM in roles and _is_same_start(old.config["train"].get("start_from"), plan.settings.start_from):
             del roles[_START_FROM]
+        if _PRECISION not in plan.written:  # it follows the machine, which may be another
+            roles.pop(_PRECISION, None)
         changes = cls(state, roles, splits)
         if fitted := _other_fit(old, new):
             help = f"{RESTART}; a new run with `start_from` keeps the weights of what both have"
