@@ -86,7 +86,9 @@ class ProcessGroup:
 def joined(device: torch.device, **rendezvous: Any) -> Iterator[ProcessGroup]:
     """Meet the others, by default as the launcher has arranged."""
     if not rendezvous and RENDEZVOUS in os.environ:
-        rendezvous = _through_file(Path(os.environ[RENDEZVOUS]))
+        with _through_file(Path(os.environ[RENDEZVOUS])) as own, joined(device, **own) as group:
+            yield group
+        return
     on_gpus = device.type == "cuda"
     if on_gpus and not dist.is_nccl_available():
         raise _nccl_failed("this build of torch has none", "train in one process, or on Linux")
@@ -115,13 +117,18 @@ def _nccl_failed(reason: str, help: str) -> RefusedError:
     return refusal(Code.NCCL_FAILED, f"NCCL cannot connect the GPUs: {reason}", help=help)
 
 
-def _through_file(path: Path) -> dict[str, Any]:
-    """The last process to leave removes the file."""
+@contextmanager
+def _through_file(path: Path) -> Iterator[dict[str, Any]]:
+    """Remove the file afterwards, as it would mislead the next run. The store does so only if it is ever collected."""
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    return {"store": dist.FileStore(str(path), size), "rank": rank, "world_size": size}  # type: ignore[attr-defined]
+    store = dist.FileStore(str(path), size)  # type: ignore[attr-defined]
+    try:
+        yield {"store": store, "rank": rank, "world_size": size}
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def process_lost(reason: str) -> RefusedError:
