@@ -12,7 +12,8 @@ from tests.findings.setups import learning
 pytestmark = pytest.mark.usefixtures("here")
 
 # These need some steps to show, or another command than `check` has flags for.
-NEED_A_RUN = {"constant-output", "diverging", "process-lost", "report-failed", "slow-run", "worse-than-baseline"}
+NEED_A_RUN = {"constant-output", "diverging", "report-failed", "slow-run", "worse-than-baseline"}
+NEED_A_RUN |= {"nccl-failed", "process-lost"}  # of several processes
 OF_TRAINING = [
     name
     for name, example in EXAMPLES.items()

@@ -69,8 +69,9 @@ def refused(here, cli, monkeypatch):
 
 
 def test_every_extra_is_tried():
-    # A recording asks for the first, in `tests/data/test_media.py`, and a base model for the second.
-    assert EXTRAS.keys() - NATIVE.keys() == {"media", "pretrained", "serve"}
+    # A recording asks for the first, in `tests/data/test_media.py`, and a base model for the second. A checkpoint
+    # asks for the last, in `tests/compat/opennmt/test_checkpoints.py`.
+    assert EXTRAS.keys() - NATIVE.keys() == {"media", "pretrained", "serve", "tensorflow"}
 
 
 def test_the_server_names_its_missing_extra(cli, monkeypatch):

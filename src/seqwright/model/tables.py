@@ -13,11 +13,10 @@ from seqwright.files import read_bytes
 from seqwright.findings import Code, Findings, Location, refusal
 from seqwright.model.file import SavedModel, blaming, model_file, model_from_bytes, read_without_code, restored_network
 from seqwright.outputs import Tables
-from seqwright.outputs.capabilities import RESCORER, Rescores, TextScorer, UsesTables
-from seqwright.outputs.text.head import TextHead
-from seqwright.outputs.text_base import WrittenState
+from seqwright.outputs.capabilities import RESCORER, Autoregressive, Rescores, TextScorer, UsesTables
 from seqwright.pretrained.causal import CausalModel, read_causal_model
 from seqwright.pretrained.hub import is_base_model
+from seqwright.tokenizers import TextState
 
 _FILE = "file"  # the one array of a rescorer of ours: the bytes of its model file
 _NAME = Path(f"{OUTPUT}.{RESCORER}")  # in findings on one that lies in a model file
@@ -51,12 +50,14 @@ def open_rescorer(arrays: Mapping[str, Array]) -> TextScorer:
 
 class _OwnScorer:
     def __init__(self, saved: SavedModel) -> None:
-        state = saved.spec.states[OUTPUT]
+        state, output = saved.spec.states[OUTPUT], saved.spec.architecture.output
         with blaming(_NAME):
-            if saved.spec.architecture.inputs or not isinstance(state, WrittenState):
+            if saved.spec.architecture.inputs or not (
+                isinstance(state, TextState) and isinstance(output, Autoregressive)
+            ):
                 raise ValueError("it is no language model")
         self._network = restored_network(saved.spec, saved.weights, _NAME)
-        self._vocabulary = state.vocabulary
+        self._output, self._state, self._vocabulary = output, state, state.vocabulary
 
     @torch.no_grad()
     def log_probabilities(self, texts: Sequence[str]) -> list[float]:
@@ -64,6 +65,6 @@ class _OwnScorer:
         cased = (self._vocabulary.encode([text, text.lower(), text.upper()]) for text in texts)
         rows = [min(ways, key=lambda ids: ids.count(self._vocabulary.unknown)) for ways in cased]
         values = pad_sequence([torch.tensor([*ids, 0]) for ids in rows], batch_first=True)  # an empty text needs a step
-        targets, head = Sequences(values, torch.tensor(list(map(len, rows)))), self._network.head
-        assert isinstance(head, TextHead)
-        return [own.sum().item() for own in head.target_scores(self._network({OUTPUT: targets}).sources, targets)]
+        targets = Sequences(values, torch.tensor(list(map(len, rows))))
+        scored = self._output.score_targets(self._network.head, self._network({OUTPUT: targets}), self._state)
+        return [each.score or 0.0 for each in scored]

@@ -39,6 +39,6 @@ def is_out_of_memory(error: BaseException) -> bool:
     return is_said or isinstance(error, MemoryError | torch.OutOfMemoryError)
 
 
-def upload(tensor: Tensor, device: torch.device) -> Tensor:
+def upload(tensor: Tensor, device: torch.device | str) -> Tensor:
     """Copy a tensor to `device`. A plain `to` would first wait for all the work that a CUDA GPU has queued."""
-    return tensor.to(device, non_blocking=device.type == "cuda")
+    return tensor.to(device, non_blocking=torch.device(device).type == "cuda")

@@ -15,8 +15,7 @@ from seqwright.data.formats.in_memory import IN_MEMORY, Given, PythonData, Pytho
 from seqwright.findings import Code, Findings, Location, RefusedError, refusal
 from seqwright.model import Architecture, States
 from seqwright.model.architecture import Expanded
-from seqwright.outputs.classes.base import ClassesState
-from seqwright.settings import Record, Role, validate
+from seqwright.settings import Role, validate
 from seqwright.tokenizers import TextField, TextState
 
 
@@ -55,7 +54,7 @@ class Described(Architecture):
                 files[name] = DataFile(input.from_python(rows, self.data), self.data)
         return files
 
-    def _state(self, name: str) -> Record:
+    def _state(self, name: str) -> Any:
         """Return what a field would have fitted: what its settings list, and no statistic."""
         field: Any = self.fields[name]
         if isinstance(field, TextField):
@@ -64,7 +63,7 @@ class Described(Architecture):
             state = state.model_copy(update={"vocabulary": state.vocabulary.model_copy(update={"misfits": False})})
             return field.state_type.model_validate(state.without_bookkeeping())
         if name == OUTPUT:
-            return ClassesState(classes=field.classes, counts=[0] * len(field.classes), labelled=0)
+            return field.state_type(classes=field.classes, counts=[0] * len(field.classes), labelled=0)
         return Scaler.fit([], field.width)
 
 
