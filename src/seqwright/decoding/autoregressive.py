@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from seqwright.data import Sequences
+from seqwright.ops.top_k import top_k
 from seqwright.settings import Count, NonNegative, Positive, Role, Settings, Whole, invalid
 
 # Batch-first tensors, so that a search can reorder them without knowing what they are.
@@ -26,6 +27,7 @@ class StepDecoder(Protocol):
         state.
 
         The attention is to the first source. A part of the state that no step changes is handed back as it is.
+        The next step may overwrite the log-probabilities.
         """
 
 
@@ -207,7 +209,7 @@ def _candidates(log_probabilities: Tensor, totals: Tensor, width: int) -> tuple[
 
     Each beam ends in one way, so the width and one from each, and twice the width in all, leave enough to go on.
     """
-    best, tokens = log_probabilities.topk(min(width + 1, log_probabilities.shape[1]))
+    best, tokens = top_k(log_probabilities, min(width + 1, log_probabilities.shape[1]))
     extended = (totals.view(-1, 1) + best).view(len(totals), -1)
     candidates, chosen = extended.topk(min(2 * width, extended.shape[1]))
     first_rows = totals.shape[1] * torch.arange(len(totals), device=totals.device)[:, None]

@@ -106,3 +106,27 @@ class _LinearCrossEntropy(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         return *(None if saved is None else saved * grad for saved in ctx.saved_tensors), None, None, None
+
+
+class ReusedLogSoftmax:
+    """This gives `F.linear(hidden, weight, bias).log_softmax(1)` where the kernels apply, with no gradient.
+
+    Each result overwrites the one before: fresh memory for it would cost more than its matrix product.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        from seqwright.ops.cpu_kernels.simd import FLOAT_LANES
+
+        bias = weight.new_zeros(len(weight)) if bias is None else bias.detach()
+        self._weight, self._bias = weight, F.pad(bias, (0, -len(weight) % FLOAT_LANES), value=-torch.inf).numpy()
+        self._buffer = weight.new_empty(0, len(self._bias))
+
+    def __call__(self, hidden: Tensor) -> Tensor:
+        from seqwright.ops.cpu_kernels.cross_entropy import log_softmax
+
+        if len(hidden) > len(self._buffer):
+            self._buffer = hidden.new_empty(len(hidden), len(self._bias))
+        values = torch.mm(hidden, self._weight.T, out=self._buffer[: len(hidden), : len(self._weight)])
+        work = partial(log_softmax, self._buffer.numpy(), self._bias, len(self._weight))
+        for_ranges(work, len(hidden), values.numel() * _NANOSECONDS_PER_LOGIT)
+        return values

@@ -14,9 +14,12 @@ from seqwright.ops.cpu_kernels.simd import (
     FLOAT_LANES,
     Floats,
     Integers,
+    element,
     exp,
     floats,
     if_less,
+    lane_max,
+    lane_sum,
     load,
     maximum,
     prefetch,
@@ -93,6 +96,57 @@ def attend_backward(
             _softmax_backward(grad_scores, shares, 1 / math.sqrt(width))
             set_product(grad_memory[:, low:high], grad_scores, queries[example, :, low:high])
             set_product(grad_queries[example, :, low:high], grad_scores.T, memory[:, low:high])
+
+
+@kernel("a decoder's attention")
+def attend_to_rows(
+    queries: Floats,
+    pool: Floats,
+    rows: Integers,
+    lengths: Integers,
+    weights: Floats,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill `out`, and the zeros of `weights` (batch, heads, time in whole vectors), for one query an example."""
+    size, heads = queries.shape[1], weights.shape[1]
+    width = size // heads
+    scale = np.float32(1 / math.sqrt(width))
+    for example in range(start, stop):
+        length = lengths[example]
+        for time in range(length):
+            row = rows[example, time]
+            for head in range(heads):
+                products = floats(0.0)
+                for channel in range(head * width, (head + 1) * width, FLOAT_LANES):
+                    products += load(queries, (example, channel)) * load(pool, (row, channel))
+                weights[example, head, time] = lane_sum(products) * scale
+        for head in range(heads):
+            _softmax_of_row(weights[example, head], length)
+            for channel in range(head * width, (head + 1) * width, FLOAT_LANES):
+                total = floats(0.0)
+                for time in range(length):
+                    total += load(pool, (rows[example, time], size + channel)) * element(weights, (example, head, time))
+                store(out, (example, channel), total)
+
+
+@inline
+def _softmax_of_row(scores: Floats, length: int) -> None:
+    """Take the softmax of the first scores in place, and leave zeros after them."""
+    for time in range(length, length + -length % FLOAT_LANES):
+        scores[time] = -math.inf
+    peaks, sums = floats(-math.inf), floats(0.0)
+    for time in range(0, length, FLOAT_LANES):
+        peaks = maximum(peaks, load(scores, time))
+    peak = lane_max(peaks)
+    for time in range(0, length, FLOAT_LANES):
+        odds = exp(load(scores, time) - peak)
+        store(scores, time, odds)
+        sums += odds
+    inverse = 1.0 / lane_sum(sums)
+    for time in range(0, length, FLOAT_LANES):
+        store(scores, time, load(scores, time) * inverse)
 
 
 @inline

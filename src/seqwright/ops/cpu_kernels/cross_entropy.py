@@ -1,4 +1,4 @@
-"""This kernel computes cross-entropy and its gradient row by row, while each is in the nearest cache."""
+"""These kernels compute cross-entropy, its gradient and log-softmax row by row, while each is in the nearest cache."""
 
 import math
 
@@ -61,3 +61,22 @@ def cross_entropy(
         for column in range(0, width, FLOAT_LANES):
             store(row, column, load(row, column) * (1.0 / total) - smoothing / vocabulary)
         row[target] -= 1.0 - smoothing
+
+
+@kernel("the scores of tokens")
+def log_softmax(products: Floats, bias: Floats, vocabulary: int, start: int, stop: int) -> None:
+    """Replace those rows of `products` by log-probabilities. The arguments are as for `cross_entropy`."""
+    width = products.shape[1]
+    for token in range(start, stop):
+        row, peaks, sums = products[token], floats(-math.inf), floats(0.0)
+        row[vocabulary:] = 0.0
+        for column in range(0, width, FLOAT_LANES):
+            logits = load(row, column) + load(bias, column)
+            store(row, column, logits)
+            peaks = maximum(logits, peaks)
+        peak = lane_max(peaks)
+        for column in range(0, width, FLOAT_LANES):
+            sums += exp(load(row, column) - peak)
+        normaliser = math.log(lane_sum(sums))
+        for column in range(0, width, FLOAT_LANES):
+            store(row, column, load(row, column) - peak - normaliser)

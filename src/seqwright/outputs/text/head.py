@@ -140,10 +140,10 @@ class TextHead(Head):
         return self
 
     def start(self, sources: Sequence[Sequences]) -> DecoderState:
-        return self.decoder.start(self._merged(sources))
+        return self.decoder.start(self.merged(sources))
 
     def step(self, tokens: Tensor, state: DecoderState) -> tuple[Tensor, Tensor, DecoderState]:
-        result, attention, state = self.decoder.step(self._embedded(tokens), state)
+        result, attention, state = self.decoder.step(self.embedded(tokens), state)
         return self.projection(result), attention, state
 
     def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:
@@ -156,9 +156,9 @@ class TextHead(Head):
             read = objective.sampling.mixed(self, self.special.start, sources, targets, self.clock.step)
         given, attention = self._given(read), None
         if objective.alignment:
-            results, attention = self.decoder.aligning(given, self._merged(sources))
+            results, attention = self.decoder.aligning(given, self.merged(sources))
         else:
-            results = self.decoder(given, self._merged(sources))
+            results = self.decoder(given, self.merged(sources))
         (results, wanted), counts = self._real(results, targets), targets.lengths + 1
         shares = None if weights is None else weights.repeat_interleave(counts, output_size=len(wanted))
         projection = self.projection
@@ -171,22 +171,22 @@ class TextHead(Head):
 
     def target_scores(self, sources: Sequence[Sequences], targets: Sequences) -> Sequence[Tensor]:
         """Return, for each of the `targets`, the log-probabilities of its tokens and of its end."""
-        results, wanted = self._real(self.decoder(self._given(targets), self._merged(sources)), targets)
+        results, wanted = self._real(self.decoder(self._given(targets), self.merged(sources)), targets)
         scores: Tensor = self.projection(results).gather(1, wanted[:, None])[:, 0]
         return torch.split(scores.cpu(), (targets.host_lengths() + 1).tolist())
 
-    def _embedded(self, tokens: Tensor) -> Tensor:
+    def embedded(self, tokens: Tensor) -> Tensor:
         if self.own_start is not None:
             tokens = tokens.masked_fill(tokens == self.special.start, self.own_start)
         return tokens if self.embedding is None else self.embedding.forward(tokens)
 
-    def _merged(self, sources: Sequence[Sequences]) -> Sequence[Sequences]:
+    def merged(self, sources: Sequence[Sequences]) -> Sequence[Sequences]:
         return [self.merge.sequences(sources)] if self.merge else sources
 
     def _given(self, texts: Sequences) -> Sequences:
         """Return what the decoder reads to be forced through `texts`: its prompt and then those, embedded."""
         prompts = texts.values.new_tensor(self.special.prompt).expand(len(texts.values), -1)
-        return Sequences(self._embedded(torch.cat([prompts, texts.values], 1)), texts.lengths + prompts.shape[1])
+        return Sequences(self.embedded(torch.cat([prompts, texts.values], 1)), texts.lengths + prompts.shape[1])
 
     def _real(self, results: Tensor, targets: Sequences) -> tuple[Tensor, Tensor]:
         """Return the result (tokens, size) before each token and end of `targets`, and those tokens, in one row."""

@@ -19,6 +19,7 @@ from seqwright.outputs.text.glossary import ANY_ENDING, Glossary, Occurrence, Te
 from seqwright.outputs.text.glossary_constraints import TermSearch
 from seqwright.outputs.text.head import TextHead
 from seqwright.outputs.text.noise import Noise
+from seqwright.outputs.text.pooled_steps import search_steps
 from seqwright.outputs.text_base import ranked
 from seqwright.settings import Name, invalid
 from seqwright.tokenizers import Tokenizer
@@ -188,8 +189,10 @@ def _with_details(prediction: Prediction, tokens: list[str], trace: Trace) -> Pr
 
 
 def _stepper(head: TextHead, encoded: Encoded) -> StepDecoder:
-    members = [(own.stepper(), its.sources) for own, its in [(head, encoded), *encoded.others]]
-    return EnsembleStepper([(own, sources) for own, sources in members if own]) if encoded.others else head
+    if not encoded.others:
+        return search_steps(head)
+    members = [(head, encoded), *encoded.others]
+    return EnsembleStepper([(search_steps(own), its.sources) for own, its in members if isinstance(own, TextHead)])
 
 
 def _fingerprints(encoded: Encoded) -> list[int]:

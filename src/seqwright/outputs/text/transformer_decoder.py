@@ -50,22 +50,21 @@ class _Block(nn.Module):
         self.feed_forward = FeedForward(blocks)
         self.feed_forward_skip = Skip(blocks)
 
-    def _attentions(self) -> Iterator[tuple[Attention, Skip]]:
+    def attentions(self) -> Iterator[tuple[Attention, Skip]]:
         for attention, skip in zip(self.sources, self.source_skips, strict=True):
             assert isinstance(attention, Attention) and isinstance(skip, Skip)
             yield attention, skip
 
     def remember(self, sources: Sequence[Sequences]) -> list[KeysValues]:
         return [
-            attention.remember(source.values)
-            for (attention, _), source in zip(self._attentions(), sources, strict=True)
+            attention.remember(source.values) for (attention, _), source in zip(self.attentions(), sources, strict=True)
         ]
 
     def forward(self, steps: Tensor, sources: Sequence[Sequences], aligns: bool = False) -> tuple[Tensor, list[Tensor]]:
         """Run all steps at once. If it `aligns`, also list the attention to source one (batch, heads, steps, time)."""
         steps = self.own_skip(steps, lambda x: self.own(x, x, causal=True))
         weights: list[Tensor] = []
-        for (attention, skip), source in zip(self._attentions(), sources, strict=True):
+        for (attention, skip), source in zip(self.attentions(), sources, strict=True):
             entered = skip.enter(steps)
             if aligns and not weights:
                 attended, own = attention.recall(entered, *attention.remember(source.values), _visible(source))
@@ -86,7 +85,7 @@ class _Block(nn.Module):
         keys, values = (torch.cat(pair, 2) for pair in zip(past, self.own.remember(entered), strict=True))
         step = self.own_skip.leave(step, self.own.recall(entered, keys, values, None)[0])
         weights = []
-        for (attention, skip), memory, mask in zip(self._attentions(), memories, visible, strict=True):
+        for (attention, skip), memory, mask in zip(self.attentions(), memories, visible, strict=True):
             attended, source_weights = attention.recall(skip.enter(step), *memory, mask)
             step = skip.leave(step, attended)
             weights.append(source_weights)
@@ -122,12 +121,12 @@ class TransformerDecoder(DecoderModule):
         for block in self.blocks:
             steps, own = block(steps, sources, self.alignment_heads == "all_blocks" or block is self.blocks[-1])
             weights += own
-        return self.norm(steps), self._alignment(weights)
+        return self.norm(steps), self.alignment(weights)
 
     def start(self, sources: Sequence[Sequences]) -> DecoderState:
         first, sources = sources[0].values, sources[: self.source_count]
         state = list(map(_visible, sources))
-        for block in self._blocks():
+        for block in self.each_block():
             state += [first.new_zeros(first.shape[0], self.heads, 0, self.size // self.heads) for _ in range(2)]
             state += [tensor.contiguous() for tensor in chain(*block.remember(sources))]
         return tuple(state)
@@ -137,19 +136,19 @@ class TransformerDecoder(DecoderModule):
         pairs = iter(zip(cached[::2], cached[1::2], strict=True))
         step = self.entrance(embedded[:, None], earlier=cached[0].shape[2])
         following, weights = list(visible), []
-        for block in self._blocks():
+        for block in self.each_block():
             past, memories = next(pairs), [next(pairs) for _ in visible]
             step, past, own = block.step(step, past, memories, visible)
             following += chain(past, *memories)
             weights += own
-        attention = self._alignment(weights)[:, 0] if weights else torch.zeros_like(embedded[:, :1])
+        attention = self.alignment(weights)[:, 0] if weights else torch.zeros_like(embedded[:, :1])
         return self.norm(step[:, 0]), attention, tuple(following)
 
-    def _alignment(self, by_block: Sequence[Tensor]) -> Tensor:
-        """Reduce the blocks' attention, each (batch, heads, steps, time), to (batch, steps, time)."""
+    def alignment(self, by_block: Sequence[Tensor]) -> Tensor:
+        """Reduce the blocks' attention, each (batch, heads, ...), over the blocks and the heads."""
         if self.alignment_heads == "first_head":
             return by_block[-1][:, 0]
         return (by_block[-1] if self.alignment_heads == "last_block" else torch.cat(list(by_block), 1)).mean(1)
 
-    def _blocks(self) -> list[_Block]:
+    def each_block(self) -> list[_Block]:
         return [block for block in self.blocks if isinstance(block, _Block)]
