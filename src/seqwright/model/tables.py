@@ -57,13 +57,14 @@ class _OwnScorer:
             ):
                 raise ValueError("it is no language model")
         self._network = restored_network(saved.spec, saved.weights, _NAME)
-        self._output, self._state, self._vocabulary = output, state, state.vocabulary
+        self._output, self._state = output, state
 
     @torch.no_grad()
     def log_probabilities(self, texts: Sequence[str]) -> list[float]:
         """Score each text as it is, or in the case that leaves the fewest unknown tokens."""
-        cased = (self._vocabulary.encode([text, text.lower(), text.upper()]) for text in texts)
-        rows = [min(ways, key=lambda ids: ids.count(self._vocabulary.unknown)) for ways in cased]
+        vocabulary = self._state.vocabulary
+        cased = (vocabulary.encode([text, text.lower(), text.upper()]) for text in texts)
+        rows = [min(ways, key=lambda ids: ids.count(vocabulary.unknown)) for ways in cased]
         values = pad_sequence([torch.tensor([*ids, 0]) for ids in rows], batch_first=True)  # an empty text needs a step
         targets = Sequences(values, torch.tensor(list(map(len, rows))))
         scored = self._output.score_targets(self._network.head, self._network({OUTPUT: targets}), self._state)

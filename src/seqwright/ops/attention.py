@@ -41,11 +41,7 @@ def attention(
 
 def has_kernel_for_rows(weight: Tensor, heads: int) -> bool:
     """Tell whether `attention_to_rows` takes the queries that this `weight` makes."""
-    if not kernels_apply(weight):
-        return False
-    from seqwright.ops.cpu_kernels.simd import FLOAT_LANES
-
-    return len(weight) // heads % FLOAT_LANES == 0
+    return kernels_apply(weight) and _heads_fill_vectors(len(weight), heads)
 
 
 def attention_to_rows(
@@ -67,9 +63,13 @@ def attention_to_rows(
 
 
 def _kernel_wins(queries: Tensor, keys_values: Tensor, heads: int) -> bool:
+    return _heads_fill_vectors(queries.shape[2], heads) and max(queries.shape[1], keys_values.shape[1]) <= _MOST_STEPS
+
+
+def _heads_fill_vectors(size: int, heads: int) -> bool:
     from seqwright.ops.cpu_kernels.simd import FLOAT_LANES
 
-    return queries.shape[2] // heads % FLOAT_LANES == 0 and max(queries.shape[1], keys_values.shape[1]) <= _MOST_STEPS
+    return size // heads % FLOAT_LANES == 0
 
 
 def _plain(queries: Tensor, keys_values: Tensor, heads: int, lengths: Tensor | None, causal: bool) -> Tensor:

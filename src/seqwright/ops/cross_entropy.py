@@ -5,10 +5,11 @@ from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from seqwright.ops.dispatch import Function, kernels_apply
+from seqwright.ops.dispatch import Function, array_of, kernels_apply
 from seqwright.ops.lengths import check_range, check_shape
 from seqwright.ops.parallel_for import for_ranges
 
@@ -57,6 +58,13 @@ def linear_cross_entropy(
     return cast(Tensor, _LinearCrossEntropy.apply(*arguments))
 
 
+def _padded_bias(bias: Tensor) -> NDArray[Any]:
+    """Return `bias` as the kernels take it: in whole vectors, with -inf for the tokens that do not exist."""
+    from seqwright.ops.cpu_kernels.simd import FLOAT_LANES
+
+    return array_of(F.pad(bias.detach(), (0, -len(bias) % FLOAT_LANES), value=-torch.inf))
+
+
 class _LinearCrossEntropy(Function):
     """This function finds its gradients along with its loss.
 
@@ -68,11 +76,10 @@ class _LinearCrossEntropy(Function):
         ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float, shares: Tensor | None
     ) -> Tensor:
         from seqwright.ops.cpu_kernels.cross_entropy import cross_entropy
-        from seqwright.ops.cpu_kernels.simd import FLOAT_LANES
 
         tokens, vocabulary = len(hidden), len(weight)
         chunks = -(-tokens // max(_LOGITS_PER_CHUNK // vocabulary, _LEAST_TOKENS_PER_CHUNK, hidden.shape[1]))
-        padded_bias = F.pad(bias.detach(), (0, -vocabulary % FLOAT_LANES), value=-torch.inf).contiguous().numpy()
+        padded_bias = _padded_bias(bias)
         mean_bias = float(bias.mean())
         buffer = hidden.new_empty(-(-tokens // chunks), len(padded_bias))
         losses = hidden.new_empty(tokens, dtype=torch.float64)
@@ -115,10 +122,7 @@ class ReusedLogSoftmax:
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        from seqwright.ops.cpu_kernels.simd import FLOAT_LANES
-
-        bias = weight.new_zeros(len(weight)) if bias is None else bias.detach()
-        self._weight, self._bias = weight, F.pad(bias, (0, -len(weight) % FLOAT_LANES), value=-torch.inf).numpy()
+        self._weight, self._bias = weight, _padded_bias(weight.new_zeros(len(weight)) if bias is None else bias)
         self._buffer = weight.new_empty(0, len(self._bias))
 
     def __call__(self, hidden: Tensor) -> Tensor:

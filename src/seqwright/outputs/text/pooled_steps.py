@@ -41,11 +41,9 @@ class _Pool:
         """Add the rows of `steps`. If the pool must grow, it gets `room` for so many times as many."""
         start, self.count = self.count, self.count + len(steps)
         if self.count > len(self.rows):
-            earlier, self.rows = (
-                self.rows[:start],
-                self.rows.new_empty(2 * start + room * len(steps), self.rows.shape[1]),
-            )
-            self.rows[:start] = earlier
+            larger = self.rows.new_empty(2 * start + room * len(steps), self.rows.shape[1])
+            larger[:start] = self.rows[:start]
+            self.rows = larger
         _linear_into(self.rows[start : self.count], self.attention.key_value, steps)
 
     def next_rows(self, count: int) -> Tensor:

@@ -85,16 +85,14 @@ class ProcessGroup:
 @contextmanager
 def joined(device: torch.device, **rendezvous: Any) -> Iterator[ProcessGroup]:
     """Meet the others, by default as the launcher has arranged."""
-    if not rendezvous and RENDEZVOUS in os.environ:
-        with _through_file(Path(os.environ[RENDEZVOUS])) as own, joined(device, **own) as group:
-            yield group
-        return
+    by_file = not rendezvous and RENDEZVOUS in os.environ
+    meeting = _through_file(Path(os.environ[RENDEZVOUS])) if by_file else nullcontext(rendezvous)
     on_gpus = device.type == "cuda"
     if on_gpus and not dist.is_nccl_available():
         raise _nccl_failed("this build of torch has none", "train in one process, or on Linux")
-    with torch.cuda.device(device) if on_gpus else nullcontext():
+    with meeting as arguments, torch.cuda.device(device) if on_gpus else nullcontext():
         with _reaching_the_others():
-            dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo", timeout=_LONGEST_WAIT, **rendezvous)
+            dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo", timeout=_LONGEST_WAIT, **arguments)
         try:
             if on_gpus:
                 _start_nccl(device)
