@@ -190,4 +190,4 @@ def pages() -> dict[str, str]:
 
 if __name__ == "__main__":
     for name, text in pages().items():
-        Path(__file__).with_name(name).write_bytes(text.encode())
+        (Path(__file__).with_name("reference") / name).write_bytes(text.encode())

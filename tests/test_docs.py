@@ -25,7 +25,7 @@ PAGES = [
     ROOT / "README.md",
     ROOT / "recipes" / "README.md",
     ROOT / "examples" / "README.md",
-    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("docs/**/*.md")),
 ]
 
 
@@ -48,18 +48,18 @@ def validator():
 
 
 def test_the_references_are_those_that_make_docs_writes(cli):
-    assert [name for name, text in pages().items() if page(name) != text] == []
-    assert page("config.schema.json") == cli("schema")[1]
+    assert [name for name, text in pages().items() if page(f"reference/{name}") != text] == []
+    assert page("reference/config.schema.json") == cli("schema")[1]
 
 
 def test_every_layer_and_key_is_described():
-    assert [layer.kind for layer in LAYERS.members if f"`{layer.kind}`" not in page("layers.md")] == []
-    assert re.findall(r"^.*\|  \|$", page("config.md") + page("layers.md"), re.MULTILINE) == []
-    assert len(parse(load(blocks(page("layers.md"), "yaml")[0])["layers"])) == 5
+    assert [layer.kind for layer in LAYERS.members if f"`{layer.kind}`" not in page("reference/layers.md")] == []
+    assert re.findall(r"^.*\|  \|$", page("reference/config.md") + page("reference/layers.md"), re.MULTILINE) == []
+    assert len(parse(load(blocks(page("reference/layers.md"), "yaml")[0])["layers"])) == 5
 
 
 def test_every_command_is_described():
-    assert [name for name in app if name[0] != "-" and f"`seqwright {name}" not in page("commands.md")] == []
+    assert [name for name in app if name[0] != "-" and f"`seqwright {name}" not in page("reference/commands.md")] == []
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
@@ -142,7 +142,7 @@ GUIDES = {"speech": speech_files, "translation": translation_files, "series": se
 @pytest.mark.parametrize("guide", GUIDES)
 def test_the_commands_of_a_guide_run(cli, here, toy, guide):
     GUIDES[guide](toy)
-    text = page(f"{guide}.md")
+    text = next(ROOT.glob(f"docs/*/{guide}.md")).read_text(encoding="utf-8")
     for block in blocks(text, "yaml"):
         if named := re.match(r"# (\w+\.yaml)\n", block):
             Path(named[1]).write_text(block)

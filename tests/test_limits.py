@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md refuses quickly, with little memory."""
+"""Each limit of docs/reference/limits.md refuses quickly, with little memory."""
 
 import gzip
 import json

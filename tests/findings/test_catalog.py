@@ -12,7 +12,7 @@ from tests.findings.actions import install
 from tests.findings.edits import swap
 from tests.findings.setups import tracks
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 ENTRIES = [entry for entries in catalog.sections().values() for entry in entries]
 
 
@@ -25,7 +25,7 @@ def test_every_code_has_one_entry():
 
 
 def test_the_links_lead_to_pages():
-    assert [name for name in re.findall(r"\]\(([\w-]+\.md)", findings_page()) if not (DOCS / name).exists()] == []
+    assert [name for name in re.findall(r"\]\(([\w./-]+\.md)", findings_page()) if not (DOCS / name).exists()] == []
 
 
 def test_explain_gives_the_entry_as_plain_text_that_fits_the_terminal(cli, monkeypatch):

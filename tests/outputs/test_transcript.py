@@ -343,7 +343,7 @@ def test_the_documented_loop_of_pseudo_labels_keeps_the_better_transcripts_and_l
     for split, count in (("train", 24), ("dev", 12)):
         lines = (folder / f"{split}.lst").read_text().splitlines()[:count]
         write_lines(Path(f"{split}.lst"), [line.replace(" ", f" {folder}/", 1) for line in lines])
-    page = (Path(__file__).parents[2] / "docs" / "pseudo-labelling.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/pseudo-labelling.md").read_text(encoding="utf-8")
     settings, commands = (re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("yaml", "sh"))
     Path("speech.yaml").write_text(settings)
     small = config(folder, "", {}, steps=200, evaluate_every=200)

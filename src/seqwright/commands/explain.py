@@ -1,5 +1,6 @@
 """`explain` prints the catalog of findings."""
 
+import posixpath
 import re
 import shutil
 import textwrap
@@ -8,7 +9,7 @@ from collections.abc import Iterator
 from seqwright.findings import Code, catalog
 
 _WIDEST = 100  # columns; longer lines are hard to read
-_LINK = re.compile(r"\[([^]]+)\]\(([\w-]+\.md)[^)]*\)")
+_LINK = re.compile(r"\[([^]]+)\]\(([\w./-]+\.md)[^)]*\)")
 
 
 def overview() -> Iterator[str]:
@@ -31,7 +32,12 @@ def explanation(code: Code) -> Iterator[str]:
         if paragraph.startswith("```"):
             yield from (f"    {line}" for line in paragraph.splitlines()[1:-1])
         else:
-            yield _folded(_LINK.sub(r"\1 (docs/\2)", paragraph))
+            yield _folded(_LINK.sub(_page_in_brackets, paragraph))
+
+
+def _page_in_brackets(link: re.Match[str]) -> str:
+    """Spell a link out for a terminal. The catalog's links start from the folder of its own page."""
+    return f"{link[1]} ({posixpath.normpath(f'docs/reference/{link[2]}')})"
 
 
 def _folded(text: str, indent: int = 0) -> str:

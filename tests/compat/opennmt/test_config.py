@@ -258,7 +258,7 @@ def test_public_configs_convert(cli, shared, names, model, optimizer, schedule, 
 
 
 def test_the_page_names_every_key_model_and_format():
-    page = (Path(__file__).parents[3] / "docs" / "opennmt.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/migrating/opennmt.md").read_text(encoding="utf-8")
     keys = [
         re.sub("^(source|target)_(?!words)", "", key) for name in ("", "data", *SECTIONS) for key in known_keys(name)
     ]

@@ -281,7 +281,7 @@ def test_a_decoder_without_a_rate_of_its_own_learns_with_the_networks():
 
 
 def test_the_docs_list_every_flag_under_its_kind_of_support():
-    page = (Path(__file__).parents[3] / "docs" / "wav2letter.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/migrating/wav2letter.md").read_text(encoding="utf-8")
     headings = {
         Support.HONOURED: "Honoured",
         Support.IDLE: "No effect",
