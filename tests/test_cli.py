@@ -11,6 +11,8 @@ import pytest
 
 from tests.toys import TRACKS_CONFIG, write_lines, write_tracks
 
+FORMATS = Path(__file__).parent / "formats" / "version-2"
+
 
 @pytest.fixture
 def tracks(here):
@@ -193,3 +195,37 @@ def test_the_demo_beats_its_baselines_and_leaves_a_template(cli, here, kind):
     config = Path("here", f"{kind}.yaml")
     config.write_text(config.read_text() + "# mine\n")
     assert cli("demo", kind, "here")[0] == 1 and config.read_text().endswith("# mine\n")
+
+
+@pytest.mark.parametrize("command", ["init", "inspect"])
+def test_a_path_that_the_system_refuses_is_a_finding(cli, here, command):
+    status, _, err = cli(command, "a whole sentence in place of a file " * 10)
+    assert status == 1 and "error[" in err
+
+
+def test_running_out_of_memory_is_a_finding(cli, monkeypatch):
+    monkeypatch.setattr("seqwright.cli.overview", lambda: [bytes(2**62)])
+    status, _, err = cli("explain")
+    assert status == 1 and "error[out-of-memory]: memory has run out\n" in err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("init", "sounds"),
+        ("init", "caf\udce9.csv"),
+        ("predict", FORMATS / "transcript", "sounds"),
+        ("predict", FORMATS / "transcript", "sounds/caf\udce9.wav"),
+        ("predict", FORMATS / "text", "texts"),
+        ("check", FORMATS / "values-blend" / "run.yaml", "--set", 'run_dir="caf\\udce9"'),
+    ],
+)
+def test_a_name_that_is_not_utf8_is_a_finding(cli, here, arguments):
+    write_tracks(Path("caf\udce9.csv"))
+    for folder in ("sounds", "texts"):
+        Path(folder).mkdir()
+        Path(folder, "caf\udce9.txt").write_text("one two")
+    Path("sounds", "caf\udce9.wav").write_bytes((FORMATS / "transcript" / "hi.wav").read_bytes())
+    status, _, err = cli(*arguments)
+    assert status == 1 and "error[not-utf8]" in err

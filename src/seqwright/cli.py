@@ -1,5 +1,6 @@
 """This module declares the commands and their flags. Each imports its work when called, so help answers at once."""
 
+import errno
 import itertools
 import os
 import sys
@@ -14,7 +15,17 @@ from seqwright.commands import terminal
 from seqwright.commands.explain import explanation, overview
 from seqwright.commands.startup import importing
 from seqwright.files import protecting_inputs
-from seqwright.findings import Code, Finding, Findings, RefusedError, certain_match, quoted, safe_console, suggestion
+from seqwright.findings import (
+    Code,
+    Finding,
+    Findings,
+    Location,
+    RefusedError,
+    certain_match,
+    quoted,
+    safe_console,
+    suggestion,
+)
 from seqwright.serving.limits import Limits
 
 _WIDEST_ERROR = 120
@@ -279,7 +290,7 @@ def backtest(
     """Train a forecast on the rows before the first of several origins, and score it from each one.
 
     Args:
-        config: The config of a forecast. The run goes to its RUN_DIR-backtest.
+        config: The config of a forecast. The run goes to its RUN_DIR-backtest-ORIGINS.
         origins: How many. They lie a horizon apart, and the last horizon ends with the data.
         resume: Go on from an earlier backtest's checkpoint even though settings have changed.
         restart: Move an earlier backtest aside and start again.
@@ -571,7 +582,7 @@ def schema() -> int:
 
 @command
 def wav2letter(*arguments: str) -> int:
-    """Run wav2letter's train, continue, fork, test or decode, with its own flags."""
+    """Run wav2letter's train, continue, fork, test, decode or align, with its own flags."""
     from seqwright.compat.wav2letter.command_line import parse
 
     if (parsed := parse(arguments)) is None:
@@ -632,16 +643,21 @@ def _run(arguments: Sequence[str]) -> int:
         return 2
     except RefusedError as refused:
         terminal.show_findings(refused.findings)
-    except RuntimeError as error:
+    except (MemoryError, RuntimeError) as error:
         from seqwright.ops.devices import is_out_of_memory
 
         if not is_out_of_memory(error):
             raise
-        message = f"memory has run out: {str(error).partition('. ')[0]}"
+        message = f"memory has run out: {str(error).partition('. ')[0]}".removesuffix(": ")
         help = "see what else uses it; to do without a GPU, set CUDA_VISIBLE_DEVICES to nothing"
         terminal.show_findings([Finding("error", Code.OUT_OF_MEMORY, message, help=help)])
     except KeyboardInterrupt:
         terminal.say("interrupted; a run goes on from its last checkpoint when started again")
     except BrokenPipeError:
         pass  # as with `| head`, whose reader has all that it wants
+    except OSError as error:  # even `Path.exists` raises these two, wherever a path is looked at
+        if error.errno not in (errno.EACCES, errno.ENAMETOOLONG) or not error.filename:
+            raise
+        message, at = f"this path cannot be used: {error.strerror}", Location(str(error.filename))
+        terminal.show_findings([Finding("error", Code.UNREADABLE_FILE, message, at, "name a file that you may open")])
     return 1

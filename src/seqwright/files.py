@@ -103,6 +103,19 @@ def on_disk(folder: Path, typed: str) -> Path:
     return folder
 
 
+def is_utf8(text: str) -> bool:
+    """Tell text from a file's name in another encoding, whose bytes Python keeps as lone surrogates."""
+    return text.isascii() or text.encode(errors="ignore").decode() == text
+
+
+def require_utf8_name(path: Path) -> Path:
+    """Refuse a path that no table, cache or model file could hold. Old zip archives unpack to such names."""
+    if not is_utf8(str(path)):
+        help = "rename the file or its folder; `convmv` converts many names at once"
+        raise refusal(Code.NOT_UTF8, "this path is not UTF-8", Location.of(path), help)
+    return path
+
+
 def read_text(path: Path, most: int = _LARGEST_TEXT) -> str:
     """Read a whole text file, as `decode` gives it."""
     return decode(read_bytes(path, most), path)

@@ -178,6 +178,9 @@ def test_it_overwrites_nothing(cli, here):
         (b"only a line\nand another one\n", [], "missing-key"),
         ("a,é\n1,2\n".encode("latin-1"), [], "not-utf8"),
         (b"a,b\n1,2\n3,4\n", ["--target", "c"], "missing-column"),
+        (b"path,text\na.wav,one two\nb.wav,two one\n", ["--horizon", "3"], "invalid-value"),
+        (b'{"id": 1, "steps": [0.5, 1.5], "label": "a"}\n', [], "not-supported"),
+        (b'{"text": "one two", "kind": "a", "labels": [{"start": 0}]}\n', [], "not-supported"),
     ],
 )
 def test_what_cannot_be_drafted_is_a_finding(cli, here, content, flags, code):
@@ -208,3 +211,38 @@ def test_a_flag_that_the_files_leave_no_use_for_is_refused(cli, here, flag):
         write_lines(Path(name), [f"a line of {name} {index}" for index in range(20)])
     status, _, err = cli("init", "train.src", "train.tgt", flag)
     assert status == 1 and flag.partition("=")[0] in err and not Path("config.yaml").exists()
+
+
+def test_lists_and_doubled_columns_beside_texts_are_left_out(here):
+    rows = [{"text": f"the text of review {n}", "spans": [{"start": n}], "label": "ab"[n % 2]} for n in range(40)]
+    write_lines(Path("a.jsonl"), map(json.dumps, rows))
+    write_lines(Path("a.csv"), ["text,spans,spans,label", *(f"{row['text']},x,y,{row['label']}" for row in rows)])
+    for name in ("a.jsonl", "a.csv"):
+        assert drafted(name)["inputs"] == {"text": {"type": "text", "column": "text"}}
+        assert "left out: `spans`" in draft_config([Path(name)], (), (), Questions(never), here)
+
+
+def test_a_table_of_targets_needs_more_than_its_keys(cli, here):
+    write_tracks(Path("x.csv"))
+    write_lines(Path("y.csv"), ["id", *map(str, range(30))])
+    status, _, err = cli("init", "x.csv", "y.csv")
+    assert status == 1 and "no column is left to predict" in err
+
+
+def test_the_config_finds_its_data_from_a_folder_behind_a_link(here):
+    (here / "far" / "away").mkdir(parents=True)
+    (link := here / "link").symlink_to(here / "far" / "away")
+    for data, expected in ((here / "a.csv", "../../a.csv"), (link / "b.csv", "b.csv")):
+        config = draft_config([write_tracks(data)], (), (), Questions(never), link)
+        assert YAML(typ="safe").load(config)["data"]["train"] == expected
+
+
+def test_the_time_for_a_wide_table_grows_with_its_columns(here, monkeypatch):
+    def keys_made(width):
+        calls = []
+        monkeypatch.setattr("seqwright.init.columns.column_key", lambda name: calls.append(name) or name)
+        rows = [[f"gene{n}" for n in range(width)], *([str(row * n % 7) for n in range(width)] for row in range(12))]
+        drafted(write_lines(Path("wide.csv"), map(",".join, rows)), target=["gene1"], type="values", horizon=0)
+        return len(calls)
+
+    assert keys_made(80) < 5 * keys_made(20)

@@ -366,3 +366,13 @@ def test_memory_does_not_grow_with_the_examples(trained, here, monkeypatch, inpu
 
     _, few, many = peak(10), peak(400), peak(1200)
     assert many - few < 150 * 800  # bytes; a prediction that is kept takes over a thousand
+
+
+def test_an_empty_text_has_no_tags_and_is_no_fault(cli, here):
+    model = Path(__file__).parents[1] / "formats" / "version-2" / "classes-tagger" / "model.safetensors"
+    write_lines(here / "new", ["one two", "", "two"])
+    status, out, err = cli("predict", model, "words=new", "again=new", "--json")
+    assert (status, [len(each["value"]) for each in records(out)]) == (0, [2, 0, 1])
+    assert "warning[input-too-short]" in err
+    status, out, _ = cli("predict", model, "words=new", "again=new", "--probabilities")
+    assert (status, [row[0] for row in csv.reader(io.StringIO(out))]) == (0, ["id", "1", "1", "3"])

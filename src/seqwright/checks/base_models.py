@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, cast
 
-import numpy as np
 import torch
 
 from seqwright.config import Config
 from seqwright.data import OUTPUT, DataFile
+from seqwright.data.lazy import evenly_spaced
 from seqwright.data.settings import OpenPart, open_files
 from seqwright.findings import Code, Findings, counted, listed, quoted, refusal
 from seqwright.inference import Model
@@ -108,7 +108,8 @@ def _with_task(
     if not tasks or (written and written.strip() not in tasks):
         return input
     sources = input.read(files[name], Findings()).items
-    pairs = [(sources[index], targets[index]) for index in _spread(min(len(sources), len(targets)), _TEXTS_FOR_TASK)]
+    chosen = evenly_spaced(min(len(sources), len(targets)), _TEXTS_FOR_TASK).tolist()
+    pairs = [(sources[index], targets[index]) for index in chosen]
     pairs = [(source[:500], target[:500]) for source, target in pairs if source and target]
     if not pairs or all(":" in source[:50] for source, _ in pairs):  # the texts have their own
         return input
@@ -139,16 +140,12 @@ def _with_language(
         return output
     with torch.no_grad():
         front_end = as_published(input.base, name)[1].module_of(name)
-        tried = (files[index] for index in _spread(len(files), _FILES_FOR_LANGUAGE))
+        tried = (files[index] for index in evenly_spaced(len(files), _FILES_FOR_LANGUAGE).tolist())
         heard = [language for file in tried for language in input.languages_heard(front_end, file)]
     language = heard[0] if len(heard) > 1 and len(set(heard)) == 1 else None
     with findings.scope(OUTPUT):
         return output.with_language(input.base, language, findings)
     return output
-
-
-def _spread(count: int, most: int) -> list[int]:
-    return list(np.unique(np.linspace(0, count - 1, min(count, most)).astype(int)).tolist())
 
 
 def _note_choices(name: str, base: BaseModelSettings, findings: Findings) -> None:

@@ -16,6 +16,7 @@ from seqwright.config import Config
 from seqwright.data import OUTPUT, Array, Split, Stored
 from seqwright.data.drift import sample_of
 from seqwright.data.field import channel_names
+from seqwright.data.lazy import evenly_spaced
 from seqwright.findings import Code, Findings, Location, Severity, counted, quoted
 from seqwright.outputs.capabilities import AlignsToFrames
 
@@ -202,7 +203,7 @@ def _swapped_texts(corpus: _Corpus, reference: _Corpus) -> tuple[str, str, str] 
 
 
 def _letter_triples(field: Stored) -> Counter[str]:
-    chosen = np.unique(np.linspace(0, len(field) - 1, min(len(field), _PROFILED)).astype(np.int64))
+    chosen = evenly_spaced(len(field), _PROFILED)
     text = " ".join(text[:200] for text in field.take(chosen).text_list())
     return Counter(text[start : start + 3] for start in range(len(text) - 2) if len(text) >= _FEWEST_LETTERS)
 

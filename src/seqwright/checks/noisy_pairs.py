@@ -75,4 +75,4 @@ class LeftOutWriter(Callback):
         rows = zip(fields[OUTPUT].rows().tolist(), *(each.texts or () for each in fields.values()), strict=True)
         for index, (code, *texts) in enumerate(rows):
             at = fields[OUTPUT].places[index]
-            yield csv_line([at.file, at.line or at.record or "", reasons[code], *texts])
+            yield csv_line([at.file, at.line or ("" if at.record is None else at.record), reasons[code], *texts])

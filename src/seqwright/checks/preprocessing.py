@@ -9,6 +9,7 @@ import numpy as np
 
 from seqwright.config import Config
 from seqwright.data import OUTPUT, Array, Split, Stored
+from seqwright.data.lazy import evenly_spaced
 from seqwright.data.overlap import find_continuations
 from seqwright.findings import Code, Findings, Severity, counted
 from seqwright.model import States
@@ -85,7 +86,7 @@ def check_pretokenized(config: Config, states: States, splits: Mapping[str, Spli
 
 
 def _sample_texts(field: Stored) -> Stored:
-    return field.take(np.unique(np.linspace(0, len(field) - 1, min(len(field), _SAMPLED_TEXTS)).astype(np.int64)))
+    return field.take(evenly_spaced(len(field), _SAMPLED_TEXTS))
 
 
 def check_padding(config: Config, train: Split, findings: Findings) -> None:

@@ -14,6 +14,7 @@ from seqwright.config import Config
 from seqwright.data import OUTPUT, Array, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.data.field import DetectsDrift
+from seqwright.data.lazy import evenly_spaced
 from seqwright.findings import Code, Findings, Severity, counted
 from seqwright.model import States
 
@@ -76,7 +77,7 @@ def _report_repeated_examples(train: Split, name: str, other: Split, findings: F
     if not len(own := np.flatnonzero(np.isin(own_lengths, train_lengths))):
         return
     # Where few different examples are possible, training ones repeat each other just as often, and nothing has leaked.
-    sample = np.unique(np.linspace(0, len(train) - 1, min(len(train), _SAMPLE)).astype(np.int64))
+    sample = evenly_spaced(len(train), _SAMPLE)
     contents, sampled = list(_contents(other, own)), list(_contents(train, sample))
     suspects = np.flatnonzero(np.isin(train_lengths, np.r_[own_lengths, train_lengths[sample]]))
     places: dict[Hashable, list[int]] = {content: [] for content in (*contents, *sampled)}  # the first two in training

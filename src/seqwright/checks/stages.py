@@ -21,6 +21,7 @@ from seqwright.checks.report import Report
 from seqwright.checks.splits import check_splits
 from seqwright.config import Config, ConfigSource, read_document
 from seqwright.data import OUTPUT, DataFile, Split
+from seqwright.files import require_utf8_name
 from seqwright.findings import Code, Edit, Findings, Key, RefusedError, SetKey, refusal
 from seqwright.inference import Model
 from seqwright.model import ModelSpec, States
@@ -37,7 +38,7 @@ from seqwright.ops.torch_state import forked_random_state, standard_torch_state
 from seqwright.outputs import Tables
 from seqwright.outputs.capabilities import UsesTables
 from seqwright.report import Reporter, TensorBoardLogger, check_tensorboard
-from seqwright.settings import validate
+from seqwright.settings import paths_in, validate
 from seqwright.training import Callback, OnChange, Plan, run
 from seqwright.training.fine_tuning import with_base_defaults
 from seqwright.training.plan import plan_batches, weigh_corpora, within_limits
@@ -124,6 +125,8 @@ def _check_settings(
     report.origins = report.written_origins = document.origins
     written = validate(Config, document)
     report.allowed.update(written.allow)
+    for path in paths_in(written):
+        require_utf8_name(path)
     written.check_sections_agree(findings)
     check_tensorboard(written.train, findings)
     check_export_packages(written.export, findings)

@@ -30,7 +30,7 @@ def with_table_layout(path: Path, overrides: Sequence[Override], data: Sequence[
 
     from seqwright.commands.init import ask  # only now, as no other model needs them
     from seqwright.init import Questions
-    from seqwright.init.config_drafting import forecast_layout
+    from seqwright.init.zero_shot_forecast import forecast_layout
 
     group_by, time = (",".join(names("data", key)) or None for key in ("group_by", "time"))
     known_ahead, target = (names("inputs", "history", key) for key in ("known_ahead", "columns"))

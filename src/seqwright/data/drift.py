@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from seqwright.data.lazy import evenly_spaced
 from seqwright.data.prepared_examples import Array, Stored
 from seqwright.data.scaler import Scaler
 from seqwright.findings import quoted
@@ -19,7 +20,7 @@ _DISTANCE = 0.4  # the share of the symbols that would have to change, beyond wh
 
 def sample_of(field: Stored, most: int = _MOST_EXAMPLES) -> list[Array]:
     """Return examples from all over `field`, cut short where they would be too many numbers."""
-    chosen = np.unique(np.linspace(0, len(field) - 1, min(most, len(field))).astype(np.int64))
+    chosen = evenly_spaced(len(field), most)
     rows = max(1, _MOST_NUMBERS // max(len(chosen), 1) // max(int(np.prod(field.values.shape[1:])), 1))
     spans = zip(field.starts[chosen].tolist(), np.minimum(field.lengths[chosen], rows).tolist(), strict=True)
     return [field.values.read(start, start + length) for start, length in spans]

@@ -20,6 +20,11 @@ def narrowed(integers: NDArray[Any]) -> NDArray[Any]:
     return integers.astype(np.min_scalar_type(-largest - 1), copy=False)
 
 
+def evenly_spaced(count: int, most: int) -> Indices:
+    """Return up to `most` of the indices below `count`, from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.int64))
+
+
 class Lazy(Sequence[Item]):
     """A `Lazy` sequence reads the items that are picked, and keeps none. A slice of it is a list."""
 

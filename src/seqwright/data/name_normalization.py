@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from functools import lru_cache
 
 from seqwright.data.examples import Places
 from seqwright.findings import Code, Findings, quoted
@@ -48,10 +47,6 @@ class Labels:
     def find(self, label: str, default: int = -1) -> int:
         found = self._exact.get(label_key(label))
         return self._resaved.get(resaved(label), default) if found is None else found
-
-
-# For callers that look a few labels up at a time.
-labels_of = lru_cache(maxsize=64)(Labels)
 
 
 def note_lookalikes(labels: Sequence[str], places: Places, findings: Findings) -> None:

@@ -35,7 +35,7 @@ from seqwright.data.tables.numbers import missing, numeric_names, read_numbers
 from seqwright.data.tables.table import Column, Mask, Table, counted_columns
 from seqwright.data.tables.times import Frequency, Times, check_unread_times
 from seqwright.data.tables.wide_to_long import turned
-from seqwright.files import on_disk, protect
+from seqwright.files import on_disk, protect, require_utf8_name
 from seqwright.findings import (
     Code,
     Finding,
@@ -156,7 +156,8 @@ class DataFile:
         return self._source.digest() if isinstance(self._source, PythonData) else str(self.path)
 
     def watched(self) -> Iterator[Path]:
-        return chain(self.format.watched(), (each.path for own in self._recordings[-1:] for each in own))
+        recordings = (each.path for own in self._recordings[-1:] for each in own)
+        return map(require_utf8_name, chain(self.format.watched(), recordings))
 
     # Columns
 

@@ -29,7 +29,7 @@ from seqwright.model.length_checks import check_alignment, encoded_steps, shortf
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Prediction
-from seqwright.outputs.capabilities import Autoregressive, WritesText
+from seqwright.outputs.capabilities import Autoregressive, HasClasses, WritesText
 
 # What fills a piece: enough examples to sort by length, unless they are large.
 EXAMPLES_PER_PIECE = 2000
@@ -184,6 +184,12 @@ class Predictions(Iterator[Prediction]):
     @property
     def _has_rows(self) -> bool:
         return next(iter(self._architecture.given_fields.values())).by_rows
+
+    @property
+    def _tags_words(self) -> bool:
+        output, inputs = self._architecture.output, self._architecture.inputs.values()
+        is_per_step = isinstance(output, HasClasses) and output.purpose == "steps"
+        return is_per_step and all(input.unit == "tokens" for input in inputs)
 
     @cached_property
     def _encoded_shape(self) -> Shape:
@@ -365,20 +371,23 @@ class Predictions(Iterator[Prediction]):
     def _too_short(self, name: str, length: int, at: Location) -> Finding:
         fault, needed = shortfall(self._architecture, name, length)
         help = f"give each example at least {needed}"
-        if isinstance(self._architecture.output, WritesText):
+        has_no_words = self._tags_words and not length
+        if isinstance(self._architecture.output, WritesText) or has_no_words:
             return Finding("warning", Code.INPUT_TOO_SHORT, f"this example {fault}, so its answer is empty", at, help)
         return Finding("error", Code.INPUT_TOO_SHORT, f"this example {fault}", at, help)
 
     def _predict(self, split: Split, unfit: dict[int, Caused]) -> dict[int, Prediction]:
         network, spec = self._predictor.network, self._spec
         failed = [index for index, (_, finding) in unfit.items() if finding.severity == "error"]
-        usual = np.setdiff1d(np.arange(len(split)), np.array(failed, np.int64))
+        fields, warned = split.fields.values(), unfit.keys() - set(failed) if self._tags_words else ()
+        empty = {index: Prediction([]) for index in warned if not all(each.lengths[index] for each in fields)}
+        usual = np.setdiff1d(np.arange(len(split)), np.array([*failed, *empty], np.int64))
         if not len(usual):
-            return {}
+            return empty
         if self._with_targets:
             return dict(zip(usual.tolist(), score_targets(network, spec, split.take(usual)), strict=True))
         predictions = self._predictor.answer(split.take(usual))
-        return dict(zip(usual.tolist(), self._with_lost_numbers(split.take(usual), predictions), strict=True))
+        return empty | dict(zip(usual.tolist(), self._with_lost_numbers(split.take(usual), predictions), strict=True))
 
     def _with_lost_numbers(self, split: Split, predictions: Sequence[Prediction]) -> Iterator[Prediction]:
         """Report the numbers of a single text input that its translation lacks."""

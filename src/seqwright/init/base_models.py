@@ -1,6 +1,5 @@
 """This module writes the base model that `init` is given, or recommends one for a small data set."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,6 +13,7 @@ from seqwright.init.file_types import Source
 from seqwright.init.questions import Question, Questions
 from seqwright.pretrained import BaseModelSettings, backbone_type, opened
 from seqwright.settings import Document, validate
+from seqwright.settings.types import written_from
 from seqwright.settings.yaml import Commented, uncommented
 
 NO_BASE = "none"
@@ -71,7 +71,7 @@ def with_base_model(
         raise refusal(
             Code.INVALID_VALUE, message, Location("--base-model"), "choose a base model for this kind of data"
         )
-    written = base.name if isinstance(base.name, str) else Path(os.path.relpath(base.name, folder)).as_posix()
+    written = base.name if isinstance(base.name, str) else written_from(folder, base.name)
     licence = f"{base.facts.parameters:,} parameters, licence: {base.facts.licence or 'none stated'}"
     inputs[suited[0]] = {**inputs[suited[0]], "type": kind, "base_model": Commented(written, licence)}
     if base.facts.head == "decoder" and uncommented(output["type"]) == "transcript" and not questions.type:

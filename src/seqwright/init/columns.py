@@ -117,8 +117,9 @@ class Column:
     @property
     def is_part_of_date(self) -> bool:
         """Tell a column such as `day` beside `month`, which neither orders the rows nor groups them."""
-        parts = _DATE_PARTS & set(map(column_key, self.table.names))
-        return len(parts) > 1 and column_key(self.name) in parts and self.is_numeric
+        if column_key(self.name) not in _DATE_PARTS:
+            return False
+        return len(_DATE_PARTS & set(map(column_key, self.table.names))) > 1 and self.is_numeric
 
     @cached_property
     def _is_dates(self) -> bool:

@@ -1,16 +1,12 @@
 """This module drafts the whole config: it decides which source is the target, and how the rest make up examples."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from seqwright.data import OUTPUT, Data, Examples
-from seqwright.data.formats.base import ReadOptions
+from seqwright.data import OUTPUT, Examples, Layout
 from seqwright.data.formats.folder import numbered_files
 from seqwright.data.name_normalization import are_counted
-from seqwright.data.settings import open_files
 from seqwright.findings import Code, Findings, Location, listed, refusal, suggestion
 from seqwright.init.base_models import with_base_model
 from seqwright.init.columns import NO_COLUMN, Column, Roles
@@ -22,10 +18,8 @@ from seqwright.init.forecast import draft_forecast
 from seqwright.init.questions import Question, Questions
 from seqwright.init.split_names import in_order_of, own_words, sort_into_splits
 from seqwright.init.streaming_network import with_streaming_layers
-from seqwright.model import Architecture
 from seqwright.model.cleaning import survey
-from seqwright.outputs.capabilities import Forecasts
-from seqwright.settings import Document, validate
+from seqwright.settings.types import written_from
 from seqwright.settings.yaml import Commented, as_yaml, uncommented
 
 _TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs", "y"}
@@ -38,7 +32,9 @@ _HEADING = """\
 
 
 @dataclass(frozen=True)
-class _Draft:
+class Draft:
+    """A `Draft` holds the sections that the files of one split call for."""
+
     layout: Section
     inputs: Mapping[str, Section]
     output: Section
@@ -52,7 +48,7 @@ def draft_config(
     splits = sort_into_splits(paths, dev, test)
     counted = [name for name in questions.target if are_counted([name])]
     sources = [Source(path, counted) for path in splits["train"]]
-    draft = _from_one(sources[0], questions) if _are_alike(sources) else _from_several(sources, questions)
+    draft = draft_from_one(sources[0], questions) if _are_alike(sources) else _from_several(sources, questions)
     _refuse_idle_flags(draft, questions, sources[0])
     if questions.streaming:
         draft = replace(draft, inputs=with_streaming_layers(draft.inputs, draft.output, sources[0]))
@@ -61,7 +57,7 @@ def draft_config(
     data: Section = {}
     for split, own in splits.items():
         own = in_order_of(splits["train"], own) if draft.places else own
-        written = [Path(os.path.relpath(path, folder)).as_posix() for path in own]
+        written = [written_from(folder, path) for path in own]
         named = {name: written[index] for name, index in (draft.places or {}).items()}
         data[split] = named or (written if len(written) > 1 else written[0])
     if "dev" not in data:
@@ -72,24 +68,7 @@ def draft_config(
     return heading + as_yaml({"data": data | draft.layout, "inputs": inputs, OUTPUT: output})
 
 
-def forecast_layout(path: Path, questions: Questions) -> dict[str, Any]:
-    """Return, as for `--set`, what a base model that forecasts needs to know of the table at `path`."""
-    source = Source(path, [])
-    draft, found = _from_one(source, questions), dict[str, Any]()
-    layout = {key: uncommented(own) for key, own in draft.layout.items()}
-    found |= {f"data.{key}": own for key, own in layout.items() if key != "window"}
-    output = validate(
-        Architecture, Document.from_python({"inputs": {"x": "series"}, OUTPUT: {"type": "values", "horizon": 1}})
-    ).output
-    assert isinstance(output, Forecasts)
-    data = validate(Data, Document.from_python({"train": path, **layout, "window": 1}))
-    [files] = open_files(data.train, {OUTPUT: output}, data, ReadOptions(forecasts=True))
-    others = list(questions.known_ahead)
-    columns = draft.output.get("columns") or files[OUTPUT].settle_numeric_columns(None, others, Findings())
-    return found | {"inputs.history.columns": columns, "output.season": next(iter(output.seasons_in(files[OUTPUT])), 1)}
-
-
-def _faulty_share(draft: _Draft, sources: Sequence[Source]) -> float | None:
+def _faulty_share(draft: Draft, sources: Sequence[Source]) -> float | None:
     """Return the share of faulty pairs, if these are pairs of texts and there are many such."""
     sides = []
     for name, section in (next(iter(draft.inputs.items())), (OUTPUT, draft.output)):
@@ -105,7 +84,7 @@ def _faulty_share(draft: _Draft, sources: Sequence[Source]) -> float | None:
     return found.faulty / found.pairs
 
 
-def _refuse_idle_flags(draft: _Draft, questions: Questions, source: Source) -> None:
+def _refuse_idle_flags(draft: Draft, questions: Questions, source: Source) -> None:
     for key in ("horizon", "window", "group_by", "time", "known_ahead", "absent"):
         used = [*draft.layout, *draft.output, *(name for input in draft.inputs.values() for name in input)]
         if getattr(questions, key) not in (None, 0, (), NO_COLUMN) and key not in used:
@@ -123,11 +102,12 @@ def _are_alike(sources: Sequence[Source]) -> bool:
     return len({frozenset(source.file.table.names) for source in sources}) == 1
 
 
-def _from_one(source: Source, questions: Questions) -> _Draft:
+def draft_from_one(source: Source, questions: Questions) -> Draft:
+    """Draft from a source that holds both the inputs and the target."""
     questions = with_declared_answers(source, questions)
     roles = Roles(source, questions)
     if source.form == "list":
-        return _Draft({}, inputs_of(source, roles, ()), output_of_texts(source, [source], questions))
+        return Draft({}, inputs_of(source, roles, ()), output_of_texts(source, [source], questions))
     if source.form != "table":
         message, help = "these examples have no targets", "name the file of their targets as well"
         if source.form == "recordings":
@@ -139,19 +119,21 @@ def _from_one(source: Source, questions: Questions) -> _Draft:
     if horizon := _horizon(roles, targets):
         roles = roles if questions.horizon else Roles(source, replace(questions, horizon=horizon))
         layout, inputs, output = draft_forecast(roles, targets, horizon)
-        return _Draft(_layout(roles) | layout, inputs, output)
+        return Draft(_layout(roles) | layout, inputs, output)
     targets = targets or [_ask_for_target(roles)]
     inputs = inputs_of(source, roles, targets)
     is_spoken = all(section["type"] != "text" for section in inputs.values())
     layout, output = _layout(roles), output_of_columns(targets, roles, is_spoken)
     if roles.is_one_series or questions.window:
         layout["window"] = Commented(_window(roles), "the rows that the model reads, up to the one to predict for")
-    return _Draft(layout, inputs, output)
+    return Draft(layout, inputs, output)
 
 
 def _horizon(roles: Roles, targets: Sequence[Column]) -> int:
     """Return the horizon, if any. One long series of numbers is likely to be forecast; else a flag must say so."""
     questions = roles.questions
+    if roles.has_an_example_a_row:
+        return 0
     if questions.horizon is not None or not roles.is_one_series or questions.type not in (None, "values"):
         return questions.horizon or 0
     if not all(column.is_numeric for column in targets) or (not targets and roles.likely_targets()):
@@ -186,7 +168,7 @@ def _layout(roles: Roles) -> Section:
     return layout
 
 
-def _from_several(sources: Sequence[Source], questions: Questions) -> _Draft:
+def _from_several(sources: Sequence[Source], questions: Questions) -> Draft:
     _refuse_a_folder_a_class(sources)
     words = own_words([source.path for source in sources])
     place = _target_place(sources, words, questions)
@@ -202,14 +184,17 @@ def _from_several(sources: Sequence[Source], questions: Questions) -> _Draft:
     target, others = sources[place], [source for source in sources if source is not sources[place]]
     if target.form == "table":
         roles = Roles(target, questions)
-        columns = [column for column in target.columns if column.name not in (each.value for each in layout.values())]
+        keys = Layout.model_validate({key: each.value for key, each in layout.items()}).columns_with_roles
+        if not (columns := [column for column in target.columns if column.name not in keys]):
+            message, help = "no column is left to predict", "add the targets, or name their file with `--target`"
+            raise refusal(Code.MISSING_COLUMN, message, target.file.table.header, help)
         output = output_of_columns(columns, roles, all(source.form != "lines" for source in others))
     elif target.form == "recordings":
         help = "name the file of their transcripts or labels with `--target`"
         raise refusal(Code.NOT_SUPPORTED, "recordings cannot be a target", Location.of(target.path), help)
     else:
         output = {"type": "values"} if target.form == "records" else output_of_texts(target, others, questions)
-    return _Draft(layout, inputs, output, places | {OUTPUT: place})
+    return Draft(layout, inputs, output, places | {OUTPUT: place})
 
 
 def _refuse_a_folder_a_class(sources: Sequence[Source]) -> None:

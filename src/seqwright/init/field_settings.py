@@ -52,7 +52,8 @@ def inputs_of(source: Source, roles: Roles, targets: Sequence[Column]) -> dict[s
         help = "choose another `--target`: the model needs recordings or texts to read"
         raise refusal(Code.MISSING_COLUMN, "no column is left to predict from", source.file.table.header, help)
     inputs = {_input_name(kind, each): _column(kind, each) for kind, each in chosen}
-    if left_out := [each.name for each in free if all(each is not own for _, own in chosen)]:
+    unchosen = [each.name for each in free if all(each is not own for _, own in chosen)]
+    if left_out := unchosen + source.unreadable_columns:
         first = next(iter(inputs.values()))
         first["column"] = Commented(first["column"], f"left out: {listed(left_out, 5)}")
     return inputs
@@ -76,7 +77,7 @@ def _series(roles: Roles, free: Sequence[Column]) -> Section:
     numeric = [each for each in known if each.is_numeric and not each.counts_rows_in(roles.sequences)]
     categories = [each for each in known if not each.is_numeric and each.has_few_values]
     read = {column.name for column in (*numeric, *categories)}
-    left_out = [column.name for column in free if column.name not in read]
+    left_out = [column.name for column in free if column.name not in read] + roles.source.unreadable_columns
     section: Section = {"type": Commented("series", f"left out: {listed(left_out, 5)}") if left_out else "series"}
     is_implied = all(column.name in read for column in free if column.is_numeric)
     if numeric and (len(numeric) <= _MOST_LISTED_COLUMNS or not is_implied):

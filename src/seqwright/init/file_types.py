@@ -55,8 +55,22 @@ class Source:
 
     @cached_property
     def columns(self) -> list[Column]:
-        """Return the columns with a name, which pandas does not give its index."""
-        return [Column(self.file.table, name) for name in self.file.table.names if name]
+        """Return the columns with a name, which pandas does not give its index.
+
+        One that cannot be read, as it holds lists or shares its name, refuses the table once it is looked into. Beside
+        texts or recordings it is left out instead, unless it is named as the target.
+        """
+        table = self.file.table
+        named = [Column(table, name) for name in table.names if name]
+        readable = [each for each in named if table.is_readable(each.name)]
+        if len(readable) < len(named) and any(each.holds_recordings or each.holds_sentences for each in readable):
+            return [each for each in named if table.is_readable(each.name) or each.is_named_as_target]
+        return named
+
+    @property
+    def unreadable_columns(self) -> list[str]:
+        table = self.file.table
+        return [name for name in dict.fromkeys(table.names) if name and not table.is_readable(name)]
 
     @cached_property
     def texts(self) -> list[str]:

@@ -45,6 +45,7 @@ def invalid(
 
     A sure repair goes in `new_name` (for the key) or `new_value`.
     """
+    message = message.encode(errors="backslashreplace").decode()  # pydantic fails on a name that is not UTF-8
     return PydanticCustomError(code.value, "{message}", {"help": help, "key": key, **fix, "message": message})
 
 

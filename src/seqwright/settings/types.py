@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -88,6 +89,16 @@ def absolute_path(value: Any) -> Path:
     # Not `resolve`: a link keeps the name that the user knows, and its neighbours.
     path = on_disk(getattr(value, "folder", Path()), os.path.expanduser(value))  # noqa: PTH111
     return Path(os.path.normpath(path.absolute()))
+
+
+def written_from(folder: Path, path: Path) -> str:
+    """Return `path` as a file in `folder` names it, so that `absolute_path` finds it again."""
+    real = folder.resolve()  # where `..` leads from, if the folder is reached through a link
+    with suppress(ValueError):  # it is on another drive
+        for start in (folder, real):
+            if Path(os.path.normpath(real / (way := os.path.relpath(path, start)))).resolve() == path.resolve():
+                return Path(way).as_posix()
+    return path.absolute().as_posix()
 
 
 def existing_file(value: Any, info: ValidationInfo) -> Path:

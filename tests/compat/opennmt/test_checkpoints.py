@@ -84,6 +84,13 @@ def files_of(model):
     return f"--features_file {' '.join(features)}", data.get("train_labels_file")
 
 
+@pytest.mark.usefixtures("warm")
+def test_a_tagger_answers_a_blank_line_with_one(onmt):
+    Path("new.txt").write_text("fig fig\n\nfig\n")
+    status, out, err = onmt("tagger", "infer --features_file new.txt")
+    assert (status, [len(line.split()) for line in out.splitlines()]) == (0, [2, 0, 1]), err
+
+
 def test_every_kind_of_model_has_a_checkpoint():
     assert len(MODELS) == 9
 

@@ -7,6 +7,7 @@ import pytest
 from seqwright.checks.fixes import Fixer
 from seqwright.compat.detection import native_source
 from seqwright.compat.wav2letter.gflags_parser import format_line, parse_arguments
+from seqwright.compat.wav2letter.paths import format_flags
 from seqwright.findings import Findings
 from tests.compat.wav2letter.setups import BASE, FIRST, brief, flags_of, load, values, without
 
@@ -158,3 +159,7 @@ def test_marks_line_ends_and_spaces_in_paths_change_nothing(here):
 def test_a_flags_file_is_known_by_its_content(text, expected):
     Path("settings.yaml").write_text(text)
     assert callable(native_source(Path("settings.yaml"))) == expected
+
+
+def test_saved_flags_keep_the_name_of_a_base_model():
+    assert "\n--lm=hf:org/name\n" in format_flags(flags_of("--lm=hf:org/name", (), Findings()))

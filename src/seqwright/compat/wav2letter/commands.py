@@ -25,11 +25,12 @@ from seqwright.files import require_writable, write_atomically
 from seqwright.findings import Code, Findings, Location, RefusedError, refusal
 from seqwright.inference.alignment import align_words
 from seqwright.inference.evaluation import predict_split
+from seqwright.ops.devices import chosen_device
 from seqwright.outputs import Prediction
 from seqwright.outputs.metrics.text import character_error_rate, word_error_rate
 from seqwright.outputs.prediction import Word
 from seqwright.settings import Document
-from seqwright.training import Plan, Train, is_leader
+from seqwright.training import Plan, is_leader
 from seqwright.training.run_folder import remembering
 
 _SILENCE = "$"
@@ -112,7 +113,7 @@ def _align(arguments: Arguments) -> int:
     decoding, findings, lines = _open(arguments), Findings(arguments.allow), []
     assert arguments.operand
     require_writable(arguments.operand)
-    model, examples = decoding.model.to(Train().torch_device()), decoding.examples
+    model, examples = decoding.model.to(chosen_device()), decoding.examples
     [(name, input)] = model.spec.architecture.inputs.items()
     for index, sample_id in enumerate(examples.ids or map(str, range(1, len(examples) + 1))):
         sample, at = examples.take(np.array([index])), examples[OUTPUT].places[index]
@@ -169,7 +170,7 @@ def _transcribe(arguments: Arguments) -> int:
 
 
 def _transcribed(decoding: Decoding) -> Iterator[list[_Sample]]:
-    model, examples = decoding.model.to(Train().torch_device()), decoding.examples
+    model, examples = decoding.model.to(chosen_device()), decoding.examples
     for start in range(0, len(examples), _SHOWN_AT_ONCE):
         indices = np.arange(start, min(start + _SHOWN_AT_ONCE, len(examples)))
         part = examples.take(indices)

@@ -11,6 +11,7 @@ from seqwright.compat.wav2letter.flag_values import Flags
 from seqwright.compat.wav2letter.gflags_parser import FlagValue, as_text, format_line, read_file, report_placeholder
 from seqwright.findings import Code, Findings, Location, nearest, quoted, refusal
 from seqwright.model import MODEL_FILE
+from seqwright.pretrained.hub import HUB_PREFIX
 
 _FOLDERS = {"train": "datadir", "valid": "datadir", "test": "datadir", "arch": "archdir", "tokens": "tokensdir"}
 _LISTS = ("train", "valid", "test")
@@ -56,7 +57,7 @@ def portable(flags: Flags, name: str) -> str:
     """Return the value of a flag as text that means the same in any working directory."""
     value = flags.peek(name)
     is_path = name in (*_FOLDERS, *_FOLDERS.values(), *_OTHER_PATHS)
-    if not is_path or (name in _FOLDERS and flags.peek(_FOLDERS[name])):
+    if not is_path or value.startswith(HUB_PREFIX) or (name in _FOLDERS and flags.peek(_FOLDERS[name])):
         return as_text(value)
     return ",".join(str(_joined("", entry)) for entry in _entries(name, value))
 

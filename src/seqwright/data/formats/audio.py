@@ -11,6 +11,7 @@ from seqwright.data.examples import Places
 from seqwright.data.formats.base import ID, PATH, Format, ReadOptions
 from seqwright.data.formats.wav2letter_list import lists_recordings
 from seqwright.data.tables.table import Block, Table
+from seqwright.files import require_utf8_name
 from seqwright.findings import Code, Findings, refusal
 
 
@@ -45,5 +46,5 @@ class AudioFile(Format):
 
 
 def recordings_table(paths: list[Path], ids: list[str], places: Places) -> Table:
-    rows = [(str(path.absolute()), name) for path, name in zip(paths, ids, strict=True)]
+    rows = [(str(require_utf8_name(path.absolute())), name) for path, name in zip(paths, ids, strict=True)]
     return Table([Block.of_rows([PATH, ID], rows, places)])

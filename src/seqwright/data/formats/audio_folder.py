@@ -11,7 +11,7 @@ from seqwright.data.formats.csv import Csv
 from seqwright.data.formats.jsonl import JsonLines
 from seqwright.data.formats.parquet import Parquet
 from seqwright.data.tables.table import Table
-from seqwright.files import on_disk
+from seqwright.files import on_disk, require_utf8_name
 from seqwright.findings import Code, Findings, refusal
 
 _FILE_NAME = "file_name"
@@ -54,10 +54,10 @@ class AudioFolder(Format):
         table.column(_FILE_NAME)  # refuses a table without it
         names = [name for name in table.names if table.is_readable(name)]
         key, root = table.names[table.matches(_FILE_NAME)[0]], self.path.absolute()
-        faults = {row: fault for fault, rows in table.faults.items() for row in rows.tolist()}
+        faults = table.faults_by_row()
         for index, own in enumerate(zip(*map(table.column, names), strict=True)):
             cells = dict(zip(names, own, strict=True))
             path = Path(os.path.normpath(on_disk(file.absolute().parent, cells[key])))
             if file.absolute().is_relative_to(root) or path.is_relative_to(root) or index in faults:
-                cells[key] = cells[key] and str(path)
+                cells[key] = cells[key] and str(require_utf8_name(path))
                 yield Row(cells, file, int(table.places.lines[index]), faults.get(index))

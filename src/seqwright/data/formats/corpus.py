@@ -10,7 +10,7 @@ from typing import NamedTuple
 from seqwright.data.faults import Fault
 from seqwright.data.formats.base import ID, PATH, Format, Row, blocks_of
 from seqwright.data.tables.table import Table
-from seqwright.files import on_disk
+from seqwright.files import on_disk, require_utf8_name
 from seqwright.findings import Code, Findings, Location, counted, listed, quoted, refusal
 
 SPEAKER, CHANNEL = "speaker", "channel"
@@ -68,7 +68,7 @@ class Corpus(Format):
 
         def row(each: Utterance) -> Row:
             numbers = ("" if number is None else repr(number) for number in (each.offset, each.duration, each.channel))
-            path = str(each.recording.absolute()) if each.recording else ""
+            path = str(require_utf8_name(each.recording.absolute())) if each.recording else ""
             cells = [each.id, path, " ".join(each.text.split()), each.speaker, *numbers]
             return Row(dict(zip(names, cells, strict=True)), each.file, each.line, each.fault)
 

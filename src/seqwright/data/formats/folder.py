@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +25,7 @@ from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.numbers import is_numeric
 from seqwright.data.tables.table import Block, Table
-from seqwright.files import read_text
+from seqwright.files import read_text, require_utf8_name
 from seqwright.findings import Code, Findings, Location, RefusedError, counted, listed, natural_order, quoted, refusal
 
 NUMBER = re.compile(r"%(0\d)?d")
@@ -87,7 +87,7 @@ class Folder(Format):
         """Return the files by id."""
         if not (files := numbered_files(self.path)):
             raise refusal(Code.MISSING_FILE, "there are no files here", self.content.location, "check the path")
-        return files
+        return {name: require_utf8_name(path) for name, path in files.items()}
 
     def watched(self) -> Iterator[Path]:
         yield self.path if self.path.is_dir() else self.path.parent
@@ -171,7 +171,7 @@ class Folder(Format):
             return file
         if header and file.lines:
             if _cells(file.lines[0]) != _cells(header.lines[0]):
-                path = list(self.files.values())[header.part]
+                path = next(islice(self.files.values(), header.part, None))
                 message = (
                     f"this file does not start with the header of `{Location.of(path)}`: {quoted(header.lines[0])}"
                 )

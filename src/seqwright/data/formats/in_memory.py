@@ -24,6 +24,7 @@ from seqwright.data.name_normalization import column_key
 from seqwright.data.tables.cast_to_text import as_text
 from seqwright.data.tables.groups import Groups
 from seqwright.data.tables.table import Block, Table
+from seqwright.files import is_utf8
 from seqwright.findings import Code, Findings, Location, counted, listed, refusal
 
 IN_MEMORY = "<passed from Python>"  # what stands in a model's config in place of a path
@@ -227,7 +228,7 @@ class PythonExamples(_InMemory):
             if text is None:
                 message = f"this example is of type `{type(example).__name__}`"
                 faults[index] = example if isinstance(example, Fault) else Fault(Code.INVALID_EXAMPLE, message, help)
-            elif not text.isascii() and text.encode(errors="ignore").decode() != text:
+            elif not is_utf8(text):
                 message = "this example holds half of a character: a lone surrogate"
                 text, faults[index] = None, Fault(Code.NOT_UTF8, message, "decode it as UTF-8")
             rows.append([(text.strip() if name == TEXT else text) if text else ""])

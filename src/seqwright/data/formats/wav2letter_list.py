@@ -64,7 +64,7 @@ class Wav2letterList(TextFormat):
         entries = self.texts(findings)
         rows = [text.split() for text in entries.column(TEXT)]
         names = counted_columns(max([1, *map(len, rows)]))
-        faults = {row: fault for fault, own in entries.faults.items() for row in own.tolist()}
+        faults = entries.faults_by_row()
         return Table([Block.of_rows(names, rows, entries.places, faults)], entries.places[0] if rows else None)
 
     def lacks_names(self, column: str) -> bool:

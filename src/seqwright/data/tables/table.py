@@ -213,6 +213,9 @@ class Table:
     def faulty_rows(self) -> Indices:
         return np.concatenate([np.zeros(0, np.int64), *self.faults.values()])
 
+    def faults_by_row(self) -> dict[int, Fault]:
+        return {row: fault for fault, rows in self.faults.items() for row in rows.tolist()}
+
     @property
     def columns(self) -> list[Column]:
         return list(map(self._column_at, range(len(self.names))))

@@ -114,7 +114,7 @@ def turned(table: Table, wanted: Collection[str], findings: Findings) -> Table:
         return table
     key = next((each.name for each in others[:1] if len(each.factorize()[1]) == len(table)), None)
     numbered = None if key else "series" if table.matches(SERIES) else SERIES
-    faults = {row: fault for fault, rows in table.faults.items() for row in rows.tolist()}
+    faults = table.faults_by_row()
     stamps, empty = list(times.values()), []
 
     def series() -> Iterator[Series]:
