@@ -115,6 +115,24 @@ def _read_clean(given: Any) -> Any:
 
 
 FormatName = Annotated[str, AfterValidator(_known_format), WithJsonSchema({"enum": _FORMAT_NAMES})]
+_FORMAT, _FORMAT_PER_FIELD, _NAME = (
+    TypeAdapter[str](FormatName),
+    TypeAdapter(dict[str, FormatName]),
+    TypeAdapter[str](Name),
+)
+
+
+# These pick the form themselves: a plain union would report one fault for each form, under pydantic's name for it.
+def _read_format(given: Any) -> Any:
+    return (_FORMAT_PER_FIELD if isinstance(given, dict) else _FORMAT).validate_python(given)
+
+
+def _read_column_or_false(given: Any) -> Any:
+    return given if given is False else _NAME.validate_python(given)
+
+
+Formats = Annotated[str | dict[str, str], PlainValidator(_read_format, FormatName | dict[str, FormatName])]
+ColumnOrFalse = Annotated[Literal[False] | str, PlainValidator(_read_column_or_false, Literal[False] | Name)]
 
 
 class WeightColumn(Settings):
@@ -158,7 +176,7 @@ class Data(Layout):
     """The examples that pick the best model, written like `train`. By default they are set aside from `train`."""
     test: Annotated[Files | None, Role.FILE] = None
     """Written like `train`. It is checked with the rest, and scored only by `seqwright evaluate RUN_DIR`."""
-    format: Annotated[FormatName | dict[str, FormatName] | None, Role.DATA] = None
+    format: Annotated[Formats | None, Role.DATA] = None
     """How text files are read, where their content could be taken either way: one name for all, or
     `{INPUT: NAME, output: NAME}`. By default the content tells. Binary files and folders always tell their own.
     """
@@ -174,7 +192,7 @@ class Data(Layout):
     """
     test_rows: Annotated[Count | None, Role.DATA] = None
     """For a forecast, keeps so many rows at the end of each sequence back as the test data."""
-    keep_apart: Annotated[Literal[False] | Name | None, Role.DATA] = None
+    keep_apart: Annotated[ColumnOrFalse | None, Role.DATA] = None
     """The column whose values stay on one side when dev data is set aside, so that dev tells how new speakers or
     patients will fare. By default one that seems to name them, if there is any. `false` draws single examples.
     """

@@ -107,7 +107,7 @@ class Forecast(Numbers[ForecastState], Forecasts, StartsFromBase):
     training data's, and training starts from least squares; that is the default with `loss: distance`, and for a run
     that began before this key existed.
     """
-    loss: Annotated[Loss | Literal["poisson"] | None, Role.OBJECTIVE] = None  # type: ignore[assignment]
+    loss: Annotated[Literal[Loss, "poisson"] | None, Role.OBJECTIVE] = None  # type: ignore[assignment]
     """By default `mae`, in units of each window's seasonal change; `poisson`, which forecasts the mean, for small
     counts and where a quarter of the rows are zero; `mse` with `scaling: global`. `distance` is the Euclidean one, for
     columns of one unit.
