@@ -181,3 +181,23 @@ def test_predict_reads_a_recording_or_a_list_from_standard_input(cli, model, mon
     for content in (path.read_bytes(), b"u1 a.flac 400\n"):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
         assert json.loads(cli("predict", run, "-", "--json")[1])["score"] == expected
+
+
+@pytest.mark.parametrize(("layout", "folder"), [(layouts.parquet_shards, "data"), (layouts.texts_beside, "")])
+def test_a_folder_that_holds_the_test_data_too_is_not_trained_on_in_silence(layout, folder):
+    config = drafted(root := laid_out(layout))
+
+    def warnings(data):
+        findings = seqwright.check(config | {"data": data}).findings
+        return [each.message for each in findings if (each.code, each.severity) == ("repeated-examples", "warning")]
+
+    [message] = warnings({"train": root / folder})
+    assert "named as test data" in message and not warnings(config["data"])
+
+
+def test_the_span_of_samples_before_a_text_of_timit_is_no_part_of_it():
+    for name, text in (("SA1", "0 46797 She had your dark suit."), ("pin", "0 4711 is my number")):
+        write(sound(Path(f"corpus/{name}.WAV"), SPLITS["train"][0].samples).with_suffix(".TXT"), [text])
+    write(Path("corpus/SA1.PHN"), ["0 3050 h#"])
+    texts = opened(Path("corpus"), reads_recordings=True, holds_several_fields=True).texts(None, Findings()).items
+    assert sorted(texts) == ["0 4711 is my number", "She had your dark suit."]

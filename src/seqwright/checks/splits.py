@@ -1,8 +1,10 @@
 """These checks compare the splits, to find examples that repeat training ones and data of another kind."""
 
 import math
+import os
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,8 +17,10 @@ from seqwright.data import OUTPUT, Array, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.data.field import DetectsDrift
 from seqwright.data.lazy import evenly_spaced
-from seqwright.findings import Code, Findings, Severity, counted
+from seqwright.data.split_words import split_of, words_in
+from seqwright.findings import Code, Findings, Location, Severity, counted
 from seqwright.model import States
+from seqwright.settings import paths_in
 
 _WORRYING_SHARE = 0.25  # a few short sentences or commands occur twice in any corpus
 _SAMPLE = 200
@@ -34,6 +38,7 @@ def check_splits(config: Config, states: States, splits: Mapping[str, Split], fi
         check_noise(config, splits["train"], noise := Findings())
         findings.extend(each for each in noise if each.severity != "note" or not list(pairing))
     check_pretokenized(config, states, splits, findings)
+    _report_mixed_splits(config, splits["train"], findings)
     train, windows = splits["train"], config.windows(config.data)
     for name, other in splits.items():
         if name == "train":
@@ -49,6 +54,21 @@ def check_splits(config: Config, states: States, splits: Mapping[str, Split], fi
             check_overlap(config, train, name, other, findings)
         if name not in swapped:
             _report_unlike(config, states, train, name, other, findings)
+
+
+def _report_mixed_splits(config: Config, train: Split, findings: Findings) -> None:
+    """Warn of a training folder whose files are all named as splits, and not all as training data."""
+    for folder in filter(Path.is_dir, paths_in(config.data.train)):
+        start, firsts = f"{folder}{os.sep}", dict[str | None, str]()
+        for file in (each for each in train[OUTPUT].places.files if each.startswith(start)):
+            names = file.removeprefix(start).split(os.sep)  # noqa: PTH206 (there may be millions)
+            firsts.setdefault(next(filter(None, (split_of(words_in(name)) for name in names)), None), file)
+            if None in firsts:
+                break
+        if "train" in firsts and None not in firsts and (held := [name for name in ("test", "dev") if name in firsts]):
+            message = f"this is named as {held[0]} data, but is trained on with the rest of `{Location.of(folder)}`"
+            help = "name only the training files under `data.train`; `seqwright init` sorts them by their names"
+            findings.add("warning", Code.REPEATED_EXAMPLES, message, Location.of(firsts[held[0]]), help)
 
 
 def _report_unlike(config: Config, states: States, train: Split, name: str, other: Split, findings: Findings) -> None:

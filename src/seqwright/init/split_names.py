@@ -1,13 +1,13 @@
 """This module tells which of the user's paths are for training, dev and test, and which belong together."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from seqwright.data.audio import has_audio_suffix
 from seqwright.data.content import is_visible
 from seqwright.data.formats.folder import is_numbered, numbered_files
+from seqwright.data.split_words import SPLIT_WORDS, split_of, words_in
 from seqwright.findings import Code, Location, counted, listed, refusal
 from seqwright.init.corpora import (
     is_about_data,
@@ -18,11 +18,6 @@ from seqwright.init.corpora import (
     without_doubles,
 )
 
-_SPLIT_WORDS = {
-    "train": {"train", "training"},
-    "dev": {"dev", "val", "valid", "validation", "eval"},
-    "test": {"test", "tst", "testing"},
-}
 _DEEPEST_SPLITS = 3  # levels of folders, as in `download/corpus/en/train.tsv`
 _MOST_SEARCHED = 20  # folders side by side; more are speakers or classes
 
@@ -36,18 +31,18 @@ def sort_into_splits(paths: Sequence[Path], dev: Sequence[Path], test: Sequence[
         help = "name the training data apart from `--dev` and `--test`"
         raise refusal(Code.NO_EXAMPLES, "nothing is left to train on", Location.of(paths[0]), help)
     for path, words in zip(found, own_words(found), strict=True):
-        splits.setdefault(_split_of(words) or "train", []).append(path)
+        splits.setdefault(split_of(words) or "train", []).append(path)
     if splits.keys() == {"dev", "test"}:  # as when only the small parts of a corpus were downloaded
         splits["train"] = splits.pop("dev")
     if "train" not in splits:
         splits = {"train": found}
     splits = listed_splits(splits["train"]) | splits | said
-    return {name: splits[name] for name in _SPLIT_WORDS if name in splits}
+    return {name: splits[name] for name in SPLIT_WORDS if name in splits}
 
 
 def own_words(paths: Sequence[Path]) -> list[list[str]]:
     """Return the words in each path that not all the others have, as `en` in `corpus/train.en.gz`."""
-    words = list(map(_words, map(os.path.abspath, paths)))
+    words = list(map(words_in, map(os.path.abspath, paths)))
     return [
         [word for word in dict.fromkeys(own) if any(other.count(word) < own.count(word) for other in words)]
         for own in words
@@ -98,7 +93,7 @@ def _splits_in(folder: Path, levels: int) -> list[Path]:
     entries = _entries(folder)
     recordings = {entry.stem for entry in entries if has_audio_suffix(entry.name)}
     marked = {
-        each: split for each in entries if each.stem not in recordings and (split := _split_of(_words(each.name)))
+        each: split for each in entries if each.stem not in recordings and (split := split_of(words_in(each.name)))
     }
     if "train" in marked.values():
         # These may be the examples `train_0.csv`, `train_1.csv`, ..., or the sound of a train among other classes.
@@ -112,11 +107,3 @@ def _splits_in(folder: Path, levels: int) -> list[Path]:
         return []
     found = {each.name: splits for each in folders if (splits := _splits_in(each, levels - 1))}
     return found.get("data") or [path for splits in found.values() for path in splits]
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|\d+", name.casefold())
-
-
-def _split_of(words: Sequence[str]) -> str | None:
-    return next((split for word in reversed(words) for split, own in _SPLIT_WORDS.items() if word in own), None)

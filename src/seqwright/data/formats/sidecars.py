@@ -15,6 +15,7 @@ from seqwright.findings import Code, Findings, Location, listed, refusal
 
 _SUFFIXES = (".vtt", ".srt", ".txt", ".lab")  # of several files for one recording, the first counts
 _MARKUP = re.compile(r"<[^<>]*>|\{\\[^{}]*\}")
+_SAMPLES = re.compile(r"\A\d+ \d+ ")
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]*)>")
 
 
@@ -57,13 +58,20 @@ class Sidecars(Corpus):
             elif file.suffix.lower() in (".srt", ".vtt"):
                 yield from _cues(Utterance(file, 0, name, recording))
             else:
-                yield Utterance(file, 0, name, recording, read_text(file))
+                yield Utterance(file, 0, name, recording, _said(file))
         alone = [path.name for path in tree.recordings if path not in pairs]
         self.note_left_out(alone, "recording", "without a text", findings)
         stems = {path.stem for path in tree.recordings}
         texts = (each for each in tree.others if each.suffix.lower() in _SUFFIXES)
         unheard = [each.name for each in texts if not stems & {each.stem, each.stem.rpartition(".")[0]}]
         self.note_left_out(unheard, "text", "without a recording", findings)
+
+
+def _said(file: Path) -> str:
+    """Read a text. One of TIMIT's, which has its phones beside it, starts with its first and its last sample."""
+    text = read_text(file)
+    is_timit = _SAMPLES.match(text) and any(file.with_suffix(suffix).is_file() for suffix in (".PHN", ".phn"))
+    return _SAMPLES.sub("", text) if is_timit else text
 
 
 def _cues(whole: Utterance) -> Iterator[Utterance]:
