@@ -133,11 +133,13 @@ def _create(
         partial = Path(name)
         manifest = write(partial)
         stamps = _stamps(manifest.sources)
-        if any(stamp is None or stamp[2] > read_since for stamp in stamps.values()):
-            return read(partial, manifest)  # a file changed while we read it: good for this run, but not to keep
-        findings = [_renamed(finding, _absolute) for finding in manifest.findings]
-        stored = _StoredManifest(stamps=stamps, findings=findings, metadata=dict(manifest.metadata))
-        (partial / _MANIFEST).write_text(stored.model_dump_json(), encoding="utf-8")
+        if None in stamps.values():
+            return read(partial, manifest)  # a source is gone, or was never a file: nothing of it is to be kept
+        # If a file changed while we read it, or its clock runs ahead, the entry gets no manifest, and serves only us.
+        if all(stamp and stamp[2] <= read_since for stamp in stamps.values()):
+            findings = [_renamed(finding, _absolute) for finding in manifest.findings]
+            stored = _StoredManifest(stamps=stamps, findings=findings, metadata=dict(manifest.metadata))
+            (partial / _MANIFEST).write_text(stored.model_dump_json(), encoding="utf-8")
         shutil.rmtree(folder, ignore_errors=True)  # runs that have opened the stale entry keep their view of it
         try:
             partial.rename(folder)

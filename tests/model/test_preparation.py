@@ -10,10 +10,11 @@ import pytest
 import soundfile
 
 import seqwright
-from seqwright.cache import cache_folder
+from seqwright.cache import Manifest, cache_folder, cached
 from seqwright.model import preparation
 from tests.findings.edits import swap
 from tests.findings.setups import classes, speech
+from tests.toys import write_lines
 
 
 @pytest.fixture
@@ -90,3 +91,15 @@ def test_examples_are_mapped_from_disk_and_the_scaler_never_sees_dev(here):
     assert (len(plan.train), len(plan.dev)) == (27, 3) and not set(plan.train.ids) & set(plan.dev.ids)
     assert not plan.train["track"][0].flags.writeable
     np.testing.assert_allclose(plan.spec.states["track"].mean, plan.train["track"].rows().mean(0), rtol=1e-5)
+
+
+def test_an_entry_whose_source_is_newer_than_the_clock_lasts_but_is_not_used_again(here):
+    source, written = write_lines(here / "source", ["a"]), []
+
+    def write(folder):
+        written.append(write_lines(folder / "made", ["b"]))
+        return Manifest([source], [])
+
+    for count in (1, 2):
+        made = cached("test", str(here), write, lambda folder, _: folder / "made", read_since=0)
+        assert made.exists() and len(written) == count
