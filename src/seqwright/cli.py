@@ -356,7 +356,7 @@ def predict(
             from seqwright.commands.predict import Wanted
             from seqwright.commands.predict_stream import follow
 
-        return follow(load_model(model, overrides, trust_code), inputs[0], Wanted(json, 1, probabilities, words))
+        return follow(load_model(model, overrides, trust_code), inputs[0], Wanted(json, 1, probabilities, words), codes)
     with importing():
         from seqwright.commands.predict import predict
 

@@ -213,6 +213,19 @@ def test_rows_of_several_series_may_come_in_turn(here, cli):
     pd.testing.assert_frame_equal(found, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(("code", "rows"), [("repeated-time", [0, 1, 1, 2, 3]), ("time-order", [0, 2, 1, 3, 4])])
+@pytest.mark.parametrize("layer", [{"lstm": 4}, {"lstm": {"size": 4, "bidirectional": True}}])
+def test_allow_overrules_a_finding_on_the_rows_of_a_stream(layer, code, rows, here, cli):
+    table_model([layer], PER_STEP).save("model.safetensors")
+    readings(6, 1).iloc[rows].to_csv("rows.csv", index=False)
+    arguments = ["predict", "model.safetensors", "rows.csv"]
+    assert cli(*arguments, "--stream")[0] == 1
+    (status, out, _), whole = cli(*arguments, "--stream", "--allow", code), cli(*arguments, "--allow", code)[1]
+    found, expected = (pd.read_csv(io.StringIO(each)) for each in (out, whole))
+    assert status == 0 and found.day.tolist() == expected.day.tolist()
+    assert found.y.iloc[-1] == pytest.approx(expected.y.iloc[-1], abs=1e-4)  # the others may have been provisional
+
+
 def test_init_writes_a_network_that_streams_and_check_gives_its_latency(toy, here, cli, trained):
     speech_files(toy)
     status, _, err = cli("init", "train.lst", "--streaming")

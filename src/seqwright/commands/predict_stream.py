@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain
@@ -22,8 +22,10 @@ from seqwright.data.formats.csv_table_bounds import DELIMITERS
 from seqwright.data.name_normalization import are_counted, column_key
 from seqwright.data.tables.table import counted_columns
 from seqwright.files import decode
-from seqwright.findings import Code, Finding, Location, RefusedError, refusal
+from seqwright.findings import Code, Finding, Location, RefusedError, log, refusal
 from seqwright.inference import Model
+from seqwright.inference.model import open_stream
+from seqwright.inference.predictor import Predictor
 from seqwright.inference.streams import Stream, Update, later_steps
 from seqwright.outputs import Prediction
 from seqwright.outputs.base import LineForm
@@ -34,7 +36,7 @@ _LONGEST_LINE = 2**24  # bytes
 _WITH_COMMA = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d+)(,\d+)?")
 
 
-def follow(model: Model, source: str, wanted: Wanted) -> int:
+def follow(model: Model, source: str, wanted: Wanted, allow: Collection[Code]) -> int:
     """Write each new answer at once. An interrupt ends the stream as the end of the pipe does."""
     wanted.require_of(model)
     architecture = model.spec.architecture
@@ -43,9 +45,10 @@ def follow(model: Model, source: str, wanted: Wanted) -> int:
     if wanted.words and not wanted.as_json:
         raise terminal.UsageError("with `--stream`, `--words` needs `--json`")
     writer, at = _Writer(model, wanted), Location("standard input") if source == "-" else Location.of(source)
+    predictor = Predictor(model.network, model.spec, allow=frozenset(allow))
     with _opened(source) as file:
         try:
-            (_follow_audio if architecture.reads_one_recording else _follow_rows)(model, file, at, writer)
+            (_follow_audio if architecture.reads_one_recording else _follow_rows)(predictor, file, at, writer)
         except KeyboardInterrupt:
             terminal.say("interrupted; ending the stream")
     writer.finish()
@@ -62,11 +65,11 @@ def _opened(source: str) -> AbstractContextManager[IO[bytes]]:
         raise refusal(Code.UNREADABLE_FILE, message, Location.of(source), help) from None
 
 
-def _follow_audio(model: Model, file: IO[bytes], at: Location, writer: "_Writer") -> None:
+def _follow_audio(predictor: Predictor, file: IO[bytes], at: Location, writer: "_Writer") -> None:
     try:
         with soundfile.SoundFile(file.fileno(), closefd=False) as sound:
             rate = sound.samplerate
-            mixer, writer.streams["1"] = Converter(rate, rate), model.stream(sample_rate=rate)
+            mixer, writer.streams["1"] = Converter(rate, rate), open_stream(predictor, log, rate)
             while len(block := sound.read(max(1, round(rate * _PIECE_SECONDS)), "float32", always_2d=True)):
                 writer.write("1", writer.streams["1"].advance(mixer.convert(block)))
     except (soundfile.LibsndfileError, AudioError):
@@ -74,9 +77,9 @@ def _follow_audio(model: Model, file: IO[bytes], at: Location, writer: "_Writer"
         raise refusal(Code.UNREADABLE_AUDIO, "this is no sound that can be read as it comes", at, help) from None
 
 
-def _follow_rows(model: Model, file: IO[bytes], at: Location, writer: "_Writer") -> None:
+def _follow_rows(predictor: Predictor, file: IO[bytes], at: Location, writer: "_Writer") -> None:
     """Feed each row of CSV to the stream of its group."""
-    inputs, groups = model.spec.architecture.inputs, list(map(column_key, model.spec.data.group_columns))
+    inputs, groups = predictor.spec.architecture.inputs, list(map(column_key, predictor.spec.data.group_columns))
     raw = enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""))
     lines = (decode(line, Path(at.file), before) for before, line in raw)
     first = next(lines, "")
@@ -94,7 +97,8 @@ def _follow_rows(model: Model, file: IO[bytes], at: Location, writer: "_Writer")
                 if len(cells) != len(names):
                     message = f"this row has {len(cells)} cells, and the first has {len(names)}"
                     raise refusal(Code.MALFORMED_LINE, message, help="give each row a cell for each column")
-                stream, row = writer.streams.get(name) or model.stream(), pa.table([[cell] for cell in cells], names)
+                stream = writer.streams.get(name) or open_stream(predictor, log)
+                row = pa.table([[cell] for cell in cells], names)
                 writer.write(name, stream.advance(dict.fromkeys(inputs, row)))
                 writer.streams[name] = stream
             except RefusedError as refused:

@@ -73,7 +73,7 @@ class SeriesStream(Stream):
             open_examples(self._spec, [joined]),
             len(self._held),
         )
-        with (findings := Findings()).scope():
+        with (findings := Findings(self._predictor.allow)).scope():
             examples = read_fields(self._architecture, [files], findings)[name]
         if errors := [each for each in findings if each.severity == "error"]:
             raise RefusedError(replace(each, at=PIECE) for each in errors)
