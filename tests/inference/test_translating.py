@@ -175,6 +175,12 @@ def test_a_glossary_is_read_as_people_save_it(translator, here, text):
     assert searching(translator, glossary="terms").spec.architecture.output.search.glossary == {"dog": ["Hund"]}
 
 
+@pytest.mark.parametrize("first", ["AI\tKI", "EU\tUE", "IT\tIT", "co-op\tco-op"])
+def test_a_first_term_of_two_letters_is_no_header(translator, here, first):
+    write_lines(here / "terms", [first, "dog\tHund"])
+    assert len(searching(translator, glossary="terms").spec.architecture.output.search.glossary) == 2
+
+
 def test_a_faulty_glossary_is_refused_at_its_line(translator, trained, cli, here):
     write_lines(here / "in", [SOURCE])
     write_lines(here / "terms.tsv", ["dog\tHund", "", "cat"])

@@ -74,14 +74,15 @@ def _is_table(field: ColumnField[Any, Any], file: DataFile) -> bool:
     return file.holds_several_fields and has_cells(format.content.first_text)
 
 
-def _language(name: str) -> str | None:
+def language_of(name: str) -> str | None:
+    """Return the code of the language that a column of this name holds, if the name says one."""
     found = _LANGUAGE.fullmatch(column_key(name))
     return found[1] if found and found[1] in _LANGUAGES else None
 
 
 def _by_language(name: str, field: ColumnField[Any, Any], table: Table) -> str | None:
-    language = _language(field.column or name)
-    found = [each for each in table.names if language and _language(each) == language]
+    language = language_of(field.column or name)
+    found = [each for each in table.names if language and language_of(each) == language]
     return found[0] if len(found) == 1 else None
 
 
@@ -102,13 +103,13 @@ def _by_role(name: str, field: Field[Any, Any], sharing: Mapping[str, Field[Any,
     if column := next((table.names[index] for each in usual for index in table.matches(each)), None):
         return column
     # A pair without names of its own has the source first. Of a pair of languages, the input's tells the other.
-    is_languages = len(table.names) == 2 and all(map(_language, table.names))
+    is_languages = len(table.names) == 2 and all(map(language_of, table.names))
     if is_spoken or not (is_languages or (are_counted(table.names) and len(table.names) > 1)):
         return None
     if is_languages and inputs and isinstance(source := sharing[inputs[0]], ColumnField):
         if own := _by_language(inputs[0], source, table):
-            has_own_language = any(map(_language, field.columns_read()))
+            has_own_language = any(map(language_of, field.columns_read()))
             return None if has_own_language else next(each for each in table.names if each != own)
-        if _language(source.column or inputs[0]):
+        if language_of(source.column or inputs[0]):
             return None
     return table.names[0 if name != OUTPUT else 1 if field.unit == "tokens" else -1]

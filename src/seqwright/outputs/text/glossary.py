@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
+from seqwright.data.column_matching import language_of
 from seqwright.files import read_text
 from seqwright.findings import Code, Location, counted, quoted, refusal
 from seqwright.outputs.metrics.text import UNSPACED
@@ -19,9 +20,8 @@ from seqwright.settings import Name, Names, existing_file, invalid
 ANY_ENDING = "*"
 
 _LARGEST_FILE, _MOST_TERMS, _LONGEST_TERM = 2**24, 100_000, 200  # bytes, terms and characters
-_HEADERS = re.compile(
-    r"(source|src|term|[a-z]{2}([-_]\w+)?)( term)?\0(target|tgt|translation|[a-z]{2}([-_]\w+)?)( term)?"
-)
+# What a header may call the two columns, besides their languages. Here `id` and `no` can only be languages too.
+_HEADINGS = ({"source", "src", "term", "id", "no"}, {"target", "tgt", "translation", "id", "no"})
 _ENTRIES = TypeAdapter(dict[Name, Names])
 
 Entries = dict[str, list[str]]  # the translations of each term, any of which will do
@@ -48,6 +48,14 @@ def _fault(term: str, translations: Sequence[str]) -> str | None:
     return None
 
 
+def _is_header(cells: Sequence[str]) -> bool:
+    """Tell the names of the two columns from a short first term, such as `AI` and `KI`."""
+    names = [cell.removesuffix(" term") for cell in cells]
+    return len(set(names)) == 2 and all(
+        name in usual or language_of(name) for name, usual in zip(names, _HEADINGS, strict=True)
+    )
+
+
 def _read_file(path: Path) -> Entries:
     text = unicodedata.normalize("NFC", read_text(path, _LARGEST_FILE))
     text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's hint
@@ -67,7 +75,7 @@ def _read_file(path: Path) -> Entries:
     header = [each.lower() for each in rows[0][1] if each][:2] if rows else []
     is_reversed = header == ["target", "source"]
     first_column = min((next(at for at, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
-    for line, row in rows[bool(is_reversed or _HEADERS.fullmatch("\0".join(header))) :]:
+    for line, row in rows[bool(is_reversed or _is_header(header)) :]:
         cells = [*row[first_column:], "", ""][:2][:: -1 if is_reversed else 1]
         fault = _fault(cells[0], cells[1:]) or ("\n" in "".join(cells[:2]) and "a quote is not closed on its line")
         if fault:
