@@ -10,6 +10,7 @@ import torch
 
 import seqwright
 from seqwright.inference.data_loading import read_split
+from tests.export.models import untrained
 from tests.formats.make import predictions
 from tests.toys import write_lines
 
@@ -89,3 +90,16 @@ def test_the_commands_take_ensembles_and_refuse_models_that_disagree(cli, here):
     for other in ("classes", "values-blend"):
         status, _, err = cli("predict", FORMATS / "values", data, "--ensemble", FORMATS / other)
         assert status == 1 and "cannot join the ensemble" in err
+
+
+@pytest.mark.parametrize("first", [{"tokenizer": {"type": "space", "size": 3}}, {"spelling": {}}])
+def test_each_member_reads_a_text_as_it_would_alone(first, toy, here):
+    """The first may lack some of the words, or store more than their ids."""
+    config, texts = toy.config("text", "classes", here), ["a b c d", "d x c"]
+    for name, own in (("first", first), ("second", {"tokenizer": "space"})):
+        untrained(config | {"inputs": {"x": {"type": "text", "layers": [], **own}}}).save(name)
+    models = seqwright.load("first"), seqwright.load("second"), seqwright.load("first", ensemble=["second"])
+    first, second, together = (
+        np.array([list(each.probabilities.values()) for each in model.predict(texts)]) for model in models
+    )
+    np.testing.assert_allclose(together, (first + second) / 2, atol=1e-5)

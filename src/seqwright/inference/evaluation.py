@@ -127,7 +127,9 @@ def encode_split(
         indices = usable[batch]
         examples = split.take(indices)
         inputs, long = examples.padded(network.device), costs[batch].max() > steps  # which is alone in its batch
-        if long and not isinstance(network, Ensemble) and (spec.config.get("train") or {}).get("truncated_bptt"):
+        if isinstance(network, Ensemble):
+            encoded = network.encode(inputs, examples)
+        elif long and (spec.config.get("train") or {}).get("truncated_bptt"):
             streaming = StreamingNetwork(architecture, network)
             stride = streaming.input.shape().stride
             encoded = Encoded(streaming.whole(examples[streaming.name], steps * stride, network.device), inputs)

@@ -58,14 +58,13 @@ class Model:
         """Load a model file, the best model of a run's folder, or a base model. `overrides` are as for `--set`."""
         if is_base_model(Path(path)):
             with reporting(Location(Path(path).as_posix())) as findings:
-                return cls(*untrained_model(Path(path), overrides, findings))
-        file = model_file(path)
-        contents = read_model_file(file, trust_code, modules)
-        spec = contents.spec
-        if overrides:
+                spec, network = untrained_model(Path(path), overrides, findings)
+        else:
+            contents = read_model_file(file := model_file(path), trust_code, modules)
             with reporting(Location.of(file)) as findings:
-                spec = spec.overridden(overrides, findings)
-        members = [(spec, restored_network(spec, contents.weights, file))]
+                spec = contents.spec.overridden(overrides, findings) if overrides else contents.spec
+            network = restored_network(spec, contents.weights, file)
+        members = [(spec, network)]
         for other in ensemble:
             member = cls.load(other, trust_code=trust_code, modules=modules)
             require_agreement(spec, member.spec, model_file(other))

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise, starmap
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
-from seqwright.data import OUTPUT, Batch, Examples, Stored
+from seqwright.data import OUTPUT, Batch, Examples, Split, Stored
 from seqwright.findings import Code, Findings, Location, listed, refusal
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
@@ -28,31 +30,32 @@ class Ensemble(Network):
         self.members = nn.ModuleList(self._networks)
         self.head = members[0][1].head
 
-    def forward(self, batch: Batch) -> Encoded:
+    def encode(self, batch: Batch, examples: Split) -> Encoded:
+        """Do as `forward` for each member. The `batch` holds these `examples` as the first member stores them."""
         encoded: list[tuple[Head, Encoded]] = [
-            (network.head, network(self._batch_for(spec, batch)))
-            for spec, network in zip(self._specs, self._networks, strict=True)
+            (network.head, network(self._batch_for(spec, batch, examples) if index else batch))
+            for index, (spec, network) in enumerate(zip(self._specs, self._networks, strict=True))
         ]
         if any(not source.lengths.all() for _, each in encoded for source in each.sources):
             message = "an example is too short for the layers of one of these models"
             raise refusal(Code.INPUT_TOO_SHORT, message, Location("ensemble"), "name that model first")
+        steps = (each.sources[0].lengths for _, each in encoded)
+        if self._specs[0].architecture.output.purpose == "steps" and not all(starmap(torch.equal, pairwise(steps))):
+            message, help = "these models cut a text into different steps", "give them the same kind of tokenizer"
+            raise refusal(Code.CHECKPOINT_MISMATCH, message, Location("ensemble"), help)
         return replace(encoded[0][1], others=encoded[1:])
 
-    def _batch_for(self, spec: ModelSpec, batch: Batch) -> Batch:
-        """Give a member the inputs under its own names, and texts in its own tokens."""
-        first, own = self._specs[0], {}
-        for (name, input), (its_name, its_input) in zip(
-            first.architecture.inputs.items(), spec.architecture.inputs.items(), strict=True
+    def _batch_for(self, spec: ModelSpec, batch: Batch, examples: Split) -> Batch:
+        """Give a member the inputs under its own names, and texts as it reads them itself."""
+        own = {}
+        for name, (its_name, input) in zip(
+            self._specs[0].architecture.inputs, spec.architecture.inputs.items(), strict=True
         ):
-            own[its_name] = given = batch[name]
-            state, its_state = first.states[name], spec.states[its_name]
-            if not isinstance(input, TextField) or not isinstance(its_input, TextField):
-                continue
-            if (state.vocabulary, input.marks()) != (its_state.vocabulary, its_input.marks()):
-                (start, end), rows = input.marks(), zip(given.values.tolist(), given.lengths.tolist(), strict=True)
-                texts = Examples.from_python([state.vocabulary.decode(ids[start : size - end]) for ids, size in rows])
-                arrays = list(its_input.encode(texts, its_state, Findings()))
-                own[its_name] = Stored.in_memory(arrays, texts.places).padded().to(given.values.device)
+            own[its_name] = batch[name]
+            if isinstance(input, TextField):
+                texts = Examples.from_python(examples[name].text_list())
+                arrays = list(input.encode(texts, spec.states[its_name], Findings()))
+                own[its_name] = Stored.in_memory(arrays, texts.places).padded().to(self.device)
         return own
 
     def weights(self) -> dict[str, Tensor]:
