@@ -190,3 +190,24 @@ def test_normalized_wer_forgives_what_its_printed_rule_says(name, said, expected
     scores = json.loads(cli("evaluate", base(name), "test.lst", "--json")[1])
     assert scores["metrics"]["normalized_wer"] == expected and scores["metrics"]["wer"] >= 100
     assert ("Whisper's English" in scores["signatures"]["normalized_wer"]) == (name == "whisper")
+
+
+def test_a_summarizer_keeps_to_its_published_search(base, here):
+    import transformers
+
+    folder, text = shutil.copytree(base("bart"), here / "bart"), "one two three"
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
+    model.final_logits_bias[0, model.config.eos_token_id] = 100  # so it ends as soon as it may
+    model.generation_config.update(min_length=9, no_repeat_ngram_size=2)
+    model.save_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    [ids] = model.generate(**tokenizer([text], return_tensors="pt"), max_length=30).tolist()
+    [found] = seqwright.load(folder, overrides=["output.search.details=true"]).predict([text])
+    assert found.tokens == tokenizer.convert_ids_to_tokens(ids[2:-1]) and len(found.tokens) == 7
+
+
+def test_a_base_model_can_lead_an_ensemble(base):
+    with pytest.raises(seqwright.RefusedError, match="cannot join the ensemble"):
+        seqwright.load(base("bart"), ensemble=[base("tagger")])
+    alone, twice = (seqwright.load(base("bart"), ensemble=own).predict(["one two"])[0] for own in ([], [base("bart")]))
+    assert twice.value == alone.value

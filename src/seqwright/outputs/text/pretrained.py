@@ -122,12 +122,18 @@ class PretrainedText(Text):
         return self.decoder.most_tokens
 
     def untrained(self, base: BaseModelSettings, inputs: Mapping[str, Field[Any, Any]]) -> tuple[Self, WrittenState]:
-        search = {"beam": (base.facts.config | base.facts.generation).get("num_beams") or 1}  # as transformers takes it
-        family = backbone_type(base)
+        family, tokenizer = backbone_type(base), target_tokenizer(base, ())
+        published = base.facts.config | base.facts.generation  # as transformers takes them
+        search = {"beam": published.get("num_beams") or 1}
+        if (fewest := (published.get("min_length") or 0) - 1 - len(tokenizer.forced_prefix)) > 0:  # less the prompt
+            search |= {"min_length": fewest, "length_allowance": max(self.search.length_allowance, fewest)}
+        for key, theirs in (("no_repeat_ngram", "no_repeat_ngram_size"), ("length_penalty", "length_penalty")):
+            if (published.get(theirs) or 0) > 0:
+                search[key] = published[theirs]
         if not (family.translates(base) or family.published_tasks(base)):  # a summary need not keep every address
             search["keep_markup"] = False
         own = self.model_copy(update={"search": self.search.model_copy(update=search)})
-        return own.for_decoder_of(base), WrittenState(vocabulary=target_tokenizer(base, ()))
+        return own.for_decoder_of(base), WrittenState(vocabulary=tokenizer)
 
     def fit_vocabulary(
         self, train: Examples[str], shared: Sequence[Examples[str]], peers: Mapping[str, Peer], findings: Findings
@@ -162,8 +168,11 @@ class PretrainedText(Text):
 
     def generation_settings(self, base: BaseModelSettings, state: WrittenState) -> dict[str, Any]:
         assert isinstance(state.vocabulary, PretrainedTokenizer)
+        fewest = self.search.min_length
         return {
             "num_beams": self.search.beam,
+            "min_length": fewest and fewest + 1 + len(state.vocabulary.forced_prefix),
+            "no_repeat_ngram_size": self.search.no_repeat_ngram,
             "max_length": self.longest_target() or self.search.longest_source,
             "suppress_tokens": state.vocabulary.suppressed or None,
             "forced_bos_token_id": next(iter(state.vocabulary.forced_prefix), None),
