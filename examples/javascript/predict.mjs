@@ -28,6 +28,7 @@ function metadata(bytes) {
 // `rows` are objects with a key for each column. Return a list of answers: one, or one for each step.
 async function predict(bytes, rows) {
   const { inputs, output, window } = metadata(bytes);
+  if (output.transitions) throw new Error("a CRF needs the Viterbi path, as in `python/classes.py`");
   const recent = window && output.per !== "step" ? rows.slice(-window) : rows;
   const feed = {};
   for (const [name, { columns, categories }] of Object.entries(inputs)) {

@@ -25,12 +25,26 @@ def read_series(path, about):
     return np.array(numbers + flags, np.float32).T
 
 
+def read_text(text, export, about):
+    tokenizer = Tokenizer(export, about)
+    ids = about["before"] + tokenizer.ids(text) + about["after"]
+    if "spelling" not in about:
+        return np.array(ids, np.int64)
+    characters, width = about["spelling"]["characters"], about["spelling"]["longest_word"]
+    rows = np.zeros((len(ids), 1 + width), np.int64)
+    rows[:, 0] = ids
+    for row, word in zip(rows[len(about["before"]) :], tokenizer.pieces(text), strict=False):
+        for place, character in enumerate(word[:width], 1):
+            row[place] = characters.index(character) if character in characters else len(characters)
+    return rows
+
+
 def feed(export, description, examples):
     """A batch of one."""
     tensors = {}
     for (name, about), example in zip(description["inputs"].items(), examples, strict=True):
         if about["type"] == "text":
-            values = np.array(about["before"] + Tokenizer(export, about).ids(example) + about["after"], np.int64)
+            values = read_text(example, export, about)
         else:
             values = read_audio(example, about) if about["type"] == "audio" else read_series(example, about)
         if description["window"] and description["output"]["per"] != "step":

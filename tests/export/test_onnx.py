@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from seqwright import export_model
+from seqwright import export_model, load
 from tests.export.models import EXAMPLES, run_program, untrained
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -96,6 +96,54 @@ def test_two_sources_with_one_encoder_and_any_names(toy, tmp_path):
     assert_program_predicts(model, folder, [["a b", "one two three four one"], ["d c b a d", "four"]])
     files = ["decoder.onnx", "encoder.onnx", "export.json", "input-1.sentencepiece.model"]
     assert sorted(path.name for path in folder.iterdir()) == files
+
+
+SPELLING = {"size": 3, "embedding": 2, "longest_word": 4}
+RECURRENT = {"type": "gru", "size": 6, "depth": 1, "residual": True}
+
+
+@pytest.mark.parametrize(
+    ("layers", "merge", "decoder"),
+    [
+        ([], "time", {"attention": "monotonic", "depth": 2, "attention_after": "first"}),
+        ([], "sum", {"attention": "additive", "attention_activation": "none"}),
+        ([{"gru": 6}], {"by": "concat", "states": "sum"}, {"attention": "none", "bridge": "copy"}),
+    ],
+)
+def test_merged_sources_and_each_attention_of_a_recurrent_decoder(toy, tmp_path, layers, merge, decoder):
+    config = toy.config("text", "text", tmp_path)
+    for split in ("train", "dev", "test"):
+        config["data"][split]["y"] = toy.path(split, "transcript-out")
+    config["inputs"] = {name: {"type": "text", "tokenizer": "space", "embedding": 6, "layers": layers} for name in "xy"}
+    config["output"] |= {"merge": merge, "decoder": RECURRENT | decoder, "search": GREEDY | {"min_length": 3}}
+    export_model(model := untrained(config), "onnx", folder := tmp_path / "exported")
+    assert_program_predicts(model, folder, [["a b", "one two three four one"], ["d c b a d", "four"]])
+
+
+def test_a_crf_over_words_that_are_spelled_in_each_way(toy, tmp_path):
+    config = toy.config("text", "transcript", tmp_path)
+    for split in ("train", "dev", "test"):
+        words, tags = toy.path(split, "transcript-out"), toy.path(split, "text-in")
+        config["data"][split] = dict.fromkeys(("conv", "lstm", "gru"), words) | {"output": tags}
+    config["inputs"] = {
+        "conv": {"type": "text", "embedding": 4, "spelling": SPELLING | {"stride": 2}, "layers": []},
+        "lstm": {"type": "text", "spelling": SPELLING | {"by": "lstm", "alone": True}, "join": "conv"},
+        "gru": {"type": "text", "spelling": SPELLING | {"by": "gru", "alone": True}, "join": "conv"},
+    }
+    config["output"] = {"type": "classes", "per": "step", "crf": True}
+    export_model(model := untrained(config, noise=1), "onnx", path := tmp_path / "model.onnx")
+    assert_program_predicts(model, path, [[text] * 3 for text in ("two", "one three thirty-two x four four one two")])
+
+
+def test_an_export_names_the_settings_that_it_goes_without(translator, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("seqwright.export.onnx.write", lambda *_: None)
+    caplog.set_level("INFO", "seqwright")
+    for number, (setting, named) in enumerate(
+        [("glossary={dog: Hund}", "`search.glossary`"), ("beam=2", "`search.keep_markup`"), ("keep_markup=false", None)]
+    ):
+        caplog.clear()
+        export_model(load(translator, overrides=[f"output.search.{setting}"]), "onnx", tmp_path / str(number))
+        assert named in caplog.text if named else not caplog.text
 
 
 def weather(rows, seed=0):

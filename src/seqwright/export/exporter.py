@@ -9,6 +9,7 @@ from pydantic import model_validator
 from seqwright.export import ctranslate2, onnx, transformers
 from seqwright.export.ctranslate2 import Quantization
 from seqwright.export.destination import Destination
+from seqwright.findings import Code, Finding, Location, listed, log
 from seqwright.inference import Model
 from seqwright.model import Architecture, ModelSpec, Network
 from seqwright.ops.torch_state import forked_random_state, standard_torch_state
@@ -93,6 +94,16 @@ def export_model(
     """Write `model` at `path` for another runtime, which is first shown to agree with it. Else raise `RefusedError`."""
     settings = {"to": to, "quantization": quantization, "streaming": streaming}
     validate(Export, Document.from_python(settings)).write_to(model, Path(path))
+    log(left_out_of_export(model.spec.architecture, Path(path)))
+
+
+def left_out_of_export(architecture: Architecture, path: Path) -> list[Finding]:
+    """Say which of a model's settings the export at `path` goes without, if any."""
+    if not (keys := architecture.output.outside_network(architecture.inputs)):
+        return []
+    message = f"an export holds only the network, so it answers without the output's {listed(keys)}"
+    help = "for the same answers as `predict` gives, use the model file itself, as with `seqwright serve`"
+    return [Finding("note", Code.NO_EFFECT, message, Location.of(path), help)]
 
 
 def _copy(spec: ModelSpec, network: Network) -> Network:

@@ -16,6 +16,7 @@ from seqwright.layers import Purpose, Shape
 from seqwright.outputs.example_metrics import Detail, Tally, ratio
 from seqwright.outputs.head import Head, OutputDecoder, Tables
 from seqwright.outputs.prediction import Prediction
+from seqwright.settings import Role
 
 # Numbers by name, with detail in nested mappings. Undefined is `None`.
 Metrics = dict[str, Any]
@@ -116,6 +117,10 @@ class Output(Field[Item, State]):
     def headline(self, state: State) -> tuple[str, int]:
         """Return the metric that a model is judged by, and its sign. By default it is the first of the set."""
         return next(iter(self.metric_set().signs.items()))
+
+    def outside_network(self, inputs: Mapping[str, Field[Any, Any]]) -> list[str]:
+        """Return the settings that change this model's answers, but act outside its network and so in no export."""
+        return [key for key in self.keys_with({Role.TABLE}) if getattr(self, key)]
 
     def answer_form(self) -> Any:
         """Return what, besides their `symbols`, the members of an ensemble must agree on."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from seqwright.export import Export
+from seqwright.export import Export, left_out_of_export
 from seqwright.findings import Finding, Location
 from seqwright.inference import Evaluation, Model
 from seqwright.training.learner import Update
@@ -106,3 +106,5 @@ class Exporter(Callback):
     def on_train_end(self, trainer: "Trainer", result: TrainingResult) -> None:
         path = self._export.write(trainer.folder.best_model(), trainer.folder.path)
         trainer.say(f"exported to {Location.of(path)}")
+        for note in left_out_of_export(trainer.plan.spec.architecture, path):
+            trainer.warn(note)

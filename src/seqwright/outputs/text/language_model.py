@@ -1,6 +1,5 @@
 """A language model is a `text` output with no input. It scores texts, and continues the ones that it is given."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +20,7 @@ from seqwright.outputs.head import Encoded, OutputDecoder, Tables
 from seqwright.outputs.plot_data import Picture, Sample
 from seqwright.outputs.prediction import Prediction
 from seqwright.outputs.text.head import BaseDecoder, TextHead
-from seqwright.outputs.text.output import Text
+from seqwright.outputs.text.output import Text, perplexity
 from seqwright.outputs.text.search import TextDecoder
 from seqwright.outputs.text_base import WrittenState
 from seqwright.settings import Role
@@ -30,10 +29,6 @@ from seqwright.tokenizers import TextField
 _KEYS_FOR_SOURCES = ("merge", "guided_alignment", "metrics")
 _SEARCH_KEYS_FOR_SOURCES = ("glossary", "prefix", "replace_unknown", "coverage_penalty")
 _MOST_COUNTED = 50_000  # lines; enough for a baseline
-
-
-def _perplexity(loss: float) -> float:
-    return math.exp(min(loss, 700))
 
 
 class LanguageModelState(WrittenState):
@@ -80,16 +75,16 @@ class LanguageModel(Text):
         return _Continuing(state.vocabulary, self.search)
 
     def metric_set(self) -> MetricSet:
-        return MetricSet({"perplexity": -1}, "perplexity", {"perplexity": _perplexity})
+        return MetricSet({"perplexity": -1}, "perplexity", {"perplexity": perplexity})
 
     def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
-        return {"perplexity": _perplexity(sum(values) / max(targets.lengths.sum() + len(targets), 1))}
+        return {"perplexity": perplexity(sum(values) / max(targets.lengths.sum() + len(targets), 1))}
 
     def tallies(self, targets: Stored, state: WrittenState) -> dict[str, Tally]:
         def count(index: int, value: float) -> tuple[float, float]:
             return value, targets.lengths[index] + 1
 
-        return {"perplexity": Tally(count, lambda totals: _perplexity(totals[0] / totals[1]))}
+        return {"perplexity": Tally(count, lambda totals: perplexity(totals[0] / totals[1]))}
 
     def signatures(self, targets: Stored, state: WrittenState) -> dict[str, str]:
         return {}

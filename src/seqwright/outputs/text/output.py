@@ -47,6 +47,11 @@ AnyDecoder = Annotated[
 _Extra = Literal["chrf++", "rouge_1", "rouge_2", "rouge_l", "token_precision", "token_recall", "token_f1"]
 
 
+def perplexity(loss: float) -> float:
+    """Return the perplexity for a mean loss in nats, short of overflowing."""
+    return math.exp(min(loss, 700))
+
+
 def _merge_by(given: Any) -> Any:
     return {"by": given} if isinstance(given, str) else given
 
@@ -268,6 +273,12 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFrom
         lengths = self.search.model_dump(include={"min_length", "length_allowance", "length_ratio"})
         return super().export_metadata(state) | {"boundary": state.vocabulary.end_id, **lengths}
 
+    def outside_network(self, inputs: Mapping[str, Field[Any, Any]]) -> list[str]:
+        keys = [key for key in ("glossary", "prefix", "replace_unknown", "noise") if getattr(self.search, key)]
+        reads_one_text = [isinstance(each, TextField) for each in inputs.values()] == [True]
+        keys += ["keep_markup"] * (reads_one_text and self.markup_to_read(()) is not None)
+        return [f"search.{key}" for key in keys]
+
     def metric_set(self) -> MetricSet:
         # chrF leads because BLEU says little of short texts. Perplexity selects, as it needs no search.
         signs: dict[str, int] = {
@@ -278,7 +289,7 @@ class Text(Written, Autoregressive, SharesEmbedding, TakesReferences, StartsFrom
             **dict.fromkeys(self.metrics, 1),
             "perplexity": -1,
         }
-        return MetricSet(signs, "perplexity", {"perplexity": lambda loss: math.exp(min(loss, 700))}, advice_on_case)
+        return MetricSet(signs, "perplexity", {"perplexity": perplexity}, advice_on_case)
 
     def score(self, values: Iterable[Any], targets: Stored, state: WrittenState, only: str | None = None) -> Metrics:
         values, (references, *others) = list(values), targets.references()

@@ -211,6 +211,9 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
         own = {"criterion": self.criterion.kind, "repeat_labels": labels.repeats, "blank": labels.blank}
         return super().export_metadata(state) | own
 
+    def outside_network(self, inputs: Mapping[str, Field[Any, Any]]) -> list[str]:
+        return super().outside_network(inputs) + ["search.hot_words"] * bool(self.search.hot_words)
+
     def answer_form(self) -> Any:
         return self.criterion.kind, self.repeat_labels
 
