@@ -1,6 +1,6 @@
 """Tags, placeholders, addresses and unseen characters are taken out of a text before the model reads it.
 
-A model that never saw them would drop or garble them. `placement` puts them into its answer.
+A model that never saw them would drop or garble them. `markup_placement` puts them into its answer.
 """
 
 import html

@@ -82,7 +82,7 @@ class Layer(Choice):
         opened = np.bincount(starts, minlength=length + 1) - np.bincount(ends, minlength=length + 1)
         return opened.cumsum()[:length] > 0
 
-    # A layer that holds the user's lists of layers overrides these three, and `layers.tree` goes through them.
+    # A layer that holds the user's lists of layers overrides these three, and `containers.py` goes through them.
 
     def chains(self) -> Mapping[Key, Sequence["Layer"]]:
         return {}

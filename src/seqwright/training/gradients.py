@@ -18,18 +18,18 @@ class Gradients:
     def __init__(
         self, parameters: Sequence[Tensor], penalized: Sequence[Tensor], settings: Train, group: ProcessGroup
     ) -> None:
-        self._parameters, self._penalized, self._settings, self._team = parameters, penalized, settings, group
+        self._parameters, self._penalized, self._settings, self._group = parameters, penalized, settings, group
 
     def all_reduce(self, numbers: Sequence[float]) -> list[float]:
         """Sum the gradients and the `numbers` of all processes. What none has a gradient for stays without one."""
-        if self._team.size == 1:
+        if self._group.size == 1:
             return list(numbers)
-        totals = self._team.sum_numbers([*numbers, *(each.grad is not None for each in self._parameters)])
+        totals = self._group.sum_numbers([*numbers, *(each.grad is not None for each in self._parameters)])
         flat, views = self._buffer
         for parameter, view, reached in zip(self._parameters, views, totals[len(numbers) :], strict=True):
             own = view.zero_() if parameter.grad is None else view.copy_(parameter.grad)
             parameter.grad = own if reached else None
-        self._team.all_reduce(flat)
+        self._group.all_reduce(flat)
         return totals[: len(numbers)]
 
     @torch.no_grad()

@@ -225,6 +225,6 @@ class _Fitted(nn.Module):
     def _result(self, sequences: Sequences) -> Tensor:
         if not (self.is_recurrent and is_autocasting(sequences.values)):
             return call(self.module, sequences)[0]
-        # Torch's recurrent layers fail under autocast as ours would: see `ops.recurrent.without_autocast`.
+        # Torch's recurrent layers fail under autocast as ours would: see `ops.rnn_base.without_autocast`.
         with torch.autocast(sequences.values.device.type, enabled=False):
             return call(self.module, sequences.with_values(sequences.values.float()))[0]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -86,25 +87,13 @@ class BlendHead(Head):
     widths: Tensor
     has_floor: Tensor
 
-    def __init__(
-        self, reading: Reading, fit: WindowFit, quantiles: Sequence[float], own_past: OwnPast, readout: Readout | None
-    ) -> None:
+    def __init__(self, reading: Reading, fit: WindowFit, quantiles: Sequence[float]) -> None:
         super().__init__()
-        self.reading, self.fit, self.quantiles, self.readout = reading, fit, list(quantiles), readout
-        history, horizon, covariates = reading.history, reading.horizon, reading.covariates
+        self.reading, self.fit, self.quantiles = reading, fit, list(quantiles)
+        history, horizon = reading.history, reading.horizon
         self.recent = min(history, max(history // 2, 4 * fit.season, 3 * horizon))  # more only helps to learn by heart
         self.levels = sorted({*quantiles, 0.5})
-        seasons = sorted({fit.season, fit.long_season} - {1})
-        self.lags = [season * (1 + (horizon - 1) // season) for season in seasons]  # each lands in the past
-        self.lags = [lag for lag in self.lags if lag <= history]
-        known, static = len(covariates.present), len(covariates.static)
-        step_features = known and 2 * known + static + 2 + len(self.lags) * (2 + known)
-        features, results = 2 * self.recent + horizon + 1 + static, len(self.levels) + 1
-        self.network = HistoryNetwork(own_past, features, horizon, results, step_features)
-        self.theta, self.scaling = Theta(history, horizon, fit.season), Scaling(fit.covariates.sparing_zeros())
-        if readout and isinstance(readout.projection, nn.Linear):
-            nn.init.zeros_(readout.projection.weight)
-            nn.init.zeros_(readout.projection.bias)
+        self.theta = Theta(history, horizon, fit.season)
         self.register_buffer("linear", torch.zeros(history, horizon))
         self.register_buffer("blend", torch.tensor([1.0, 0.0, 0.0]))
         self.register_buffer("widths", torch.ones(len(self.levels)))
@@ -169,54 +158,9 @@ class BlendHead(Head):
         scaled = window.scaled(values / window.history.size).clamp(-_FARTHEST, _FARTHEST)
         return torch.where(known, scaled, 0), known.to(scaled.dtype)
 
+    @abstractmethod
     def _learnt(self, encoded: Encoded, window: ScaledWindow) -> tuple[Tensor, Tensor]:
         """Return each member's forecast (members, series, horizon), and its quantiles along a last axis."""
-        recent = window.history.latest(self.recent)
-        variation = 4 * window.spread / (window.spread + window.level.abs())
-        theta, step_features = window.scaled(window.theta).clamp(-_FARTHEST, _FARTHEST), None
-        features = [window.scaled(recent.values) * recent.known, recent.known, theta, variation]
-        if self.reading.covariates.present or self.reading.covariates.static:
-            static, step_features = self._covariates(encoded.inputs[self.reading.input], window, variation)
-            features += [static] * bool(self.reading.covariates.static)
-        results = self.network(torch.cat(features, 1), step_features).float()
-        # Every second member learns what Theta leaves over. That suits other series, and so they err less alike.
-        from_theta = torch.arange(1, len(results) + 1, device=theta.device) % 2 * (self.fit.loss != "poisson")
-        median = results[..., 0] + from_theta[:, None, None] * theta
-        if self.readout:
-            median = median + self.readout(encoded.sources).values.reshape(-1, self.reading.horizon)
-        # Each quantile is its neighbour and a positive step, so none can cross another.
-        steps, below = F.softplus(results[..., 1 : len(self.levels)]), self.levels.index(0.5)
-        rising = F.pad(steps, (1, 0)).cumsum(3) if len(self.levels) > 1 else torch.zeros_like(results[..., :1])
-        quantiles = median[..., None] + rising - rising[..., below : below + 1]
-        if self.fit.loss == "poisson":
-            rate = F.softplus(results[..., -1] + median + 0.54) * window.level  # the level itself, at 0
-            return window.scaled(rate), quantiles
-        return (median if self.fit.loss == "mae" else median + results[..., -1]), quantiles
-
-    def _covariates(self, given: Sequences, window: ScaledWindow, variation: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Return what is static, (series, channels), and what is known of each future row beside earlier ones."""
-        covariates, horizon, history = self.reading.covariates, self.reading.horizon, window.history
-        count, columns = len(covariates.present), len(self.reading.channels)
-
-        def read(rows: range, channels: Sequence[int]) -> Tensor:
-            values, exists = rows_back(given, rows, [*channels, *covariates.static])
-            scaled: Tensor = self.scaling(values) * exists
-            return scaled[:, None].expand(-1, columns, -1, -1).flatten(0, 1)
-
-        ahead = read(range(-horizon, 0), covariates.ahead)
-        static = ahead[:, -1, count:]
-        if not count:
-            return static, None
-        # What was usual while the window's level was set. The step is prime, so that it falls on every phase.
-        step = 1 if self.recent <= _MOST_AVERAGED else _SPARSE_STEP
-        recent = read(range(-self.recent, 0, step), covariates.present)
-        usual = mean_where(recent[:, :, :count], history.known[:, -self.recent :: step, None])
-        parts = [ahead, ahead[:, :, :count] - usual, variation[:, None].expand(-1, horizon, -1)]
-        parts.append(window.scaled(window.theta).clamp(-_FARTHEST, _FARTHEST)[:, :, None])
-        own = torch.stack([window.scaled(history.values) * history.known, history.known], 2)
-        for lag in self.lags:
-            parts += [own[:, -lag:][:, :horizon], read(range(-lag, horizon - lag), covariates.present)[:, :, :count]]
-        return static, torch.cat(parts, 2)
 
     def _parts(self, encoded: Encoded, window: ScaledWindow) -> tuple[Tensor, Tensor]:
         """Return the forecasts of the `PARTS`, (series, horizon, parts), and the network's quantiles."""
@@ -290,3 +234,72 @@ class BlendHead(Head):
                 change = ratios.kthvalue(math.ceil((1 - tail) * len(ratios))).values.clamp(0.02, 50).log()
                 widths[ends] = (change - (change / (1 + horizons)).clamp(-_CHANCE_WIDTH, _CHANCE_WIDTH)).exp()
         return widths
+
+
+class NetworkBlendHead(BlendHead):
+    """A `NetworkBlendHead` has a network of its own, which reads each column's history and the covariates."""
+
+    def __init__(
+        self, reading: Reading, fit: WindowFit, quantiles: Sequence[float], own_past: OwnPast, readout: Readout | None
+    ) -> None:
+        super().__init__(reading, fit, quantiles)
+        self.readout, horizon = readout, reading.horizon
+        seasons = sorted({fit.season, fit.long_season} - {1})
+        lags = (season * (1 + (horizon - 1) // season) for season in seasons)  # each lands in the past
+        self.lags = [lag for lag in lags if lag <= reading.history]
+        known, static = len(reading.covariates.present), len(reading.covariates.static)
+        step_features = known and 2 * known + static + 2 + len(self.lags) * (2 + known)
+        features, results = 2 * self.recent + horizon + 1 + static, len(self.levels) + 1
+        self.network = HistoryNetwork(own_past, features, horizon, results, step_features)
+        self.scaling = Scaling(fit.covariates.sparing_zeros())
+        if readout and isinstance(readout.projection, nn.Linear):
+            nn.init.zeros_(readout.projection.weight)
+            nn.init.zeros_(readout.projection.bias)
+
+    def _learnt(self, encoded: Encoded, window: ScaledWindow) -> tuple[Tensor, Tensor]:
+        recent = window.history.latest(self.recent)
+        variation = 4 * window.spread / (window.spread + window.level.abs())
+        theta, step_features = window.scaled(window.theta).clamp(-_FARTHEST, _FARTHEST), None
+        features = [window.scaled(recent.values) * recent.known, recent.known, theta, variation]
+        if self.reading.covariates.present or self.reading.covariates.static:
+            static, step_features = self._covariates(encoded.inputs[self.reading.input], window, variation)
+            features += [static] * bool(self.reading.covariates.static)
+        results = self.network(torch.cat(features, 1), step_features).float()
+        # Every second member learns what Theta leaves over. That suits other series, and so they err less alike.
+        from_theta = torch.arange(1, len(results) + 1, device=theta.device) % 2 * (self.fit.loss != "poisson")
+        median = results[..., 0] + from_theta[:, None, None] * theta
+        if self.readout:
+            median = median + self.readout(encoded.sources).values.reshape(-1, self.reading.horizon)
+        # Each quantile is its neighbour and a positive step, so none can cross another.
+        steps, below = F.softplus(results[..., 1 : len(self.levels)]), self.levels.index(0.5)
+        rising = F.pad(steps, (1, 0)).cumsum(3) if len(self.levels) > 1 else torch.zeros_like(results[..., :1])
+        quantiles = median[..., None] + rising - rising[..., below : below + 1]
+        if self.fit.loss == "poisson":
+            rate = F.softplus(results[..., -1] + median + 0.54) * window.level  # the level itself, at 0
+            return window.scaled(rate), quantiles
+        return (median if self.fit.loss == "mae" else median + results[..., -1]), quantiles
+
+    def _covariates(self, given: Sequences, window: ScaledWindow, variation: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return what is static, (series, channels), and what is known of each future row beside earlier ones."""
+        covariates, horizon, history = self.reading.covariates, self.reading.horizon, window.history
+        count, columns = len(covariates.present), len(self.reading.channels)
+
+        def read(rows: range, channels: Sequence[int]) -> Tensor:
+            values, exists = rows_back(given, rows, [*channels, *covariates.static])
+            scaled: Tensor = self.scaling(values) * exists
+            return scaled[:, None].expand(-1, columns, -1, -1).flatten(0, 1)
+
+        ahead = read(range(-horizon, 0), covariates.ahead)
+        static = ahead[:, -1, count:]
+        if not count:
+            return static, None
+        # What was usual while the window's level was set. The step is prime, so that it falls on every phase.
+        step = 1 if self.recent <= _MOST_AVERAGED else _SPARSE_STEP
+        recent = read(range(-self.recent, 0, step), covariates.present)
+        usual = mean_where(recent[:, :, :count], history.known[:, -self.recent :: step, None])
+        parts = [ahead, ahead[:, :, :count] - usual, variation[:, None].expand(-1, horizon, -1)]
+        parts.append(window.scaled(window.theta).clamp(-_FARTHEST, _FARTHEST)[:, :, None])
+        own = torch.stack([window.scaled(history.values) * history.known, history.known], 2)
+        for lag in self.lags:
+            parts += [own[:, -lag:][:, :horizon], read(range(-lag, horizon - lag), covariates.present)[:, :, :count]]
+        return static, torch.cat(parts, 2)

@@ -21,7 +21,7 @@ from seqwright.outputs.example_metrics import Detail, Tally
 from seqwright.outputs.forecast.anomalies import anomaly_scores
 from seqwright.outputs.forecast.autoregression import Autoregression
 from seqwright.outputs.forecast.baselines import trivial_forecasts
-from seqwright.outputs.forecast.blend import PARTS, BlendHead, Reading, WindowFit
+from seqwright.outputs.forecast.blend import PARTS, BlendHead, NetworkBlendHead, Reading, WindowFit
 from seqwright.outputs.forecast.defaults import LONGEST_HISTORY, default_window, season_of, seasons_of, suited_loss
 from seqwright.outputs.forecast.head import ForecastHead
 from seqwright.outputs.forecast.network import OwnPast
@@ -344,7 +344,7 @@ class Forecast(Numbers[ForecastState], Forecasts, StartsFromBase):
             backbone = sources[reading.input].backbone
             if isinstance(backbone, Chronos) and backbone.base.gives == "forecast":
                 return PretrainedBlendHead(reading, fit, self.quantiles or (), backbone)
-            return BlendHead(reading, fit, self.quantiles or (), self.own_past, readout)
+            return NetworkBlendHead(reading, fit, self.quantiles or (), self.own_past, readout)
         assert self.loss and self.loss != "poisson"
         return ForecastHead(readout, Scaling(state.targets), state.anchors, state.fitted, self.own_past, self.loss)
 
@@ -432,9 +432,6 @@ class Forecast(Numbers[ForecastState], Forecasts, StartsFromBase):
     def _season(self, state: ForecastState) -> int | None:
         season = state.windows.season if state.windows else self.season or state.fitted.season
         return None if state.windows and season == 1 else season
-
-    def examples_to_picture(self) -> int:
-        return 6
 
     def scaled_errors(self, values: Sequence[Any], targets: Stored, state: ForecastState) -> Array:
         misses = (np.nan_to_num(value[: len(targets[index])] - targets[index]) for index, value in enumerate(values))

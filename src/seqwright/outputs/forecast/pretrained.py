@@ -8,7 +8,6 @@ from torch import Tensor
 
 from seqwright.findings import Code, refusal
 from seqwright.outputs.forecast.blend import BlendHead, Reading, ScaledWindow, WindowFit
-from seqwright.outputs.forecast.network import OwnPast
 from seqwright.outputs.head import Encoded
 from seqwright.pretrained import BaseModelSettings
 from seqwright.pretrained.chronos import Chronos
@@ -29,8 +28,7 @@ class PretrainedBlendHead(BlendHead):
     interpolation: Tensor  # (the base's levels, ours)
 
     def __init__(self, reading: Reading, fit: WindowFit, quantiles: Sequence[float], backbone: Chronos) -> None:
-        super().__init__(reading, fit, quantiles, OwnPast(size=0), None)
-        del self.network
+        super().__init__(reading, fit, quantiles)
         self._backbone = (backbone,)  # in a tuple, as it is the input's module
         published = backbone.published(backbone.base)["quantiles"]
         shares = [np.interp(self.levels, published, row) for row in np.eye(len(published))]
