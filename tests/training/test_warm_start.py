@@ -6,6 +6,7 @@ import torch
 import seqwright
 from seqwright.training.learner import Learner
 from seqwright.training.warm_start import with_vocabularies
+from tests.export.models import untrained
 from tests.toys import SYMBOLS, WORDS, write_lines
 
 SPECIALS = ["<blank>", "<s>", "</s>"]
@@ -41,6 +42,19 @@ def test_reordered_vocabularies_change_nothing_and_new_tokens_little(toy, here, 
 
     with_vocabularies(first, dict.fromkeys(["x", "output"], here / "tokens")).save("updated")
     torch.testing.assert_close(seqwright.load("updated").network.weights(), changed.network.weights())
+
+
+@pytest.mark.parametrize("characters", ["dcba", "eabcd"])
+def test_the_characters_of_a_spelling_keep_their_weights(toy, here, characters):
+    def config(characters, **train):
+        spelling = {"characters": write_lines(here / "characters", ["<blank>", *characters])}
+        inputs = {"x": {"type": "text", "spelling": spelling, "layers": []}}
+        return toy.config("text", "classes", here / "run", **train) | {"inputs": inputs}
+
+    (first := untrained(config("abcd"))).save("first")
+    second, _ = started(config(characters, start_from=here / "first"))
+    before, after = (model.predict(["a bad x c"])[0].probabilities for model in (first, second))
+    assert after == pytest.approx(before, rel=1e-4)
 
 
 @pytest.mark.parametrize("criterion", ["ctc", "asg"])

@@ -11,6 +11,8 @@ from torch import Tensor
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, Findings, Key, Location, dotted, listed, log, refusal
 from seqwright.inference.model import Model
+from seqwright.inputs.text.spelled import SpelledState
+from seqwright.inputs.text.spelling import Speller
 from seqwright.layers.base import BySymbol
 from seqwright.layers.embedding import Embedding
 from seqwright.model.architecture import Architecture, States, key_of
@@ -55,6 +57,7 @@ class WarmStart:
             network = Network(architecture, states)
         old, weights, shapes = self.model.spec, dict(self.model.weights), network.weights()
         for name, field in architecture.fields.items():
+            weights |= self._character_table(network, name, states)
             before, after = old.architecture.fields[name].symbols(old.states[name]), field.symbols(states[name])
             if list(before) == list(after):
                 continue
@@ -75,6 +78,17 @@ class WarmStart:
             message = f"these weights were trained for another network; changed: {listed(map(dotted, changed), 5)}"
             findings.add("warning", Code.CHECKPOINT_MISMATCH, message, help="use the settings that the model has")
         return weights
+
+    def _character_table(self, network: Network, field: str, states: States) -> dict[str, Tensor]:
+        """Return the weights of a `spelling`'s characters in their new order."""
+        old, new = self.model.spec.states[field], states[field]
+        if not isinstance(old, SpelledState) or not isinstance(new, SpelledState):
+            return {}
+        [table] = (each.table for each in network.module_of(field).modules() if isinstance(each, Speller))
+        if (key := network.name_of(table)) not in self.model.weights:
+            return {}
+        after = [old.characters[0], *new.characters[1:]]  # the first is the blank, under any name
+        return {key: _remapped(self.model.weights[key], (0,), table.shape, old.characters, after)}
 
 
 def first_weights(
