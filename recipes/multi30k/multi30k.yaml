@@ -1,4 +1,4 @@
-# Image descriptions, English to German.
+# Image descriptions, English to German. But for the epochs, this is what `init` writes for these files.
 data:
   train: {english: ../data/multi30k/train.en.gz, output: ../data/multi30k/train.de.gz}
   dev: {english: ../data/multi30k/val.en, output: ../data/multi30k/val.de}
@@ -6,17 +6,14 @@ data:
 inputs:
   english:
     type: text
-    tokenizer: {type: sentencepiece, size: 6000}
     layers:
-      - transformer: {size: 128, depth: 4, heads: 4, dropout: 0.2}
+      - transformer: {depth: 4, dropout: 0.2}
 output:
   type: text
-  decoder: {depth: 4, heads: 4, dropout: 0.2}
+  tokenizer: {type: sentencepiece, size: 5000}
   share_embedding_with: [english]
+  decoder: {depth: 4, dropout: 0.2}
 train:
-  epochs: 34
-  batch_size: 1400
+  epochs: 20
+  batch_size: 2048
   batch_unit: tokens
-  learning_rate: 0.004
-  weight_decay: 0.05
-  select_by: last

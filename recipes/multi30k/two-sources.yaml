@@ -17,4 +17,4 @@ output:
   tokenizer: {type: sentencepiece, size: 6000}
   decoder: {depth: 2}
   share_embedding_with: [english, french]
-train: {steps: 2000, batch_size: 64, learning_rate: 0.004}
+train: {steps: 2000, batch_size: 64, optimizer: adamw, learning_rate: 0.004}

@@ -12,6 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from seqwright.init import Questions, draft_config
+from seqwright.init.translator import with_translator
 from tests.toys import write_lines, write_tracks
 
 
@@ -246,3 +247,16 @@ def test_the_time_for_a_wide_table_grows_with_its_columns(here, monkeypatch):
         return len(calls)
 
     assert keys_made(80) < 5 * keys_made(20)
+
+
+def test_a_translator_grows_with_its_text_and_has_room_for_every_character():
+    def sizes(pairs, alphabet="abcdefgh ", length=80):
+        lines = [(alphabet * 20)[start % len(alphabet) :][:length] for start in range(0, pairs * length, length)]
+        model = with_translator({"x": {"type": "text"}}, {"type": "text"}, [lines, lines])
+        assert model["output"]["share_embedding_with"].value == ["x"]
+        return model["output"]["tokenizer"].value["size"], model["train"]["batch_size"]
+
+    small, medium, large = sizes(100), sizes(20_000), sizes(100_000)
+    assert small[0] < medium[0] < large[0] and small[1] < medium[1] == large[1]
+    assert sizes(100, "".join(map(chr, range(0x4E00, 0x4E00 + 4000))))[0] > 4000
+    assert sizes(100, "abcdefgh " * 30, length=4000)[1] >= 4 * 4000 / 4  # some pairs, at four characters a token

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("tracks")
 @pytest.mark.parametrize(
     "optimizer",
     [
-        *("adamw", "{type: adam, amsgrad: true}", "adamax", "nadam", "{type: sgd, nesterov: true}"),
+        *("adamw", "muon", "{type: adam, amsgrad: true}", "adamax", "nadam", "{type: sgd, nesterov: true}"),
         *("{type: rmsprop, centered: true, momentum: 0.5}", "adadelta", "adagrad", "novograd"),
     ],
 )

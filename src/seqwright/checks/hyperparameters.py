@@ -14,7 +14,7 @@ from seqwright.model.summary import named_layers
 from seqwright.training import Plan
 from seqwright.training.fine_tuning import usual_rate
 from seqwright.training.freezing import NamedParts
-from seqwright.training.optimizers import Sgd
+from seqwright.training.optimizers import Adam, Sgd
 
 # Factors on an optimizer's advised rate.
 _MOST_FOR_ATTENTION = 10  # with a step of the same size for every weight, its scores soon saturate
@@ -62,7 +62,7 @@ def _check_low_rate(plan: Plan, findings: Findings) -> None:
         f"`{optimizer.kind}` at a rate of {peak:.3g}{clipped if settings.clip_norm else ''} barely moves fresh "
         f"weights in {budget}: this rate and budget will disappoint"
     )
-    other = "" if "adam" in optimizer.kind else ", or Adam at about 0.0005"
+    other = "" if optimizer.takes_adam_rates else ", or Adam at about 0.0005"
     help = f"use a peak rate of about {optimizer.advised_rate():.2g}{other}"
     findings.add("warning", Code.LEARNING_RATE, message, ("train", "learning_rate"), help)
 
@@ -77,7 +77,7 @@ def _check_rate_of_base(plan: Plan, findings: Findings) -> None:
     if (
         not usual
         or not rate
-        or "adam" not in settings.optimizer.kind
+        or not settings.optimizer.takes_adam_rates
         or _LEAST_FOR_BASE <= rate / usual < _MOST_FOR_BASE
     ):
         return
@@ -111,7 +111,7 @@ def _check_schedule(plan: Plan, findings: Findings) -> None:
             f"`sgd` at a rate of {peak:.3g}, with momentum {optimizer.momentum:g} and no clipping, is likely to diverge"
         )
         help += ", or clip the gradient's norm to 1"
-    elif "adam" in optimizer.kind and peak > _MOST_FOR_ATTENTION * advised and _attends(plan):
+    elif optimizer.takes_adam_rates and peak > _MOST_FOR_ATTENTION * Adam.usual_rate and _attends(plan):
         message = f"`{optimizer.kind}` reaches a rate of {peak:.3g}, at which attention very likely stops learning"
         help += "; under Noam's schedule, a longer warm-up lowers the peak"
     elif (dead := _step_where_rate_vanishes(steps, rates)) < min(_EARLY_SHARE * steps[-1], _EARLY_STEPS):

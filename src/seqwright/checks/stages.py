@@ -67,7 +67,7 @@ def run_checks(
         elif start:
             written = written.continuing(start.model.spec.config)
         written, files = open_training_files(written, findings)
-        written = with_base_choices(written, files, findings)
+        written = with_base_choices(written, files, findings).with_usual_optimizer()
         config, needs_labels = _check_shapes(written, files[0], report, findings)
 
         # Data

@@ -13,7 +13,7 @@ from seqwright.model import Architecture
 from seqwright.outputs.capabilities import Autoregressive, Forecasts
 from seqwright.settings import AnyPath, Role
 from seqwright.training import Train
-from seqwright.training.optimizers import Optimizer
+from seqwright.training.optimizers import Muon, Optimizer
 from seqwright.training.settings import LAST
 
 _NEEDS = {"min_improvement": "patience", "stop_by": "patience", "clip_each": "clip_norm", "warmup_from": "warmup"}
@@ -43,7 +43,18 @@ class Config(Architecture):
 
     def resuming(self, stored: Mapping[str, Any]) -> Self:
         inputs = {name: each.resuming(stored["inputs"].get(name, {})) for name, each in self.inputs.items()}
-        return self.model_copy(update={"data": self.data.resuming(stored["data"]), "inputs": inputs})
+        sections = {name: getattr(self, name).resuming(stored[name]) for name in ("data", "train")}
+        return self.model_copy(update=sections | {"inputs": inputs})
+
+    def with_usual_optimizer(self) -> Self:
+        """Default to Muon for the kinds of model on which it was measured to learn sooner than AdamW."""
+        kinds = {input.kind for input in self.inputs.values()}
+        translates = kinds == {"text"} and self.decoder_blocks is not None
+        transcribes = kinds == {"audio"} and self.output.purpose == "alignment"
+        is_open = "optimizer" not in self.train.model_fields_set and not (self.bases or self.train.start_from)
+        if not (is_open and (translates or transcribes)):
+            return self
+        return self.model_copy(update={"train": self.train.model_copy(update={"optimizer": Muon()})})
 
     def check_sections_agree(self, findings: Findings) -> None:
         self._check_files_match_fields(findings)

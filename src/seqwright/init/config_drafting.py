@@ -18,6 +18,7 @@ from seqwright.init.forecast import draft_forecast
 from seqwright.init.questions import Question, Questions
 from seqwright.init.split_names import in_order_of, own_words, sort_into_splits
 from seqwright.init.streaming_network import with_streaming_layers
+from seqwright.init.translator import with_translator
 from seqwright.model.cleaning import survey
 from seqwright.settings.types import written_from
 from seqwright.settings.yaml import Commented, as_yaml, uncommented
@@ -62,14 +63,17 @@ def draft_config(
         data[split] = named or (written if len(written) > 1 else written[0])
     if "dev" not in data:
         data["train"] = Commented(data["train"], "a tenth is set aside to pick the best model, unless you add `dev`")
-    if (faulty := _faulty_share(draft, sources)) is not None:
+    sides, model = _pairs_of_texts(draft, sources), {"inputs": inputs, OUTPUT: output}
+    if sides and len(inputs) == 1 and not any("base_model" in section for section in inputs.values()):
+        model = with_translator(inputs, output, sides)
+    if sides and (faulty := _faulty_share(sides)) is not None:
         data["clean"] = Commented(True, f"about {faulty:.0%} of the pairs seem faulty; `check` tells which")
     heading = _HEADING + account_of([*paths, *dev, *test], splits)
-    return heading + as_yaml({"data": data | draft.layout, "inputs": inputs, OUTPUT: output})
+    return heading + as_yaml({"data": data | draft.layout} | model)
 
 
-def _faulty_share(draft: Draft, sources: Sequence[Source]) -> float | None:
-    """Return the share of faulty pairs, if these are pairs of texts and there are many such."""
+def _pairs_of_texts(draft: Draft, sources: Sequence[Source]) -> list[Sequence[str]] | None:
+    """Return the texts of the first input and of the output, if both are texts and they are as many."""
     sides = []
     for name, section in (next(iter(draft.inputs.items())), (OUTPUT, draft.output)):
         kind, column = map(uncommented, map(section.get, ("type", "column")))
@@ -77,9 +81,14 @@ def _faulty_share(draft: Draft, sources: Sequence[Source]) -> float | None:
             return None
         own = [sources[draft.places[name]]] if draft.places else sources
         sides.append(Examples.joined([each.file.texts(column, Findings()).without_blank_end() for each in own]).items)
-    found = survey(*sides) if len(sides[0]) == len(sides[1]) > 0 else None
+    return sides if len(sides[0]) == len(sides[1]) > 0 else None
+
+
+def _faulty_share(sides: Sequence[Sequence[str]]) -> float | None:
+    """Return the share of faulty pairs, if there are many such."""
+    found = survey(sides[0], sides[1])
     # Files that are out of line need mending, which `check` will say.
-    if not found or not found.has_many or found.faulty > _MOST_FAULTY * found.pairs:
+    if not found.has_many or found.faulty > _MOST_FAULTY * found.pairs:
         return None
     return found.faulty / found.pairs
 

@@ -46,7 +46,7 @@ def with_base_defaults(settings: Train, architecture: Architecture, states: Stat
     settings = settings.suggested({"batch_size": min(usual, largest)})
     if architecture.window_forecast:  # its windows overlap, so an epoch is no useful measure
         settings = settings.suggested({"steps": usual_steps(architecture, 1, math.inf)})
-    if "adam" in settings.optimizer.kind:
+    if settings.optimizer.takes_adam_rates:
         settings = settings.with_defaults(learning_rate=rate)
     own = settings.learning_rate or settings.optimizer.usual_rate
     settings = settings.with_defaults(

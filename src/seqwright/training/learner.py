@@ -2,21 +2,21 @@
 
 import math
 import time
-from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from seqwright.data import OUTPUT, Batch, Split, Stored
 from seqwright.data.examples import Indices
 from seqwright.data.field import Augments
 from seqwright.data.prepared_examples import WEIGHTS
-from seqwright.layers.base import Scheduled
+from seqwright.layers.base import BySymbol, Scheduled
 from seqwright.model import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.model.summary import named_layers
@@ -100,22 +100,22 @@ def _mixes_channels(name: str, parameter: Tensor) -> bool:
 
 
 def _optimizer(
-    settings: Train | OutputTraining, parameters: Mapping[str, Tensor], pretrained: Collection[str]
+    settings: Train | OutputTraining, parameters: Mapping[str, Tensor], network: Network
 ) -> torch.optim.Optimizer:
-    """Build an optimizer. Beside `pretrained` parameters that learn, the others may have a rate of their own."""
-    fresh_rate = isinstance(settings, Train) and settings.fresh_learning_rate
-    rates = {
-        name: fresh_rate if fresh_rate and name not in pretrained else settings.learning_rate for name in parameters
-    }
-    groups: ParameterGroups = []
-    for rate, is_matrix in product(dict.fromkeys(rates.values()), (True, False)):
-        names = [
-            name for name, each in parameters.items() if (rates[name], _mixes_channels(name, each)) == (rate, is_matrix)
-        ]
-        decay = settings.weight_decay if is_matrix else 0.0
-        groups.append(
-            {"names": names, "params": [parameters[name] for name in names], "weight_decay": decay, "peak_rate": rate}
-        )
+    """Build an optimizer. Beside pretrained parameters that learn, the others may have a rate of their own."""
+    fresh_rate, pretrained = isinstance(settings, Train) and settings.fresh_learning_rate, network.base_weights()
+    tables = [module for module in network.modules() if isinstance(module, BySymbol | nn.Embedding)]
+    by_symbol = {each for module in tables for each in module.parameters()}
+    kinds = defaultdict(list)
+    for name, each in parameters.items():
+        rate = fresh_rate if fresh_rate and name not in pretrained else settings.learning_rate
+        is_matrix = _mixes_channels(name, each)
+        kinds[rate, settings.weight_decay if is_matrix else 0.0, is_matrix and each not in by_symbol].append(name)
+    groups: ParameterGroups = [
+        {"names": names, "params": [parameters[name] for name in names]}
+        | {"peak_rate": rate, "weight_decay": decay, "hidden": is_hidden}
+        for (rate, decay, is_hidden), names in kinds.items()
+    ]
     assert settings.optimizer
     return settings.optimizer.build(groups)
 
@@ -151,7 +151,7 @@ class Learner:
             for part, is_own in ((settings, False), (settings.output, True))
             if part and (named := {name: each for name, each in trained.items() if (each in own) == is_own})
         ]
-        self._optimizers = [_optimizer(part, named, self.network.base_weights()) for part, named in self._parts]
+        self._optimizers = [_optimizer(part, named, self.network) for part, named in self._parts]
 
     def update(self, batches: Sequence[Indices], step: int, rate: float) -> Update:
         """Take one step. Gradients are summed over `batches` and processes and divided once, as for one batch.
@@ -219,9 +219,10 @@ class Learner:
         return {f"{name}/{key}": value for name, state in self._states().items() for key, value in state.items()}
 
     def require_state(self, tensors: Mapping[str, Tensor]) -> None:
-        for part, parameters in self._parts:
+        for (part, _), optimizer in zip(self._parts, self._optimizers, strict=True):
             assert part.optimizer
-            require_state(part.optimizer, parameters, tensors)
+            for group in optimizer.param_groups:
+                require_state(part.optimizer, group, tensors)
 
     def load_optimizer_tensors(self, tensors: Mapping[str, Tensor]) -> None:
         """Restore the optimizers. The state of other parameters, such as ones frozen since, is passed over."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 import torch
 
 from seqwright.settings import Choice, NonNegative, OneOf, Positive, Role, Share
+from seqwright.training.muon import with_muon
 
 ParameterGroups = list[dict[str, Any]]
 
@@ -18,6 +19,7 @@ class Optimizer(Choice):
     usual_rate: ClassVar[float]
     highest_sane_rate: ClassVar[float]
     usual_weight_decay: ClassVar[float] = 0.0
+    takes_adam_rates: ClassVar[bool] = False  # whether a rate means steps of the size that it does for Adam
     steps_at_lowest_rate: ClassVar[int] = 50_000  # a budget that makes up for a rate at the lowest sane one
 
     def lowest_sane_rate(self, clip_norm: float) -> float:
@@ -36,6 +38,7 @@ class Adam(Optimizer):
     """Adam adds `weight_decay` to the gradient. The usual rate is 0.002."""
 
     kind = "adam"
+    takes_adam_rates = True
     usual_rate = 0.002
     highest_sane_rate = 0.1
 
@@ -60,10 +63,30 @@ class AdamW(Adam):
         return torch.optim.AdamW(groups, betas=self.betas, eps=self.epsilon, amsgrad=self.amsgrad, fused=True)
 
 
+class Muon(AdamW):
+    """Muon takes orthogonalised steps on hidden matrices and convolutions, and leaves embeddings, output layers, biases
+    and gains to AdamW, at the same rate. It learns in fewer steps. The usual rate is 0.006.
+    """
+
+    kind = "muon"
+    usual_rate = 0.006
+    usual_weight_decay = 0.1
+
+    momentum: Share = 0.95
+    """The decay of the running mean of a hidden matrix's gradient. The other keys are AdamW's."""
+
+    def lowest_sane_rate(self, clip_norm: float) -> float:
+        return AdamW().lowest_sane_rate(clip_norm)
+
+    def build(self, groups: ParameterGroups) -> torch.optim.Optimizer:
+        return with_muon(super().build(groups), self.momentum)
+
+
 class Adamax(Optimizer):
     """Adamax is Adam that divides by a decaying maximum of the gradient's size. The usual rate is 0.002."""
 
     kind = "adamax"
+    takes_adam_rates = True
     usual_rate = 0.002
     highest_sane_rate = 0.1
 
@@ -218,5 +241,7 @@ class _NovoGrad(torch.optim.Optimizer):
 
 AnyOptimizer = Annotated[
     Optimizer,
-    OneOf("optimizer", [AdamW, Adam, Adamax, NAdam, Sgd, RmsProp, Adadelta, Adagrad, NovoGrad], default=AdamW.kind),
+    OneOf(
+        "optimizer", [AdamW, Muon, Adam, Adamax, NAdam, Sgd, RmsProp, Adadelta, Adagrad, NovoGrad], default=AdamW.kind
+    ),
 ]

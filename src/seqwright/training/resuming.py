@@ -35,11 +35,12 @@ def read_checkpoint(path: Path) -> SavedModel:
     return saved
 
 
-def require_state(optimizer: Optimizer, parameters: Mapping[str, Tensor], saved: Mapping[str, Tensor]) -> None:
-    """Raise `ValueError` unless, for each of `parameters`, `saved` has nothing or just what `optimizer` keeps."""
-    probe = torch.zeros(2, requires_grad=True)
-    probe.grad = torch.ones(2)
-    built = optimizer.build([{"params": [probe], "lr": 0.1, "weight_decay": 0.0}])
+def require_state(optimizer: Optimizer, group: Mapping[str, Any], saved: Mapping[str, Tensor]) -> None:
+    """Raise `ValueError` unless, for each parameter of `group`, `saved` has nothing or just what `optimizer` keeps."""
+    parameters = dict(zip(group["names"], group["params"], strict=True))
+    probe = torch.zeros(2, 2, requires_grad=True)
+    probe.grad = torch.ones(2, 2)
+    built = optimizer.build([{"params": [probe], "lr": 0.1, "weight_decay": 0.0, "hidden": group["hidden"]}])
     built.step()
     states: dict[str, dict[str, Tensor]] = {}
     for path, tensor in saved.items():

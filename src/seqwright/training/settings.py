@@ -103,7 +103,8 @@ class Train(Settings):
     """`{FIELD: {min, max}}`, for an input's name or `output`: training leaves out the examples beyond these lengths."""
 
     optimizer: Annotated[AnyOptimizer, Role.OPTIMIZER] = AdamW()
-    """A name, or a name with its keys, as in `{type: sgd, momentum: 0}`."""
+    """A name, or a name with its keys, as in `{type: sgd, momentum: 0}`. The default is `muon` instead where a
+    Transformer learns to translate, or a `transcript` is learnt from recordings, with no weights to start from."""
     learning_rate: Annotated[Positive | None, Role.TRAINING] = None
     """The rate at its peak. By default, the optimizer's usual one; or, if a base model learns, that of its family."""
     fresh_learning_rate: Annotated[Positive | None, Role.TRAINING] = None
@@ -111,7 +112,7 @@ class Train(Settings):
     the optimizer's usual one."""
     weight_decay: Annotated[NonNegative | None, Role.TRAINING] = None
     """On matrices only, and times the rate: `adam`, `sgd` and `novograd` add it to the gradient, and the others shrink
-    the weights. By default 0.01 for `adamw`, and otherwise 0."""
+    the weights. By default 0.01 for `adamw`, 0.1 for `muon`, and otherwise 0."""
     warmup: Annotated[NonNegative, Role.TRAINING] = 0.1
     """How long the rate rises in a line to its peak: below 1, a share of the budget; from 1, a number of steps."""
     warmup_from: Annotated[NonNegative, Role.TRAINING] = 0.0
@@ -180,6 +181,12 @@ class Train(Settings):
     precision: Annotated[Literal["auto", "float32", "bfloat16"], Role.TRAINING] = "auto"
     """What training steps compute in; `auto` is `bfloat16` on a GPU of compute capability 8 and up, and for a base
     model on a processor that has it. Weights, losses and evaluations stay in `float32`."""
+
+    def resuming(self, stored: Mapping[str, Any]) -> Self:
+        """Let a run that began with `adamw` keep it, as if the config named it."""
+        earlier = stored.get("optimizer")
+        is_kept = isinstance(earlier, dict) and earlier.get("type") == AdamW.kind
+        return self.model_copy(update={"optimizer": self.optimizer}) if is_kept else self
 
     def for_dev(self, dev: Split, must_select: bool) -> Self:
         """Default to the last model where a few examples that we set aside could not pick a better one."""
