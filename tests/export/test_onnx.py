@@ -180,6 +180,14 @@ def test_joined_series_with_categories_and_each_way_to_fill_gaps(tmp_path):
     assert [each.shape for each in session.get_inputs()[2:4]] == [["batch", "t_steps", 4], ["batch"]]
 
 
+def test_onnx_runtime_loads_an_export_without_a_warning(toy, tmp_path, capfd):
+    config = configured(toy, tmp_path, "series", "values")
+    config["inputs"]["x"]["layers"] = [{"inception": {"channels": 2, "depth": 1}}]
+    export_model(untrained(config), "onnx", path := tmp_path / "model.onnx")
+    onnxruntime.InferenceSession(path)
+    assert "onnxruntime" not in capfd.readouterr().err
+
+
 def test_a_forecast_from_a_window_through_a_module_of_that_one_length(tmp_path):
     layers = [{"module": {"import": "tests.layers.networks:Flattening", "steps": 24}}]
     inputs = {"past": {"type": "series", "columns": ["p", "t", "v"], "missing": "mean", "layers": layers}}

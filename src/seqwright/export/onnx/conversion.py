@@ -58,6 +58,7 @@ def convert(graph: Graph, metadata: Mapping[str, str], int8: bool = False) -> by
         )
         assert program
         optimizer.inline(model := program.model)
+        _name_cast_types(model.graph)
         optimizer.remove_unused_nodes(model)
         if int8:
             store_as_int8(model.graph)
@@ -143,6 +144,19 @@ def _free_recurrent_time() -> Iterator[None]:
             loops.enter_context(_patches.register_lstm_while_loop_decomposition())
             loops.enter_context(_patches.register_gru_while_loop_decomposition())
         yield
+
+
+def _name_cast_types(graph: "ir.Graph") -> None:
+    """Turn each `CastLike` of a known type into `Cast`. ONNX Runtime warns of some as it loads a model."""
+    from onnxscript import ir
+
+    for node in ir.traversal.RecursiveGraphIterator(graph):
+        if node.op_type == "CastLike" and (like := node.inputs[1]):
+            constant = ir.convenience.get_const_tensor(like)
+            if (dtype := like.dtype if constant is None else constant.dtype) is not None:
+                node.op_type = "Cast"
+                node.resize_inputs(1)
+                node.attributes["to"] = ir.AttrInt64("to", dtype)
 
 
 def _own_results(graph: "ir.Graph") -> None:
