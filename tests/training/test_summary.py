@@ -19,6 +19,12 @@ def test_the_summary_shows_answers_and_says_whether_more_would_help(cli):
     assert "still improving" not in said and "warning[worse-than-baseline]" in said
 
 
+def test_a_loss_that_has_all_but_vanished_asks_for_no_more_training(cli, monkeypatch):
+    monkeypatch.setattr(summary, "_SOLVED", 1)
+    _, _, said = cli("train", "run.yaml", "--set", "train.epochs=12", "--set", "train.decay=none")
+    assert "for the baseline" in said and "still improving" not in said
+
+
 def test_the_summary_tells_the_windows_of_one_series_apart(cli):
     Path("rows.csv").write_text("\n".join(["level", *map(str, range(300))]))
     config = {"data": {"train": "rows.csv", "window": 8}, "inputs": {"x": {"type": "series"}}, "train": {"steps": 1}}

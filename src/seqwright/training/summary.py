@@ -18,6 +18,7 @@ from seqwright.training.trainer import Trainer
 _SAMPLES = 3
 _LAST_SHARE = 0.25  # of the steps
 _NOTABLE_GAIN = 0.03  # of the dev loss
+_SOLVED = 1e-3  # of the first dev loss: below it, a further gain changes no answer
 _EXAMPLES_TO_TIME = 16
 _SECONDS_TO_SEARCH = 60
 _SHARE_TO_SEARCH = 0.1  # of the training time, where that is more
@@ -95,7 +96,7 @@ def _say_if_improving(trainer: Trainer) -> None:
     if not earlier or state.best_step <= losses.steps[earlier[-1]]:
         return
     before, now = min(losses.values[index] for index in earlier), losses.values[-1]
-    if now < (1 - _NOTABLE_GAIN) * before:
+    if _SOLVED * losses.values[0] < now < (1 - _NOTABLE_GAIN) * before:
         trainer.say(
             f"it was still improving: the dev loss fell from {number(before)} to {number(now)} after step "
             f"{losses.steps[earlier[-1]]:,.0f}; raise `epochs`, `steps` or `minutes`, and the same command goes on"
