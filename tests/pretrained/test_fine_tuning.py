@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 
 import seqwright
+from seqwright.inference.zero_shot import before_training
 from seqwright.model.file import read_without_code
 from seqwright.pretrained.wav2vec2 import Wav2Vec2
 from seqwright.training import feature_cache
@@ -127,9 +128,16 @@ def test_the_base_is_a_baseline_and_harm_is_called_so(config_of, tuned, toy, bas
     worse = type(evaluation)(1, {"f1": 0.5}, {"majority": {"f1": 0}, "base_model": {"f1": 0.7}})
     assert "training has done harm" in worse.baseline_warnings("f1", 1, None)[0].message
 
-    config = config_of("tagger", steps=1)
+    config = config_of("tagger")
     config["inputs"]["x"]["base_model"]["name"] = shutil.copytree(base("tagger"), here / "own")
-    model = seqwright.train(config, quiet=True)
+    config["train"] |= {"steps": 2, "evaluate_every": 1}
+    with (
+        mock.patch("seqwright.report.reporter._LEAST_SECONDS_BETWEEN", 0),
+        mock.patch("seqwright.report.reporter._MOST_SHARE_OF_TIME", 1e9),
+        mock.patch("seqwright.inference.evaluation.before_training", wraps=before_training) as asked,
+    ):
+        model = seqwright.train(config, quiet=True)
+    assert asked.call_count == 1  # for the verdict, and not for each of the report's curves
     shutil.rmtree("own")
     assert "base_model" not in model.evaluate().baselines
 

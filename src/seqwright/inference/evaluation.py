@@ -236,6 +236,8 @@ def picture_split(network: Network, spec: ModelSpec, split: Split) -> Sequence[P
         _, worst_of_each = np.unique(pool[OUTPUT].sequences[order], return_index=True)
         repeats = ~np.isin(np.arange(len(order)), worst_of_each)
         chosen = drawn[order[np.argsort(repeats, kind="stable")]][: output.examples_to_picture()]
+        pictures = picture_examples(network, spec, split, chosen)
+        return [each.model_copy(update={"note": f"One of the worst forecasts. {each.note}"}) for each in pictures]
     return picture_examples(network, spec, split, chosen)
 
 
@@ -364,9 +366,12 @@ def evaluate_split(network: Network, spec: ModelSpec, split: Split, only: str | 
     return Evaluation(len(split), score_split(network, spec, split, only), score_baselines(spec, split, only))
 
 
-def score_baselines(spec: ModelSpec, split: Split, only: str | None = None) -> dict[str, Metrics]:
+def score_baselines(
+    spec: ModelSpec, split: Split, only: str | None = None, *, with_base: bool = True
+) -> dict[str, Metrics]:
+    """Score the trivial rules and, `with_base`, the untrained base model, which takes a whole pass over `split`."""
     output, state = spec.architecture.output, spec.states[OUTPUT]
-    guesses = output.baselines(split, state) | _answers_of_base(spec, split)
+    guesses = output.baselines(split, state) | (_answers_of_base(spec, split) if with_base else {})
     baselines = {name: as_json(output.score(values, split[OUTPUT], state, only)) for name, values in guesses.items()}
     for name, loss in baseline_losses(spec, split).items():
         baselines[name] |= as_json(output.metric_set().from_loss(loss))

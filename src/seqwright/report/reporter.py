@@ -107,7 +107,7 @@ class Reporter(BestEffortCallback):
             self._write(history)
 
     def _score_baselines(self, metrics: Iterable[str]) -> None:
-        """Score the baselines by those of `metrics` that they have no score for yet."""
+        """Score the trivial baselines by those of `metrics` that they lack. A base model is scored at the end."""
         spec, dev, metric_set = self._plan.spec, self._plan.dev, self._output.metric_set()
         for name in metrics:
             is_known = any(name in scores for scores in self._facts.baselines.values())
@@ -115,7 +115,7 @@ class Reporter(BestEffortCallback):
                 losses = baseline_losses(spec, dev).items()
                 self._add_baselines({rule: metric_set.from_loss(own) | {"loss": own} for rule, own in losses})
             elif not is_known and name not in metric_set.of_loss:
-                self._add_baselines(score_baselines(spec, dev, only=name))
+                self._add_baselines(score_baselines(spec, dev, only=name, with_base=False))
 
     def _add_baselines(self, baselines: Mapping[str, Metrics]) -> None:
         known = self._facts.baselines
