@@ -49,9 +49,12 @@ lint: setup
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build --strict
 
-docs: .venv/.core
+# Rewrites the generated pages, and builds the manual into site/.
+docs: setup
 	$(BIN)/python docs/generate.py
+	$(BIN)/mkdocs build --strict
 
 setup: .venv/.all
 

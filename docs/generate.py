@@ -1,11 +1,15 @@
 """Write the reference pages of the manual from the source. `make docs` runs this."""
 
+import inspect
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from cyclopts import Argument
+
+from seqwright.cli import app
 from seqwright.config.json_schema import json_schema, json_schema_text
 from seqwright.findings.catalog import Explanation, sections
 from seqwright.findings.codes import OVERRULABLE_ERRORS
@@ -18,8 +22,9 @@ _NOTICE = "<!-- Written by `make docs` from the docstrings of the settings. Edit
 _CONFIG = """\
 # The config
 
-A config is strict YAML: an unknown or repeated key is an error. Paths are relative to the file that names them. You
-never state an input width or an axis order. `seqwright init` writes a first config from [your data](data.md).
+This page lists every key of a config. You need few of them: `seqwright init` writes a first config from
+[your data](data.md), and [the overview](../guides/overview.md) explains its parts. An unknown or repeated key is an
+error, and paths are relative to the file that names them.
 
 ```yaml
 data: {train: train.csv, group_by: id}
@@ -36,8 +41,8 @@ For completion in an editor, run `seqwright schema > seqwright.schema.json` and 
 _LAYERS = """\
 # Layers
 
-`layers` is a list. A bare name takes the defaults, and `NAME: VALUE` sets the first key. [Networks](networks.md)
-explains padding, recurrent layers, bands and skips, and lists the default layers.
+`layers` is a list. A bare name takes the defaults, and `NAME: VALUE` sets the first key. Input widths are inferred.
+[Networks](networks.md) explains padding, recurrent layers, bands and skips, and lists the default layers.
 
 ```yaml
 layers:
@@ -61,6 +66,14 @@ disappoint. A **note** is a guess or a fact worth knowing. A fault on many lines
 on every warning, and on the errors marked \\*; past any other error there is nothing to run. Codes never change.
 
 `seqwright explain CODE` prints an entry of this page."""
+_COMMANDS = """\
+<!-- Written by `make docs` from the docstrings in src/seqwright/cli.py. Edit those. -->
+
+# Commands
+
+This is what `seqwright COMMAND --help` says. [What the commands print](results.md) describes their results. The last
+three commands take the flags of [wav2letter](../migrating/wav2letter.md#commands) and
+[OpenNMT-tf](../migrating/opennmt.md#commands)."""
 
 
 class SettingsPages:
@@ -100,7 +113,8 @@ class SettingsPages:
         shown: list[tuple[str, Schema]] = []
         for member in members:
             name = f"type: {member['title']}"
-            if nested := member["properties"].get(member["title"]):  # written `NAME: {key: value}`
+            if "type" not in member["properties"]:  # written `NAME: {key: value}`
+                nested = member["properties"][member["title"]]
                 name, member = member["title"], member | nested | nested["anyOf"][0]
             keys = {key: value for key, value in member["properties"].items() if key != "type"}
             same = [key for key, value in keys.items() if (key, value) in shown]
@@ -178,9 +192,37 @@ def _finding_row(entry: Explanation) -> str:
     return f"| [`{entry.code}`](#{entry.code}) | {severities} | {entry.meaning} |"
 
 
+def commands_page() -> str:
+    """Return `commands.md`: each command's usage, and a table of its arguments."""
+    blocks = [_COMMANDS]
+    for name in (name for name in app if not name.startswith("-")):
+        arguments = app[name].assemble_argument_collection(parse_docstring=True)
+        usage = [_usage(each) for each in arguments if each.required or each.is_positional_only()]
+        summary = inspect.cleandoc(app[name].help).partition("\n\nArgs:")[0]
+        blocks += [f"## `{name}`", f"```text\n{' '.join(['seqwright', name, *usage])}\n```", summary]
+        if rows := [_argument_row(each) for each in arguments if each.parameter.help]:
+            blocks.append(_table(["Argument", "Default", "Meaning"], rows))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _usage(argument: Argument) -> str:
+    if not argument.is_positional_only():
+        return f"{argument.name} {argument.name.lstrip('-').upper()}"
+    shown = argument.name + "..." * argument.is_var_positional()
+    return shown if argument.required else f"[{shown}]"
+
+
+def _argument_row(argument: Argument) -> list[str]:
+    default, choices = argument.field_info.default, argument.get_choices() or ()
+    shown = f"`{default}`" if default and default is not inspect.Parameter.empty else ""
+    listed = f" Choices: {', '.join(f'`{each}`' for each in choices)}." if choices else ""
+    return [f"`{argument.name}`", shown, " ".join(str(argument.parameter.help).split()) + listed]
+
+
 def pages() -> dict[str, str]:
     """Return the text of each generated file by its name."""
     return {
+        "commands.md": commands_page(),
         "config.md": SettingsPages().config(),
         "layers.md": SettingsPages().layers(),
         "findings.md": findings_page(),

@@ -110,6 +110,8 @@ def init(
 ) -> int:
     """Look at your data, write a first config, and check it. It asks only what the files cannot tell.
 
+    Without a terminal it takes the likely answer and says so; where there is none, it names the flag to pass.
+
     Args:
         data: Files or folders. Those with dev, val or test in their names are taken as such.
         output: Where to write the config.
@@ -194,7 +196,7 @@ def train(
 
     Args:
         config: The config.
-        resume: Go on from the checkpoint even though settings other than the budget have changed.
+        resume: Continue from the checkpoint even though settings other than the budget have changed.
         restart: Move an earlier run aside and start again.
         devices: Train in so many processes, one for each GPU or share of the cores.
     """
@@ -290,7 +292,7 @@ def backtest(
     """Train a forecast on the rows before the first of several origins, and score it from each one.
 
     Args:
-        config: The config of a forecast. The run goes to its RUN_DIR-backtest-ORIGINS.
+        config: The config of a forecast. The run goes to its RUN_DIR-backtest-N, for N origins.
         origins: How many. They lie a horizon apart, and the last horizon ends with the data.
         resume: Go on from an earlier backtest's checkpoint even though settings have changed.
         restart: Move an earlier backtest aside and start again.
@@ -449,13 +451,13 @@ def serve(
         host: The address to listen on. Any but loopback needs a key in SEQWRIGHT_API_KEY.
         port: The port; 0 takes any free one.
         no_key: Answer whoever can reach the address.
-        max_megabytes: The size of a request.
-        max_seconds: The audio in a request or a stream.
-        max_examples: The examples in a request.
-        max_rows: The rows in a request or a stream.
-        max_characters: The text in a request.
-        max_queue: The requests under way; further ones get status 503.
-        max_streams: The streams that are open.
+        max_megabytes: The largest request, in MiB.
+        max_seconds: The most audio in a request or a stream.
+        max_examples: The most examples in a request.
+        max_rows: The most rows in a request or a stream.
+        max_characters: The most text in a request.
+        max_queue: The most requests under way; further ones get status 503.
+        max_streams: The most open streams.
     """
     if not models:
         raise terminal.UsageError("name the model to serve")
