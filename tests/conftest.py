@@ -43,6 +43,21 @@ def here(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def on_threads():
+    """`on_threads(count, function, *args)` makes one call with torch set to that many threads."""
+
+    def call(count, function, *args):
+        before = torch.get_num_threads()
+        torch.set_num_threads(count)
+        try:
+            return function(*args)
+        finally:
+            torch.set_num_threads(before)
+
+    return call
+
+
+@pytest.fixture
 def tracks(here):
     """A small table and its `run.yaml`, in the working directory."""
     toys.write_tracks(here / "train.csv")  # 27 training examples: 4 steps an epoch

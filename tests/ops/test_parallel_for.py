@@ -37,6 +37,11 @@ def test_ranges_cover_everything_once(on_threads):
     assert sorted(seen) == list(range(10))
 
 
+def test_a_job_hands_nothing_on(on_threads):
+    assert on_threads(3, parallel_for.map_jobs, [partial(parallel_for.thread_count, LONG)] * 3, LONG) == [1] * 3
+    assert on_threads(3, parallel_for.thread_count, LONG) == 3
+
+
 def test_an_error_reaches_the_caller(on_threads):
     with pytest.raises(ZeroDivisionError):
         on_threads(2, parallel_for.map_jobs, [lambda: 1, lambda: 1 / 0], LONG)

@@ -180,21 +180,24 @@ def beam_search(
         divisor, ends = search.divisor(length), tokens == special.end
 
         ended = (ends & candidates.isfinite())[:, :width].nonzero(as_tuple=True)
-        scores, rows = candidates[ended], parents[ended]
-        ranks = scores / divisor + search.for_coverage(covered[rows])
-        for example, *found in zip(
-            *map(Tensor.tolist, (examples[ended[0]], prefixes[rows, 1:], scores, ranks)), strict=True
-        ):
-            finished[example] = sorted([*finished[example], Hypothesis(*found)], key=lambda each: -each.rank)[:width]
+        if len(ended[0]):
+            scores, rows = candidates[ended], parents[ended]
+            ranks = scores / divisor + search.for_coverage(covered[rows])
+            columns = map(Tensor.tolist, (examples[ended[0]], prefixes[rows, 1:], scores, ranks))
+            for example, *found in zip(*columns, strict=True):
+                own = [*finished[example], Hypothesis(*found)]
+                finished[example] = sorted(own, key=lambda each: -each.rank)[:width]
 
         totals, kept = candidates.masked_fill(ends, -torch.inf).topk(min(width, candidates.shape[1]))
         # An example is done when its best open hypothesis, ranked as it stands, would not enter its full list.
         to_beat = [best[-1].rank if len(best := finished[each]) == width else -torch.inf for each in examples.tolist()]
         goes_on = totals[:, 0] / divisor > torch.tensor(to_beat, device=device)
-        same_rows = bool(goes_on.all()) and totals.shape[1] == beams
-        examples, totals = examples[goes_on], totals[goes_on]
-        parents, tokens = (chosen.gather(1, kept)[goes_on].flatten() for chosen in (parents, tokens))
-        prefixes, covered = torch.cat([prefixes[parents], tokens[:, None]], 1), covered[parents]
+        parents, tokens = parents.gather(1, kept), tokens.gather(1, kept)
+        if not (all_go_on := bool(goes_on.all())):
+            examples, totals, parents, tokens = (each[goes_on] for each in (examples, totals, parents, tokens))
+        parents, same_rows = parents.flatten(), all_go_on and totals.shape[1] == beams
+        prefixes = torch.cat([prefixes.index_select(0, parents), tokens.view(-1, 1)], 1)
+        covered = covered.index_select(0, parents)
         # What no step changes is the same in all beams of an example.
         state = tuple(
             new if new is old and same_rows else new.index_select(0, parents)

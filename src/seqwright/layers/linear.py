@@ -4,11 +4,11 @@ import math
 from typing import Annotated, Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqwright.layers.base import Layer, Stepwise
 from seqwright.layers.shape import Shape
+from seqwright.ops.int8 import Quantizable
 from seqwright.settings import Count, Role
 
 Init = Literal["torch", "lecun"]
@@ -68,6 +68,6 @@ class Linear(Layer):
         return Stepwise(function, keeps_zero=not self.bias)
 
 
-class _Linear(Weighted):
+class _Linear(Weighted, Quantizable):
     def forward(self, values: Tensor) -> Tensor:
-        return F.linear(values, self.effective_weight(), self.bias)
+        return self.linear(values)

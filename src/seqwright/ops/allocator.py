@@ -1,8 +1,15 @@
-"""This module tunes the C allocator for the whole process."""
+"""This module avoids page faults, which can cost more than the work that is done in fresh memory."""
 
 import ctypes
+import mmap
 import os
 import platform
+import sys
+
+import torch
+from torch import Tensor
+
+_HUGE_PAGE = 2 << 20  # bytes
 
 # Parameters of mallopt(3), from glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
@@ -28,3 +35,15 @@ def keep_freed_memory(lengths: int = 1) -> None:
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_MAX, 0)  # take large buffers from the heap too,
     libc.mallopt(_M_TRIM_THRESHOLD, -1)  # and never shrink the heap
+
+
+def allocate(*shape: int) -> Tensor:
+    """Return an uninitialised float32 tensor. Like NumPy, ask Linux to back a large one with huge pages: far fewer
+    faults.
+    """
+    tensor = torch.empty(shape, dtype=torch.float32, device="cpu")
+    if sys.platform == "linux" and tensor.nbytes >= 2 * _HUGE_PAGE:
+        skipped = -tensor.data_ptr() % mmap.PAGESIZE
+        start, length = ctypes.c_void_p(tensor.data_ptr() + skipped), ctypes.c_size_t(tensor.nbytes - skipped)
+        ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)  # only a hint, so failure does not matter
+    return tensor

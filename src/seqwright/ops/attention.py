@@ -39,27 +39,9 @@ def attention(
     return cast(Tensor, _Attention.apply(queries, keys_values, heads, lengths.long().cpu(), bool(causal)))
 
 
-def has_kernel_for_rows(weight: Tensor, heads: int) -> bool:
-    """Tell whether `attention_to_rows` takes the queries that this `weight` makes."""
+def has_kernel_for_steps(weight: Tensor, heads: int) -> bool:
+    """Tell whether `DecoderBlocks` take an attention whose queries this `weight` makes."""
     return kernels_apply(weight) and _heads_fill_vectors(len(weight), heads)
-
-
-def attention_to_rows(
-    queries: Tensor, pool: Tensor, rows: Tensor, lengths: Tensor, heads: int
-) -> tuple[Tensor, Tensor]:
-    """Let each of `queries` (batch, size) attend to its `rows` (batch, time) of a `pool` (rows, 2 * size).
-
-    Return the result as `attention` would, and the weights (batch, heads, time). There is no gradient, and neither
-    `rows` nor `lengths` are checked.
-    """
-    from seqwright.ops.cpu_kernels.attention import attend_to_rows
-    from seqwright.ops.cpu_kernels.simd import FLOAT_LANES, whole_vectors
-
-    batch, time = rows.shape
-    out, weights = queries.new_empty(queries.shape), queries.new_zeros(batch, heads, whole_vectors(time, FLOAT_LANES))
-    given = array_of(queries), array_of(pool), array_of(rows), array_of(lengths.long()), weights.numpy(), out.numpy()
-    for_ranges(partial(attend_to_rows, *given), batch, 2 * queries.numel() * time * _NANOSECONDS_PER_PRODUCT)
-    return out, weights[:, :, :time]
 
 
 def _kernel_wins(queries: Tensor, keys_values: Tensor, heads: int) -> bool:

@@ -6,10 +6,12 @@ from typing import Any, cast
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from seqwright.ops.allocator import allocate
 from seqwright.ops.dispatch import Function, array_of, kernels_apply
+from seqwright.ops.int8 import Quantizable, packed
 from seqwright.ops.lengths import check_range, check_shape
 from seqwright.ops.parallel_for import for_ranges
 
@@ -115,22 +117,24 @@ class _LinearCrossEntropy(Function):
         return *(None if saved is None else saved * grad for saved in ctx.saved_tensors), None, None, None
 
 
-class ReusedLogSoftmax:
-    """This gives `F.linear(hidden, weight, bias).log_softmax(1)` where the kernels apply, with no gradient.
+class ReusedLogSoftmax(nn.Module):
+    """This gives `projection.linear(hidden).log_softmax(1)` where the kernels apply, with no gradient.
 
     Each result overwrites the one before: fresh memory for it would cost more than its matrix product.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._weight, self._bias = weight, _padded_bias(weight.new_zeros(len(weight)) if bias is None else bias)
-        self._buffer = weight.new_empty(0, len(self._bias))
+    def __init__(self, projection: Quantizable) -> None:
+        super().__init__()
+        self._linear = packed(projection)
+        self._buffer = allocate(0, self._linear.width).numpy()
 
-    def __call__(self, hidden: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor) -> Tensor:
         from seqwright.ops.cpu_kernels.cross_entropy import log_softmax
 
-        if len(hidden) > len(self._buffer):
-            self._buffer = hidden.new_empty(len(hidden), len(self._bias))
-        values = torch.mm(hidden, self._weight.T, out=self._buffer[: len(hidden), : len(self._weight)])
-        work = partial(log_softmax, self._buffer.numpy(), self._bias, len(self._weight))
-        for_ranges(work, len(hidden), values.numel() * _NANOSECONDS_PER_LOGIT)
-        return values
+        rows, linear = array_of(hidden), self._linear
+        if len(rows) > len(self._buffer):
+            self._buffer = allocate(len(rows), linear.width).numpy()
+        scores = self._buffer[: len(rows)]
+        linear.into(scores, rows)
+        for_ranges(partial(log_softmax, scores, linear.outputs), len(rows), scores.size * _NANOSECONDS_PER_LOGIT)
+        return torch.from_numpy(scores[:, : linear.outputs])

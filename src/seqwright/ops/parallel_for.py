@@ -6,7 +6,7 @@ cores it needs. Work is handed to those same workers instead, and numba's own po
 
 import ctypes
 import functools
-import operator
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -22,14 +22,24 @@ _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _LEAST_SHARE_NANOSECONDS = 100_000
 
 
+class _Thread(threading.local):
+    has_job = False  # while it has, the other threads have theirs, so it hands nothing on
+
+
+_thread = _Thread()
+
+
 def thread_count(nanoseconds: float) -> int:
     """Return how many of torch's threads to use for work that would take about this long on one."""
-    return max(1, min(torch.get_num_threads(), int(nanoseconds / _LEAST_SHARE_NANOSECONDS)))
+    shares = int(nanoseconds / _LEAST_SHARE_NANOSECONDS)
+    return 1 if shares <= 1 or _thread.has_job else min(torch.get_num_threads(), shares)
 
 
 def for_ranges(work: Callable[[int, int], object], count: int, nanoseconds: float) -> None:
     """Call `work(start, stop)` on ranges that together cover `range(count)`, one for each thread worth using."""
-    parts = min(count, thread_count(nanoseconds))
+    if (parts := min(count, thread_count(nanoseconds))) == 1:
+        work(0, count)
+        return
     bounds = [count * part // parts for part in range(parts + 1)]
     map_jobs([functools.partial(work, start, stop) for start, stop in pairwise(bounds)], nanoseconds)
 
@@ -41,7 +51,7 @@ def map_jobs(jobs: Sequence[Callable[[], Result]], nanoseconds: float) -> list[R
         return [job() for job in jobs]
     if (parallel := _openmp_parallel()) is None:
         with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(operator.call, jobs))
+            return list(pool.map(_run, jobs))
 
     pending = iter(list(enumerate(jobs)))
     results: dict[int, Result] = {}
@@ -50,7 +60,7 @@ def map_jobs(jobs: Sequence[Callable[[], Result]], nanoseconds: float) -> list[R
     def drain(_: object) -> None:
         try:
             for index, job in pending:
-                results[index] = job()
+                results[index] = _run(job)
         except BaseException as error:  # it cannot cross the C frames that called us
             errors.append(error)
 
@@ -59,6 +69,14 @@ def map_jobs(jobs: Sequence[Callable[[], Result]], nanoseconds: float) -> list[R
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(jobs))]
+
+
+def _run(job: Callable[[], Result]) -> Result:
+    _thread.has_job = True
+    try:
+        return job()
+    finally:
+        _thread.has_job = False
 
 
 @functools.cache

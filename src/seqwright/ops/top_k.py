@@ -1,25 +1,25 @@
 """This module finds the few largest of many scores, several times sooner than `torch.topk` does on a CPU."""
 
-import math
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from seqwright.ops.dispatch import kernels_apply
+from seqwright.ops.parallel_for import for_ranges
+
 _LEAST_GAIN = 32  # columns for each one that is wanted
+_NANOSECONDS_PER_SCORE = 0.3
 
 
 def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Return `scores.topk(k)` for `scores` (rows, columns), but for the order of equal ones.
-
-    The columns are dealt into groups. The best k lie in the k groups with the highest peaks, which are quick to find.
-    """
+    """Return `scores.topk(k)` for `scores` (rows, columns), but for the order of equal ones and of NaN."""
     rows, columns = scores.shape
-    if not scores.is_cpu or columns < _LEAST_GAIN * k:
+    if not kernels_apply(scores) or scores.requires_grad or scores.stride(1) != 1 or columns < _LEAST_GAIN * k:
         return tuple(scores.topk(k))  # type: ignore[return-value]
-    groups = 16 * math.ceil(math.sqrt(columns * k) / 16)  # whole vectors
-    whole = columns - columns % groups
-    best_groups = scores[:, :whole].unflatten(1, (-1, groups)).amax(1).topk(k, sorted=False).indices
-    members = (best_groups[:, :, None] + torch.arange(0, whole, groups, device=scores.device)).flatten(1)
-    members = torch.cat([members, torch.arange(whole, columns, device=scores.device).expand(rows, -1)], 1)
-    best, places = scores.gather(1, members).topk(k)
-    return best, members.gather(1, places)
+    from seqwright.ops.cpu_kernels.top_k import top_k
+
+    best, places = scores.new_empty(rows, k), scores.new_empty(rows, k, dtype=torch.int64)
+    work = partial(top_k, scores.numpy(), best.numpy(), places.numpy())
+    for_ranges(work, rows, scores.numel() * _NANOSECONDS_PER_SCORE)
+    return best, places

@@ -11,7 +11,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqwright.data import Sequences
-from seqwright.decoding import DecoderState
 from seqwright.findings import Code, listed, quoted, refusal, suggestion
 from seqwright.layers import Shape
 from seqwright.layers.shape import Lengths, Window
@@ -190,21 +189,23 @@ class Whisper(EncoderDecoder):
             raise refusal(Code.INVALID_VALUE, f"this Whisper has no language {quoted(language)}", help=help)
         return str(code)
 
-    def opening(self, source: Sequences) -> tuple[Tensor, DecoderState]:
-        """Read the start, and return the log-probabilities that follow, which tell the language and any silence."""
-        start = torch.full_like(source.lengths, self.model.config.decoder_start_token_id)
-        results, state = self.primed(source, start[:, None])
-        return F.linear(results, self.projection[0]).float().log_softmax(1), state
+    def start_ids(self, source: Sequences) -> Tensor:
+        """Return the first id of each prompt. The scores after it tell the language and any silence."""
+        return torch.full_like(source.lengths, self.model.config.decoder_start_token_id)
+
+    def scores(self, results: Tensor) -> Tensor:
+        """Return the log-probabilities that follow the decoder's `results`."""
+        return F.linear(results, self.projection[0]).float().log_softmax(1)
 
     def prompt(self, language: str | None, source: Sequences, opening: Tensor | None = None) -> Tensor:
         """Return the ids (batch, steps) before "no timestamps". Without a `language`, each gets its likeliest."""
-        ids = [torch.full_like(source.lengths, self.model.config.decoder_start_token_id)]
+        ids = [self.start_ids(source)]
         if languages := self.languages(self.base):
             if language:
                 ids.append(torch.full_like(ids[0], languages[language]))
             else:
                 with torch.no_grad():
-                    scores = self.opening(source)[0] if opening is None else opening
+                    scores = self.scores(self.primed(source, ids[0][:, None])[0]) if opening is None else opening
                 known = source.lengths.new_tensor(list(languages.values()))
                 ids.append(known[scores[:, known].argmax(1)])
             ids.append(

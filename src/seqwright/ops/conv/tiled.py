@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 from torch.nn.grad import conv1d_input, conv1d_weight
 
+from seqwright.ops.allocator import allocate
 from seqwright.ops.conv import workspace
 from seqwright.ops.conv.plan import Plan, Transform, num_products, transforms
-from seqwright.ops.conv.workspace import Buffer, allocate
+from seqwright.ops.conv.workspace import Buffer
 from seqwright.ops.dispatch import Function
 
 
@@ -130,7 +131,7 @@ class _TiledConv1d(Function):
             grad_input, grad_weight = _differentiable_gradients(input, weight, grad_output, ctx.padding)
         else:
             grad_input = new_signal(input, *input.shape[1:]).zero_() if needs_input else None
-            grad_weight = workspace.allocate(*weight.shape).zero_() if needs_weight else None
+            grad_weight = allocate(*weight.shape).zero_() if needs_weight else None
             if needs_input or needs_weight:
                 _Pass(ctx.plan, ctx.padding).backward(input, weight, grad_output, grad_input, grad_weight)
         return grad_input, grad_weight, grad_output.sum((0, 1)) if needs_bias else None, None, None

@@ -1,16 +1,14 @@
 """Each thread keeps memory for the tiled convolution, as touching fresh pages can cost as much as the arithmetic."""
 
-import ctypes
 import math
-import mmap
-import sys
 import threading
 
 import torch
 from torch import Tensor
 
+from seqwright.ops.allocator import allocate
+
 _CACHE_LINE = 16  # elements
-_HUGE_PAGE = 2 << 20  # bytes
 
 _local = threading.local()
 
@@ -45,15 +43,3 @@ def held_bytes() -> int:
 def release() -> None:
     """Free this thread's workspace."""
     _local.memory = None
-
-
-def allocate(*shape: int) -> Tensor:
-    """Return an uninitialised float32 tensor. Like NumPy, ask Linux to back a large one with huge pages: far fewer
-    faults.
-    """
-    tensor = torch.empty(shape, dtype=torch.float32, device="cpu")
-    if sys.platform == "linux" and tensor.nbytes >= 2 * _HUGE_PAGE:
-        skipped = -tensor.data_ptr() % mmap.PAGESIZE
-        start, length = ctypes.c_void_p(tensor.data_ptr() + skipped), ctypes.c_size_t(tensor.nbytes - skipped)
-        ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)  # only a hint, so failure does not matter
-    return tensor

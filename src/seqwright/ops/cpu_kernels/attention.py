@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from seqwright.ops.cpu_kernels.matmul import set_product
+from seqwright.ops.cpu_kernels.matmul import add_product, set_product
 from seqwright.ops.cpu_kernels.simd import (
     FLOAT_LANES,
     Floats,
@@ -25,7 +25,7 @@ from seqwright.ops.cpu_kernels.simd import (
     prefetch,
     store,
 )
-from seqwright.ops.jit import inline, kernel
+from seqwright.ops.jit import borrowing_kernel, inline, kernel
 
 
 @kernel("attention")
@@ -100,35 +100,75 @@ def attend_backward(
 
 @kernel("a decoder's attention")
 def attend_to_rows(
-    queries: Floats,
-    pool: Floats,
-    rows: Integers,
-    lengths: Integers,
-    weights: Floats,
-    out: Floats,
-    start: int,
-    stop: int,
+    queries: Floats, pool: Floats, rows: Integers, heads: int, out: Floats, start: int, stop: int
 ) -> None:
-    """Fill `out`, and the zeros of `weights` (batch, heads, time in whole vectors), for one query an example."""
-    size, heads = queries.shape[1], weights.shape[1]
+    """Fill `out` for the examples from `start` to `stop`. Each has one query, and sees its `rows` of the `pool`."""
+    size, length = queries.shape[1], rows.shape[1]
     width = size // heads
     scale = np.float32(1 / math.sqrt(width))
+    weights = np.empty((heads, length + FLOAT_LANES), np.float32)
     for example in range(start, stop):
-        length = lengths[example]
         for time in range(length):
             row = rows[example, time]
             for head in range(heads):
                 products = floats(0.0)
                 for channel in range(head * width, (head + 1) * width, FLOAT_LANES):
                     products += load(queries, (example, channel)) * load(pool, (row, channel))
-                weights[example, head, time] = lane_sum(products) * scale
+                    prefetch(pool, (row, size + channel))
+                weights[head, time] = lane_sum(products) * scale
         for head in range(heads):
-            _softmax_of_row(weights[example, head], length)
+            _softmax_of_row(weights[head], length)
             for channel in range(head * width, (head + 1) * width, FLOAT_LANES):
                 total = floats(0.0)
                 for time in range(length):
-                    total += load(pool, (rows[example, time], size + channel)) * element(weights, (example, head, time))
+                    total += load(pool, (rows[example, time], size + channel)) * element(weights, (head, time))
                 store(out, (example, channel), total)
+
+
+@borrowing_kernel("a decoder's attention to its source")
+def attend_to_panels(
+    queries: Floats,
+    keys: Floats,
+    values: Floats,
+    lengths: Integers,
+    examples: Integers,
+    weights: Floats,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill `out` (rows, size) and `weights` (rows, heads, time in whole vectors), for a query in each row.
+
+    `keys` are the panels of (width, time) for each head and example, and `values` those of (time, width). `start` and
+    `stop` count all rows of the first head, then those of the next. Neighbouring rows of one of the `examples`, such
+    as its beams, read its panels together.
+    """
+    rows, width = len(queries), keys.shape[3]
+    scale = 1 / math.sqrt(width)
+    while start < stop:
+        head, first = divmod(start, rows)
+        example, last = examples[first], first + 1
+        while last < min(rows, first + stop - start) and examples[last] == examples[first]:
+            last += 1
+        start += last - first
+
+        length, low, high = lengths[example], head * width, (head + 1) * width
+        scores, attended = weights[first:last, head], out[first:last, low:high]
+        _clear(scores)
+        add_product(scores, queries[first:last, low:high], keys[head, example, : -(-length // FLOAT_LANES)])
+        for row in range(len(scores)):
+            for time in range(0, length, FLOAT_LANES):
+                store(scores, (row, time), load(scores, (row, time)) * scale)
+            _softmax_of_row(weights[first + row, head], length)
+        _clear(attended)
+        add_product(attended, scores, values[head, example, :, :length])
+
+
+@inline
+def _clear(matrix: Floats) -> None:
+    for row in range(len(matrix)):
+        for column in range(0, matrix.shape[1], FLOAT_LANES):
+            store(matrix, (row, column), 0.0)
 
 
 @inline

@@ -64,16 +64,15 @@ def cross_entropy(
 
 
 @kernel("the scores of tokens")
-def log_softmax(products: Floats, bias: Floats, vocabulary: int, start: int, stop: int) -> None:
-    """Replace those rows of `products` by log-probabilities. The arguments are as for `cross_entropy`."""
-    width = products.shape[1]
+def log_softmax(logits: Floats, vocabulary: int, start: int, stop: int) -> None:
+    """Replace those rows of `logits` by log-probabilities. Its width is the vocabulary's size in whole vectors."""
+    width = logits.shape[1]
     for token in range(start, stop):
-        row, peaks, sums = products[token], floats(-math.inf), floats(0.0)
-        row[vocabulary:] = 0.0
+        row, peaks, sums = logits[token], floats(-math.inf), floats(0.0)
+        for column in range(vocabulary, width):
+            row[column] = -math.inf
         for column in range(0, width, FLOAT_LANES):
-            logits = load(row, column) + load(bias, column)
-            store(row, column, logits)
-            peaks = maximum(logits, peaks)
+            peaks = maximum(load(row, column), peaks)
         peak = lane_max(peaks)
         for column in range(0, width, FLOAT_LANES):
             sums += exp(load(row, column) - peak)

@@ -7,7 +7,7 @@ With this type a kernel says so, and still reads as arithmetic. Scalars are broa
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast
 
 import numpy as np
@@ -26,6 +26,8 @@ DOUBLE_LANES = _BITS // 64
 Floats: TypeAlias = NDArray[np.float32]
 Doubles: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+Int8s: TypeAlias = NDArray[np.int8]
+Int16s: TypeAlias = NDArray[np.int16]
 Index: TypeAlias = int | tuple[int, ...]
 Operand: TypeAlias = "Vector | float"
 _P = ParamSpec("_P")
@@ -54,7 +56,8 @@ class Vector(Protocol):
 class _VectorType(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        self.llvm = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), _BITS // dtype.bitwidth)
+        lane = {types.float32: ir.FloatType(), types.float64: ir.DoubleType(), types.int32: cgutils.int32_t}[dtype]
+        self.llvm = ir.VectorType(lane, _BITS // dtype.bitwidth)
         super().__init__(f"Vector({dtype})")
 
 
@@ -220,12 +223,35 @@ def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return result
 
 
+def _lanes(builder: Any, vector: Any, chosen: Sequence[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, len(chosen))(list(chosen)))
+
+
+def _any_above(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    flags = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(args[0].type.count))
+    return builder.icmp_unsigned("!=", flags, flags.type(0))
+
+
+def _add_pair_products(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Write the very pattern that LLVM turns into `pmaddwd` on any x86. Elsewhere it is plain integer arithmetic."""
+
+    def loaded(first: int, lane: Any, count: int) -> Any:
+        vector, own = ir.VectorType(lane, count), signature.replace(args=signature.args[first:])
+        return builder.load(_address(context, builder, own, args[first:], vector), align=1, typ=vector)
+
+    count = 2 * FLOAT_LANES
+    factors = loaded(1, cgutils.int8_t, count), _lanes(builder, loaded(3, ir.IntType(16), 2), [0, 1] * FLOAT_LANES)
+    products = builder.mul(*(builder.sext(each, ir.VectorType(cgutils.int32_t, count)) for each in factors))
+    evens, odds = (_lanes(builder, products, range(first, count, 2)) for first in (0, 1))
+    return builder.add(args[0], builder.add(evens, odds))
+
+
 def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = [builder.extract_element(args[0], cgutils.int32_t(lane)) for lane in range(args[0].type.count)]
-        while half := len(lanes) // 2:
-            lanes = [combine(builder, a, b) for a, b in zip(lanes[:half], lanes[half:], strict=True)]
-        return lanes[0]
+        vector = args[0]
+        while half := vector.type.count // 2:
+            vector = combine(builder, *(_lanes(builder, vector, range(first, first + half)) for first in (0, half)))
+        return builder.extract_element(vector, cgutils.int32_t(0))
 
     return _primitive(lambda vector: vector.dtype(vector), emit)
 
@@ -262,6 +288,23 @@ doubles: Callable[[float], Vector] = _primitive(
     lambda _: _VectorType(types.float64)(_VectorType(types.float64)), lambda _, __, ___, args: args[0]
 )
 """`floats(x)`, `doubles(x)`: x in every lane."""
+
+_SUMS = _VectorType(types.int32)
+zero_sums: Callable[[], Vector] = _primitive(lambda: _SUMS(), lambda *_: _SUMS.llvm(None))
+"""`zero_sums()`: a vector of int32, which only the next two functions take."""
+
+add_pair_products: Callable[[Vector, Int8s, Index, Int16s, Index], Vector] = _primitive(
+    lambda *args: _SUMS(*args), _add_pair_products
+)
+"""`add_pair_products(sums, a, i, b, j)`: `sums[n] + a[i + 2 * n] * b[j] + a[i + 2 * n + 1] * b[j + 1]` in lane n."""
+
+as_floats: Callable[[Vector], Vector] = _primitive(
+    lambda _: _VectorType(types.float32)(_SUMS),
+    lambda _, builder, signature, args: builder.sitofp(args[0], signature.return_type.llvm),
+)
+
+any_above: Callable[[Vector, float], bool] = _primitive(lambda vector, _: types.boolean(vector, vector), _any_above)
+"""`any_above(vector, x)`: whether some lane is greater than x."""
 
 lane_sum: Callable[[Vector], float] = _reduction(lambda builder, a, b: builder.fadd(a, b))
 lane_max: Callable[[Vector], float] = _reduction(cast(Any, maximum))

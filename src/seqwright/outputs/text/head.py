@@ -16,6 +16,7 @@ from seqwright.decoding import DecoderState, SpecialIds
 from seqwright.layers.base import BySymbol, Scheduled
 from seqwright.layers.embedding import Embedding
 from seqwright.layers.linear import uniform
+from seqwright.ops.int8 import Quantizable
 from seqwright.outputs.base import Source
 from seqwright.outputs.head import Encoded, Head
 from seqwright.outputs.text.guided_alignment import GuidedAlignment
@@ -95,7 +96,7 @@ def source_widths(sources: Sequence[Source]) -> list[int]:
     return [source.shape.width for source in sources if source.shape]
 
 
-class Projection(BySymbol):
+class Projection(BySymbol, Quantizable):
     """A `Projection` maps the decoder's result to a score for each token."""
 
     def __init__(self, tokens: int, size: int, tied: nn.Parameter | None, bias: bool) -> None:
@@ -105,7 +106,7 @@ class Projection(BySymbol):
 
     def forward(self, results: Tensor) -> Tensor:
         """Return log-probabilities."""
-        return F.linear(results, self.weight, self.bias).float().log_softmax(-1)
+        return self.linear(results).float().log_softmax(-1)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from seqwright.data import Array, Field, Sequences, Stored
 from seqwright.decoding import DecoderState
 from seqwright.findings import Code, Findings, quoted, under
+from seqwright.ops.cross_entropy import ReusedLogSoftmax
 from seqwright.outputs.base import Metrics, MetricSet
 from seqwright.outputs.capabilities import TakesLanguage, TimesWords
 from seqwright.outputs.head import Encoded, Tables
@@ -21,6 +22,7 @@ from seqwright.outputs.metrics.normalization import NORMALIZED_WER, PLAIN, Norma
 from seqwright.outputs.metrics.text import character_error_rate
 from seqwright.outputs.prediction import Prediction, Word
 from seqwright.outputs.text.head import TextHead
+from seqwright.outputs.text.pooled_steps import can_pool
 from seqwright.outputs.text.pretrained import PretrainedDecoder, PretrainedText
 from seqwright.outputs.text.search import TextDecoder
 from seqwright.outputs.text_base import WrittenState, in_style_of
@@ -43,6 +45,15 @@ class WhisperDecoder(PretrainedDecoder):
     def __init__(self, backbone: Whisper, language: str | None) -> None:
         super().__init__(backbone)
         self.language = language
+        self.pooled: _PooledWhisper | None = None  # only the copy for one batch has this
+
+    def for_batch(self, language: str | None) -> Self:
+        """Return a copy with the same weights, as one network may serve requests in several languages at once."""
+        own, attention = copy.copy(self), self.layers.layers[0].self_attn
+        own.language = Whisper.language_code(self.backbone.base, language) if language else self.language
+        if can_pool(self, attention.q_proj, attention.num_heads):
+            own.pooled = _PooledWhisper(self.layers)
+        return own
 
     def forward(self, embedded: Sequences, sources: Sequence[Sequences]) -> Tensor:
         prompt = self.backbone.prompt(self.language, sources[0])
@@ -51,13 +62,56 @@ class WhisperDecoder(PretrainedDecoder):
 
     def start(self, sources: Sequence[Sequences]) -> DecoderState:
         whisper, source = self.backbone, sources[0]
-        opening, state = whisper.opening(source)
-        for ids in whisper.prompt(self.language, source, opening).unbind(1)[1:]:
-            *_, state = whisper.step(ids, state)
+        steps = self.pooled or whisper
+        results, state = steps.primed(source, whisper.start_ids(source)[:, None])
+        opening = whisper.scores(results)
+        prompts = whisper.prompt(self.language, source, opening)
+        for ids in prompts.unbind(1)[1:]:
+            *_, state = steps.step(ids, state)
+        if self.pooled:
+            self.pooled.prompts = prompts
         is_silent = source.state[0] if source.state else torch.zeros_like(source.lengths, dtype=torch.bool)
         if not whisper.base.is_tuned:  # fine-tuning does not keep up the token for "no speech"
             is_silent = is_silent | (opening[:, whisper.no_speech_id].exp() > _NO_SPEECH)
         return *state, is_silent
+
+    def step(self, embedded: Tensor, state: DecoderState) -> tuple[Tensor, Tensor, DecoderState]:
+        results, attention, cached = (self.pooled or self.backbone).step(embedded, state[:-1])
+        return results, attention, (*cached, state[-1])
+
+
+class _PooledWhisper:
+    """This takes the steps of `Whisper` on a CPU, for one batch, whose `prompts` it keeps."""
+
+    prompts: Tensor
+
+    def __init__(self, decoder: Any) -> None:
+        from seqwright.ops.decoder_blocks import AttentionPart, DecoderBlocks, FeedForwardPart
+
+        def attention(own: Any, norm: nn.LayerNorm) -> AttentionPart:
+            return AttentionPart(norm, own.q_proj, own.out_proj, own.k_proj, own.v_proj)
+
+        blocks = [
+            (
+                attention(layer.self_attn, layer.self_attn_layer_norm),
+                [attention(layer.encoder_attn, layer.encoder_attn_layer_norm)],
+                FeedForwardPart(layer.final_layer_norm, layer.fc1, layer.fc2, layer.activation_fn),
+            )
+            for layer in decoder.layers
+        ]
+        self.decoder = decoder
+        self.blocks = DecoderBlocks(blocks, decoder.config.decoder_attention_heads, norm_first=True)
+
+    def primed(self, source: Sequences, ids: Tensor) -> tuple[Tensor, DecoderState]:
+        state = self.blocks.start([(source.values, source.lengths)])
+        for own in ids.unbind(1):
+            results, _, state = self.step(own, state)
+        return results, state
+
+    def step(self, ids: Tensor, state: DecoderState) -> tuple[Tensor, Tensor, DecoderState]:
+        embedded = self.decoder.embed_tokens(ids) + self.decoder.embed_positions.weight[state[1].shape[1]]
+        results, by_block, state = self.blocks.step(embedded, state)
+        return self.decoder.layer_norm(results), by_block[-1].mean(1), state
 
 
 @dataclass(frozen=True)
@@ -65,11 +119,14 @@ class TimingDecoder(TextDecoder):
     """A `TimingDecoder` adds the language to each prediction, and its words with their times."""
 
     def decode(self, head: TextHead, encoded: Encoded, n_best: int = 1) -> list[Prediction]:
-        head = _speaking(head, self.search.language)
-        predictions = super().decode(head, encoded, n_best)
         assert isinstance(head.decoder, WhisperDecoder)
-        whisper, source = head.decoder.backbone, encoded.sources[0]
-        prompts = whisper.prompt(head.decoder.language, source)
+        decoder, head = head.decoder.for_batch(self.search.language), copy.copy(head)
+        head._modules = {**head._modules, "decoder": decoder}
+        if decoder.pooled:
+            head._modules["projection"] = ReusedLogSoftmax(head.projection)
+        predictions = super().decode(head, encoded, n_best)
+        whisper, source = decoder.backbone, encoded.sources[0]
+        prompts = decoder.pooled.prompts if decoder.pooled else whisper.prompt(decoder.language, source)
         texts = [
             ids[: whisper.longest_target(whisper.base)]
             for ids in self.vocabulary.encode([each.value for each in predictions])
@@ -108,17 +165,6 @@ class TimingDecoder(TextDecoder):
                 Word(self.vocabulary.decode(ids[span]), start / STEPS_PER_SECOND, stop / STEPS_PER_SECOND, confidence)
             )
         return words
-
-
-def _speaking(head: TextHead, language: str | None) -> TextHead:
-    """Return a head with the same weights for that `language`, as one network may serve requests in several."""
-    assert isinstance(head.decoder, WhisperDecoder)
-    whisper = head.decoder.backbone
-    if not language or (code := Whisper.language_code(whisper.base, language)) == head.decoder.language:
-        return head
-    other, decoder = copy.copy(head), copy.copy(head.decoder)
-    other._modules, decoder.language = {**head._modules, "decoder": decoder}, code
-    return other
 
 
 def _first_frames(attention: Tensor) -> Array:
