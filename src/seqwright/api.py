@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Literal
 
 from seqwright.arch import is_arch
 from seqwright.checks import Report, run_checks, train_checked
@@ -81,6 +82,7 @@ def load(
     modules: Sequence[Given] = (),
     overrides: Sequence[str] = (),
     ensemble: Sequence[str | os.PathLike[str]] = (),
+    precision: Literal["float32", "int8"] = "float32",
 ) -> Model:
     """Open a model file, or the best model in a run's folder, on the CPU.
 
@@ -90,8 +92,10 @@ def load(
             They are copied, and the copies get the trained weights.
         overrides: the search, the lexicon or the language model as `KEY=VALUE`, such as `output.search.beam=8`.
         ensemble: further models with the same labels, which answer together with this one.
+        precision: with `int8`, linear layers multiply by weights of 8 bits, which is quicker on a CPU.
     """
-    return Model.load(path, _listed(overrides), trust_code, modules, as_list(ensemble, "`ensemble` takes a list"))
+    others = as_list(ensemble, "`ensemble` takes a list")
+    return Model.load(path, _listed(overrides), trust_code, modules, others, precision)
 
 
 def _listed(overrides: Sequence[str]) -> list[str]:

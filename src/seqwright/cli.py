@@ -50,6 +50,8 @@ Ensemble = Annotated[
 ]
 Json = Annotated[bool, Parameter(help="Print JSON.", show_default=False)]
 TrustCode = Annotated[bool, Parameter(help="Let the model import the modules that it names.", show_default=False)]
+Device = Annotated[str, Parameter(help="auto, cpu, cuda, cuda:N or mps.")]
+Precision = Annotated[Literal["float32", "int8"], Parameter(help="int8 is quicker, and runs on the CPU.")]
 Flag = Annotated[bool, Parameter(show_default=False)]
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
 Size = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lt=2**31))]
@@ -218,6 +220,8 @@ def evaluate(
     details: Path | None = None,
     report: Path | None = None,
     ensemble: Ensemble = (),
+    device: Device = "auto",
+    precision: Precision = "float32",
     trust_code: TrustCode = False,
     overrides: Overrides = (),
     allow: Allow = (),
@@ -245,6 +249,8 @@ def evaluate(
         by=by,
         details=details,
         report=report,
+        device=device,
+        precision=precision,
         ensemble=ensemble,
         trust_code=trust_code,
     )
@@ -319,6 +325,8 @@ def predict(
     stream: Flag = False,
     pseudo_labels: float | None = None,
     ensemble: Ensemble = (),
+    device: Device = "auto",
+    precision: Precision = "float32",
     trust_code: TrustCode = False,
     overrides: Overrides = (),
     allow: Allow = (),
@@ -347,7 +355,9 @@ def predict(
         with importing():
             from seqwright.commands.pseudo_labels import write_pseudo_labels
 
-        return write_pseudo_labels(model, inputs, pseudo_labels, output, overrides, codes, ensemble, trust_code)
+        return write_pseudo_labels(
+            model, inputs, pseudo_labels, output, overrides, codes, ensemble, trust_code, device, precision
+        )
     if stream:
         if len(inputs) > 1 or output or format or plot or ensemble or n_best > 1:
             raise terminal.UsageError(
@@ -358,7 +368,8 @@ def predict(
             from seqwright.commands.predict import Wanted
             from seqwright.commands.predict_stream import follow
 
-        return follow(load_model(model, overrides, trust_code), inputs[0], Wanted(json, 1, probabilities, words), codes)
+        loaded = load_model(model, overrides, trust_code, (), device, precision)
+        return follow(loaded, inputs[0], Wanted(json, 1, probabilities, words), codes)
     with importing():
         from seqwright.commands.predict import predict
 
@@ -374,6 +385,8 @@ def predict(
         words=words,
         format=format,
         plot=plot,
+        device=device,
+        precision=precision,
         ensemble=ensemble,
         trust_code=trust_code,
     )
@@ -441,6 +454,8 @@ def serve(
     max_characters: Most = Limits.characters,
     max_queue: Count = Limits.queue,
     max_streams: Count = Limits.streams,
+    device: Device = "auto",
+    precision: Precision = "float32",
     trust_code: TrustCode = False,
     overrides: Overrides = (),
 ) -> int:
@@ -465,7 +480,9 @@ def serve(
         from seqwright.commands.serve import serve
 
     limits = Limits(max_megabytes, max_seconds, max_examples, max_rows, max_characters, max_queue, max_streams)
-    return serve(models, host, port, limits, overrides, no_key=no_key, trust_code=trust_code)
+    return serve(
+        models, host, port, limits, overrides, no_key=no_key, trust_code=trust_code, device=device, precision=precision
+    )
 
 
 @command

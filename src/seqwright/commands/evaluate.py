@@ -19,6 +19,7 @@ from seqwright.findings import Code, listed, number, printable
 from seqwright.inference import Comparison
 from seqwright.inference.data_loading import read_labelled
 from seqwright.inference.example_results import Results, record_of
+from seqwright.inference.model import Precision
 from seqwright.model.file import model_file
 from seqwright.outputs.example_metrics import Detail
 from seqwright.outputs.prediction import csv_line
@@ -40,13 +41,15 @@ def evaluate(
     report: Path | None = None,
     ensemble: Sequence[Path] = (),
     trust_code: bool = False,
+    device: str = "auto",
+    precision: Precision = "float32",
 ) -> int:
     """Print the metrics of the model at `path` on `data`, or else on its config's test data."""
     if details and details.suffix.lower() not in _DELIMITERS:
         raise terminal.UsageError(f"`--details` writes a file that ends in one of {listed(_DELIMITERS)}")
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise terminal.UsageError("`--report` writes a file that ends in `.html`")
-    model = load_model(path, with_table_layout(path, overrides, data), trust_code, ensemble)
+    model = load_model(path, with_table_layout(path, overrides, data), trust_code, ensemble, device, precision)
     data, references = further_references(data)
     source = whole_examples(data, model)
     labelled = read_labelled(model.spec, source, allow, columns=by, references=references)

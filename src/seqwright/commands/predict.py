@@ -16,6 +16,7 @@ from seqwright.files import write_atomically
 from seqwright.findings import Code, listed
 from seqwright.inference import Model
 from seqwright.inference.documents import open_document
+from seqwright.inference.model import Precision
 from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.model.file import model_file
 from seqwright.outputs import Prediction
@@ -76,8 +77,10 @@ def predict(
     plot: Path | None,
     ensemble: Sequence[Path],
     trust_code: bool,
+    device: str,
+    precision: Precision,
 ) -> int:
-    model = load_model(path, with_table_layout(path, overrides, inputs), trust_code, ensemble)
+    model = load_model(path, with_table_layout(path, overrides, inputs), trust_code, ensemble, device, precision)
     subtitles = subtitle_format(format, output if model.spec.architecture.reads_one_recording else None)
     wanted = Wanted(as_json, n_best, probabilities, words, subtitles)
     wanted.require_of(model)

@@ -9,6 +9,7 @@ from seqwright.commands.model_and_data_arguments import data_files, load_model, 
 from seqwright.commands.predict import write_predictions
 from seqwright.data.audio import AudioReader, Recording
 from seqwright.findings import Code, Finding, Location, counted, log, refusal
+from seqwright.inference.model import Precision
 from seqwright.inference.predictor import Predictions, Predictor
 from seqwright.model.file import model_file
 from seqwright.outputs.capabilities import AlignsToFrames
@@ -23,8 +24,10 @@ def write_pseudo_labels(
     allow: Collection[Code],
     ensemble: Sequence[Path],
     trust_code: bool,
+    device: str,
+    precision: Precision,
 ) -> int:
-    model = load_model(path, overrides, trust_code, ensemble)
+    model = load_model(path, overrides, trust_code, ensemble, device, precision)
     architecture = model.spec.architecture
     if not (isinstance(architecture.output, AlignsToFrames) and architecture.reads_one_recording):
         raise terminal.UsageError("`--pseudo-labels` needs a model from one `audio` input to a `transcript`")

@@ -9,6 +9,7 @@ from pathlib import Path
 from seqwright.commands import terminal
 from seqwright.commands.model_and_data_arguments import load_model
 from seqwright.findings import listed, require_extra
+from seqwright.inference.model import Precision
 from seqwright.serving.limits import Limits
 
 _PACKAGES = ("fastapi", "httptools", "prometheus_client", "python_multipart", "uvicorn", "websockets")
@@ -23,6 +24,8 @@ def serve(
     *,
     no_key: bool,
     trust_code: bool,
+    device: str,
+    precision: Precision,
 ) -> int:
     require_extra("serve", "`seqwright serve`", *_PACKAGES)
     from seqwright.serving.guard import KEY_VARIABLE, Access
@@ -35,7 +38,8 @@ def serve(
     if access.key and no_key:
         raise terminal.UsageError(f"`{KEY_VARIABLE}` is set; unset it, or leave out `--no-key`")
     with bind(host, port, access) as listener:
-        server = Server({name: load_model(path, overrides, trust_code) for name, path in paths.items()}, access, limits)
+        models = {name: load_model(path, overrides, trust_code, (), device, precision) for name, path in paths.items()}
+        server = Server(models, access, limits)
         gc.freeze()  # or else each full collection goes through all of torch, while a request waits
         earlier = {each: signal.signal(each, server.handle_exit) for each in (signal.SIGINT, signal.SIGTERM)}
         listener.listen()

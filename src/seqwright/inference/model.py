@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import torch
 
@@ -27,12 +27,14 @@ from seqwright.model.ensemble import Ensemble, require_agreement
 from seqwright.model.file import model_file, read_model_file, restored_network, save_model
 from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec, Override
+from seqwright.ops.int8 import quantize
 from seqwright.ops.torch_state import standard_torch_state
 from seqwright.outputs import Prediction
 from seqwright.outputs.capabilities import AlignsToFrames, Autoregressive
 from seqwright.pretrained import is_base_model
 
 PathLike = str | os.PathLike[str]
+Precision = Literal["float32", "int8"]
 
 
 class Model:
@@ -41,9 +43,11 @@ class Model:
     `seqwright.train` and `seqwright.load` give one. Its `spec` and `network` are seqwright's own, and may change.
     """
 
-    def __init__(self, spec: ModelSpec, network: Network) -> None:
-        self.spec = spec
+    def __init__(self, spec: ModelSpec, network: Network, precision: Precision = "float32") -> None:
+        self.spec, self.precision = spec, precision
         self.network = network.eval()
+        if precision == "int8":
+            quantize(network)
 
     @classmethod
     @standard_torch_state()
@@ -54,8 +58,11 @@ class Model:
         trust_code: bool = False,
         modules: Sequence[Given] = (),
         ensemble: Sequence[PathLike] = (),
+        precision: Precision = "float32",
     ) -> Self:
         """Load a model file, the best model of a run's folder, or a base model. `overrides` are as for `--set`."""
+        if precision not in get_args(Precision):
+            raise ValueError(f"`precision` is `float32` or `int8`, and not {precision!r}")
         if is_base_model(Path(path)):
             with reporting(Location(Path(path).as_posix())) as findings:
                 spec, network = untrained_model(Path(path), overrides, findings)
@@ -69,14 +76,16 @@ class Model:
             member = cls.load(other, trust_code=trust_code, modules=modules)
             require_agreement(spec, member.spec, model_file(other))
             members.append((member.spec, member.network))
-        return cls(spec, Ensemble(members) if ensemble else members[0][1])
+        return cls(spec, Ensemble(members) if ensemble else members[0][1], precision)
 
     def save(self, path: PathLike) -> None:
-        """Write the model file, with any `overrides` that the model was loaded with."""
+        """Write the model file, in float32, with any `overrides` that the model was loaded with."""
         save_model(Path(path), self.spec, self.network.weights())
 
     def to(self, device: str | torch.device) -> Self:
         """Move the model to `device`, and return it."""
+        if self.precision == "int8" and torch.device(device).type != "cpu":
+            raise ValueError("a model in int8 runs only on the CPU: load it without `precision`")
         self.network.to(device)
         return self
 
