@@ -45,7 +45,7 @@ def parser(description: str | None, parts: Sequence[str] = ()) -> argparse.Argum
 def median_seconds(*works: Work, rounds: int = ROUNDS) -> list[float]:
     """The median time of each work after a warm-up. They take turns, so that a change of load hits all alike."""
     repeats = [_warm_up(work) for work in works]
-    times = [[_seconds(work, count) for work, count in zip(works, repeats, strict=True)] for _ in range(rounds)]
+    times = [[seconds(work, count) for work, count in zip(works, repeats, strict=True)] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
@@ -92,13 +92,13 @@ def hardware() -> str:
 
 def _warm_up(work: Work) -> int:
     """Run the work until it is warm, and return how many calls make a round."""
-    seconds = _seconds(work, 1)
-    if seconds < 1:  # the first call may have been mostly set-up
-        seconds = _seconds(work, 1)
-    return math.ceil(SHORTEST_ROUND / seconds)
+    taken = seconds(work)
+    if taken < 1:  # the first call may have been mostly set-up
+        taken = seconds(work)
+    return math.ceil(SHORTEST_ROUND / taken)
 
 
-def _seconds(work: Work, repeats: int) -> float:
+def seconds(work: Work, repeats: int = 1) -> float:
     # On one thread CPU time equals wall time, except that it leaves out other processes' turns on the core.
     clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
     start = clock()

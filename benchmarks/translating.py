@@ -1,12 +1,14 @@
-"""Translating with a trained Transformer, beside its own export to CTranslate2.
+"""Translating with a trained Transformer, beside its own export to CTranslate2, in float32 and in int8.
 
     python benchmarks/translating.py runs/multi30k test.en test.de
 
 Both sides go from text to text, with their models loaded. Each searches in its own way, so beams differ now and then.
 """
 
+import statistics
 import tempfile
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import ctranslate2
@@ -19,15 +21,11 @@ from seqwright.files import read_text
 from seqwright.inference import Model
 
 BEAM = 4
+PRECISIONS = ("float32", "int8")
 BATCH_TOKENS = (256, 1024, 4096)  # CTranslate2 is given the quickest of these
 
 
-def ours(path: Path, beam: int, texts: list[str]) -> Callable[[], list[str]]:
-    model = Model.load(path, [f"output.search.beam={beam}"])
-    return lambda: [each.value for each in model.predict(texts)]
-
-
-def peer(model: Model, folder: Path, beam: int, texts: list[str], batch_tokens: int = 1024) -> Callable[[], list[str]]:
+def peer(model: Model, folder: Path, texts: list[str], batch_tokens: int) -> Callable[[], list[str]]:
     translator = ctranslate2.Translator(str(folder), intra_threads=torch.get_num_threads())
     architecture, states = model.spec.architecture, model.spec.states
     [name], search = architecture.inputs, architecture.output.search
@@ -38,7 +36,7 @@ def peer(model: Model, folder: Path, beam: int, texts: list[str], batch_tokens: 
         limits = [search.length_allowance + int(search.length_ratio * (len(each) + marks)) for each in pieces]
         results = translator.translate_batch(
             pieces,
-            beam_size=beam,
+            beam_size=BEAM,
             max_batch_size=batch_tokens,
             batch_type="tokens",
             length_penalty=search.length_penalty,
@@ -51,25 +49,18 @@ def peer(model: Model, folder: Path, beam: int, texts: list[str], batch_tokens: 
     return translate
 
 
-def compare_quality(path: Path, model: Model, exports: Path, texts: list[str], references: list[str]) -> None:
-    print("| Beam | Translator | BLEU | Same as `predict` |\n|---:|---|---:|---:|")
-    for beam in (1, BEAM):
-        found = {"`predict`": ours(path, beam, texts)()}
-        found |= {f"CTranslate2 {each}": peer(model, exports / each, beam, texts)() for each in ("float32", "int8")}
-        for name, translations in found.items():
-            same = sum(a == b for a, b in zip(translations, found["`predict`"], strict=True)) / len(texts)
-            bleu = BLEU(force=True).corpus_score(translations, [references]).score
-            print(f"| {beam} | {name} | {bleu:.2f} | {same:.1%} |", flush=True)
-
-
-def compare_speed(path: Path, model: Model, exports: Path, texts: list[str], threads: list[int], rounds: int) -> None:
-    print(f"\nBeam {BEAM}, {len(texts):,} texts. {harness.hardware()}, CTranslate2 {ctranslate2.__version__}\n")
-    print("| Threads | `predict`, s | CTranslate2 float32, s | Share of its speed |\n|---:|---:|---:|---:|")
-    for count in threads:
-        torch.set_num_threads(count)
-        peers = [peer(model, exports / "float32", BEAM, texts, tokens) for tokens in BATCH_TOKENS]
-        own, *theirs = harness.median_seconds(ours(path, BEAM, texts), *peers, rounds=rounds)
-        print(f"| {count} | {own:.2f} | {min(theirs):.2f} | {min(theirs) / own:.2f} |", flush=True)
+def compare(path: Path, exports: Path, precision: str, texts: list[str], references: list[str], rounds: int) -> str:
+    """Return a row of the table. The turn that gives the translations also warms both sides up."""
+    model = Model.load(path, [f"output.search.beam={BEAM}"], precision=precision)
+    peers = [peer(model, exports / precision, texts, tokens) for tokens in BATCH_TOKENS]
+    works = [lambda: [each.value for each in model.predict(texts)], min(peers, key=harness.seconds)]
+    found = [work() for work in works]
+    times = [[harness.seconds(work) for work in works] for _ in range(rounds)]
+    own, theirs = map(statistics.median, zip(*times, strict=True))
+    scores = [f"{BLEU(force=True).corpus_score(each, [references]).score:.2f}" for each in found]
+    same = statistics.mean(a == b for a, b in zip(*found, strict=True))
+    cells = [precision, str(torch.get_num_threads()), f"{own:.2f}", f"{theirs:.2f}", f"{theirs / own:.2f}x"]
+    return f"| {' | '.join([*cells, *scores])} | {same:.1%} |"
 
 
 def main() -> None:
@@ -79,13 +70,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     texts, references = (read_text(path).removesuffix("\n").split("\n") for path in (args.source, args.reference))
-    model = Model.load(args.model)
-    torch.set_num_threads(max(args.threads))
     with tempfile.TemporaryDirectory() as folder:
-        for quantization in ("float32", "int8"):
-            export_model(model, "ctranslate2", Path(folder, quantization), quantization=quantization)
-        compare_quality(args.model, model, Path(folder), texts, references)
-        compare_speed(args.model, model, Path(folder), texts, args.threads, args.rounds)
+        for precision in PRECISIONS:
+            export_model(Model.load(args.model), "ctranslate2", Path(folder, precision), quantization=precision)
+        print(f"\nBeam {BEAM}, {len(texts):,} texts. {harness.hardware()}, CTranslate2 {ctranslate2.__version__}\n")
+        print("| Precision | Threads | Ours, s | Peer, s | Speed-up | Our BLEU | Peer's BLEU | Lines equal |")
+        print("|---|" + "---:|" * 7)
+        for count, precision in product(args.threads, PRECISIONS):
+            torch.set_num_threads(count)
+            print(compare(args.model, Path(folder), precision, texts, references, args.rounds), flush=True)
 
 
 if __name__ == "__main__":
