@@ -57,7 +57,7 @@ class _SharedProjection(Projection):
         self.symbol_axes, self.weight, self.row = {}, weight, row
 
     @property
-    def bias(self) -> Tensor | None:  # type: ignore[override]
+    def bias(self) -> Tensor | None:
         return None if self.row is None else self.row[0]
 
 
