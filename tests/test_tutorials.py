@@ -92,12 +92,12 @@ def follow(cli, monkeypatch):
 
 def speech_files(toy, folder=Path()):
     for split in ("train", "dev", "test"):
-        texts = toy.path(split, "transcript-out").read_text().splitlines()
+        texts = toy.path(split, "text-in").read_text().splitlines()
         pairs = zip(toy.examples[split]["audio"], texts, strict=True)
-        write_lines(folder / f"{split}.lst", [f"{path.stem} {path} 0 {text[:3]}" for path, text in pairs])
+        write_lines(folder / f"{split}.lst", [f"{path.stem} {path} 0 {text}" for path, text in pairs])
     shutil.copy(toy.examples["test"]["audio"][0], "meeting.wav")
-    write_lines(Path("meeting.txt"), [texts[0][:3]])
-    words = ["-1.0\t</s>", "-99\t<s>", *(f"-0.7\t{word}" for word in ("one", "two", "thr", "fou"))]
+    write_lines(Path("meeting.txt"), texts[:1])
+    words = ["-1.0\t</s>", "-99\t<s>", *(f"-0.7\t{word}" for word in "abcd")]
     write_lines(Path("news.arpa"), ["\\data\\", "ngram 1=6", "", "\\1-grams:", *words, "", "\\end\\"])
 
 
