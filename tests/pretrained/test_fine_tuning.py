@@ -137,7 +137,7 @@ def test_the_base_is_a_baseline_and_harm_is_called_so(config_of, tuned, toy, bas
         mock.patch("seqwright.inference.evaluation.before_training", wraps=before_training) as asked,
     ):
         model = seqwright.train(config, quiet=True)
-    assert asked.call_count == 1  # for the verdict, and not for each of the report's curves
+    assert asked.call_count == 2  # in the dry run and for the verdict, and not for the report's curves
     shutil.rmtree("own")
     assert "base_model" not in model.evaluate().baselines
 

@@ -124,6 +124,7 @@ def test_a_forecast_is_drawn_after_its_past(here):
     config = {"data": {"train": "rows.csv", "window": 8}, "inputs": {"x": {"type": "series"}}, "run_dir": RUN}
     seqwright.train(config | {"output": {"type": "values", "horizon": 4}, "train": {"steps": 1}}, quiet=True)
     assert len({each["title"] for each in facts()["pictures"]}) == 6
+    assert all("worst" in each["note"] for each in facts()["pictures"])
     for past, truth, model in (each["lines"] for each in facts()["pictures"]):
         assert past["x"] + truth["x"] == list(range(-7, 5)) and (np.diff(past["y"] + truth["y"]) == 1).all()
         assert model["x"] == truth["x"] and model["y"] == pytest.approx(truth["y"], abs=0.5)
