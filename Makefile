@@ -6,7 +6,7 @@ INSTALL := $(BIN)/pip install --quiet --no-compile torch==2.13.0 --editable
 # The few that are must then keep their bytecode, or every process that a test starts compiles torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-lowest gpu lint docs setup
+.PHONY: demo test test-quick test-lowest gpu benchmarks lint docs setup
 
 demo: .venv/.core
 	$(BIN)/seqwright demo

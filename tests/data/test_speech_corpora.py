@@ -184,15 +184,15 @@ def test_predict_reads_a_recording_or_a_list_from_standard_input(cli, model, mon
 
 
 @pytest.mark.parametrize(("layout", "folder"), [(layouts.parquet_shards, "data"), (layouts.texts_beside, "")])
-def test_a_folder_that_holds_the_test_data_too_is_not_trained_on_in_silence(layout, folder):
+def test_a_folder_that_holds_the_test_data_too_is_refused(layout, folder):
     config = drafted(root := laid_out(layout))
 
-    def warnings(data):
+    def errors(data):
         findings = seqwright.check(config | {"data": data}).findings
-        return [each.message for each in findings if (each.code, each.severity) == ("repeated-examples", "warning")]
+        return [each.message for each in findings if (each.code, each.severity) == ("repeated-examples", "error")]
 
-    [message] = warnings({"train": root / folder})
-    assert "named as test data" in message and not warnings(config["data"])
+    [message] = errors({"train": root / folder})
+    assert "named as test data" in message and not errors(config["data"])
 
 
 def test_the_span_of_samples_before_a_text_of_timit_is_no_part_of_it():

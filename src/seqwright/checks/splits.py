@@ -57,7 +57,7 @@ def check_splits(config: Config, states: States, splits: Mapping[str, Split], fi
 
 
 def _report_mixed_splits(config: Config, train: Split, findings: Findings) -> None:
-    """Warn of a training folder whose files are all named as splits, and not all as training data."""
+    """Refuse a training folder whose files are all named as splits, and not all as training data."""
     for folder in filter(Path.is_dir, paths_in(config.data.train)):
         start, firsts = f"{folder}{os.sep}", dict[str | None, str]()
         for file in (each for each in train[OUTPUT].places.files if each.startswith(start)):
@@ -66,9 +66,9 @@ def _report_mixed_splits(config: Config, train: Split, findings: Findings) -> No
             if None in firsts:
                 break
         if "train" in firsts and None not in firsts and (held := [name for name in ("test", "dev") if name in firsts]):
-            message = f"this is named as {held[0]} data, but is trained on with the rest of `{Location.of(folder)}`"
+            message = f"this is named as {held[0]} data, but lies in the training folder `{Location.of(folder)}`"
             help = "name only the training files under `data.train`; `seqwright init` sorts them by their names"
-            findings.add("warning", Code.REPEATED_EXAMPLES, message, Location.of(firsts[held[0]]), help)
+            findings.add("error", Code.REPEATED_EXAMPLES, message, Location.of(firsts[held[0]]), help)
 
 
 def _report_unlike(config: Config, states: States, train: Split, name: str, other: Split, findings: Findings) -> None:

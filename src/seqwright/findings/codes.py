@@ -136,6 +136,7 @@ OVERRULABLE_ERRORS = frozenset(
         Code.UNLEARNABLE_TARGET,
         Code.TARGET_IN_INPUT,
         Code.FUTURE_LEAK,
+        Code.REPEATED_EXAMPLES,
         Code.SWAPPED_FIELDS,
         Code.UNKNOWN_TOKENS,
         Code.UNKNOWN_WORDS,

@@ -17,7 +17,7 @@ from seqwright.data.memmap import Dense
 from seqwright.inference.evaluation import too_long_at_once
 from seqwright.model import Network
 from seqwright.model.length_checks import long_enough
-from seqwright.training.fine_tuning import has_fast_bfloat16
+from seqwright.training.fine_tuning import picks_cpu_bfloat16
 from seqwright.training.plan import Plan
 
 _STEPS_PER_BATCH = 600  # padded; more is no faster on a CPU
@@ -109,8 +109,7 @@ def _frozen_network(plan: Plan) -> Network:
 
 def _may_round(plan: Plan) -> bool:
     """Tell whether the training data's features are computed in bfloat16. Those of dev never are."""
-    is_fast = plan.settings.precision == "auto" and plan.settings.torch_device().type == "cpu" and has_fast_bfloat16()
-    return is_fast or plan.settings.in_bfloat16()
+    return picks_cpu_bfloat16(plan.settings) or plan.settings.in_bfloat16()
 
 
 def _steps(plan: Plan, name: str, split: Split) -> Indices:

@@ -22,6 +22,11 @@ def has_fast_bfloat16() -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
+def picks_cpu_bfloat16(settings: Train) -> bool:
+    """Tell whether `precision: auto` means bfloat16 for a base model on this machine's processor."""
+    return settings.precision == "auto" and settings.torch_device().type == "cpu" and has_fast_bfloat16()
+
+
 def usual_rate(architecture: Architecture) -> float | None:
     """Return AdamW's rate for the base models that learn, if any does."""
     rates = [
@@ -52,8 +57,7 @@ def with_base_defaults(settings: Train, architecture: Architecture, states: Stat
     settings = settings.with_defaults(
         fresh_learning_rate=max(own, min(_FRESH_GAIN * own, settings.optimizer.usual_rate / 2))
     )
-    is_fast = settings.precision == "auto" and settings.torch_device().type == "cpu" and has_fast_bfloat16()
-    return settings.model_copy(update={"precision": "bfloat16"}) if is_fast else settings
+    return settings.model_copy(update={"precision": "bfloat16"}) if picks_cpu_bfloat16(settings) else settings
 
 
 def usual_evaluations(architecture: Architecture) -> int:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from seqwright.data import Array, Scaler, Sequences
 from seqwright.layers.streaming import Carry
+from seqwright.ops.forward_fill import forward_fill
 
 Missing = Literal["refuse", "previous", "mean", "zero", "mask"]
 
@@ -36,11 +37,8 @@ class Imputation(nn.Module):
 
 
 def _carried_forward(numbers: Tensor) -> Tensor:
-    """ONNX has no running maximum. So the known values are counted, put in a row, and looked up by that count."""
     known = ~numbers.isnan()
-    counts = known.long().cumsum(1)
-    unset = torch.full_like(torch.cat([numbers[:, :1], numbers], 1), torch.nan)  # the first place takes every NaN
-    return unset.scatter(1, counts * known, numbers).gather(1, counts)
+    return forward_fill(numbers, known).masked_fill(known.long().cumsum(1) == 0, torch.nan)
 
 
 def carried_into(piece: Sequences, carry: Carry) -> Sequences:

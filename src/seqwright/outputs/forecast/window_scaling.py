@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from seqwright.data import Sequences
+from seqwright.ops.forward_fill import forward_fill
 from seqwright.outputs.forecast.theta import mean_where
 
 _LEAST_SPREAD = 1e-4  # of the level, as 32-bit numbers blur smaller changes
@@ -32,7 +33,7 @@ class History:
         known = exists * (1 - rows_back(given, range(-rows, 0), marks)[0] if marks else torch.ones_like(values))
         values, known = (each.mT.flatten(0, 1) for each in (values, known))
         if marks:
-            values = _carried_forward(values, known)
+            values = forward_fill(values, known)
         size = mean_where(values.abs(), known)
         return cls(values / torch.where(size > 0, size, 1), known, size)
 
@@ -63,10 +64,3 @@ def rows_back(given: Sequences, rows: range, channels: Sequence[int]) -> tuple[T
     cells = places.clamp(min=0)[:, :, None] * width + torch.tensor(list(channels), device=device)
     values = given.values.flatten(1).gather(1, cells.flatten(1)).unflatten(1, (len(rows), len(channels)))
     return values, (places >= 0).to(values.dtype)[:, :, None]
-
-
-def _carried_forward(values: Tensor, known: Tensor) -> Tensor:
-    """ONNX has no running maximum. So the known values are counted, put in a row, and looked up by that count."""
-    counts = known.long().cumsum(1)
-    unset = torch.zeros_like(torch.cat([values[:, :1], values], 1))  # the first place takes every gap
-    return unset.scatter(1, counts * known.long(), values).gather(1, counts.clamp(min=1))
