@@ -4,8 +4,9 @@
     python benchmarks/transcribing.py test.lst dev.lst
 
 The English clips of the lists are joined until the length is reached. Both sides go from the file to its text, with
-their models loaded. Both are told the language, search each window once, and see no earlier text. `predict` also times
-the words, which faster-whisper is not asked to. The WER is after Whisper's English normaliser.
+their models loaded. Both are told the language and the beam, and keep their other defaults. `predict` also times the
+words, which faster-whisper is not asked to. The peer is its batched pipeline, which on a CPU too is quicker than its
+plain `transcribe`. The WER is after Whisper's English normaliser.
 """
 
 import tempfile
@@ -46,11 +47,10 @@ def ours(base: Path, precision: str, beam: int) -> Transcribe:
     return lambda path: model.predict([path])[0].value
 
 
-def peer(folder: Path, beam: int, batched: bool) -> Transcribe:
+def peer(folder: Path, beam: int, plain: bool) -> Transcribe:
     model = faster_whisper.WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=torch.get_num_threads())
-    model = faster_whisper.BatchedInferencePipeline(model) if batched else model
-    options = {"language": "en", "beam_size": beam, "temperature": 0, "condition_on_previous_text": False}
-    return lambda path: "".join(segment.text for segment in model.transcribe(str(path), **options)[0])
+    model = model if plain else faster_whisper.BatchedInferencePipeline(model)
+    return lambda path: "".join(each.text for each in model.transcribe(str(path), language="en", beam_size=beam)[0])
 
 
 def measured(transcribe: Transcribe, short: Path, long: Path) -> tuple[float, str]:
@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--beam", type=int, default=5, help="faster-whisper's default is 5, and that of `predict` 1")
     parser.add_argument("--precisions", nargs="+", default=["int8", "float32"], help="of `predict`")
-    parser.add_argument("--batched", action="store_true", help="take faster-whisper's batched pipeline")
+    parser.add_argument("--plain", action="store_true", help="take faster-whisper's plain `transcribe`")
     args = parser.parse_args()
     base = Path(snapshot_download(args.model, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
     normalizer = whisper_english((base / SPELLINGS_FILE).read_bytes())
@@ -82,7 +82,7 @@ def main() -> None:
         print("| Transcriber | Threads | Seconds | Speed-up | WER |\n|---|---:|---:|---:|---:|")
         for count in args.threads:
             torch.set_num_threads(count)
-            found = {"faster-whisper int8": measured(peer(converted, args.beam, args.batched), short, long)}
+            found = {"faster-whisper int8": measured(peer(converted, args.beam, args.plain), short, long)}
             found |= {f"`predict` {own}": measured(ours(base, own, args.beam), short, long) for own in args.precisions}
             theirs = found["faster-whisper int8"][0]
             for name, (seconds, text) in found.items():
