@@ -44,6 +44,26 @@ gpu:
 	$(BIN)/python benchmarks/gpu_training.py --device $(DEVICE)
 	$(BIN)/python benchmarks/gpu_steps.py --device $(DEVICE)
 
+# The figures of docs/performance.md, in about 20 minutes on an idle machine. That page says how to get these four.
+DATA := recipes/data
+TRANSLATOR := recipes/multi30k/runs/multi30k
+OPENNMT_PYTHON := .venv/opennmt/bin/python
+DECODER_TEST := recipes/downloads/text/flashlight/lib/text/test/decoder
+BENCHMARK := $(BIN)/python benchmarks
+benchmarks: .venv/.peers
+	@ls -d $(DATA)/multi30k $(DATA)/an4 $(TRANSLATOR) $(OPENNMT_PYTHON) $(DECODER_TEST) >/dev/null
+	$(BENCHMARK)/translation.py $(DATA)/multi30k $(OPENNMT_PYTHON) --models transformer
+	$(BENCHMARK)/translating.py $(TRANSLATOR) $(DATA)/multi30k/test_2016_flickr.en $(DATA)/multi30k/test_2016_flickr.de --threads 2
+	$(BENCHMARK)/transcribing.py $(DATA)/an4/test.lst $(DATA)/an4/dev.lst --threads 2
+	$(BENCHMARK)/startup.py
+	$(BENCHMARK)/serving.py $(TRANSLATOR) $(DATA)/multi30k/val.en --requests 400
+	$(BENCHMARK)/decoding.py golden $(DECODER_TEST)
+	$(BENCHMARK)/conv1d.py --parts long
+	$(BENCHMARK)/conv_network.py
+	$(BENCHMARK)/losses.py
+	$(BENCHMARK)/lstm.py
+	$(BENCHMARK)/output_layer.py
+
 lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -65,6 +85,10 @@ setup: .venv/.all
 .venv/.all: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[media,pretrained,onnx,ctranslate2,opennmt,serve,tensorboard,tensorflow,dev]'
 	touch $@ .venv/.core
+
+.venv/.peers: | .venv/.all
+	$(BIN)/pip install --quiet flashlight-text==0.0.7 faster-whisper
+	touch $@
 
 .venv/.lowest: pyproject.toml .ci/lowest.py | .venv/.all
 	rm -rf .venv/lowest
