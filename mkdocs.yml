@@ -58,7 +58,9 @@ nav:
       - docs/reference/python.md
       - docs/reference/http.md
       - docs/reference/onnx.md
+      - docs/reference/kernels.md
       - docs/reference/limits.md
+      - docs/reference/measurements.md
   - Migrating:
       - docs/migrating/wav2letter.md
       - docs/migrating/arch.md
