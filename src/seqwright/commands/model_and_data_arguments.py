@@ -1,10 +1,7 @@
 """These functions read the arguments MODEL and DATA of the commands that use a trained model."""
 
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
-
-import torch
 
 from seqwright.commands import terminal
 from seqwright.data import OUTPUT
@@ -14,7 +11,7 @@ from seqwright.inference import Model
 from seqwright.inference.model import Precision
 from seqwright.model.dataset import DataFiles
 from seqwright.model.spec import Override
-from seqwright.ops.devices import chosen_device
+from seqwright.ops.devices import DEVICE_NAMES, chosen_device, has_device, is_device_name
 
 
 def load_model(
@@ -26,14 +23,12 @@ def load_model(
     precision: Precision = "float32",
 ) -> Model:
     """Open a model on a `device`, by default the one that training would choose, or the CPU for int8."""
-    kind, _, index = device.partition(":")
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]{1,4})?", device):
-        raise terminal.UsageError(f"`--device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`, and not {quoted(device)}")
-    if kind in ("cuda", "mps"):
-        if precision == "int8":
-            raise terminal.UsageError("`--precision int8` is for the CPU; leave out that or `--device`")
-        if int(index or 0) >= torch.get_device_module(kind).device_count():
-            raise terminal.UsageError(f"torch finds no device {quoted(device)} here; leave out `--device`")
+    if not is_device_name(device):
+        raise terminal.UsageError(f"`--device` is {DEVICE_NAMES}, and not {quoted(device)}")
+    if precision == "int8" and device not in ("auto", "cpu"):
+        raise terminal.UsageError("`--precision int8` is for the CPU; leave out that or `--device`")
+    if not has_device(device):
+        raise terminal.UsageError(f"torch finds no device {quoted(device)} here; leave out `--device`")
     model = Model.load(path, overrides, trust_code, ensemble=ensemble, precision=precision)
     return model.to(chosen_device("cpu" if precision == "int8" else device))
 

@@ -1,12 +1,24 @@
 """This module knows the devices that torch computes on: the CPU, CUDA's GPUs, and Apple's as `mps`."""
 
 import os
+import re
 
 import torch
 from torch import Tensor
 
 # As the CPU's allocator says it, that of `mps` or CUDA's driver, cuBLAS and cuDNN.
 _OUT_OF_MEMORY = ("can't allocate memory", "out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED")
+DEVICE_NAMES = "`auto`, `cpu`, `cuda`, `cuda:N` or `mps`"
+
+
+def is_device_name(name: str) -> bool:
+    return bool(re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]{1,4})?", name))
+
+
+def has_device(name: str) -> bool:
+    """Tell whether torch finds the device of that valid `name` on this machine."""
+    kind, _, index = name.partition(":")
+    return kind in ("auto", "cpu") or bool(int(index or 0) < torch.get_device_module(kind).device_count())
 
 
 def chosen_device(name: str = "auto") -> torch.device:

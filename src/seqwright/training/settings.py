@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 
 from seqwright.data import OUTPUT, Split
 from seqwright.findings import Code, counted, quoted, refusal
-from seqwright.ops.devices import chosen_device
+from seqwright.ops.devices import DEVICE_NAMES, chosen_device, has_device, is_device_name
 from seqwright.settings import AnyPath, Count, Name, NonNegative, Positive, Role, Settings, Share, Whole, invalid
 from seqwright.training.optimizers import AdamW, AnyOptimizer
 from seqwright.training.schedule import AnyDecay, Clock, Halving, Linear
@@ -30,10 +30,9 @@ LAST = "last"  # as `select_by`: keep the last model, whatever its score
 
 
 def _known_device(name: str) -> str:
-    kind, _, index = name.partition(":")
-    if name not in ("auto", "cpu", "cuda", "mps") and not (kind == "cuda" and index.isdecimal()):
-        raise invalid(f"`device` cannot be {quoted(name)}", "write `auto`, `cpu`, `cuda`, `cuda:N` or `mps`")
-    if kind in ("cuda", "mps") and int(index or 0) >= torch.get_device_module(kind).device_count():
+    if not is_device_name(name):
+        raise invalid(f"`device` cannot be {quoted(name)}", f"write {DEVICE_NAMES}")
+    if not has_device(name):
         raise invalid(f"torch finds no device {quoted(name)} here", "set `device: cpu`, or remove it")
     return name
 
