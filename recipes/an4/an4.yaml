@@ -24,15 +24,15 @@ inputs:
           - dropout: 0.3
       - *block
       - *block
-      - relative_transformer: {depth: 2, feed_forward: 320, context: 16, dropout: 0.2}
+      - *block
 output:
   type: transcript
   tokenizer: space
   language_model: train           # 3-grams of the training transcripts, with their weight tuned on dev
 train:
-  epochs: 90
+  epochs: 160
   batch_size: 16
-  learning_rate: 0.004
-  weight_decay: 0.3
-  evaluate_every: 1590
-  select_by: last
+  optimizer: adamw
+  learning_rate: 0.003
+  weight_decay: 0.2
+  evaluate_every: 530
