@@ -260,3 +260,11 @@ def test_a_translator_grows_with_its_text_and_has_room_for_every_character():
     assert small[0] < medium[0] < large[0] and small[1] < medium[1] == large[1]
     assert sizes(100, "".join(map(chr, range(0x4E00, 0x4E00 + 4000))))[0] > 4000
     assert sizes(100, "abcdefgh " * 30, length=4000)[1] >= 4 * 4000 / 4  # some pairs, at four characters a token
+
+
+def test_many_classes_beside_a_text_are_the_target_and_their_commonest_errors_are_shown(cli, here):
+    rows = [f"please tell me about item {index} of kind {index % 80},intent_{index % 80}" for index in range(800)]
+    write_lines(Path("train.csv"), ["text,category", *rows])
+    assert drafted("train.csv")["output"] == {"type": "classes", "column": "category"}
+    assert cli("init", "train.csv")[0] == cli("train", "config.yaml", "--set", "train.steps=1")[0] == 0
+    assert "commonest errors" in cli("evaluate", "runs/config", "train.csv")[1]

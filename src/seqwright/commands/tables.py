@@ -1,5 +1,6 @@
 """These functions lay out reports and evaluations for people to read."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import starmap, zip_longest
 
@@ -14,6 +15,7 @@ from seqwright.model import LayerSummary
 from seqwright.model.summary import LAYER_COLUMNS
 from seqwright.outputs import Metrics
 
+_COMMONEST_ERRORS = 10  # in place of a confusion matrix that fits no screen
 _MOST_DETAIL_ROWS = 30
 
 
@@ -68,6 +70,9 @@ def evaluation_tables(evaluation: Evaluation) -> list[Table]:
     if 0 < len(confusion := evaluation.metrics.get("confusion", {})) <= _MOST_DETAIL_ROWS:
         counts = ([true, *(f"{guesses.get(name, 0):,}" for name in confusion)] for true, guesses in confusion.items())
         tables.append(_table(["true \\ predicted", *confusion], counts))
+    elif errors := Counter({(a, b): n for a, guesses in confusion.items() for b, n in guesses.items() if a != b and n}):
+        commonest = ([*pair, f"{count:,}"] for pair, count in errors.most_common(_COMMONEST_ERRORS))
+        tables.append(_table(["commonest errors: true", "predicted", "count"], commonest, left=2))
     return tables
 
 

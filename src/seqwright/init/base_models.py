@@ -26,16 +26,17 @@ class Recommendation:
     name: str
     megabytes: int
     licence: str
+    language: str
 
     def __str__(self) -> str:
-        return f"`{self.name}` ({self.megabytes:,} MB, {self.licence} licence)"
+        return f"`{self.name}` ({self.language}, {self.megabytes:,} MB, {self.licence} licence)"
 
 
-_SOUNDS = Recommendation("hf:facebook/wav2vec2-base-960h", 378, "Apache-2.0")
-_SPEECH_OF_ANY_LANGUAGE = Recommendation("hf:openai/whisper-small", 967, "Apache-2.0")
-_ENGLISH = Recommendation("hf:distilbert/distilbert-base-uncased", 268, "Apache-2.0")
-_TEXT_OF_ANY_LANGUAGE = Recommendation("hf:FacebookAI/xlm-roberta-base", 1116, "MIT")
-_FROM_ENGLISH = Recommendation("hf:google-t5/t5-small", 242, "Apache-2.0")
+_SOUNDS = Recommendation("hf:facebook/wav2vec2-base-960h", 378, "Apache-2.0", "trained on English")
+_SPEECH_OF_ANY_LANGUAGE = Recommendation("hf:openai/whisper-small", 967, "Apache-2.0", "many languages")
+_ENGLISH = Recommendation("hf:distilbert/distilbert-base-uncased", 268, "Apache-2.0", "English")
+_TEXT_OF_ANY_LANGUAGE = Recommendation("hf:FacebookAI/xlm-roberta-base", 1116, "MIT", "many languages")
+_FROM_ENGLISH = Recommendation("hf:google-t5/t5-small", 242, "Apache-2.0", "from English")
 
 _MOST_EXAMPLES = 50_000  # with more, fine-tuning on a laptop takes a day
 _MOST_PAIRS = 20_000  # of sentences; from more, a fresh translator learns as much in the same time
@@ -56,7 +57,7 @@ def with_base_model(
     """Give the first input that it suits the base model that the user names or accepts. Nothing else is downloaded."""
     name, inputs = questions.base_model, dict(inputs)
     if name is None and not questions.streaming and (own := _recommendation(inputs, output, sources)):
-        text = f"So little data gives a far better model if it starts from {own}. Download and use that?"
+        text = f"So little data usually gives a far better model if it starts from {own}. Download and use that?"
         name = questions.ask(Question("--base-model", text, [own.name, NO_BASE], NO_BASE))
     if name in (None, NO_BASE):
         return inputs, output

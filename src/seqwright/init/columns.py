@@ -88,6 +88,10 @@ class Column:
         return 1 < self.distinct <= min(_FEW_VALUES, len(self.table) / 2)
 
     @property
+    def holds_many_labels(self) -> bool:
+        return not (self.is_numeric or self._is_dates or self.holds_recordings) and are_labels(self.sample)
+
+    @property
     def holds_recordings(self) -> bool:
         return self.name in self.table.embedded or 2 * sum(map(has_audio_suffix, self.sample)) > len(self.sample)
 
@@ -259,6 +263,7 @@ class Roles:
                 return tags
             texts = [column for column in self.free if column.holds_sentences and not is_notice(column)]
             labels = [column for column in self.free if column.has_few_values]
+            labels = labels or [each for each in self.free if each.distinct > 1 and each.holds_many_labels]
             return (texts or labels) if is_speech else labels if len(texts) == 1 else texts
         return [] if self.is_one_series else [each for each in self.free if self.describes_sequences(each)]
 

@@ -83,7 +83,8 @@ def _speech_model(service: Service, name: str | None) -> Served:
     able = [each for each in service.models.values() if each.writes_text and each.spec.architecture.reads_one_recording]
     served = able[0] if len(able) == 1 and name not in service.models else service.model(name)
     if served not in able:
-        raise bad_request("this model does not turn speech into text", "use `/v1/predict`", param="model")
+        help = 'use `/v1/predict`, which takes a recording as `{"examples": [{"b64": "ITS BYTES IN BASE64"}]}`'
+        raise bad_request("this model does not turn speech into text", help, param="model")
     return served
 
 

@@ -32,9 +32,8 @@ class Asking(BaseModel):
         """Refuse a parameter that is set and does not apply. `others` say of further ones whether they do."""
         for name, applies in ({"words": served.times_words, "probabilities": served.has_classes} | others).items():
             if getattr(self, name) != type(self).model_fields[name].default and not applies:
-                raise bad_request(
-                    f"`{name}` does not apply to a `{served.output.kind}` output", "leave it out", param=name
-                )
+                help = "ask for `probabilities`" if name == "n_best" and served.has_classes else "leave it out"
+                raise bad_request(f"`{name}` does not apply to a `{served.output.kind}` output", help, param=name)
 
     def record(self, prediction: Prediction) -> dict[str, Any]:
         return prediction.keeping(self.probabilities, self.words).to_json()

@@ -45,6 +45,7 @@ class Monitor(Callback):
         self._loading = self._evaluating = 0.0  # seconds
         self._started = time.monotonic()
         self._step_ended: float | None = None
+        self._first_step = trainer.state.step
 
     def on_step_begin(self, trainer: Trainer) -> None:
         if self._step_ended is not None:
@@ -57,7 +58,7 @@ class Monitor(Callback):
         if len(self._losses) == _WINDOW:
             self._check_loss(statistics.median(self._losses), state.step, step.learning_rate)
             self._losses.clear()
-            self._check_time()
+            self._check_time(state.step - self._first_step)
         if not self._has_checked_output and state.step >= _FEWEST_STEPS_TO_LOOK and self._is_long_after_warm_up(state):
             self._has_checked_output = True
             self._check_output(state.step)
@@ -107,11 +108,12 @@ class Monitor(Callback):
             )
             self._report("warning", Code.CONSTANT_OUTPUT, message, ("train", "learning_rate"), help)
 
-    def _check_time(self) -> None:
+    def _check_time(self, steps: int) -> None:
         if (total := time.monotonic() - self._started) < _FEWEST_SECONDS:
             return
         loading, evaluating = self._loading / total, self._evaluating / total
-        if max(loading, evaluating) > 0.5:
+        # A run that resumes just before an evaluation has not yet done the steps that pay for it.
+        if loading > 0.5 or (evaluating > 0.5 and steps >= (self._plan.settings.evaluate_every or 0)):
             message = (
                 f"of {duration(total)} on `{self._network.device}`, {loading:.0%} went into loading batches, "
                 f"{evaluating:.0%} into evaluating and saving, and {1 - loading - evaluating:.0%} into learning"
