@@ -268,3 +268,10 @@ def test_many_classes_beside_a_text_are_the_target_and_their_commonest_errors_ar
     assert drafted("train.csv")["output"] == {"type": "classes", "column": "category"}
     assert cli("init", "train.csv")[0] == cli("train", "config.yaml", "--set", "train.steps=1")[0] == 0
     assert "commonest errors" in cli("evaluate", "runs/config", "train.csv")[1]
+
+
+def test_a_folder_with_a_long_series_in_each_file(here):
+    Path("stations").mkdir()
+    for name in "abc":
+        write_load(f"stations/{name}.csv")
+    assert drafted("stations", horizon=7, target=("load",))["output"]["columns"] == ["load"]

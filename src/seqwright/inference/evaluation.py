@@ -112,9 +112,9 @@ def _is_tie(first: float, second: float) -> bool:
 
 
 def encode_split(
-    network: Network, spec: ModelSpec, split: Split, skipped: Collection[int] = ()
+    network: Network, spec: ModelSpec, split: Split, skipped: Collection[int] = (), only_inputs: bool = False
 ) -> Iterator[tuple[Indices, Encoded]]:
-    """Run the encoders on the examples that are long enough, a batch at a time."""
+    """Run the encoders on the examples that are long enough, a batch at a time. With `only_inputs`, just batch them."""
     architecture = spec.architecture
     if network.training:  # as between the steps of a run; a trained model is never changed
         network.eval()
@@ -127,7 +127,9 @@ def encode_split(
         indices = usable[batch]
         examples = split.take(indices)
         inputs, long = examples.padded(network.device), costs[batch].max() > steps  # which is alone in its batch
-        if isinstance(network, Ensemble):
+        if only_inputs:
+            encoded = Encoded([], inputs)
+        elif isinstance(network, Ensemble):
             encoded = network.encode(inputs, examples)
         elif long and (spec.config.get("train") or {}).get("truncated_bptt"):
             streaming = StreamingNetwork(architecture, network)
@@ -282,10 +284,10 @@ def tune_search(network: Network, spec: ModelSpec, dev: Split) -> tuple[ModelSpe
 
 @standard_torch_state()
 def fit_closed_form(network: Network, spec: ModelSpec, train: Split) -> None:
-    """Fit the part of a forecast that takes no gradient, on a sample of the training windows."""
+    """Fit the part of a forecast that takes no gradient, on a sample of the training windows. It needs no encoder."""
     forecast = spec.architecture.window_forecast
     assert forecast
-    forecast.fit_closed_form(network.head, _sampled(network, spec, train, _MOST_FITTED))
+    forecast.fit_closed_form(network.head, _sampled(network, spec, train, _MOST_FITTED, only_inputs=True))
 
 
 @standard_torch_state()
@@ -306,10 +308,13 @@ def keep_widths(network: Network, earlier: Network, spec: ModelSpec, dev: Split)
     forecast.keep_widths(network.head, earlier.head, _sampled(network, spec, dev, _MOST_FITTED))
 
 
-def _sampled(network: Network, spec: ModelSpec, split: Split, series: int) -> Iterator[Encoded]:
+def _sampled(
+    network: Network, spec: ModelSpec, split: Split, series: int, only_inputs: bool = False
+) -> Iterator[Encoded]:
     """Encode windows at even steps, which hold up to so many `series` with all their columns."""
     step = math.ceil(len(split) * split[OUTPUT].values.shape[1] / series)
-    return (encoded for _, encoded in encode_split(network, spec, split.take(np.arange(0, len(split), step))))
+    sample = split.take(np.arange(0, len(split), step))
+    return (encoded for _, encoded in encode_split(network, spec, sample, only_inputs=only_inputs))
 
 
 @standard_torch_state()

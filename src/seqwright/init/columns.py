@@ -156,7 +156,7 @@ class Column:
         return self.is_numeric and bool(within.any() and (np.diff(self.numbers)[within] == 1).all())
 
     def _pairs(self, groups: Indices) -> int:
-        return len(np.unique(groups * self.distinct + self.codes))
+        return len(np.unique(groups.astype(np.int64) * self.distinct + self.codes))  # `groups` may be narrowed
 
 
 def are_labels(texts: Sequence[str]) -> bool:

@@ -19,6 +19,7 @@ def finish_forecast(trainer: Trainer) -> Model:
     """
     plan, folder = trainer.plan, trainer.folder
     model = load_own(folder.selected, plan.spec).to(plan.settings.torch_device())
+    trainer.say("fitting least squares and the blend; the model is not final until the run ends")
     fit_closed_form(model.network, plan.spec, plan.train)
     trainer.say(calibrate(model.network, plan.spec, plan.dev))
     network = model.network
