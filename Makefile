@@ -46,7 +46,7 @@ gpu:
 
 # The figures of docs/performance.md, in about 20 minutes on an idle machine. That page says how to get these four.
 DATA := recipes/data
-TRANSLATOR := recipes/multi30k/runs/multi30k
+TRANSLATOR := recipes/multi30k/runs/from-init
 OPENNMT_PYTHON := .venv/opennmt/bin/python
 DECODER_TEST := recipes/downloads/text/flashlight/lib/text/test/decoder
 BENCHMARK := $(BIN)/python benchmarks

@@ -1,4 +1,4 @@
-# Image descriptions, English to German. But for the epochs, this is what `init` writes for these files.
+# Image descriptions, English to German.
 data:
   train: {english: ../data/multi30k/train.en.gz, output: ../data/multi30k/train.de.gz}
   dev: {english: ../data/multi30k/val.en, output: ../data/multi30k/val.de}
@@ -6,14 +6,18 @@ data:
 inputs:
   english:
     type: text
+    tokenizer: {type: sentencepiece, size: 6000}
     layers:
-      - transformer: {depth: 4, dropout: 0.2}
+      - transformer: {size: 128, depth: 4, heads: 4, dropout: 0.2}
 output:
   type: text
-  tokenizer: {type: sentencepiece, size: 5000}
+  decoder: {depth: 4, heads: 4, dropout: 0.2}
   share_embedding_with: [english]
-  decoder: {depth: 4, dropout: 0.2}
 train:
-  epochs: 20
-  batch_size: 2048
+  epochs: 34
+  batch_size: 1400
   batch_unit: tokens
+  optimizer: adamw
+  learning_rate: 0.004
+  weight_decay: 0.05
+  select_by: last
