@@ -37,7 +37,8 @@ def write_our_config(data: Path, folder: Path) -> Path:
         },
         "inputs": {"english": {"type": "text", "tokenizer": tokenizer, "layers": [{"transformer": blocks}]}},
         OUTPUT: {"type": "text", "decoder": blocks, "share_embedding_with": ["english"], "label_smoothing": SMOOTHING},
-        "train": {"steps": STEPS, "batch_size": BATCH_TOKENS, "batch_unit": "tokens", "device": "cpu"},
+        "train": {"steps": STEPS, "batch_size": BATCH_TOKENS, "batch_unit": "tokens", "device": "cpu"}
+        | {"optimizer": "adam"},  # as the peer has, so that a step is the same work
     }
     return _write(folder / "ours.yaml", json.dumps(config))
 

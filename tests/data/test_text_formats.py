@@ -4,6 +4,7 @@ import io
 import json
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 from xml.sax.saxutils import escape
 
 import pandas as pd
@@ -120,7 +121,8 @@ def test_short_words_are_not_taken_for_a_header_of_languages(translator):
 
 def test_a_glossary_is_a_table_of_texts():
     config = drafted(write_lines(Path("a.tsv"), [f"cat{n}\tKatze{n}" for n in range(30)]), target=["c1"])
-    assert (config["inputs"], config["output"]["type"]) == ({"c0": {"type": "text", "column": "c0"}}, "text")
+    assert config["inputs"] == {"c0": {"type": "text", "column": "c0", "layers": ANY}}
+    assert config["output"]["type"] == "text"
 
 
 def test_a_memory_of_other_languages_is_not_taken_for_the_models(translator):

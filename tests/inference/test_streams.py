@@ -16,7 +16,7 @@ import soundfile
 import seqwright
 from seqwright.model.streaming import Latency
 from tests.export.models import untrained
-from tests.test_docs import speech_files
+from tests.test_tutorials import speech_files
 from tests.toys import OUTPUTS, RATE
 
 STREAMING = [{"conv": {"channels": 8, "kernel": 4, "stride": 2}}, {"residual": [{"conv": 8}, "tanh"]}, {"gru": 8}]

@@ -114,7 +114,8 @@ def test_loading_consults_no_default_and_no_other_file(trained, tmp_path, monkey
     assert list(defaults_used([spec.architecture, spec.states])) == []
     with safetensors.safe_open(alone, "pt") as file:
         assert file.metadata()["seqwright_format"] == "2"
-        assert json.loads(file.metadata()["config"])["train"]["weight_decay"] == 0.01
+        train = json.loads(file.metadata()["config"])["train"]
+        assert train["weight_decay"] == {"adamw": 0.01, "muon": 0.1}[train["optimizer"]["type"]]
 
 
 def test_resumed_equals_uninterrupted(toy, tmp_path, monkeypatch, input_type, output_type):

@@ -60,7 +60,7 @@ def test_dropout_and_the_loss_may_change_and_a_new_loss_is_not_set_against_the_o
 
 
 def test_another_search_scores_the_kept_model_again(toy, tmp_path):
-    config = toy.config("text", "text", tmp_path, steps=20, evaluate_every=10, select_by="chrf")
+    config = toy.config("text", "text", tmp_path, steps=20, evaluate_every=10, select_by="chrf", optimizer="adamw")
     before = seqwright.train(config, quiet=True)
     old_score = read_state(tmp_path).best[0]
     after = seqwright.train(config, overrides=["output.search.min_length=9"], quiet=True)

@@ -43,8 +43,8 @@ class Config(Architecture):
 
     def resuming(self, stored: Mapping[str, Any]) -> Self:
         inputs = {name: each.resuming(stored["inputs"].get(name, {})) for name, each in self.inputs.items()}
-        sections = {name: getattr(self, name).resuming(stored[name]) for name in ("data", "train")}
-        return self.model_copy(update=sections | {"inputs": inputs})
+        train = self.train.resuming(earlier) if isinstance(earlier := stored.get("train"), dict) else self.train
+        return self.model_copy(update={"data": self.data.resuming(stored["data"]), "inputs": inputs, "train": train})
 
     def with_usual_optimizer(self) -> Self:
         """Default to Muon for the kinds of model on which it was measured to learn sooner than AdamW."""

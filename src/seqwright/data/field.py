@@ -49,6 +49,10 @@ class Field(Choice, Generic[Item, State]):
         """Return what the network's weights take each id or channel of this field to mean."""
         return ()
 
+    def characters(self, state: State) -> Sequence[str]:
+        """Return what the ids mean by which this field also spells its symbols, if it does."""
+        return ()
+
     def columns_read(self) -> Sequence[str]:
         """Return the columns of a table that these settings name."""
         return ()

@@ -122,6 +122,12 @@ class BySymbol(nn.Module):
         self.symbol_axes = symbol_axes  # by the name of a parameter
 
 
+class ByCharacter(nn.Module):
+    """Such a module has a `table` with a row for each character, and can follow them to a new alphabet."""
+
+    table: nn.Parameter
+
+
 def _file_as_list(given: Any) -> Any:
     return [{"arch": given}] if is_file_name(given) else given
 

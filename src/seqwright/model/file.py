@@ -131,7 +131,7 @@ def stored_config(path: Path) -> Mapping[str, Any] | None:
     with suppress(RefusedError), blaming(path):
         config = _config_in(_metadata_of(path) or {})
         validate(Data, Document.from_python(config["data"]), check_paths=False)
-        sections = [config["data"], config["train"], config[OUTPUT], *config["inputs"].values()]
+        sections = [config["data"], config[OUTPUT], *config["inputs"].values()]
         return config if all(isinstance(each, dict) for each in sections) and "window" in config["data"] else None
     return None
 

@@ -11,9 +11,7 @@ from torch import Tensor
 from seqwright.data import OUTPUT
 from seqwright.findings import Code, Findings, Key, Location, dotted, listed, log, refusal
 from seqwright.inference.model import Model
-from seqwright.inputs.text.spelled import SpelledState
-from seqwright.inputs.text.spelling import Speller
-from seqwright.layers.base import BySymbol
+from seqwright.layers.base import ByCharacter, BySymbol
 from seqwright.layers.embedding import Embedding
 from seqwright.model.architecture import Architecture, States, key_of
 from seqwright.model.file import SavedModel, model_file, read_without_code
@@ -57,7 +55,7 @@ class WarmStart:
             network = Network(architecture, states)
         old, weights, shapes = self.model.spec, dict(self.model.weights), network.weights()
         for name, field in architecture.fields.items():
-            weights |= self._character_table(network, name, states)
+            weights |= self._character_table(network, name, field.characters(states[name]))
             before, after = old.architecture.fields[name].symbols(old.states[name]), field.symbols(states[name])
             if list(before) == list(after):
                 continue
@@ -79,16 +77,15 @@ class WarmStart:
             findings.add("warning", Code.CHECKPOINT_MISMATCH, message, help="use the settings that the model has")
         return weights
 
-    def _character_table(self, network: Network, field: str, states: States) -> dict[str, Tensor]:
+    def _character_table(self, network: Network, field: str, after: Sequence[str]) -> dict[str, Tensor]:
         """Return the weights of a `spelling`'s characters in their new order."""
-        old, new = self.model.spec.states[field], states[field]
-        if not isinstance(old, SpelledState) or not isinstance(new, SpelledState):
+        before = self.model.spec.architecture.fields[field].characters(self.model.spec.states[field])
+        if not (before and after):
             return {}
-        [table] = (each.table for each in network.module_of(field).modules() if isinstance(each, Speller))
+        [table] = (each.table for each in network.module_of(field).modules() if isinstance(each, ByCharacter))
         if (key := network.name_of(table)) not in self.model.weights:
             return {}
-        after = [old.characters[0], *new.characters[1:]]  # the first is the blank, under any name
-        return {key: _remapped(self.model.weights[key], (0,), table.shape, old.characters, after)}
+        return {key: _remapped(self.model.weights[key], (0,), table.shape, before, after)}
 
 
 def first_weights(

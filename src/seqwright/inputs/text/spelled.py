@@ -70,6 +70,10 @@ class SpelledText(Text):
         # Those that occur once stay unknown, so that this id is learnt too.
         return SpelledState(vocabulary=vocabulary, characters=[PADDING, *sorted(c for c in counts if counts[c] > 1)])
 
+    def characters(self, state: TextState) -> Sequence[str]:
+        assert isinstance(state, SpelledState)
+        return [PADDING, *state.characters[1:]]  # the first is the blank, under any name
+
     def agrees_with(self, state: TextState, inputs: Mapping[str, Field[Any, Any]]) -> bool:
         return isinstance(state, SpelledState) and bool(state.characters) and super().agrees_with(state, inputs)
 

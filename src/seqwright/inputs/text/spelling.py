@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from seqwright import ops
+from seqwright.layers.base import ByCharacter
 from seqwright.layers.dropout import Drop
 from seqwright.settings import Count, FilePath, Role, Settings, Share
 
@@ -40,7 +41,7 @@ class Spelling(Settings):
     """Does without the embedding of whole tokens."""
 
 
-class Speller(nn.Module):
+class Speller(ByCharacter):
     """A `Speller` maps the ids (words, `longest_word`) of characters to (words, size)."""
 
     def __init__(self, settings: Spelling, characters: int) -> None:
