@@ -16,6 +16,7 @@ from seqwright.cache import cache_folder
 from seqwright.checks import dry_run as dry_run
 from seqwright.checks import memory
 from seqwright.model import preparation
+from tests.findings.setups import SERIES_CONFIG
 from tests.toys import TRACKS_CONFIG, write_lines, write_tracks
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -47,6 +48,15 @@ def test_the_forecast_counts_steps_epochs_and_the_cache(monkeypatch):
     stored = max(sum(file.stat().st_size for file in entry.iterdir()) for entry in cache_folder().iterdir())
     assert cold.cache_size == warm.cache_size == stored < warm.free_disk
     assert warm.seconds > 6 * warm.seconds_per_step > 0
+
+
+def test_a_forecast_is_timed_with_its_refit_and_needs_no_whole_epoch():
+    write_lines(Path("train.csv"), ["load", *map(str, np.random.default_rng(0).integers(100, size=9000))])
+    Path("run.yaml").write_text(SERIES_CONFIG.replace(" time: day,", "") + "train: {batch_size: 2}")
+    short, usual = (seqwright.check("run.yaml", overrides=[f"train.steps={steps}"]) for steps in (30, 3000))
+    assert usual.forecast.epochs < 1 and usual.forecast.seconds > 1.5 * 3000 * usual.forecast.seconds_per_step
+    [advice] = (each.help for each in (*short.findings, *usual.findings) if each.code == "short-budget")
+    assert 300 <= int(advice.split()[-1].replace(",", "")) <= 3000
 
 
 @pytest.mark.parametrize(

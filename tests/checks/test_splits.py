@@ -59,6 +59,12 @@ def test_repeats_that_are_as_common_within_training_are_no_leak():
     assert finding.severity == "note" and "as 100% of those do among themselves" in finding.message
 
 
+def test_repeats_in_dev_data_that_was_set_aside_are_traced_to_the_one_file():
+    write_pairs("train", *(side * 2 for side in pairs(100, 0)))
+    [finding] = (each for each in found(PAIRS, "data.dev=null") if each.code == "repeated-examples")
+    assert finding.file == "train.src" and "only once" in finding.help
+
+
 def test_the_same_source_with_another_target_is_no_repeat():
     sources, targets = pairs(200, 0)
     write_pairs("train", sources, targets)

@@ -208,6 +208,15 @@ def test_faulty_recordings_and_lines_of_a_list_keep_their_places(cli, trained, t
     ]
 
 
+def test_recordings_of_one_name_go_by_their_paths(cli, trained, toy, here):
+    run, paths = trained("audio", "classes"), ["a/x.wav", "b/x.wav", "b/y.wav"]
+    for path in map(Path, paths):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(Path(toy.examples["test"]["audio"][0]).read_bytes())
+    assert [each["id"] for each in records(cli("predict", run, *paths, "--json")[1])] == paths
+    assert [each["id"] for each in records(cli("predict", run, *paths[1:], "--json")[1])] == ["x.wav", "y.wav"]
+
+
 def test_faulty_records_and_numbered_files_keep_their_places(cli, here):
     arrays = list(np.random.default_rng(0).normal(size=(20, 6, 3)).round(3))
     seqwright.write_records("x.records", arrays)

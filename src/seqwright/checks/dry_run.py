@@ -45,7 +45,7 @@ class RunEstimate:
     steps: int
     epochs: float
     seconds_per_step: float
-    seconds: float  # with a frozen base model's one pass and the evaluations, but for any search in them
+    seconds: float  # with a frozen base model's one pass, a forecast's refit, and the evaluations but for their search
     peak_memory: int  # bytes, on the device that trains
     cache_size: int  # bytes of prepared data
     free_disk: int  # bytes beside the cache
@@ -61,12 +61,13 @@ def dry_run_training(plan: Plan, cache_size: int) -> RunEstimate:
     with_evaluations = measured.seconds_per_step * (1 + _evaluation_share(plan))
     in_time = plan.settings.minutes and max(1, round(60 * plan.settings.minutes / with_evaluations))
     steps, per_epoch = int(min(filter(None, [plan.schedule.steps, in_time]))), plan.schedule.steps_per_epoch
+    refitting = plan.settings.refit * steps * measured.seconds_per_step if plan.latest else 0  # at most
     return RunEstimate(
         steps_per_epoch=per_epoch,
         steps=steps,
         epochs=steps / per_epoch,
         seconds_per_step=measured.seconds_per_step,
-        seconds=measured.seconds_to_encode + steps * with_evaluations,
+        seconds=measured.seconds_to_encode + steps * with_evaluations + refitting,
         peak_memory=max(measured.peak_memory, memory.peak_memory(plan.settings.torch_device())),
         cache_size=cache_size + measured.features_size,
         free_disk=free_disk(cache_folder()),

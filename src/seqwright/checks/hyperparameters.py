@@ -161,8 +161,9 @@ def _check_batch_unit(plan: Plan, findings: Findings) -> None:
 def check_budget(plan: Plan, forecast: RunEstimate, findings: Findings) -> None:
     """Report a budget that was most likely meant in another unit, or for a corpus of another size."""
     settings, steps, per_epoch = plan.settings, forecast.steps, forecast.steps_per_epoch
-    if plan.spec.architecture.window_forecast and steps == settings.steps and ("train", "steps") not in plan.written:
-        return  # its windows overlap, so the default need not pass over them all
+    overlapping = plan.spec.architecture.window_forecast  # whose windows a run need not all see
+    if overlapping and steps == settings.steps and ("train", "steps") not in plan.written:
+        return
     if steps == settings.steps and forecast.epochs > _MANY_EPOCHS and not settings.patience:
         message = (
             f"{steps:,} steps are {forecast.epochs:,.0f} epochs of {counted(len(plan.train), 'example')}, "
@@ -170,16 +171,18 @@ def check_budget(plan: Plan, forecast: RunEstimate, findings: Findings) -> None:
         )
         help = f"a step is one update: 100 epochs are {100 * per_epoch:,} steps"
         findings.add("note", Code.LONG_BUDGET, message, ("train", "steps"), help)
-    if steps >= per_epoch:
+    usual = overlapping.training_defaults(len(plan.train))["steps"] if overlapping else _ADVISED_EPOCHS * per_epoch
+    if steps >= min(per_epoch, usual):
         return
     key = "steps" if steps == settings.steps else "minutes"
     message = (
         f"the run ends after {'about ' * (key == 'minutes')}{counted(steps, 'step')}, {forecast.epochs:.2g} of one "
         f"epoch: it sees about {math.ceil(forecast.epochs * len(plan.train)):,} of the {len(plan.train):,} examples"
     )
-    help = (
-        f"a step is one update, not one pass: an epoch takes {per_epoch:,} steps, "
-        f"so for {_ADVISED_EPOCHS} epochs set {_ADVISED_EPOCHS * per_epoch:,}"
+    help = "a step is one update, not one pass: " + (
+        f"a forecast of this size takes about {usual:,}"
+        if overlapping
+        else f"an epoch takes {per_epoch:,} steps, so for {_ADVISED_EPOCHS} epochs set {usual:,}"
     )
     starts_trained = settings.start_from or plan.spec.architecture.starts_fitted
     is_mistaken = key == "steps" and _TRIAL_STEPS < steps < _AMPLE_STEPS and forecast.epochs < _SMALL_SHARE

@@ -45,7 +45,7 @@ def check_splits(config: Config, states: States, splits: Mapping[str, Split], fi
             continue
         repeats = Findings()
         if not windows or not windows.length:
-            _report_repeated_examples(train, name, other, repeats)
+            _report_repeated_examples(train, name, other, name in config.data.splits, repeats)
         elif name in config.data.splits:  # what we divide by time repeats no rows of its own sequence
             _report_repeated_rows(train, name, other, windows.lead, repeats)
         findings.extend(repeats)
@@ -91,8 +91,8 @@ def _other_lengths(train: Stored, other: Stored, unit: float) -> str | None:
     return f"a typical example has a length of {own * unit:.4g} here, but {usual * unit:.4g} in training"
 
 
-def _report_repeated_examples(train: Split, name: str, other: Split, findings: Findings) -> None:
-    """Report the examples that equal a training one in every field."""
+def _report_repeated_examples(train: Split, name: str, other: Split, is_given: bool, findings: Findings) -> None:
+    """Report the examples that equal a training one in every field. Unless `other` is given, we have set it aside."""
     train_lengths, own_lengths = _all_lengths(train), _all_lengths(other)
     if not len(own := np.flatnonzero(np.isin(own_lengths, train_lengths))):
         return
@@ -113,7 +113,8 @@ def _report_repeated_examples(train: Split, name: str, other: Split, findings: F
             + f", as {usual:.0%} of those do among themselves"
             * (usual >= 0.01)
         )
-        help = f"remove them from one of the two: they make the {name} scores look better than they are"
+        remedy = "remove them from one of the two" if is_given else "keep each example only once in the data"
+        help = f"{remedy}: they make the {name} scores look better than they are"
         severity = _severity(share - usual - math.sqrt(usual * (1 - usual) / len(other)))
         findings.add(severity, Code.REPEATED_EXAMPLES, message, other.places[first], help)
 

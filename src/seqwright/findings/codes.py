@@ -112,6 +112,7 @@ class Code(StrEnum):
     CHECKPOINT_MISMATCH = "checkpoint-mismatch"
     CHANGED_VOCABULARY = "changed-vocabulary"
     WORSE_THAN_BASELINE = "worse-than-baseline"
+    NOT_CALIBRATED = "not-calibrated"
     REPORT_FAILED = "report-failed"
     LOST_NUMBER = "lost-number"
     BAD_MODEL_FILE = "bad-model-file"

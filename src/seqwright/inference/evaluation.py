@@ -111,30 +111,33 @@ def _is_tie(first: float, second: float) -> bool:
     return math.isclose(first, second, rel_tol=1e-3)
 
 
-def encode_split(
-    network: Network, spec: ModelSpec, split: Split, skipped: Collection[int] = (), only_inputs: bool = False
-) -> Iterator[tuple[Indices, Encoded]]:
-    """Run the encoders on the examples that are long enough, a batch at a time. With `only_inputs`, just batch them."""
-    architecture = spec.architecture
-    if network.training:  # as between the steps of a run; a trained model is never changed
-        network.eval()
+def _batches(architecture: Architecture, split: Split, skipped: Collection[int] = ()) -> Iterator[tuple[Indices, bool]]:
+    """Batch the examples that are long enough. Also tell whether a batch is one example that exceeds its size."""
     usable = np.setdiff1d(np.flatnonzero(long_enough(architecture, split)), list(skipped))
     costs = np.max(list(front_steps(architecture, split).values()), axis=0)[usable]
     steps = _STEPS_PER_BATCH
     if architecture.window_forecast and not any(map(architecture.layers, architecture.inputs)):
         steps = max(steps, _NUMBERS_PER_BATCH // sum(each.shape().width for each in architecture.inputs.values()))
     for batch in Batcher([costs], steps, costs).longest_first():
-        indices = usable[batch]
+        yield usable[batch], costs[batch].max() > steps
+
+
+def encode_split(
+    network: Network, spec: ModelSpec, split: Split, skipped: Collection[int] = ()
+) -> Iterator[tuple[Indices, Encoded]]:
+    """Run the encoders on the examples that are long enough, a batch at a time."""
+    architecture = spec.architecture
+    if network.training:  # as between the steps of a run; a trained model is never changed
+        network.eval()
+    for indices, long in _batches(architecture, split, skipped):
         examples = split.take(indices)
-        inputs, long = examples.padded(network.device), costs[batch].max() > steps  # which is alone in its batch
-        if only_inputs:
-            encoded = Encoded([], inputs)
-        elif isinstance(network, Ensemble):
+        inputs = examples.padded(network.device)
+        if isinstance(network, Ensemble):
             encoded = network.encode(inputs, examples)
         elif long and (spec.config.get("train") or {}).get("truncated_bptt"):
             streaming = StreamingNetwork(architecture, network)
-            stride = streaming.input.shape().stride
-            encoded = Encoded(streaming.whole(examples[streaming.name], steps * stride, network.device), inputs)
+            chunk = _STEPS_PER_BATCH * streaming.input.shape().stride
+            encoded = Encoded(streaming.whole(examples[streaming.name], chunk, network.device), inputs)
         else:
             encoded = network(inputs)
         if isinstance(input := architecture.fields[name := _first_read(architecture)], TextField):
@@ -287,7 +290,9 @@ def fit_closed_form(network: Network, spec: ModelSpec, train: Split) -> None:
     """Fit the part of a forecast that takes no gradient, on a sample of the training windows. It needs no encoder."""
     forecast = spec.architecture.window_forecast
     assert forecast
-    forecast.fit_closed_form(network.head, _sampled(network, spec, train, _MOST_FITTED, only_inputs=True))
+    sample = _sampled(train, _MOST_FITTED)
+    batches = (sample.take(indices).padded(network.device) for indices, _ in _batches(spec.architecture, sample))
+    forecast.fit_closed_form(network.head, (Encoded([], inputs) for inputs in batches))
 
 
 @standard_torch_state()
@@ -297,7 +302,8 @@ def calibrate(network: Network, spec: ModelSpec, dev: Split) -> str:
     assert forecast
     sequences, horizon = len(np.unique(dev[OUTPUT].sequences)), forecast.forecast_rows()
     series, horizons = sequences * dev[OUTPUT].values.shape[1], 1 + (len(dev) / sequences - 1) / horizon
-    return forecast.calibrate(network.head, _sampled(network, spec, dev, _NUMBERS_HELD // horizon), series, horizons)
+    batches = encode_split(network, spec, _sampled(dev, _NUMBERS_HELD // horizon))
+    return forecast.calibrate(network.head, (encoded for _, encoded in batches), series, horizons)
 
 
 @standard_torch_state()
@@ -305,16 +311,14 @@ def keep_widths(network: Network, earlier: Network, spec: ModelSpec, dev: Split)
     """Give a forecast that has learnt from `dev` intervals as wide as those of the `earlier`, calibrated one."""
     forecast = spec.architecture.window_forecast
     assert forecast
-    forecast.keep_widths(network.head, earlier.head, _sampled(network, spec, dev, _MOST_FITTED))
+    batches = encode_split(network, spec, _sampled(dev, _MOST_FITTED))
+    forecast.keep_widths(network.head, earlier.head, (encoded for _, encoded in batches))
 
 
-def _sampled(
-    network: Network, spec: ModelSpec, split: Split, series: int, only_inputs: bool = False
-) -> Iterator[Encoded]:
-    """Encode windows at even steps, which hold up to so many `series` with all their columns."""
+def _sampled(split: Split, series: int) -> Split:
+    """Take windows at even steps, which hold up to so many `series` with all their columns."""
     step = math.ceil(len(split) * split[OUTPUT].values.shape[1] / series)
-    sample = split.take(np.arange(0, len(split), step))
-    return (encoded for _, encoded in encode_split(network, spec, sample, only_inputs=only_inputs))
+    return split.take(np.arange(0, len(split), step))
 
 
 @standard_torch_state()

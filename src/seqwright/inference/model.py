@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, get_args
 
 import torch
 
-from seqwright.findings import Location, as_list, log
+from seqwright.findings import Code, Finding, Location, as_list, log
 from seqwright.inference.alignment import align_text
 from seqwright.inference.audio_stream import AudioStream
 from seqwright.inference.comparison import Comparison, compare_results, require_comparable, shared_examples
@@ -71,6 +71,7 @@ class Model:
             with reporting(Location.of(file)) as findings:
                 spec = contents.spec.overridden(overrides, findings) if overrides else contents.spec
             network = restored_network(spec, contents.weights, file)
+            _warn_unless_calibrated(spec, network, file)
         members = [(spec, network)]
         for other in ensemble:
             member = cls.load(other, trust_code=trust_code, modules=modules)
@@ -225,6 +226,16 @@ def _gathered(predictions: Predictions) -> list[Prediction]:
     return found
 
 
+def _warn_unless_calibrated(spec: ModelSpec, network: Network, file: Path) -> None:
+    forecast, was_trained = spec.architecture.window_forecast, "train" in spec.config
+    if forecast and was_trained and not forecast.is_calibrated(network.head):
+        message = "this forecast was saved before its run had ended, so it is neither blended nor calibrated"
+        help = "finish the run with the same `seqwright train` command, and use the model that it names"
+        log([Finding("warning", Code.NOT_CALIBRATED, message, Location.of(file), help)])
+
+
+@standard_torch_state()
 def load_own(path: PathLike, written: ModelSpec) -> Model:
     """Load a file that this process has `written`, and so has the code for."""
-    return Model.load(path, trust_code=True, modules=given_modules(written.architecture))
+    contents = read_model_file(file := model_file(path), True, given_modules(written.architecture))
+    return Model(contents.spec, restored_network(contents.spec, contents.weights, file))

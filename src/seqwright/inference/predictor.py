@@ -12,6 +12,7 @@ import numpy as np
 from seqwright.data import Array, DataFile, Split, Stored
 from seqwright.data.examples import Examples, Indices
 from seqwright.data.faults import FaultLog, Faults
+from seqwright.data.formats.audio import AudioFile
 from seqwright.data.formats.corpus import Corpus
 from seqwright.data.formats.folder import Folder
 from seqwright.data.formats.in_memory import PythonExamples
@@ -192,6 +193,12 @@ class Predictions(Iterator[Prediction]):
         return is_per_step and all(input.unit == "tokens" for input in inputs)
 
     @cached_property
+    def _has_equal_names(self) -> bool:
+        """Tell whether recordings from several folders need their paths to be told apart."""
+        paths = {each.file.path for each in self._sources if isinstance(each.file.format, AudioFile)}
+        return len({path.name for path in paths}) < len(paths)
+
+    @cached_property
     def _encoded_shape(self) -> Shape:
         return self._architecture.shapes(next(iter(self._architecture.inputs)))[-1]
 
@@ -259,6 +266,8 @@ class Predictions(Iterator[Prediction]):
 
     def _answer_source(self, source: _Source) -> Iterator[Prediction]:
         ids = next((each.ids for each in source.fields.values() if each.ids is not None), None)
+        if isinstance(source.file.format, AudioFile) and self._has_equal_names:
+            ids = [str(source.file.location)]
         for start, split in self._pieces(source):
             names = [None] * len(split) if ids is None else ids[start : start + len(split)]
             if self._names_rows and self._windows and self._windows.answers_at_end:

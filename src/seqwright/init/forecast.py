@@ -39,6 +39,8 @@ def draft_forecast(
     inputs = inputs_of(roles.source, roles, [*known, *static])
     series = inputs["series"]
     series.pop("missing", None)
+    if "columns" in series:
+        series["columns"] = Commented(series["columns"].value, "the forecast reads the past of these")
     if known:
         series["known_ahead"] = Commented(
             [each.name for each in known], "to predict, add rows with these and no targets"

@@ -123,6 +123,10 @@ class Forecasts(ABC):
         """Fit the rest to dev windows of so many `series` and `horizons` each, and return a line that says how."""
 
     @abstractmethod
+    def is_calibrated(self, head: Head) -> bool:
+        """Tell whether a `head` has been through `fit_closed_form` and `calibrate`."""
+
+    @abstractmethod
     def keep_widths(self, head: Head, earlier: Head, batches: Iterable[Encoded]) -> None:
         """Give a `head` that has since learnt from the dev windows intervals as wide as those that were calibrated."""
 

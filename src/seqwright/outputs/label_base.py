@@ -48,8 +48,9 @@ class Labelling(ReadoutOutput[Item, State], LabelsRows, Previewable):
             per, reason = "step", "stands beside the first rows"
         else:
             per, reason = ("step", "changes within sequences") if varies() else ("sequence", "has one value a sequence")
-        message = f"the target {reason}, so it is predicted `per: {per}`"
-        findings.add("note", Code.INFERRED_SETTING, message, help="set `per` to say otherwise")
+        if file.has_sequences() or file.series_files or per == "step":  # else a row is a whole text or recording
+            message = f"the target {reason}, so it is predicted `per: {per}`"
+            findings.add("note", Code.INFERRED_SETTING, message, help="set `per` to say otherwise")
         return self.with_defaults(per=per)
 
     def reads_each_row(self, file: DataFile) -> bool:

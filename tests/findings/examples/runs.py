@@ -2,7 +2,7 @@
 
 import itertools
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import SimpleNamespace
 from unittest import mock
@@ -15,13 +15,19 @@ from tests.devices.fake import fake_gpu
 from tests.findings.actions import RUN, check, listen, load, request, restart, resume, train
 from tests.findings.edits import append, both, content, swap
 from tests.findings.example import Example
-from tests.findings.setups import learning, module, spelled, text, tracks
+from tests.findings.setups import learning, module, series, spelled, text, tracks
 
 # What differs between machines.
 FREE = r"[\d,.]+ [GM]B(?= are free)|[\d,]+(?= parameters would fit)"
 LOSSES = r"(?:(?<=by step )|(?<=risen from )|(?<=\d to )|(?<=loss of )|(?<=weights have ))[\d.,e+-]*\d"
 SCORES = r"(?:(?<=rmse is )|(?<=accuracy is ))[\d.e+-]+"
 RATES = r"(?<=the rate is now )[\d.]+"
+
+
+def stop_a_forecast_as_it_ends():
+    append("train: {steps: 2}\n")()
+    with mock.patch("seqwright.training.refit.calibrate", side_effect=KeyboardInterrupt), suppress(KeyboardInterrupt):
+        train()
 
 
 @contextmanager
@@ -177,6 +183,13 @@ EXAMPLES = {
         both(swap("odd", "x", "dev.csv"), swap("even", "odd", "dev.csv"), swap("x", "even", "dev.csv")),
         ["warning worse-than-baseline runs/run/model.safetensors"],
         train,
+    ),
+    "stopped forecast": Example(
+        series,
+        stop_a_forecast_as_it_ends,
+        ["warning not-calibrated runs/run/model.safetensors"],
+        load,
+        repair=train,
     ),
     "folder for a report": Example(
         learning,

@@ -365,6 +365,10 @@ class Forecast(Numbers[ForecastState], Forecasts, StartsFromBase):
         shares = ", ".join(f"{share:.0%} {part}" for part, share in zip(PARTS, head.blend.tolist(), strict=True))
         return f"blend chosen on dev: {shares}" + "; the quantiles are calibrated on it" * bool(self.quantiles)
 
+    def is_calibrated(self, head: Head) -> bool:
+        assert isinstance(head, BlendHead)
+        return bool(head.linear.any() or head.blend[1:].any())
+
     def keep_widths(self, head: Head, earlier: Head, batches: Iterable[Encoded]) -> None:
         assert isinstance(head, BlendHead) and isinstance(earlier, BlendHead)
         head.keep_widths(earlier, batches)
