@@ -200,6 +200,26 @@ def test_a_file_named_for_dev_is_not_also_trained_on(cli, here):
     assert status == 1 and "nothing is left to train on" in err
 
 
+@pytest.mark.parametrize("in_folder", [False, True])
+@pytest.mark.parametrize(
+    ("train", "test"), [("datatraining", "datatest2"), ("train", "newstest2014"), ("GaitTrain", "GaitTest")]
+)
+def test_a_split_that_is_named_within_a_word_is_held_out(here, train, test, in_folder):
+    Path("set").mkdir()
+    paths = [write_tracks(Path(f"set/{name}.csv"), seed=seed) for seed, name in enumerate((train, test))]
+    data = drafted(*["set"] if in_folder else paths)["data"]
+    assert (data["train"], data["test"]) == (f"set/{train}.csv", f"set/{test}.csv")
+
+
+def test_words_that_only_look_like_splits_and_logs_beside_them_are_no_splits(here):
+    names = ["strain.csv", "latest.csv", "interval.csv"]
+    assert drafted(*(write_tracks(Path(name)) for name in names))["data"]["train"] == names
+    Path("set").mkdir()
+    for name in ("train.csv", "dev.csv", "eval.log"):
+        write_tracks(Path("set", name))
+    assert drafted("set")["data"]["dev"] == "set/dev.csv"
+
+
 def test_saying_that_no_column_groups_leaves_texts_as_texts(here):
     rows = [f"this is the text of review number {index},{'good' if index % 2 else 'bad'}" for index in range(40)]
     write_lines(Path("reviews.csv"), ["text,label", *rows])

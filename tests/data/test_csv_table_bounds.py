@@ -3,7 +3,7 @@
 import pytest
 
 from seqwright.data import DataFile, Layout
-from seqwright.findings import Findings
+from seqwright.findings import Findings, RefusedError
 from tests.data.reading import opened
 from tests.toys import write_lines
 
@@ -63,6 +63,20 @@ def test_the_table_is_found_within(tmp_path, lines, noted, wanted, delimiter):
 @pytest.mark.parametrize("wanted", [(), ("a",)])
 def test_what_could_be_data_stays(tmp_path, lines, wanted):
     assert read(tmp_path, lines, wanted) == (lines[0], lines[1:], [])
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_a_header_may_omit_the_row_names_of_r(tmp_path, delimiter):
+    lines = ['"id","a","b"', *(f'"{number}",{row}' for number, row in enumerate(ROWS, 140))]
+    file = opened(write_lines(tmp_path / "t", [line.replace(",", delimiter) for line in lines]))
+    assert list(map(",".join, zip(*map(file.table.column, HEADER.split(",")), strict=True))) == ROWS
+    assert [(each.severity, each.line) for each in file.remarks] == [("note", 1)]
+
+
+@pytest.mark.parametrize("row", ["1,3,5", '"x",3,5', '"1",3,'])
+def test_another_cell_too_many_in_each_row_shifts_no_column(tmp_path, row):
+    with pytest.raises(RefusedError, match="3 cells, but the first has 2"):
+        read(tmp_path, ['"id","a"', row, row])
 
 
 def test_a_total_that_is_no_sum_stays_with_a_warning(tmp_path):

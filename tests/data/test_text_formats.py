@@ -1,8 +1,10 @@
 """Pairs of texts, and words with their tags, give the same examples in every format."""
 
+import csv
 import io
 import json
 import sys
+from itertools import chain
 from pathlib import Path
 from unittest.mock import ANY
 from xml.sax.saxutils import escape
@@ -13,6 +15,7 @@ import pytest
 import seqwright
 from seqwright.findings import Findings, RefusedError
 from tests.data.reading import drafted, opened
+from tests.export.models import untrained
 from tests.toys import write_lines
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -141,7 +144,7 @@ def conll(joint, more=()):
 
 def conllu():
     for words, tags in zip(SENTENCES, TAGS, strict=True):
-        yield from (f"# text = {' '.join(words)}", "1-2\twesaw" + "\t_" * 8)
+        yield from (f"# text = {' '.join(words)}", "# (c) us", "#2\tdraft", "1-2\twesaw" + "\t_" * 8)
         yield from (
             f"{n}\t{word}\t_\t{tag}" + "\t_" * 6 for n, (word, tag) in enumerate(zip(words, tags, strict=True), 1)
         )
@@ -175,6 +178,22 @@ def test_a_word_without_its_tag_is_reported_at_its_line():
     lines = conll("\t")
     lines[10] = "alone"
     assert refusal_of("\n".join(lines).encode()).line == 11
+
+
+def test_a_hashtag_that_starts_a_sentence_is_a_word():
+    path = write_lines(Path("a.conll"), ["# from the web", "#fun\tO", "#\tO", "now\tO", "", *conll("\t")])
+    assert opened(path).table.column("c0")[0] == "#fun # now"
+
+
+@pytest.mark.parametrize("columns", [10, 4])
+def test_a_tagger_reads_the_words_and_not_their_numbers_whatever_the_first_line(cli, columns):
+    lines = ["\t".join(line.split("\t")[:columns]) for line in conllu() if not line.startswith("1-2")]
+    write_lines(Path("train.conllu"), conllu())
+    write_lines(Path("new.conll"), ["1\tlonely", "", *lines])
+    untrained(drafted("train.conllu")).save("model")
+    status, out, _ = cli("predict", "model", "new.conll")
+    assert status == 1 and [row["token"] for row in csv.DictReader(io.StringIO(out))] == ["", *chain(*SENTENCES)]
+    assert seqwright.load("model").predict(["so, =A1"])[0].to_json()["tokens"] == ["so,", "=A1"]
 
 
 def test_a_table_with_blank_lines_between_its_series_is_no_conll():

@@ -139,7 +139,7 @@ def prediction_lines(
     time = layout.time if isinstance(layout.time, str) else "time"
     time_name = (time if predictions.has_times else "step") * has_rows
     classes = output.symbols(model.spec.states[OUTPUT]) if wanted.probabilities else ()
-    lines = output.lines(named, LineForm(id_names, time_name, classes, wanted.n_best))
+    lines = output.lines(named, LineForm(id_names, time_name, classes, wanted.n_best, predictions.tags_words))
     if isinstance(output, WritesText) and not windows and (names := predictions.names_in_folders()):
         # The files of a folder have no order by which to tell their lines.
         repeated = (name for name in names for _ in range(wanted.n_best))

@@ -102,6 +102,8 @@ def _by_role(name: str, field: Field[Any, Any], sharing: Mapping[str, Field[Any,
         usual = (*TRANSCRIPT_NAMES * is_spoken, *_TARGET_NAMES)
     if column := next((table.names[index] for each in usual for index in table.matches(each)), None):
         return column
+    if table.declared and table.declared.source and name != OUTPUT and are_counted(table.names):
+        return table.declared.source
     # A pair without names of its own has the source first. Of a pair of languages, the input's tells the other.
     is_languages = len(table.names) == 2 and all(map(language_of, table.names))
     if is_spoken or not (is_languages or (are_counted(table.names) and len(table.names) > 1)):

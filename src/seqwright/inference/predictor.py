@@ -31,6 +31,7 @@ from seqwright.model.network import Network
 from seqwright.model.spec import ModelSpec
 from seqwright.outputs import Prediction
 from seqwright.outputs.capabilities import Autoregressive, HasClasses, WritesText
+from seqwright.tokenizers import TextField
 
 # What fills a piece: enough examples to sort by length, unless they are large.
 EXAMPLES_PER_PIECE = 2000
@@ -187,7 +188,8 @@ class Predictions(Iterator[Prediction]):
         return next(iter(self._architecture.given_fields.values())).by_rows
 
     @property
-    def _tags_words(self) -> bool:
+    def tags_words(self) -> bool:
+        """Tell whether the model gives a class to each token of a text."""
         output, inputs = self._architecture.output, self._architecture.inputs.values()
         is_per_step = isinstance(output, HasClasses) and output.purpose == "steps"
         return is_per_step and all(input.unit == "tokens" for input in inputs)
@@ -380,7 +382,7 @@ class Predictions(Iterator[Prediction]):
     def _too_short(self, name: str, length: int, at: Location) -> Finding:
         fault, needed = shortfall(self._architecture, name, length)
         help = f"give each example at least {needed}"
-        has_no_words = self._tags_words and not length
+        has_no_words = self.tags_words and not length
         if isinstance(self._architecture.output, WritesText) or has_no_words:
             return Finding("warning", Code.INPUT_TOO_SHORT, f"this example {fault}, so its answer is empty", at, help)
         return Finding("error", Code.INPUT_TOO_SHORT, f"this example {fault}", at, help)
@@ -388,15 +390,23 @@ class Predictions(Iterator[Prediction]):
     def _predict(self, split: Split, unfit: dict[int, Caused]) -> dict[int, Prediction]:
         network, spec = self._predictor.network, self._spec
         failed = [index for index, (_, finding) in unfit.items() if finding.severity == "error"]
-        fields, warned = split.fields.values(), unfit.keys() - set(failed) if self._tags_words else ()
+        fields, warned = split.fields.values(), unfit.keys() - set(failed) if self.tags_words else ()
         empty = {index: Prediction([]) for index in warned if not all(each.lengths[index] for each in fields)}
         usual = np.setdiff1d(np.arange(len(split)), np.array([*failed, *empty], np.int64))
         if not len(usual):
             return empty
         if self._with_targets:
             return dict(zip(usual.tolist(), score_targets(network, spec, split.take(usual)), strict=True))
-        predictions = self._predictor.answer(split.take(usual))
-        return empty | dict(zip(usual.tolist(), self._with_lost_numbers(split.take(usual), predictions), strict=True))
+        complete = self._with_tokens if self.tags_words else self._with_lost_numbers
+        predictions = complete(split := split.take(usual), self._predictor.answer(split))
+        return empty | dict(zip(usual.tolist(), predictions, strict=True))
+
+    def _with_tokens(self, split: Split, predictions: Sequence[Prediction]) -> Iterator[Prediction]:
+        """Add the tokens of the first input to their tags, unless a stride has left fewer of those."""
+        name, input = next(iter(self._architecture.inputs.items()))
+        assert isinstance(input, TextField)
+        for tokens, prediction in zip(input.pieces(split[name], self._spec.states[name]), predictions, strict=True):
+            yield replace(prediction, tokens=tokens) if len(tokens) == len(prediction.value) else prediction
 
     def _with_lost_numbers(self, split: Split, predictions: Sequence[Prediction]) -> Iterator[Prediction]:
         """Report the numbers of a single text input that its translation lacks."""

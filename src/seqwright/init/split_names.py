@@ -1,13 +1,13 @@
 """This module tells which of the user's paths are for training, dev and test, and which belong together."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from seqwright.data.audio import has_audio_suffix
 from seqwright.data.content import is_visible
 from seqwright.data.formats.folder import is_numbered, numbered_files
-from seqwright.data.split_words import SPLIT_WORDS, split_of, words_in
+from seqwright.data.split_words import SPLIT_WORDS, split_of, words_in_each
 from seqwright.findings import Code, Location, counted, listed, refusal
 from seqwright.init.corpora import (
     is_about_data,
@@ -42,7 +42,7 @@ def sort_into_splits(paths: Sequence[Path], dev: Sequence[Path], test: Sequence[
 
 def own_words(paths: Sequence[Path]) -> list[list[str]]:
     """Return the words in each path that not all the others have, as `en` in `corpus/train.en.gz`."""
-    words = list(map(words_in, map(os.path.abspath, paths)))
+    words = words_in_each(list(map(os.path.abspath, paths)))
     return [
         [word for word in dict.fromkeys(own) if any(other.count(word) < own.count(word) for other in words)]
         for own in words
@@ -88,18 +88,25 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.glob("*") if is_visible(entry.name) and not is_about_data(entry))
 
 
+def _without_strays(splits: Mapping[Path, str]) -> list[Path]:
+    """Leave out a file such as `eval.log`, where its split also has one of the same kind as training's."""
+    kinds = {suffix for path, split in splits.items() if split == "train" for suffix in path.suffixes}
+    alike = {path for path in splits if not path.suffix or kinds.intersection(path.suffixes)}
+    served = {splits[path] for path in alike if path.suffix}
+    return [path for path, split in splits.items() if path in alike or split not in served]
+
+
 def _splits_in(folder: Path, levels: int) -> list[Path]:
     """Find the files and folders that are named as splits, in a folder or a little below it."""
     entries = _entries(folder)
     recordings = {entry.stem for entry in entries if has_audio_suffix(entry.name)}
-    marked = {
-        each: split for each in entries if each.stem not in recordings and (split := split_of(words_in(each.name)))
-    }
+    named = zip(entries, words_in_each([each.name for each in entries]), strict=True)
+    marked = {each: split for each, words in named if each.stem not in recordings and (split := split_of(words))}
     if "train" in marked.values():
         # These may be the examples `train_0.csv`, `train_1.csv`, ..., or the sound of a train among other classes.
         is_numbered_split = len(set(marked.values())) == 1 and all(map(str.isdigit, numbered_files(folder) or [""]))
         is_class = is_sorted_by_class(folder, [each for each in marked if each.is_dir()])
-        return [] if is_numbered_split or is_class else list(marked)
+        return [] if is_numbered_split or is_class else _without_strays(marked)
     folders = [entry for entry in entries if entry.is_dir()]
     if set(marked) == set(folders) and set(marked.values()) == {"dev", "test"}:
         return folders

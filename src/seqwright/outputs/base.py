@@ -44,6 +44,7 @@ class LineForm:
     time_name: str  # if empty, it has no such column
     classes: Sequence[str] = ()  # whose probabilities are wanted
     n_best: int = 1
+    has_tokens: bool = False  # whether a row ends with the word that it tags
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ class Labelling(ReadoutOutput[Item, State], LabelsRows, Previewable):
             ids = key_cells(name, len(form.id_names)) if len(form.id_names) > 1 else [name] * len(form.id_names)
             return csv_line([*ids, *[time] * bool(form.time_name), *cells])
 
-        names = [*self.cell_names(), *(f"p({name})" for name in form.classes)]
+        names = [*self.cell_names(), *(f"p({name})" for name in form.classes), *["token"] * form.has_tokens]
         yield csv_line([*form.id_names, *[form.time_name] * bool(form.time_name), *names])
         for name, prediction in predictions:
             if prediction.error:
@@ -129,4 +129,5 @@ class Labelling(ReadoutOutput[Item, State], LabelsRows, Previewable):
             probabilities = list(map(np.atleast_1d, (prediction.probabilities or {}).values()))
             for step, cells in enumerate(self.cells(self.scored(prediction))):
                 time = prediction.times[step] if prediction.times else step
-                yield line(name, time, [*cells, *(each[step] for each in probabilities)])
+                token = [prediction.tokens[step] if prediction.tokens else ""] * form.has_tokens
+                yield line(name, time, [*cells, *(each[step] for each in probabilities), *token])

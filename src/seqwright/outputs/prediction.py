@@ -51,7 +51,7 @@ class Prediction:
     times: list[str] | None = None
     """From a table, the time or the number of each row that is predicted."""
     tokens: list[str] | None = None
-    """Of a text, with `search.details`."""
+    """Of a tagger, what each class belongs to. Of a text, its own, with `search.details`."""
     token_scores: Array | None = None
     """The log-probability of each of the `tokens`, and last that of the end."""
     attention: Array | None = None
@@ -91,7 +91,9 @@ class Prediction:
         if self.lost_numbers:
             record["lost_numbers"] = self.lost_numbers
         if self.tokens is not None:
-            record |= {name: plain(getattr(self, name)) for name in ("tokens", "token_scores", "attention")}
+            record["tokens"] = self.tokens
+        if self.token_scores is not None:
+            record |= {"token_scores": plain(self.token_scores), "attention": plain(self.attention)}
         return record
 
 

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from itertools import groupby
+from functools import cached_property, partial
+from itertools import dropwhile, groupby
 
 from seqwright.data.content import Content
 from seqwright.data.faults import Fault
@@ -18,6 +18,7 @@ from seqwright.findings import Code, Findings, counted, refusal
 
 _UNIVERSAL = ("index", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")  # of CoNLL-U
 _COMMENT = re.compile(r"#[^\t]*=[^\t]*|# new(doc|par)|-DOCSTART-(\s.*)?")  # a word may be `#` too
+_NUMBER = re.compile(r"\d+([-.]\d+)?")  # of a word; CoNLL-U also has `1-2` and `1.1`
 _SAMPLED_LINES = 2000
 _LONGEST_MEAN = 100  # words in a sentence; rarer blank lines are mere gaps in a text
 
@@ -27,8 +28,15 @@ _Line = tuple[int, list[str]]  # its number and its cells
 def _sentences(lines: Iterable[tuple[int, str]], has_tabs: bool) -> Iterator[list[_Line]]:
     for is_filled, run in groupby(lines, lambda pair: bool(pair[1].strip())):
         words = ((number, line.strip()) for number, line in run if is_filled and not _COMMENT.fullmatch(line.strip()))
-        if sentence := [(number, re.split(" *\t *" if has_tabs else " +", line)) for number, line in words]:
+        sentence = [(number, re.split(" *\t *" if has_tabs else " +", line)) for number, line in words]
+        if sentence := list(dropwhile(partial(_is_comment, sentence), sentence)):
             yield sentence
+
+
+def _is_comment(sentence: list[_Line], line: _Line) -> bool:
+    """Tell a free comment above a sentence from a hashtag: it has a space in a cell, or the words have numbers."""
+    first, last = line[1][0], sentence[-1][1]
+    return first.startswith("# ") or (first.startswith("#") and len(last) > 2 and bool(_NUMBER.fullmatch(last[0])))
 
 
 def _first_sentences(content: Content) -> list[list[_Line]]:
@@ -36,10 +44,15 @@ def _first_sentences(content: Content) -> list[list[_Line]]:
     return list(_sentences(enumerate(lines, 1), "\t" in content.first_text))
 
 
-def _usual_width(sentences: list[list[_Line]]) -> int:
-    return max(
-        widths := Counter(len(cells) for each in sentences for _, cells in each), key=widths.__getitem__, default=0
-    )
+def _usual_rows(sentences: list[list[_Line]]) -> list[list[str]]:
+    """Return the cells of the lines that have the usual number of them. A faulty line tells nothing of the columns."""
+    rows = [cells for each in sentences for _, cells in each]
+    width = max(widths := Counter(map(len, rows)), key=widths.__getitem__, default=0)
+    return [cells for cells in rows if len(cells) == width]
+
+
+def _are_numbered(rows: list[list[str]]) -> bool:
+    return sum(bool(_NUMBER.fullmatch(cells[0])) for cells in rows) > 0.9 * len(rows)
 
 
 class Conll(TextFormat):
@@ -53,12 +66,12 @@ class Conll(TextFormat):
     @classmethod
     def recognizes(cls, content: Content, options: ReadOptions) -> bool:
         sentences = _first_sentences(content)
-        width, lines = _usual_width(sentences), sum(map(len, sentences))
-        rows = [cells for each in sentences for _, cells in each if len(cells) == width]
+        rows, lines = _usual_rows(sentences), sum(map(len, sentences))
         if not rows or not {*map(column_key, options.columns)}.isdisjoint(map(column_key, sentences[0][0][1])):
             return False  # it has a header
+        width = len(rows[0])
         is_named_so = any(suffix.startswith((".conll", ".iob", ".bio")) for suffix in content.suffixes)
-        if is_named_so or (width == len(_UNIVERSAL) and rows[0][0] in ("1", "1-2") and "_" in rows[0]):
+        if is_named_so or (width == len(_UNIVERSAL) and _are_numbered(rows) and "_" in rows[0]):
             return len(rows) > lines / 2 and (len(sentences) < lines or width > 1)
         is_parted = len(sentences) > 1 and 2 <= lines / len(sentences) <= _LONGEST_MEAN
         if width < 2 or not is_parted or len(rows) < 0.95 * lines:
@@ -82,17 +95,20 @@ class Conll(TextFormat):
         return Table(blocks_of(rows, self.path))
 
     @cached_property
+    def _first_rows(self) -> list[list[str]]:
+        return _usual_rows(_first_sentences(self.content))
+
+    @cached_property
     def _names(self) -> list[str]:
-        sentences = _first_sentences(self.content)
-        width = max(_usual_width(sentences), 1)
-        is_universal = width == len(_UNIVERSAL) and sentences[0][0][1][0] in ("0", "1", "1-2", "1-3")
-        return list(_UNIVERSAL) if is_universal else counted_columns(width)
+        width = max(map(len, self._first_rows), default=1)
+        return (
+            list(_UNIVERSAL) if width == len(_UNIVERSAL) and _are_numbered(self._first_rows) else counted_columns(width)
+        )
 
     @cached_property
     def _words(self) -> str:
         """Return the column of the words: the first, unless that numbers them."""
-        firsts = (cells[0][:1] for each in _first_sentences(self.content) for _, cells in each)
-        return self._names[len(self._names) > 1 and all(map(str.isdigit, firsts))]
+        return self._names[len(self._names) > 1 and _are_numbered(self._first_rows)]
 
     @property
     def _tags(self) -> str | None:

@@ -24,6 +24,7 @@ from seqwright.findings import Code, Findings, Location, RefusedError, counted, 
 FEWEST_LINES = 400  # of a block: the first must reach past any title, and the last must hold any footer
 
 _HEAD = 2**20  # characters, enough for the first lines of any table
+_ROWS_TO_COMPARE = 20
 _LONGEST_CELL = 2**24  # characters; a quote that stays open for longer is a stray one
 _DECIMAL_COMMA = re.compile(r"^-?[\d.]+,\d+$", re.M)
 _QUOTED = r'"(?:[^"]++|"")*+"'
@@ -65,6 +66,8 @@ def read_csv(
     if first is None or delimiter is None or not (first.text.strip() or first.faults):
         raise refusal(Code.NO_EXAMPLES, "this file is empty", whole, "add a header and rows")
     dialect = _Dialect(delimiter, delimiter != "\t" or _tabs_have_quoting(first, text_blocks))
+    if has_header is not False and not width:
+        first = _with_cell_for_row_names(first, dialect, findings)
     width = width or dialect.width_of(first.text)
     parsed = _parse(chain([(first, is_last)], blocks), dialect, width, options.empty_rows, findings)
     head = next((block for block in parsed if len(block)), None)
@@ -123,6 +126,19 @@ def _without_title(
     if column_key(header) in map(column_key, wanted) and _DECIMAL_COMMA.search(rows) and ";" not in rows:
         return body, ";"
     return body, delimiter or find_delimiter(body.text)
+
+
+def _with_cell_for_row_names(block: TextBlock, dialect: "_Dialect", findings: Findings) -> TextBlock:
+    """Complete a header as R's `write.table` writes it, with no cell above the rows' numbers, which are in quotes."""
+    header, *rows = block.text.split("\n", _ROWS_TO_COMPARE + 1)[:-1] or [""]
+    width = header.startswith('"') and dialect.width_of(header)
+    if not (width and rows and all(re.match(r'"\d+"', row) and dialect.width_of(row) == width + 1 for row in rows)):
+        return block
+    if all(row.endswith(dialect.delimiter) for row in rows):
+        return block
+    message = "the header has one cell fewer than the rows, so their first is taken for R's row names"
+    findings.add("note", Code.INFERRED_SETTING, message, block.places[0], "if it is not, name every column")
+    return replace(block, text=f'""{dialect.delimiter}{block.text}')
 
 
 def find_delimiter(text: str) -> str:
@@ -273,6 +289,8 @@ def _parse_block(block: TextBlock, dialect: _Dialect, width: int, keep_empty: bo
 
 def _ragged(cells: int, width: int) -> Fault:
     help = "give every row the same cells, and quote those with a delimiter"
+    if cells == width + 1:
+        help += "; if all rows have one more, add the name that the header lacks"
     if width == 1:
         help = "if the first line is a title, remove it; else quote the cells that hold a delimiter"
     return Fault(Code.MALFORMED_LINE, f"this row has {counted(cells, 'cell')}, but the first has {width}", help)
