@@ -87,6 +87,19 @@ def librispeech(root, split, utterances):
     write(root / "LibriSpeech" / "README.TXT", ["about"])
 
 
+def lj_speech(root, split, utterances):
+    write(root / split / "metadata.csv", [f'{each.id}|"1, 2"|{each.text}' for each in utterances])
+    for each in utterances:
+        sound(root / split / "wavs" / f"{each.id}.wav", each.samples)
+
+
+def prompts(root, split, utterances):
+    lines = [f"{each.speaker}/{each.id[-1]}{each.id[-2]}: {each.text}" for each in utterances]
+    write(root / split / "sounds-en.txt.gz", ["; a comment", "", *lines, "gone: no such recording"])
+    for each in utterances:
+        sound(root / split / each.speaker / f"{each.id[-1]}{each.id[-2]}.wav", each.samples)
+
+
 def common_voice(root, split, utterances):
     rows = [
         f"{each.speaker}\t{sound(root / 'en/clips' / f'{each.id}.wav', each.samples).name}\t{each.text}\t2\ten"
@@ -186,3 +199,4 @@ def webvtt(root, split, utterances):
 
 WITH_SPEAKERS = [kaldi, librispeech, common_voice, lhotse, lhotse_cuts, parquet_shards, webvtt]
 LAYOUTS = [listing, *WITH_SPEAKERS, nemo, audio_folder, audio_folder_with_one_table, texts_beside, subrip]
+LAYOUTS += [lj_speech, prompts]

@@ -83,6 +83,25 @@ def test_the_dev_data_is_a_speaker_that_training_lacks(layout):
     assert len(train) == 9 and len(set(train)) == 3
 
 
+@pytest.mark.parametrize("joint", [" ", "\t", "|", " | ", ": ", ".wav "])
+def test_a_list_of_texts_goes_by_names_and_not_by_its_order(joint):
+    for name in ("a", "b", "sub/a", "sub/c"):
+        sound(f"set/{name}.wav", SPLITS["train"][0].samples)
+    lines = [f"{name}{joint}this: is {name}" for name in ("c", "sub/a", "b", "a")]
+    write("set/list.txt", lines)
+    write("set/speakers.txt", ["a anna", "b bert", "c carl"])
+    table = opened(Path("set")).table
+    found = {Path(path).relative_to(Path("set").absolute()).as_posix() for path in table.column("path")}
+    assert found == {"a.wav", "b.wav", "sub/a.wav", "sub/c.wav"}
+    assert all(
+        path.endswith(f"{text[9:]}.wav") for path, text in zip(table.column("path"), table.column("text"), strict=True)
+    )
+    write("set/list.txt", [*lines, lines[0]])
+    assert [each[:2] for each in errors("set")] == [("mismatched-ids", "set/list.txt:5")]
+    with pytest.raises(RefusedError, match="move this file into that folder"):
+        drafted("set", Path("set/list.txt").rename("list.txt"))
+
+
 def test_init_says_what_it_took_each_thing_for():
     config = draft_config([laid_out(layouts.kaldi)], (), (), Questions(input, base_model="none"), Path.cwd())
     assert "# `corpus/data/test` is taken for test data: a Kaldi data folder." in config

@@ -13,6 +13,7 @@ from seqwright.data import Scaler
 from seqwright.outputs.metrics.classification import are_entity_tags, classification_metrics, entities, label_metrics
 from seqwright.outputs.metrics.regression import Errors, haversine_km
 from seqwright.outputs.metrics.text import SCORERS, character_error_rate, joined_sentences, word_error_rate
+from seqwright.outputs.text_base import in_style_of
 from seqwright.outputs.values import LeastSquares
 
 
@@ -205,3 +206,10 @@ def test_the_storm_baselines_are_those_computed_with_the_data(shared, here):
 )
 def test_sentences_are_joined_as_their_script_does(texts, joint):
     assert joined_sentences(["", *texts]) == joint.join(texts)
+
+
+def test_a_base_model_that_knows_one_case_is_scored_in_that_of_the_references():
+    assert in_style_of(["GOOD DAY"], ["Good day.", "Yes", "no"]) == ["Good day"]
+    assert in_style_of(["GOOD DAY"], ["good day, Ann", "yes"]) == ["good day"]
+    assert in_style_of(["Good day, Ann."], ["Good day, Ann.", "Yes"]) == ["Good day, Ann."]
+    assert in_style_of(["Good day, Ann."], ["GOOD DAY"]) == ["GOOD DAY ANN"]

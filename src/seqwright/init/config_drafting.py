@@ -10,7 +10,7 @@ from seqwright.data.name_normalization import are_counted
 from seqwright.findings import Code, Findings, Location, listed, refusal, suggestion
 from seqwright.init.base_models import with_base_model
 from seqwright.init.columns import NO_COLUMN, Column, Roles
-from seqwright.init.corpora import account_of
+from seqwright.init.corpora import account_of, require_texts_within
 from seqwright.init.declared_columns import holds_tags, with_declared_answers
 from seqwright.init.field_settings import Section, inputs_of, output_of_columns, output_of_texts
 from seqwright.init.file_types import Source
@@ -48,6 +48,7 @@ def draft_config(
     """Return the config as YAML, for a file in `folder`."""
     splits = sort_into_splits(paths, dev, test)
     counted = [name for name in questions.target if are_counted([name])]
+    require_texts_within(splits["train"])
     sources = [Source(path, counted) for path in splits["train"]]
     draft = draft_from_one(sources[0], questions) if _are_alike(sources) else _from_several(sources, questions)
     _refuse_idle_flags(draft, questions, sources[0])

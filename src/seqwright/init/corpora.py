@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 
 from seqwright.data.audio import AUDIO_SUFFIX, has_audio_suffix
@@ -12,9 +13,10 @@ from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.class_folders import SPLIT_LISTS, ClassFolders
 from seqwright.data.formats.corpus import Corpus
 from seqwright.data.formats.kaldi import kaldi_folder
+from seqwright.data.formats.keyed_texts import RecordingNames
 from seqwright.data.formats.lhotse import manifest_kind
 from seqwright.data.formats.parquet import Parquet
-from seqwright.findings import Location, listed, printable, quoted
+from seqwright.findings import Code, Location, listed, printable, quoted, refusal
 from seqwright.init.file_types import Source
 
 # The same data often comes in several formats side by side, as in the archives of series. The first of these counts.
@@ -79,6 +81,15 @@ def listed_splits(train: Sequence[Path]) -> dict[str, list[Path]]:
     if len(train) != 1 or not train[0].is_dir() or not ClassFolders.recognizes(Content(train[0]), ReadOptions()):
         return {}
     return {split: [path] for split, name in SPLIT_LISTS.items() if (path := train[0] / name).is_file()}
+
+
+def require_texts_within(paths: Sequence[Path]) -> None:
+    """Refuse a list that names the recordings of a folder beside it, as the two would be paired line by line."""
+    for folder, file in product(filter(Path.is_dir, paths), filter(Path.is_file, paths)):
+        if RecordingNames(Content(folder)).start_lines_of(file):
+            message = f"these lines start with the names of recordings in `{Location.of(folder)}`"
+            help = "move this file into that folder, and give `init` the folder alone"
+            raise refusal(Code.MISMATCHED_IDS, message, Location.of(file), help)
 
 
 def account_of(given: Sequence[Path], splits: Mapping[str, Sequence[Path]]) -> str:

@@ -107,8 +107,12 @@ def score_in_any_case(values: Sequence[str], references: Sequence[str]) -> Metri
 
 
 def in_style_of(values: Sequence[str], references: Sequence[str]) -> list[str]:
-    """Return texts in the one case that the `references` have, if so, and without punctuation if those have none."""
-    sample, texts = " ".join(references[:: 1 + len(references) // _LINES_FOR_CASE]), list(values)
+    """Return texts in the case of the `references`, and without punctuation if those have none."""
+    sample, texts = " ".join(some := references[:: 1 + len(references) // _LINES_FOR_CASE]), list(values)
+    if (said := " ".join(texts)).isupper() or said.islower():  # from a model that knows one case
+        texts = list(
+            map(str.capitalize if 2 * sum(each[:1].isupper() for each in some) > len(some) else str.lower, texts)
+        )
     if not _PUNCTUATION.search(sample):
         texts = [" ".join(_PUNCTUATION.sub(" ", text).split()) for text in texts]
     return [text.lower() if sample.islower() else text.upper() if sample.isupper() else text for text in texts]

@@ -14,6 +14,7 @@ from seqwright.data.formats.folder import Folder
 from seqwright.data.formats.json_array import JsonArray
 from seqwright.data.formats.jsonl import JsonLines
 from seqwright.data.formats.kaldi import Kaldi
+from seqwright.data.formats.keyed_texts import KeyedTexts
 from seqwright.data.formats.lhotse import Lhotse
 from seqwright.data.formats.librispeech import LibriSpeech
 from seqwright.data.formats.lines import Lines
@@ -36,6 +37,7 @@ FORMATS: tuple[type[Format], ...] = (
     LibriSpeech,
     AudioFolder,
     Sidecars,
+    KeyedTexts,
     ClassFolders,
     Parquet,
     Folder,
