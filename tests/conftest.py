@@ -1,4 +1,3 @@
-import functools
 import gc
 import os
 from pathlib import Path
@@ -6,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 
 import seqwright
 from seqwright.checks import dry_run as dry_run
@@ -70,22 +70,38 @@ def toy(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(toy, tmp_path_factory):
-    """Train each pairing at most once, and give its run's folder."""
+def made_once(tmp_path_factory):
+    """`made_once(name, make)` gives a folder that `make` has filled, once for all of pytest's workers."""
+    own = tmp_path_factory.getbasetemp()
+    root = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
-    @functools.cache
-    def train(input_type, output_type):
-        run_dir = tmp_path_factory.mktemp(f"{input_type}-{output_type}")
-        seqwright.train(toy.config(input_type, output_type, run_dir), quiet=True)
-        return run_dir
+    def made(name, make):
+        folder, done = root / name, root / f"{name}.done"
+        with FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                folder.mkdir(exist_ok=True)
+                make(folder)
+                done.touch()
+        return folder
 
-    return train
+    return made
 
 
 @pytest.fixture(scope="session")
-def translator(tmp_path_factory):
+def trained(toy, made_once):
+    """Train each pairing at most once, and give its run's folder."""
+    return lambda *pairing: made_once(
+        "-".join(pairing), lambda folder: seqwright.train(toy.config(*pairing, folder), quiet=True)
+    )
+
+
+@pytest.fixture(scope="session")
+def translator(made_once):
     """Train a small model on the demo's English and German, and give its run's folder, in which that data lies."""
-    folder = tmp_path_factory.mktemp("translator")
+    return made_once("translator", _train_translator)
+
+
+def _train_translator(folder):
     for name, content in translation.generate(np.random.default_rng(0)).items():
         (folder / name).write_bytes(content)
     config = {
@@ -97,7 +113,6 @@ def translator(tmp_path_factory):
         "run_dir": folder,
     }
     seqwright.train(config, quiet=True)
-    return folder
 
 
 @pytest.fixture

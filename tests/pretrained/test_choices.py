@@ -11,8 +11,11 @@ import torch
 
 import seqwright
 from seqwright.checks import stages
+from seqwright.data import Sequences
+from seqwright.outputs import Encoded
 from seqwright.outputs.transcript.pretrained import has_closed_vocabulary
 from seqwright.pretrained import hub
+from seqwright.training.learner import Learner
 from tests.toys import write_lines
 
 
@@ -43,6 +46,28 @@ def test_speech_is_cut_and_frozen_on_a_cpu_and_learns_given_hours(config_of):
     assert (base.is_whole, base.learn, base.keeps_head) == (True, "all", True)
     assert report.plan.spec.architecture.output.tokenizer.kind == "characters"
     assert settings.learning_rate == 1e-4 < settings.fresh_learning_rate
+
+
+def test_speech_of_many_new_words_keeps_the_head_that_can_spell_them(base, here):
+    texts = [f"call {first}{second}" for first, second in itertools.product("abcd", "efgh")]
+    config = {"data": {"train": recordings(texts)}, "output": {"type": "transcript"}}
+    report = seqwright.check(config | {"inputs": {"x": {"type": "audio", "base_model": base("wav2vec2")}}})
+    assert (base_of(report).is_whole, base_of(report).is_frozen, base_of(report).keeps_head) == (True, False, True)
+
+
+def test_a_kept_head_may_end_a_text_with_a_space_or_not(config_of):
+    plan = seqwright.check(config_of("speech with its head")).plan
+    head, vocabulary = Learner(plan).network.head, plan.spec.states["output"].vocabulary
+    [word], size = vocabulary.encode(["one"]), len(vocabulary.tokens) + 1
+    head.readout.projection = torch.nn.Identity()
+
+    def loss(heard):
+        scores = 30 * torch.eye(size)[[*heard, *[size - 1] * (6 - len(heard))]]
+        encoded = Encoded([Sequences(scores[None], torch.tensor([6]))], {})
+        return head.loss(encoded, Sequences(torch.tensor([word]), torch.tensor([3])))[0]
+
+    assert loss(word) < 1e-3 and loss([*word, vocabulary.separator]) < 1e-3
+    assert loss([word[0], vocabulary.separator, *word[1:]]) > 20
 
 
 def test_words_are_tokens_only_if_dev_has_hardly_any_new_one():
@@ -140,7 +165,10 @@ def recordings(texts):
     return write_lines(Path("train.lst"), [f"u{index} {index}.wav 0 {text}" for index, text in enumerate(texts)])
 
 
-@pytest.mark.parametrize(("text", "name"), [("yes it is", "wav2vec2-base-960h"), ("ano je to", "whisper-small")])
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [("yes it is", "wav2vec2-base-960h"), ("Yes, it is.", "whisper-base"), ("ano je to", "whisper-small")],
+)
 def test_init_recommends_a_base_for_the_language_and_downloads_nothing(text, name, cli, here, monkeypatch):
     monkeypatch.setattr(hub, "_snapshot", None)
     status, _, errors = cli("init", recordings(text_variants(text)))

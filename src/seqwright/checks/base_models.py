@@ -45,7 +45,7 @@ def with_base_choices(config: Config, train: Sequence[OpenPart], findings: Findi
     seen = config.output
     with Findings().scope():
         seen = seen if seen.purpose == "attention" else seen.complete(files[OUTPUT], inputs, Findings())
-    targets, dev_targets = cache(partial(_targets, seen, train)), partial(_dev_targets, config, seen)
+    targets, dev_targets = cache(partial(_targets, seen, train)), cache(partial(_dev_targets, config, seen))
     has_compute = config.train.torch_device().type != "cpu" or (config.train.minutes or 0) >= _AMPLE_MINUTES
     output = config.output
     for name, input in config.inputs.items():
@@ -56,7 +56,8 @@ def with_base_choices(config: Config, train: Sequence[OpenPart], findings: Findi
             len(inputs) == 1 and isinstance(as_written, StartsFromBase) and as_written.takes_head(input.base, targets)
         )
         own_files = [part[name] for part in train]
-        input = input.with_base_defaults(BaseContext(seen.purpose, suits, has_compute), own_files)
+        needs_head = suits and isinstance(as_written, StartsFromBase) and as_written.needs_head(targets, dev_targets)
+        input = input.with_base_defaults(BaseContext(seen.purpose, suits, has_compute, needs_head), own_files)
         input = input.with_base(is_tuned=True)
         if isinstance(output, StartsFromBase):
             output = output.after_base(input.base, targets, dev_targets)

@@ -26,13 +26,14 @@ class Recommendation:
     name: str
     megabytes: int
     licence: str
-    language: str
+    strength: str
 
     def __str__(self) -> str:
-        return f"`{self.name}` ({self.language}, {self.megabytes:,} MB, {self.licence} licence)"
+        return f"`{self.name}` ({self.strength}, {self.megabytes:,} MB, {self.licence} licence)"
 
 
 _SOUNDS = Recommendation("hf:facebook/wav2vec2-base-960h", 378, "Apache-2.0", "trained on English")
+_WRITTEN_ENGLISH = Recommendation("hf:openai/whisper-base", 290, "Apache-2.0", "writes capitals and punctuation")
 _SPEECH_OF_ANY_LANGUAGE = Recommendation("hf:openai/whisper-small", 967, "Apache-2.0", "many languages")
 _ENGLISH = Recommendation("hf:distilbert/distilbert-base-uncased", 268, "Apache-2.0", "English")
 _TEXT_OF_ANY_LANGUAGE = Recommendation("hf:FacebookAI/xlm-roberta-base", 1116, "MIT", "many languages")
@@ -91,8 +92,10 @@ def _recommendation(
     if not 0 < len(texts) <= _MOST_EXAMPLES:
         return None
     is_english = _language(texts) == "en"
+    if kind == "audio" and wanted in ("classes", "values"):
+        return _SOUNDS
     if kind == "audio":
-        return _SOUNDS if is_english or wanted in ("classes", "values") else _SPEECH_OF_ANY_LANGUAGE
+        return (_WRITTEN_ENGLISH if _are_written(texts) else _SOUNDS) if is_english else _SPEECH_OF_ANY_LANGUAGE
     if wanted in ("classes", "values"):
         return _ENGLISH if is_english else _TEXT_OF_ANY_LANGUAGE
     is_known = wanted == "text" and is_english and _language(_texts(sources[OUTPUT], output))
@@ -103,6 +106,12 @@ def _texts(source: Source, section: Section) -> Sequence[str]:
     with Findings().scope():  # `check` reports what is wrong with the file
         return source.file.texts(uncommented(section.get("column")), Findings()).items
     return ()
+
+
+def _are_written(texts: Sequence[str]) -> bool:
+    """Tell whether many transcripts have both cases or punctuation, which a head for sounds has never learnt."""
+    sample = texts[:: 1 + len(texts) // _SAMPLED_TEXTS]
+    return 3 * sum(bool(re.search(r"[A-Z][a-z]|[,.?!]", text)) for text in sample) > len(sample)
 
 
 def _language(texts: Sequence[str]) -> str | None:

@@ -27,6 +27,7 @@ class BaseContext:
     purpose: Purpose
     head_suits: bool  # whether the output could start from the base's own head
     has_compute: bool  # a GPU, or hours
+    needs_head: bool = False  # whether the targets are too varied for a fresh one
 
 
 class PretrainedInput(Input[Item, State], HasBaseModel):

@@ -223,6 +223,10 @@ class StartsFromBase(ABC):
     def takes_head(self, base: BaseModelSettings, train: Targets) -> bool:
         """Tell whether the base's head is of this output's kind, and suits these settings and `train` targets."""
 
+    def needs_head(self, train: Targets, dev: Targets) -> bool:
+        """Tell whether a fresh head could not learn from these targets what the base's own head knows."""
+        return False
+
     def after_base(self, base: BaseModelSettings, train: Targets, dev: Targets) -> Self:
         """Fill in the defaults that follow from how the base is used. There may be no `dev` targets yet."""
         return self

@@ -78,6 +78,10 @@ class Backbone(nn.Module):
         return cls.usual_rate
 
     @classmethod
+    def steps_for(cls, base: BaseModelSettings) -> int:
+        return cls.usual_steps
+
+    @classmethod
     def published_tasks(cls, base: BaseModelSettings) -> list[str]:
         """Return the words that the model has learnt to expect before a text, if it has any."""
         return []

@@ -16,6 +16,7 @@ from seqwright.pretrained.backbone import Backbone
 from seqwright.pretrained.base_model_settings import BaseModelSettings
 
 NO_PIECE = -1  # fills the row of a word up
+_NARROW = 384  # channels, as in MiniLM
 _WORTH_A_CALL = 200  # tokens of padding, which cost about as much as one more pass over the weights
 
 
@@ -116,6 +117,11 @@ class Bert(TextEncoder):
     usual_rate, usual_steps, largest_batch = 5e-5, 500, 16
     heads = {"ForTokenClassification": "tags", "ForSequenceClassification": "class"}  # noqa: RUF012
     can_summarize = True
+
+    @classmethod
+    def rate_for(cls, base: BaseModelSettings) -> float:
+        # The same step in each weight moves a narrow layer far less.
+        return 5 * cls.usual_rate if base.facts.width <= _NARROW else cls.usual_rate
 
     @classmethod
     def model_class(cls, base: BaseModelSettings) -> Any:

@@ -43,6 +43,11 @@ class Wav2Vec2(Backbone):
         self.masks = nn.Identity() if base.is_frozen else _MASKS.build(self._shape)
 
     @classmethod
+    def steps_for(cls, base: BaseModelSettings) -> int:
+        # Upper layers alone learn where there is no GPU, and a step takes seconds there.
+        return cls.usual_steps // 5 if isinstance(base.learn, int) else cls.usual_steps
+
+    @classmethod
     def model_class(cls, base: BaseModelSettings) -> Any:
         from transformers import MODEL_FOR_CTC_MAPPING
 

@@ -68,7 +68,7 @@ def usual_evaluations(architecture: Architecture) -> int:
 def usual_steps(architecture: Architecture, steps_per_epoch: int, most_epochs: float = _MOST_EPOCHS) -> int:
     """Return the default budget, in whole epochs."""
     aims = [
-        backbone_type(base).usual_steps if base.learns else _STEPS_OF_A_HEAD for base in architecture.bases.values()
+        backbone_type(base).steps_for(base) if base.learns else _STEPS_OF_A_HEAD for base in architecture.bases.values()
     ]
     most = most_epochs * (1 if usual_rate(architecture) else 3)
     return int(steps_per_epoch * min(max(math.ceil(max(aims) / steps_per_epoch), _FEWEST_EPOCHS), most))

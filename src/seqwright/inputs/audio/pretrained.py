@@ -27,6 +27,7 @@ from seqwright.layers.norms import BatchNorm, LayerNorm
 from seqwright.pretrained.whisper import Whisper
 
 _KEPT_SHARE = 2 / 3  # of a frozen encoder; the layers above serve its own task, and say less of the sounds
+_UPPER_LAYERS = 4  # that learn on a CPU, below a head that is kept
 _HEAD_WIDTH = 192
 _PERTURBATION = 0.15
 _FEWEST_TO_SHORTEN = 200  # recordings; from fewer, Whisper does not get used to a shorter window
@@ -42,7 +43,11 @@ class PretrainedAudio(PretrainedInput[Recording, AudioState], Audio):
     def with_base_defaults(self, context: BaseContext, files: Sequence[DataFile]) -> Self:
         base, is_whisper = self.base, self.backbone_type is Whisper
         decodes = is_whisper and self.may_keep_head(context)
-        base = base.with_defaults(learn=self.usual_learning(context) if decodes or context.has_compute else 0)
+        if decodes or context.has_compute:
+            base = base.with_defaults(learn=self.usual_learning(context))
+        elif context.needs_head and self.may_keep_head(context):
+            base = base.with_defaults(learn=min(_UPPER_LAYERS, base.depth))
+        base = base.with_defaults(learn=0)
         if base.is_frozen and not is_whisper and self.layers != []:
             base = base.with_defaults(layers=math.ceil(_KEPT_SHARE * base.depth))
         if is_whisper and files and not base.seconds:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from seqwright.data import Array, Sequences
@@ -33,10 +34,13 @@ class Clock:
 class TranscriptHead(Head):
     """A `TranscriptHead` gives each frame a score for each label."""
 
-    def __init__(self, readout: Readout, alignment: Alignment, scale: LossScale, clock: Clock) -> None:
+    def __init__(
+        self, readout: Readout, alignment: Alignment, scale: LossScale, clock: Clock, closing: int | None = None
+    ) -> None:
+        """The label `closing` may follow any target, at no cost."""
         super().__init__()
         self.readout, self.alignment, self.scale = readout, alignment, scale
-        self.clock = clock
+        self.clock, self.closing = clock, closing
 
     def forward(self, encoded: Encoded) -> Sequences:
         """Return scores, not normalised."""
@@ -46,6 +50,9 @@ class TranscriptHead(Head):
     def loss(self, encoded: Encoded, targets: Sequences) -> tuple[Tensor, Tensor]:
         scores: Sequences = self.readout(encoded.sources)
         losses, labels = self.alignment(scores, targets)
+        if self.closing is not None:
+            closed = F.pad(targets.values, (0, 1)).scatter(1, targets.lengths[:, None], self.closing)
+            losses = losses.minimum(self.alignment(scores, Sequences(closed, targets.host_lengths() + 1))[0])
         counts = (scores.lengths if self.scale.endswith("input") else labels).clamp(min=1)
         weights = counts if self.scale == "batch" else torch.ones_like(counts)
         if self.scale not in ("batch", "none"):

@@ -43,9 +43,15 @@ from seqwright.outputs.transcript.lexicon_and_lm import (
     WordList,
     report_unlisted_words,
 )
-from seqwright.outputs.transcript.pretrained import can_spell, has_closed_vocabulary, published_letters, rows_of_letters
+from seqwright.outputs.transcript.pretrained import (
+    can_spell,
+    has_closed_vocabulary,
+    has_open_vocabulary,
+    published_letters,
+    rows_of_letters,
+)
 from seqwright.outputs.transcript.search import Search, TranscriptDecoder, tune
-from seqwright.pretrained import BaseModelSettings
+from seqwright.pretrained import BaseModelSettings, HasBaseModel
 from seqwright.pretrained.base_model_settings import HeadKind
 from seqwright.pretrained.wav2vec2 import BLANK
 from seqwright.settings import Role, Whole, paths_in
@@ -118,6 +124,9 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
         is_plain = self.criterion.has_blank and not self.repeat_labels and self.projects()
         is_by_letters = self.tokenizer is None or isinstance(self.tokenizer, Characters)
         return base.facts.head == "ctc" and is_plain and is_by_letters and can_spell(base.facts.labels, train())
+
+    def needs_head(self, train: Targets, dev: Targets) -> bool:
+        return has_open_vocabulary(train(), dev())
 
     def after_base(self, base: BaseModelSettings, train: Targets, dev: Targets) -> Self:
         # A lexicon or a language model from elsewhere has other words than the training data.
@@ -192,7 +201,12 @@ class Transcript(Written, ReadoutOutput[str, WrittenState], AlignsToFrames, Uses
 
     def head(self, sources: Mapping[str, Source], state: WrittenState) -> Head:
         alignment = self.criterion.build(self.labels(state).size)
-        return TranscriptHead(self.readout(sources, state), alignment, self.loss_scale, _clock(sources))
+        # Some published heads end each text with a space. To unlearn that, they would drop those between words too.
+        is_published = any(
+            isinstance(each.field, HasBaseModel) and each.field.base.keeps_head for each in sources.values()
+        )
+        closing = state.vocabulary.separator if is_published else None
+        return TranscriptHead(self.readout(sources, state), alignment, self.loss_scale, _clock(sources), closing)
 
     def build_decoder(self, state: WrittenState, tables: Tables) -> TranscriptDecoder:
         return TranscriptDecoder(self._opened(state, tables), self.search)

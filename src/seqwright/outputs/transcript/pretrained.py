@@ -8,7 +8,7 @@ from seqwright.pretrained.wav2vec2 import BLANK
 from seqwright.tokenizers.base import NO_TOKEN, UNKNOWN, OneCaseTokenizer
 
 _LEAST_SPELLED = 0.9  # of the characters; punctuation and a few accents are soon learnt
-_MOST_NEW_WORDS = 0.005  # of those in the dev data
+_MOST_NEW_WORDS, _MANY_NEW_WORDS = 0.005, 0.04  # of those in the dev data
 _FEWEST_USES = 5  # of a typical word
 
 
@@ -35,11 +35,21 @@ def rows_of_letters(labels: Sequence[str], tokens: Sequence[str]) -> list[int | 
 
 
 def has_closed_vocabulary(train: Sequence[str], dev: Sequence[str]) -> bool:
-    """Tell whether whole words can be the tokens, as hardly any word of `dev` is new and most are used often.
+    """Tell whether whole words can be the tokens, as hardly any word of `dev` is new and most are used often."""
+    uses = _uses(train)
+    return bool(uses) and _share_of_new_words(train, dev) <= _MOST_NEW_WORDS and median(uses.values()) >= _FEWEST_USES
 
-    If dev data is still to be set aside, its new words will be those that only one transcript has.
-    """
-    uses = Counter(word for text in train for word in set(text.split()))
-    words = [word for text in dev or train for word in text.split()]
-    new = sum(uses[word] <= (0 if dev else 1) for word in words)
-    return bool(uses and words) and new <= _MOST_NEW_WORDS * len(words) and median(uses.values()) >= _FEWEST_USES
+
+def has_open_vocabulary(train: Sequence[str], dev: Sequence[str]) -> bool:
+    """Tell whether so many words are new that a model must know how to spell, which takes many hours to learn."""
+    return _share_of_new_words(train, dev) > _MANY_NEW_WORDS
+
+
+def _uses(texts: Sequence[str]) -> Counter[str]:
+    return Counter(word for text in texts for word in set(text.split()))
+
+
+def _share_of_new_words(train: Sequence[str], dev: Sequence[str]) -> float:
+    """If dev data is still to be set aside, its new words will be those that only one transcript has."""
+    uses, words = _uses(train), [word for text in dev or train for word in text.split()]
+    return sum(uses[word] <= (0 if dev else 1) for word in words) / len(words) if words else 1
