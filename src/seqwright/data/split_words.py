@@ -23,7 +23,7 @@ def words_in_each(names: Sequence[str]) -> list[list[str]]:
     """Do as `words_in`, and also part the words that differ only by a split, as `sensortrain` and `sensortest` do."""
     words = list(map(words_in, names))
     runs = {run for own in words for run in own}
-    parted = {}
+    parted: dict[str, Sequence[str]] = {}
     for found in filter(None, (re.fullmatch("(.*?)(training|train)(.*)", run) for run in runs)):
         before, word, after = found.groups()
         if others := [each for each in SPLIT_WORDS["dev"] | SPLIT_WORDS["test"] if before + each + after in runs]:
