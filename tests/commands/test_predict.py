@@ -320,6 +320,8 @@ def test_values_unlike_those_of_training_get_one_note(cli, trained, toy, here, c
     change(pd.read_csv(toy.path("test", "series-in"), index_col="id")).to_csv("new.csv")
     status, out, err = cli("predict", trained("series", "values"), "new.csv")
     assert (status, len(out.splitlines()), err.count("note[unlike-training]")) == (0, 1 + COUNT, 1) and words in err
+    err = cli("evaluate", trained("series", "values"), "x=new.csv", f"output={toy.path('test', 'values-out')}")[2]
+    assert err.count("note[unlike-training]") == 1 and words in err
 
 
 def test_a_very_long_line_is_answered_sentence_by_sentence(cli, trained, here):

@@ -12,7 +12,7 @@ from seqwright.layers import all_layers
 from seqwright.model import Network
 from seqwright.model.summary import named_layers
 from seqwright.training import Plan
-from seqwright.training.fine_tuning import usual_rate
+from seqwright.training.fine_tuning import usual_rate, usual_steps
 from seqwright.training.freezing import NamedParts
 from seqwright.training.optimizers import Adam, Sgd
 
@@ -161,7 +161,8 @@ def _check_batch_unit(plan: Plan, findings: Findings) -> None:
 def check_budget(plan: Plan, forecast: RunEstimate, findings: Findings) -> None:
     """Report a budget that was most likely meant in another unit, or for a corpus of another size."""
     settings, steps, per_epoch = plan.settings, forecast.steps, forecast.steps_per_epoch
-    overlapping = plan.spec.architecture.window_forecast  # whose windows a run need not all see
+    architecture = plan.spec.architecture
+    overlapping = architecture.window_forecast  # whose windows a run need not all see
     if overlapping and steps == settings.steps and ("train", "steps") not in plan.written:
         return
     if steps == settings.steps and forecast.epochs > _MANY_EPOCHS and not settings.patience:
@@ -171,7 +172,8 @@ def check_budget(plan: Plan, forecast: RunEstimate, findings: Findings) -> None:
         )
         help = f"a step is one update: 100 epochs are {100 * per_epoch:,} steps"
         findings.add("note", Code.LONG_BUDGET, message, ("train", "steps"), help)
-    usual = overlapping.training_defaults(len(plan.train))["steps"] if overlapping else _ADVISED_EPOCHS * per_epoch
+    usual = usual_steps(architecture, per_epoch) if architecture.bases else _ADVISED_EPOCHS * per_epoch
+    usual = overlapping.training_defaults(len(plan.train))["steps"] if overlapping else usual
     if steps >= min(per_epoch, usual):
         return
     key = "steps" if steps == settings.steps else "minutes"
@@ -182,9 +184,9 @@ def check_budget(plan: Plan, forecast: RunEstimate, findings: Findings) -> None:
     help = "a step is one update, not one pass: " + (
         f"a forecast of this size takes about {usual:,}"
         if overlapping
-        else f"an epoch takes {per_epoch:,} steps, so for {_ADVISED_EPOCHS} epochs set {usual:,}"
+        else f"an epoch takes {per_epoch:,} steps, so for {usual // per_epoch} epochs set {usual:,}"
     )
-    starts_trained = settings.start_from or plan.spec.architecture.starts_fitted
+    starts_trained = settings.start_from or architecture.starts_fitted
     is_mistaken = key == "steps" and _TRIAL_STEPS < steps < _AMPLE_STEPS and forecast.epochs < _SMALL_SHARE
     severity: Severity = "warning" if is_mistaken and not starts_trained else "note"
     findings.add(severity, Code.SHORT_BUDGET, message, ("train", key), help if key == "steps" else "raise `minutes`")

@@ -106,6 +106,8 @@ def read_labelled(
             raise refusal(Code.CHANGED_DATA, message, split.places.whole, help)
         for each in overlong_texts(spec, split).values():
             findings.add(each.severity, each.code, each.message, each.at, each.help, cause=each.code)
+        for name, input in architecture.inputs.items():
+            input.check_drift(split[name], spec.states[name], findings)
         rows = split[OUTPUT].lengths
         split = Split({**split.fields, OUTPUT: split[OUTPUT].with_references(others)})
         split = windows.cut(split, findings, step) if windows else split

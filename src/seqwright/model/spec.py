@@ -82,7 +82,8 @@ class ModelSpec:
         changes = [read_assignment(each, findings) if isinstance(each, str) else each for each in overrides]
         for key, value in changes:
             if len(key) < 2 or key[0] != OUTPUT or key[1] not in adjustable:
-                help = f"only {listed(f'output.{name}' for name in adjustable)} can" if adjustable else None
+                help = "set it in the config, and train anew"
+                help += f"; only {listed(f'output.{name}' for name in adjustable)} can" * bool(adjustable)
                 at = value.origins.written[()].location
                 raise refusal(Code.INVALID_VALUE, "this setting cannot change in a trained model", at, help)
             document = document.overridden(key, value)
