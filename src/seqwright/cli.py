@@ -671,7 +671,7 @@ def _run(arguments: Sequence[str]) -> int:
         help = "see what else uses it; to do without a GPU, set CUDA_VISIBLE_DEVICES to nothing"
         terminal.show_findings([Finding("error", Code.OUT_OF_MEMORY, message, help=help)])
     except KeyboardInterrupt:
-        terminal.say("interrupted; a run goes on from its last checkpoint when started again")
+        terminal.say("interrupted; if it was training, the same command goes on from the last checkpoint")
     except BrokenPipeError:
         pass  # as with `| head`, whose reader has all that it wants
     except OSError as error:  # even `Path.exists` raises these two, wherever a path is looked at

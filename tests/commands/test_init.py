@@ -6,6 +6,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -267,6 +268,22 @@ def test_the_time_for_a_wide_table_grows_with_its_columns(here, monkeypatch):
         return len(calls)
 
     assert keys_made(80) < 5 * keys_made(20)
+
+
+def test_the_decimal_marks_of_a_wide_table_are_looked_for_once(here, monkeypatch):
+    def looks(width):
+        monkeypatch.setattr("seqwright.data.tables.numbers._proven_mark", look := Mock(return_value=None))
+        rows = ({f"t{n}": str(row * n) if n % 2 else f"a{row % 2}" for n in range(width)} for row in range(12))
+        drafted(write_lines(Path("wide.jsonl"), map(json.dumps, rows)), target=["t1"], type="values", horizon=0)
+        return look.call_count
+
+    assert 0 < looks(40) < 5 * looks(10)
+
+
+def test_one_json_object_of_all_examples_is_refused_as_that(cli, here):
+    Path("all.json").write_text(json.dumps({"room": {f"u{n}": {"text": "so it is", "age": 9} for n in range(99)}}))
+    status, _, said = cli("init", "all.json")
+    assert status == 1 and "one JSON object that holds all examples" in said and "`room.u0.text`" in said
 
 
 def test_a_translator_grows_with_its_text_and_has_room_for_every_character():

@@ -52,6 +52,19 @@ def test_a_resumed_run_equals_an_uninterrupted_one(case, tuned, config_of):
     torch.testing.assert_close(found, expected, atol=0, rtol=0)
 
 
+def test_an_encoder_loads_however_large_the_decoder_that_it_has_lost(config_of, here):
+    import transformers
+
+    config = config_of("whisper's encoder")
+    shutil.copytree(config["inputs"]["x"]["base_model"]["name"], "large")
+    settings = transformers.AutoConfig.from_pretrained("large", decoder_ffn_dim=150_000)
+    transformers.WhisperForConditionalGeneration(settings).save_pretrained("weights")
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(here / "weights" / name, "large")
+    config["inputs"]["x"]["base_model"] = "large"
+    assert seqwright.check(config).ok
+
+
 def test_two_processes_read_the_same_cached_features_as_one(config_of):
     configs = [config_of("frozen text", steps=3) for _ in range(2)]
     for devices, config in enumerate(configs, 1):

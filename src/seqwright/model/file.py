@@ -397,7 +397,8 @@ class _Allowance(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
         if args and func in _MAKERS:
-            is_real = torch.get_default_device().type != "meta"  # a base model is first built without memory
+            # A base model is first built whole but without memory, and may then lose most of itself.
+            is_real = torch.device((kwargs or {}).get("device") or torch.get_default_device()).type != "meta"
             self._left -= _cost((args[0] if isinstance(args[0], Sequence) else args) if is_real else ())
             if self._left < 0:
                 raise ValueError(_MISFIT)

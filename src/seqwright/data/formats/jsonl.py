@@ -19,6 +19,7 @@ from seqwright.findings import Code, Findings, Location, quoted, refusal
 _HELP = "write one JSON object on each line"
 _DEEPEST = 64  # levels
 _MOST_KEYS = 2**16  # different ones; each is a column
+_MOST_NESTED = 100  # keys of a single row
 _LEGIBLE_PAIR = re.compile(r'"([^"]*)"\s*:\s*(?:"([^"]*)"|([-\d.]+)\s*[,}])')
 _MOST_LEGIBLE = 8192  # characters of a faulty line that are looked at
 
@@ -58,6 +59,10 @@ def read_jsonl(blocks: Iterable[TextBlock], whole: Location) -> Table:
 
     table = Table(parsed())
     table.header = table.places[0]
+    if len(table) == 1 and sum("." in name for name in table.names) > _MOST_NESTED:
+        message = f"this file is one JSON object that holds all examples, under keys such as {quoted(table.names[0])}"
+        help = "write an object for each example on a line of its own, or a CSV file; a recording needs its path"
+        raise refusal(Code.NOT_SUPPORTED, message, table.header, help)
     return table
 
 

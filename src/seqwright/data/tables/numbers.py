@@ -1,9 +1,9 @@
 """This module reads numbers as people write them: with a decimal point or comma, and with marks between thousands."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -74,17 +74,16 @@ class NumberParser:
 
     def __init__(self, table: Table) -> None:
         self._table, self._delimiter = table, table.delimiter
-        self._marks_beside: Callable[[], Collection[str]] = cache(lambda: _marks_of(table))
 
     def parse(self, column: Column) -> ParsedNumbers:
         # Among commas, a point is always a decimal point. Semicolons are the choice of those who write otherwise.
-        trusts_points = self._delimiter == "," or (self._delimiter != ";" and "," not in self._marks_beside())
+        trusts_points = self._delimiter == "," or (self._delimiter != ";" and "," not in _marks_of(self._table))
         if trusts_points and (values := _plain_numbers(column)) is not None:
             return ParsedNumbers(values)
         mark, doubtful = _proven_mark(column.chunks()), None
         if mark is None:
             has_point, has_comma = (column.where(_marked(each)) for each in ".,")
-            if len(marks := self._marks_beside()) == 1 and (self._delimiter != "," or has_comma.any()):
+            if len(marks := _marks_of(self._table)) == 1 and (self._delimiter != "," or has_comma.any()):
                 [mark] = marks
             else:
                 mark, doubtful = ".", has_comma | (has_point & (not trusts_points))
@@ -140,9 +139,14 @@ def _proven_mark(chunks: Iterable[pa.Array]) -> str | None:
     return "," if commas > points else "." if points else None
 
 
+_MARKS = WeakKeyDictionary[Table, set[str]]()  # each column may ask, and the answer takes a look at all of them
+
+
 def _marks_of(table: Table) -> set[str]:
-    samples = (column.sample() for column in table.columns)
-    return {mark for cells in samples if is_numeric_column(cells) and (mark := _proven_mark([cells]))}
+    if table not in _MARKS:
+        samples = (column.sample() for column in table.columns)
+        _MARKS[table] = {mark for cells in samples if is_numeric_column(cells) and (mark := _proven_mark([cells]))}
+    return _MARKS[table]
 
 
 def _with_plain_signs(cells: pa.Array) -> pa.Array:
