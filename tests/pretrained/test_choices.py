@@ -53,6 +53,7 @@ def test_speech_of_many_new_words_keeps_the_head_that_can_spell_them(base, here)
     config = {"data": {"train": recordings(texts)}, "output": {"type": "transcript"}}
     report = seqwright.check(config | {"inputs": {"x": {"type": "audio", "base_model": base("wav2vec2")}}})
     assert (base_of(report).is_whole, base_of(report).is_frozen, base_of(report).keeps_head) == (True, False, True)
+    assert report.plan.settings.batch_size == 4
 
 
 def test_a_kept_head_may_end_a_text_with_a_space_or_not(config_of):

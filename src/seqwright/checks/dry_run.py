@@ -33,6 +33,7 @@ from seqwright.training.run_folder import RunFolder
 # Batches are timed at these ranks by size, a round at a time, until that has taken long enough to trust.
 _ROUNDS = ((9, 3, 15), (1, 7, 13), (5, 11, 17))  # of 18
 _SECONDS_OF_TIMING = 2  # a quarter of this will do once every round has had its turn
+_SECONDS_OF_A_ROUND = 3  # after which it ends early; its first batch is a typical one
 _EVALUATION_COST = 1 / 3  # of a training step on the same examples
 _AMPLE = 2  # times the memory that a dry run has taken: with so much free, it would pass again
 
@@ -113,9 +114,13 @@ def _seconds_per_batch(learner: Learner, batches: Sequence[Indices]) -> float:
     started = time.monotonic()
     for ranks in cycle(_ROUNDS):
         chosen, before = [rank * len(by_size) // 18 for rank in ranks], time.monotonic()
+        steps = 0
         for index in chosen:
             learner.update([by_size[index]], 0, plan.schedule.rate(0, 0))
-        paces.append((time.monotonic() - before) / sizes[chosen].sum())
+            steps += sizes[index]
+            if time.monotonic() - before > _SECONDS_OF_A_ROUND:
+                break
+        paces.append((time.monotonic() - before) / steps)
         if time.monotonic() - started > _SECONDS_OF_TIMING / (1 if len(paces) < len(_ROUNDS) else 4):
             break
     return float(np.median(paces) * sizes.mean())

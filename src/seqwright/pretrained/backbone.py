@@ -82,6 +82,10 @@ class Backbone(nn.Module):
         return cls.usual_steps
 
     @classmethod
+    def largest_batch_for(cls, is_cpu: bool) -> int:
+        return cls.largest_batch
+
+    @classmethod
     def published_tasks(cls, base: BaseModelSettings) -> list[str]:
         """Return the words that the model has learnt to expect before a text, if it has any."""
         return []

@@ -48,6 +48,11 @@ class Wav2Vec2(Backbone):
         return cls.usual_steps // 5 if isinstance(base.learn, int) else cls.usual_steps
 
     @classmethod
+    def largest_batch_for(cls, is_cpu: bool) -> int:
+        # A recording of 20 seconds takes about 200 MB in each layer that learns.
+        return 4 if is_cpu else cls.largest_batch
+
+    @classmethod
     def model_class(cls, base: BaseModelSettings) -> Any:
         from transformers import MODEL_FOR_CTC_MAPPING
 

@@ -37,7 +37,8 @@ def parse_json(body: bytes | str) -> dict[str, Any]:
         parsed = json.loads(body)
     except (ValueError, RecursionError) as error:
         reason = f"{error.msg.lower()} at character {error.pos}" if isinstance(error, json.JSONDecodeError) else None
-        raise bad_request(f"this is not JSON: {reason or 'it cannot be decoded'}", "send JSON, in UTF-8") from None
+        help = "send JSON in UTF-8, as `/openapi.json` describes it; a file goes inside it, as `b64`"
+        raise bad_request(f"this is not JSON: {reason or 'it cannot be decoded'}", help) from None
     if not isinstance(parsed, dict):
         raise bad_request("this is JSON, but no object", "send an object, as `/openapi.json` describes it")
     return parsed

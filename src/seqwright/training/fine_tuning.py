@@ -47,7 +47,11 @@ def with_base_defaults(settings: Train, architecture: Architecture, states: Stat
     if not (rate := usual_rate(architecture)):
         return settings
     usual = settings.for_examples(examples, 1, metrics.select_by).batch_size or 0
-    largest = min(backbone_type(base).largest_batch for base in architecture.bases.values() if base.learns)
+    learning, is_cpu = (
+        (base for base in architecture.bases.values() if base.learns),
+        settings.torch_device().type == "cpu",
+    )
+    largest = min(backbone_type(base).largest_batch_for(is_cpu) for base in learning)
     settings = settings.suggested({"batch_size": min(usual, largest)})
     if architecture.window_forecast:  # its windows overlap, so an epoch is no useful measure
         settings = settings.suggested({"steps": usual_steps(architecture, 1, math.inf)})
