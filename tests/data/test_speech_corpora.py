@@ -97,6 +97,8 @@ def test_a_list_of_texts_goes_by_names_and_not_by_its_order(joint):
         path.endswith(f"{text[9:]}.wav") for path, text in zip(table.column("path"), table.column("text"), strict=True)
     )
     write("set/list.txt", [*lines, lines[0]])
+    assert len(opened(Path("set")).table) == 4
+    write("set/list.txt", [*lines, f"{lines[0]} too"])
     assert [each[:2] for each in errors("set")] == [("mismatched-ids", "set/list.txt:5")]
     with pytest.raises(RefusedError, match="move this file into that folder"):
         drafted("set", Path("set/list.txt").rename("list.txt"))

@@ -107,4 +107,7 @@ def _replaced(section: Any, key: Key, depth: int, value: Document) -> Any:
         return {**(section or {}), part: _replaced((section or {}).get(part), key, depth + 1, value)}
     parent = dotted(key[:depth])
     at = value.origins.written[()].location
-    raise refusal(Code.UNKNOWN_KEY, f"`{parent}` has no `{part}` to set", at, f"set `{parent}` as a whole")
+    help = f"set `{parent}` as a whole"
+    if isinstance(section, str) and isinstance(part, str):
+        help += f"; a section that is written as its name alone becomes `{{name: …, {part}: …}}`, or has a `type`"
+    raise refusal(Code.UNKNOWN_KEY, f"`{parent}` has no `{part}` to set", at, help)

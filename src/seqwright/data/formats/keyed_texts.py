@@ -10,7 +10,7 @@ from seqwright.data.content import Content
 from seqwright.data.faults import Fault
 from seqwright.data.formats.base import ReadOptions
 from seqwright.data.formats.corpus import Corpus, Utterance
-from seqwright.findings import Code, Findings, quoted
+from seqwright.findings import Code, Findings, Location, listed, quoted
 
 # LJSpeech has a text and then the same with its numbers in words, which is what is said.
 _LINE = re.compile(r"(?P<name>[^|\t]+?)(?: *\|(?:[^|]*\|)?|:\s|\t| (?![^|\t]*[|\t]))(?P<text>[^|\t]*)")
@@ -76,8 +76,7 @@ class KeyedTexts(Corpus):
         return options.wants_corpus and bool(_lists(content, RecordingNames(content)))
 
     def utterances(self, findings: Findings) -> Iterator[Utterance]:
-        names, absent = RecordingNames(self.content), []
-        unlisted = dict.fromkeys(self.content.tree.recordings)
+        names, absent, known = RecordingNames(self.content), [], dict[Path, Utterance]()
         for file in _lists(self.content, names):
             for number, line in Content(file).lines():
                 if not _is_entry(line):
@@ -88,12 +87,17 @@ class KeyedTexts(Corpus):
                     yield Utterance(file, number, line.split()[0], fault=fault)
                 elif not (found := names.find(cells[0], file)):
                     absent.append(cells[0])
-                elif len(found) > 1 or found[0] not in unlisted:
-                    message = f"{quoted(cells[0])} is listed twice, or several recordings have that name"
-                    help = "list each recording once, by its path from this file, and keep it in one format"
+                elif len(found) > 1:
+                    message = f"{quoted(cells[0])} may be any of {listed(map(Location.of, found), 3)}"
+                    help = "name each recording by its path from this file, and keep it in one format"
                     yield Utterance(file, number, cells[0], fault=Fault(Code.MISMATCHED_IDS, message, help))
-                else:
-                    del unlisted[found[0]]
-                    yield Utterance(file, number, cells[0], found[0], cells[1])
-        self.note_left_out([path.name for path in unlisted], "recording", "without a text", findings)
+                elif not (first := known.get(found[0])):
+                    known[found[0]] = Utterance(file, number, cells[0], found[0], cells[1])
+                    yield known[found[0]]
+                elif first.text.split() != cells[1].split():  # a corpus may have a list for each speaker and one of all
+                    message = f"{quoted(cells[0])} has another text at {Location.of(first.file, first.line)}"
+                    fault = Fault(Code.MISMATCHED_IDS, message, "keep only the right one")
+                    yield Utterance(file, number, cells[0], fault=fault)
+        unlisted = [path.name for path in self.content.tree.recordings if path not in known]
+        self.note_left_out(unlisted, "recording", "without a text", findings)
         self.note_left_out(absent, "text", "without a recording", findings)
