@@ -222,3 +222,13 @@ def test_the_span_of_samples_before_a_text_of_timit_is_no_part_of_it():
     write(Path("corpus/SA1.PHN"), ["0 3050 h#"])
     texts = opened(Path("corpus"), reads_recordings=True, holds_several_fields=True).texts(None, Findings()).items
     assert sorted(texts) == ["0 4711 is my number", "She had your dark suit."]
+
+
+def test_init_leads_from_a_list_of_ids_to_the_folders_of_recordings_and_texts():
+    for number, each in enumerate(SPLITS["train"]):
+        sound(f"set/wav/{number}.wav", each.samples)
+        write(f"set/said/{number}.words", [each.text])
+    write("set/train.ids", ["first one", "second one"])
+    with pytest.raises(RefusedError, match="name their folder and that of their texts"):
+        drafted("set")
+    assert drafted("set/said", "set/wav")["data"]["train"]["output"] == "set/said"

@@ -39,3 +39,8 @@ def test_words_stay_text_and_wide_characters_count_twice():
     assert "-->" not in list(subtitle_lines(marked, "srt"))[2]
     cues = cues_of([Word("\u8a9e", index / 10, (index + 1) / 10, 1) for index in range(100)])
     assert "".join(cue.text for cue in cues) == "\u8a9e" * 100 and max(len(cue.text) for cue in cues) <= 42
+
+
+def test_cues_do_not_overlap_although_their_words_do():
+    cues = cues_of([Word("again", 3.88, 3.9, 1)] * 40 + [Word("now", 3.88, 6.9, 1)])
+    assert len(cues) > 2 and all(a.start <= a.end <= b.start for a, b in pairwise(cues)) and cues[-1].end == 6.9

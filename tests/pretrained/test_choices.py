@@ -187,4 +187,6 @@ def test_init_writes_the_base_that_it_is_given(name, output, base, cli, here):
     assert status == 0, errors
     config = json.loads(seqwright.check("config.yaml").plan.spec.architecture.model_dump_json())
     assert (config["output"]["type"], config["inputs"]["audio"]["base_model"]["name"]) == (output, str(base(name)))
+    changed = seqwright.check("config.yaml", overrides=["inputs.audio.base_model.learn=1"])
+    assert changed.plan.spec.architecture.bases["audio"].learn == 1
     assert "reads `text`" in cli("init", "train.lst", "--base-model", base("bert"), "--output", "other.yaml")[2]

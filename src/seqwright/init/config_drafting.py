@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from seqwright.data import OUTPUT, Examples, Layout
+from seqwright.data.audio import has_audio_suffix
 from seqwright.data.formats.folder import numbered_files
 from seqwright.data.name_normalization import are_counted
 from seqwright.findings import Code, Findings, Location, listed, refusal, suggestion
@@ -26,6 +28,7 @@ from seqwright.settings.yaml import Commented, as_yaml, uncommented
 _TARGET_WORDS = {"tgt", "trg", "target", "targets", "label", "labels", "tags", "out", "output", "outputs", "y"}
 _MOST_FAULTY = 0.6  # of the pairs, for cleaning to be the cure
 _USUAL_WINDOW = 24  # rows, unless the series is too short for it
+_NEIGHBOURS = 10_000  # files, among which recordings are looked for
 _HEADING = """\
 # Paths are relative to this file. `seqwright check` tries it, and `seqwright train` runs it.
 # The layers, the batch size and the number of epochs follow from the data, unless you set them.
@@ -122,6 +125,8 @@ def draft_from_one(source: Source, questions: Questions) -> Draft:
         message, help = "these examples have no targets", "name the file of their targets as well"
         if source.form == "recordings":
             help = "write a table with a column of the paths and one of the labels or transcripts"
+        elif any(has_audio_suffix(each.name) for each in islice(source.path.parent.glob("*/*"), _NEIGHBOURS)):
+            help = "for the recordings near it, name their folder and that of their texts; or list both in a CSV file"
         if source.form == "lines":
             source.file.table  # noqa: B018 (if it is a table with faulty rows, this says which)
         raise refusal(Code.MISSING_KEY, message, Location.of(source.path), help)
@@ -228,7 +233,8 @@ def _target_place(sources: Sequence[Source], words: Sequence[list[str]], questio
         for likely in (marked, texts):
             if len(likely) == 1:
                 return likely[0]
-        return names.index(questions.ask(Question("--target", "Which file should it predict?", names, names[-1])))
+        choices = [name for name, source in zip(names, sources, strict=True) if source.form != "recordings"] or names
+        return names.index(questions.ask(Question("--target", "Which file should it predict?", choices, choices[-1])))
     answer = questions.target[0]
     found = [index for index, source in enumerate(sources) if source.path.resolve() == Path(answer).resolve()]
     found = found or [index for index, own in enumerate(words) if answer.casefold() in own]

@@ -32,11 +32,12 @@ class Cue:
 
 def cues_of(words: Sequence[Word]) -> list[Cue]:
     """Cut `words` at each pause, and where a cue would be too long at the best break that it has."""
-    cues, start = [], 0
+    cues, start = list[Cue](), 0
     while start < len(words):
         stop = _end_of_cue(words, start)
         own, following = words[start:stop], words[stop].start if stop < len(words) else float("inf")
-        cues.append(Cue(own, own[0].start, max(own[-1].end, min(own[0].start + _SHORTEST, following))))
+        shown = max(own[0].start, cues[-1].end if cues else 0)  # the times of words may overlap, but cues must not
+        cues.append(Cue(own, shown, max(own[-1].end, shown, min(shown + _SHORTEST, following))))
         start = stop
     return cues
 

@@ -101,6 +101,8 @@ def _replaced(section: Any, key: Key, depth: int, value: Document) -> Any:
     if depth == len(key):
         return value.values
     part = key[depth]
+    if isinstance(section, str) and key[depth - 1] == "base_model":  # as `init` writes it
+        section = {"name": section}
     if isinstance(section, list) and isinstance(part, int) and part < len(section):
         return [*section[:part], _replaced(section[part], key, depth + 1, value), *section[part + 1 :]]
     if isinstance(part, str) and (section is None or isinstance(section, dict)):
@@ -109,5 +111,5 @@ def _replaced(section: Any, key: Key, depth: int, value: Document) -> Any:
     at = value.origins.written[()].location
     help = f"set `{parent}` as a whole"
     if isinstance(section, str) and isinstance(part, str):
-        help += f"; a section that is written as its name alone becomes `{{name: …, {part}: …}}`, or has a `type`"
+        help += f", such as `{{type: {section}, {part}: …}}`"
     raise refusal(Code.UNKNOWN_KEY, f"`{parent}` has no `{part}` to set", at, help)
