@@ -89,7 +89,7 @@ class KeyedTexts(Corpus):
                     absent.append(cells[0])
                 elif len(found) > 1:
                     message = f"{quoted(cells[0])} may be any of {listed(map(Location.of, found), 3)}"
-                    help = "if they are copies, name only the folder of one kind; else list each by its path from this file"
+                    help = "if they are copies, name only the folder of one kind; else list each by its path"
                     yield Utterance(file, number, cells[0], fault=Fault(Code.MISMATCHED_IDS, message, help))
                 elif not (first := known.get(found[0])):
                     known[found[0]] = Utterance(file, number, cells[0], found[0], cells[1])
